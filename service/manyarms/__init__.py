@@ -1,0 +1,1 @@
+"""A self-hosted REST service for bandit recommendation and A/B testing."""
