@@ -1,0 +1,19 @@
+"""Strategies: pure functions from what is known of the arms to a probability for each."""
+
+from manyarms.strategies.base import Strategy
+from manyarms.strategies.delays import DELAY_BUCKETS, delay_bucket
+from manyarms.strategies.memory import Memory
+from manyarms.strategies.registry import STRATEGIES, AnyStrategy
+from manyarms.strategies.sampler import draw
+from manyarms.strategies.summary import Summary
+
+__all__ = [
+    "DELAY_BUCKETS",
+    "STRATEGIES",
+    "AnyStrategy",
+    "Memory",
+    "Strategy",
+    "Summary",
+    "delay_bucket",
+    "draw",
+]

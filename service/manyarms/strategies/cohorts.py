@@ -1,0 +1,60 @@
+"""Plays grouped by age, in bounded space."""
+
+from bisect import bisect_right
+
+import numpy as np
+
+from manyarms.strategies.arrays import Floats, Indices
+
+_FINEST_SECONDS = 1.0
+_WIDTH_PER_AGE = 0.4
+_MERGE_EVERY = 8
+
+
+class Cohorts:
+    """Neighbours merge as they age, so a month of traffic takes about 60 groups."""
+
+    def __init__(self, arm_count: int, window_seconds: float) -> None:
+        self._window = window_seconds
+        self._starts: list[float] = []
+        self._merge_at = _MERGE_EVERY
+        self.plays = np.zeros((0, arm_count))
+        """Each cohort's plays of each arm, as weighted by the caller."""
+        self._sums = np.zeros((0, 2))
+        """Each cohort's unweighted plays, and the sum of their times."""
+
+    def add(self, time: float, arms: Indices, plays: Floats, count: float) -> None:
+        """Books `count` plays made at `time`, whose weights for the arms are `plays`."""
+        if not self._starts or time >= self._starts[-1] + _FINEST_SECONDS:
+            self._open(time)
+        cohort = max(bisect_right(self._starts, time) - 1, 0)
+        self.plays[cohort][arms] += plays
+        self._sums[cohort, 0] += count
+        self._sums[cohort, 1] += count * time
+
+    def grow(self, arm_count: int) -> None:
+        self.plays = np.pad(self.plays, ((0, 0), (0, arm_count - self.plays.shape[1])))
+
+    def census(self, now: float) -> tuple[Floats, Floats]:
+        """Each cohort's mean age, and its number of plays."""
+        counts, times = self._sums.T
+        return now - times / np.maximum(counts, 1), np.maximum(counts, 0)
+
+    def _open(self, now: float) -> None:
+        if len(self._starts) >= self._merge_at:
+            self._merge(now)
+        self._starts.append(now)
+        self.plays = np.concatenate([self.plays, np.zeros((1, self.plays.shape[1]))])
+        self._sums = np.concatenate([self._sums, np.zeros((1, 2))])
+
+    def _merge(self, now: float) -> None:
+        kept = [0]
+        for cohort, end in enumerate(self._starts[2:], start=1):
+            age = now - end
+            if age < self._window and end - self._starts[kept[-1]] > _WIDTH_PER_AGE * age:
+                kept.append(cohort)
+        kept.append(len(self._starts) - 1)
+        self._starts = [self._starts[cohort] for cohort in kept]
+        self.plays = np.add.reduceat(self.plays, kept)
+        self._sums = np.add.reduceat(self._sums, kept)
+        self._merge_at = len(kept) + _MERGE_EVERY

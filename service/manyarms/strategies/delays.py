@@ -1,0 +1,32 @@
+"""How long rewards take to arrive, estimated from the experiment's own."""
+
+from bisect import bisect_right
+
+import numpy as np
+
+from manyarms.strategies.arrays import Floats
+
+DELAY_BUCKETS = 32
+"""The first bucket is under a second, and each later one ends at twice the one before."""
+
+_ENDS = [2.0**bucket for bucket in range(DELAY_BUCKETS)]
+_LOG_ENDS = np.arange(DELAY_BUCKETS, dtype=np.float64)
+
+
+def delay_bucket(seconds: float) -> int:
+    """The histogram bucket for a first reward that came this long after its decision."""
+    return min(bisect_right(_ENDS, seconds), DELAY_BUCKETS - 1)
+
+
+def arrived_share(histogram: Floats, ages: Floats, plays: Floats) -> Floats:
+    """For groups of plays of the given ages, the share of their rewards that has come by now.
+
+    Only old plays can have shown a long delay, so the histogram understates those. Each bucket is
+    therefore divided by the number of plays that have lived through it.
+    """
+    log_ages = np.log2(np.maximum(ages, 1))
+    lived = (log_ages[:, None] - _LOG_ENDS + 1).clip(0, 1)
+    # The addend keeps one reward in a bucket that few plays have reached from outweighing the rest.
+    rates = histogram / (plays @ lived + 0.02 * plays.sum() + 1)
+    share: Floats = lived @ rates / rates.sum()
+    return share

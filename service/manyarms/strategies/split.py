@@ -1,0 +1,18 @@
+"""The classic A/B/n test."""
+
+from typing import ClassVar, Literal
+
+from manyarms.strategies.arrays import Floats, in_proportion
+from manyarms.strategies.base import Strategy
+from manyarms.strategies.summary import Summary
+
+
+class Split(Strategy):
+    """Fixed shares, in proportion to each arm's `weight`."""
+
+    sticky_by_default: ClassVar[bool] = True
+
+    type: Literal["split"] = "split"
+
+    def probabilities(self, summary: Summary) -> Floats:
+        return in_proportion(summary.weight)
