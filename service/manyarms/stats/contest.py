@@ -1,0 +1,135 @@
+"""The one object that the engine keeps for each experiment's results."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from manyarms.stats.arrays import Floats, Mask
+from manyarms.stats.earnings import Earnings, estimate_earnings
+from manyarms.stats.evidence import proven
+from manyarms.stats.lifts import Lift, lifts_over_control
+from manyarms.stats.limits import LOSSES, MAX_LOSSES_TO_GAINS, why_no_verdict
+from manyarms.stats.skew import count_plays, counts_stray
+from manyarms.stats.sums import Sums
+from manyarms.stats.verdict import (
+    COLLECTING,
+    Verdict,
+    beaten_arms,
+    current_verdict,
+    record_wins,
+)
+
+# Keeps the ratio of two values finite when one of them is 0.
+LEAST_VALUE = 1e-30
+
+
+class Contest:
+    """The running sums of one experiment, and what they show. Arm 0 is the control.
+
+    `contending` marks the arms that are neither paused nor ended. `values`, where given, is what
+    one unit of each arm's reward is worth, and arms are then compared by value times reward.
+    Above MAX_CONTEST_ARMS every call is still allowed, keeps nothing and finds nothing.
+    """
+
+    def __init__(self, arm_count: int, binary: bool) -> None:
+        self._sums = Sums(arm_count, binary)
+
+    @property
+    def arm_count(self) -> int:
+        return self._sums.arm_count
+
+    def to_bytes(self) -> bytes:
+        return self._sums.to_bytes()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        contest = cls.__new__(cls)
+        contest._sums = Sums.from_bytes(data)
+        return contest
+
+    def grow(self, arm_count: int) -> None:
+        """Make room for arms added at the end. A count that is no larger changes nothing."""
+        if arm_count > self.arm_count:
+            self._sums = self._sums.grown(arm_count)
+
+    def credit(
+        self, arms: ArrayLike, vectors: ArrayLike, old_totals: ArrayLike, new_totals: ArrayLike
+    ) -> None:
+        """Book decisions whose total reward changed.
+
+        Each row of `vectors` holds the probabilities that a decision was drawn from, with NaN
+        for arms that were not eligible or did not exist.
+        """
+        shown = np.asarray(arms, np.intp)
+        if self._sums.size and len(shown):
+            self._sums.credit(shown, _floats(vectors), _floats(old_totals), _floats(new_totals))
+
+    def expect(self, arms: ArrayLike, vectors: ArrayLike) -> None:
+        """Book plays that count later than they were drawn, for `skewed` to check."""
+        shown = np.asarray(arms, np.intp)
+        if self._sums.size and len(shown):
+            count_plays(self._sums.plays, shown, _floats(vectors))
+
+    def skewed(self) -> bool:
+        """Whether some arm is booked more often, or less, than its probabilities allow."""
+        return bool(self._sums.size) and counts_stray(self._sums.plays)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the arms or their rewards allow no verdict; `why_no_verdict` covers settings."""
+        if self._sums.losses > MAX_LOSSES_TO_GAINS * self._sums.gains + self._sums.negligible:
+            return LOSSES
+        return why_no_verdict(self.arm_count)
+
+    def judge(self, contending: ArrayLike, values: ArrayLike | None = None) -> None:
+        """Store new wins. Call it after every credit and every change of arms."""
+        if not self.obstacle:
+            record_wins(self._sums, _mask(contending), self._worth(values))
+
+    def reopen(self) -> None:
+        """Forget all wins, as a change of value requires; `judge` finds those that still hold."""
+        self._sums.beats[:] = False
+
+    def beaten(self, contending: ArrayLike) -> Mask:
+        """The arms that a contender has beaten. An arm's wins rest while it is paused."""
+        if self.obstacle:
+            return np.zeros(self.arm_count, np.bool_)
+        return beaten_arms(self._sums, _mask(contending))
+
+    def verdict(self, contending: ArrayLike, values: ArrayLike | None = None) -> Verdict:
+        if self.obstacle:
+            return COLLECTING
+        return current_verdict(self._sums, _mask(contending), self._worth(values))
+
+    def overturned(self, values: ArrayLike | None = None) -> bool:
+        """Whether the evidence now proves the opposite of a stored win: the rates have changed."""
+        if self.obstacle:
+            return False
+        return bool(proven(self._sums, self._worth(values), self._sums.beats.T).any())
+
+    def lifts(self, contending: ArrayLike, values: ArrayLike | None = None) -> list[Lift]:
+        """One lift for each arm. The control's own is undefined."""
+        if self.obstacle:
+            return [Lift()] * self.arm_count
+        return lifts_over_control(self._sums, self._worth(values))
+
+    def earnings(self, values: ArrayLike | None = None) -> Earnings:
+        if self.obstacle:
+            return Earnings()
+        return estimate_earnings(self._sums, self._values(values))
+
+    def _values(self, values: ArrayLike | None) -> Floats:
+        return np.ones(self.arm_count) if values is None else _floats(values)
+
+    def _worth(self, values: ArrayLike | None) -> Floats:
+        positive = np.maximum(self._values(values), LEAST_VALUE)
+        return positive[:, None] / positive
+
+
+def _floats(numbers: ArrayLike) -> Floats:
+    return np.asarray(numbers, np.float64)
+
+
+def _mask(flags: ArrayLike) -> Mask:
+    return np.asarray(flags, np.bool_)

@@ -1,0 +1,61 @@
+"""Always-valid evidence that one arm's rate exceeds a multiple of another's.
+
+A gambler stakes a share λ of their wealth on each reward: it grows by λ·r·w·x when arm i earns
+r, and shrinks by λ·r·w when arm j does. While x·rate_i ≤ rate_j that game is not in their
+favour, so by Ville's inequality they ever multiply their wealth by c with probability at most
+1/c. The functions here bound that wealth from below by the running sums, averaged over stakes.
+"""
+
+import math
+
+import numpy as np
+
+from manyarms.stats.arrays import Floats, Indices, Mask
+from manyarms.stats.sums import Sums
+
+ALPHA = 0.05
+
+# A stake is best at finding a lift of about its own size. The weights say which lifts matter.
+STAKES = np.array([0.8, 0.4, 0.2, 0.1, 0.05, 0.025, 0.0125])
+LOG_WEIGHTS = np.log([0.05, 0.07, 0.25, 0.45, 0.11, 0.045, 0.025])
+
+# ln(1 + λy) ≥ λy − cost·y², with one cost for y ≥ 0 and Fan's for −1 ≤ y < 0.
+WIN_COST = STAKES**2 / 2
+LOSS_COST = -np.log1p(-STAKES) - STAKES
+
+
+def log_threshold(sums: Sums) -> float:
+    return math.log(max(sums.arm_count, 2) / ALPHA)
+
+
+def log_evidence(sums: Sums, first: Indices, second: Indices, factors: Floats) -> Floats:
+    """For each pair of arms, the log of the evidence that factor·rate_first > rate_second."""
+    ahead, behind, unit = (first, second, None), (second, first, None), sums.unit
+    wins, losses = sums.earned[ahead] / unit, sums.earned[behind] / unit
+    win_squares = (sums.squares[ahead] + sums.rounding) / unit / unit
+    loss_squares = (sums.squares[behind] + sums.rounding) / unit / unit
+
+    # The wealth rises with the factor, but its bound peaks, so the bound is held at its peak.
+    peak = wins / np.maximum(STAKES * win_squares, 1e-100)
+    factor = np.where(wins > 0, np.minimum(factors[:, None], peak), factors[:, None])
+    cost = WIN_COST * win_squares * factor**2 + LOSS_COST * loss_squares
+    if not sums.binary:
+        # Real rewards have no bound, so an arm may not have met its large ones yet.
+        pooled = (sums.pooled[ahead] + sums.pooled[behind]) / unit / unit
+        cost = np.maximum(cost, LOSS_COST * pooled * factor)
+    log_wealth = STAKES * (wins * factor - losses) - cost
+    mixed: Floats = np.logaddexp.reduce(log_wealth + LOG_WEIGHTS, axis=1)
+    return mixed
+
+
+def proven(sums: Sums, factors: Floats, asked: Mask) -> Mask:
+    """Which of the asked pairs [i, j] have shown that factors[i, j]·rate_i > rate_j."""
+    threshold = log_threshold(sums)
+    # No stake can do better than exp(lead² / 2·variance), which rules out most pairs cheaply.
+    lead = sums.earned * factors - sums.earned.T
+    variance = sums.squares * factors**2 + sums.squares.T
+    found: Mask = asked & (lead * np.abs(lead) > 2 * threshold * variance)
+    first, second = found.nonzero()
+    if len(first):
+        found[first, second] = log_evidence(sums, first, second, factors[found]) >= threshold
+    return found

@@ -1,0 +1,57 @@
+"""Who has beaten whom, and the verdict that follows.
+
+`Sums.beats` is kept a strict partial order: transitive and without cycles. So some contender is
+always unbeaten, and one that is unbeaten alone has beaten all the others.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from manyarms.stats.arrays import Floats, Mask
+from manyarms.stats.evidence import proven
+from manyarms.stats.sums import Sums
+
+GOOD_ENOUGH = 0.9
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    state: Literal["collecting", "good_enough", "winner"]
+    arm: int | None = None
+
+
+COLLECTING = Verdict("collecting")
+
+
+def record_wins(sums: Sums, contending: Mask, worth: Floats) -> None:
+    """Store the contenders' new wins. `worth[i, j]` is the value of arm i over that of arm j."""
+    beats = sums.beats
+    wins = proven(sums, worth, contending[:, None] & ~(beats | beats.T))
+    for winner, loser in zip(*wins.nonzero(), strict=True):
+        if not beats[loser, winner]:
+            above, below = beats[:, winner].copy(), beats[loser].copy()
+            above[winner] = below[loser] = True
+            beats |= np.outer(above, below)
+
+
+def beaten_arms(sums: Sums, contending: Mask) -> Mask:
+    beaten: Mask = contending @ sums.beats
+    return beaten
+
+
+def current_verdict(sums: Sums, contending: Mask, worth: Floats) -> Verdict:
+    unbeaten = contending & ~beaten_arms(sums, contending)
+    (leaders,) = unbeaten.nonzero()
+    if len(leaders) == 1:
+        arm = int(leaders[0])
+        return Verdict("winner", arm) if sums.beats[arm].any() else COLLECTING
+
+    close = proven(sums, worth / GOOD_ENOUGH, unbeaten[:, None] & unbeaten)
+    close.flat[:: sums.size + 1] = True
+    candidates = leaders[close.sum(axis=1)[leaders] == len(leaders)]
+    if not len(candidates):
+        return COLLECTING
+    ahead = sums.earned * worth > sums.earned.T
+    return Verdict("good_enough", int(max(candidates, key=lambda arm: ahead[arm, leaders].sum())))
