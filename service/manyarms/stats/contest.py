@@ -18,17 +18,15 @@ from manyarms.stats.verdict import (
     beaten_arms,
     current_verdict,
     record_wins,
+    settled_ratios,
 )
-
-# Keeps the ratio of two values finite when one of them is 0.
-LEAST_VALUE = 1e-30
 
 
 class Contest:
     """The running sums of one experiment, and what they show. Arm 0 is the control.
 
-    `contending` marks the arms that are neither paused nor ended. `values`, where given, is what
-    one unit of each arm's reward is worth, and arms are then compared by value times reward.
+    `contending` marks the arms that are neither paused nor ended. `values`, where given, are the
+    positive worth of one unit of each arm's reward; arms are then compared by value times reward.
     Above MAX_CONTEST_ARMS every call is still allowed, keeps nothing and finds nothing.
     """
 
@@ -112,7 +110,8 @@ class Contest:
         """One lift for each arm. The control's own is undefined."""
         if self.obstacle:
             return [Lift()] * self.arm_count
-        return lifts_over_control(self._sums, self._worth(values))
+        mask, worth = _mask(contending), self._worth(values)
+        return lifts_over_control(self._sums, worth, settled_ratios(self._sums, mask, worth))
 
     def earnings(self, values: ArrayLike | None = None) -> Earnings:
         if self.obstacle:
@@ -123,8 +122,8 @@ class Contest:
         return np.ones(self.arm_count) if values is None else _floats(values)
 
     def _worth(self, values: ArrayLike | None) -> Floats:
-        positive = np.maximum(self._values(values), LEAST_VALUE)
-        return positive[:, None] / positive
+        each = self._values(values)
+        return each[:, None] / each
 
 
 def _floats(numbers: ArrayLike) -> Floats:

@@ -16,8 +16,8 @@ from manyarms.stats.sums import Sums
 ALPHA = 0.05
 
 # A stake is best at finding a lift of about its own size. The weights say which lifts matter.
-STAKES = np.array([0.8, 0.4, 0.2, 0.1, 0.05, 0.025, 0.0125])
-LOG_WEIGHTS = np.log([0.05, 0.07, 0.25, 0.45, 0.11, 0.045, 0.025])
+STAKES = np.array([0.8, 0.32, 0.125, 0.05, 0.02, 0.008])
+LOG_WEIGHTS = np.log([0.04, 0.08, 0.7, 0.1, 0.06, 0.02])
 
 # ln(1 + λy) ≥ λy − cost·y², with one cost for y ≥ 0 and Fan's for −1 ≤ y < 0.
 WIN_COST = STAKES**2 / 2

@@ -1,6 +1,5 @@
 """Each arm's lift over the control, with an interval made of the verdict's own evidence."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,42 +9,40 @@ from manyarms.stats.evidence import log_evidence, log_threshold
 from manyarms.stats.sums import Sums
 
 LOG_FACTOR_RANGE = 40.0
-BISECTIONS = 36
-
-# A win rules out a lift of exactly 0 as well, so the interval stops just short of it.
-JUST_ABOVE_ZERO = 1e-9
+BISECTIONS = 26
 
 
 @dataclass(frozen=True, slots=True)
 class Lift:
-    """0.1 is 10% better than the control. An interval with an unbounded end is None."""
+    """0.1 is 10% better than the control.
+
+    The interval is None if it has no upper end, or if the estimate has left it.
+    """
 
     estimate: float | None = None
     interval: tuple[float, float] | None = None
 
 
-def lifts_over_control(sums: Sums, worth: Floats) -> list[Lift]:
+def lifts_over_control(sums: Sums, worth: Floats, settled: Floats) -> list[Lift]:
+    """`settled` narrows the intervals: what the verdict has once ruled out stays ruled out."""
     arms = np.arange(1, sums.size)
     control = np.zeros_like(arms)
-    factors = _least_proven_factors(sums, np.r_[arms, control], np.r_[control, arms])
-    lows, highs = 1 / factors[: len(arms)], factors[len(arms) :]
+    pairs = np.r_[arms, control], np.r_[control, arms]
+    least = np.maximum(worth[pairs] / _least_proven_factors(sums, *pairs), settled[pairs])
+    over_control, under_control = least.reshape(2, -1).tolist()
     return [Lift()] + [
-        _lift(sums, int(arm), float(worth[arm, 0]), float(low), float(high))
-        for arm, low, high in zip(arms, lows, highs, strict=True)
+        _lift(sums.ratio(arm, 0), float(worth[arm, 0]), over, under)
+        for arm, over, under in zip(arms.tolist(), over_control, under_control, strict=True)
     ]
 
 
-def _lift(sums: Sums, arm: int, worth: float, least_ratio: float, greatest_ratio: float) -> Lift:
-    ratio = sums.ratio(arm, 0)
+def _lift(ratio: float | None, worth: float, least: float, least_inverse: float) -> Lift:
     if ratio is None:
         return Lift()
-    estimate, low, high = (worth * each - 1 for each in (ratio, least_ratio, greatest_ratio))
-    # What has once been ruled out stays so, in the interval as in the verdict.
-    if sums.beats[arm, 0]:
-        low = max(low, JUST_ABOVE_ZERO)
-    if sums.beats[0, arm]:
-        high = min(high, -JUST_ABOVE_ZERO)
-    return Lift(estimate, (low, high) if low <= estimate <= high < math.inf else None)
+    estimate = worth * ratio
+    if least_inverse > 0 and least <= estimate <= 1 / least_inverse:
+        return Lift(estimate - 1, (least - 1, 1 / least_inverse - 1))
+    return Lift(estimate - 1)
 
 
 def _least_proven_factors(sums: Sums, first: Indices, second: Indices) -> Floats:

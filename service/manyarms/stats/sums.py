@@ -1,5 +1,6 @@
 """The running sums of one experiment, and their stored form."""
 
+import math
 import struct
 from functools import cache
 from typing import Self
@@ -93,7 +94,7 @@ class Sums:
     @property
     def negligible(self) -> float:
         """A sum of rewards no larger than this may be the residue of refunds."""
-        return ROUNDING_ALLOWANCE * (self.gains + float(self._moments[3]) ** 0.5) + 1e-100
+        return ROUNDING_ALLOWANCE * (self.gains + math.sqrt(self._moments[3])) + 1e-100
 
     @property
     def unit(self) -> float:

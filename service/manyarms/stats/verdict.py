@@ -15,6 +15,9 @@ from manyarms.stats.sums import Sums
 
 GOOD_ENOUGH = 0.9
 
+# A win rules out a tie as well, so what it settles lies just above a ratio of 1.
+JUST_AHEAD = 1 + 1e-9
+
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
@@ -55,3 +58,12 @@ def current_verdict(sums: Sums, contending: Mask, worth: Floats) -> Verdict:
         return COLLECTING
     ahead = sums.earned * worth > sums.earned.T
     return Verdict("good_enough", int(max(candidates, key=lambda arm: ahead[arm, leaders].sum())))
+
+
+def settled_ratios(sums: Sums, contending: Mask, worth: Floats) -> Floats:
+    """The least that the verdict allows arm i to be worth against arm j; 0 where it is silent."""
+    least = sums.beats * JUST_AHEAD
+    verdict = current_verdict(sums, contending, worth)
+    if verdict.state == "good_enough":
+        least[verdict.arm] = np.maximum(least[verdict.arm], contending * GOOD_ENOUGH)
+    return least
