@@ -51,9 +51,10 @@ def current_verdict(sums: Sums, contending: Mask, worth: Floats) -> Verdict:
         arm = int(leaders[0])
         return Verdict("winner", arm) if sums.beats[arm].any() else COLLECTING
 
-    close = proven(sums, worth / GOOD_ENOUGH, unbeaten[:, None] & unbeaten)
-    close.flat[:: sums.size + 1] = True
-    candidates = leaders[close.sum(axis=1)[leaders] == len(leaders)]
+    rivals = unbeaten[:, None] & unbeaten
+    np.fill_diagonal(rivals, False)
+    close = proven(sums, worth / GOOD_ENOUGH, rivals)
+    candidates = leaders[(close == rivals).all(axis=1)[leaders]]
     if not len(candidates):
         return COLLECTING
     ahead = sums.earned * worth > sums.earned.T

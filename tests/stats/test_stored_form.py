@@ -1,0 +1,36 @@
+import struct
+
+import numpy as np
+import pytest
+
+from manyarms.stats import Contest
+from tests.stats.contests import THREE, book
+
+
+def test_a_restored_contest_carries_on_like_the_original():
+    original = book(Contest(3, binary=False), [100, 300, 90], vector=[0.3, 0.4, 0.3], new=7.5)
+    original.expect(np.zeros(100, int), np.full((100, 3), 1 / 3))
+    restored = Contest.from_bytes(original.to_bytes())
+    for contest in (original, restored):
+        book(contest, [200, 10, 200], new=3.0)
+    assert restored.skewed()
+    assert restored.verdict(THREE) == original.verdict(THREE)
+    assert restored.lifts(THREE) == original.lifts(THREE)
+    assert restored.earnings() == original.earnings()
+
+
+def test_the_bytes_of_format_1_stay_as_they_are():
+    contest = Contest(2, binary=False)
+    contest.credit([1], [[0.25, 0.75]], [0.0], [12.0])
+    contest.expect([1], [[0.25, 0.75]])
+    moments = [12, 0, 144, 0]
+    earned, squares, pooled, surplus = [0, 0, 3, 6], [0, 0, 9, 36], [0, 0, 27, 36], [0, 0, 4, 0]
+    against_control, plays = [0, 12, 0, 0], [-0.25, 0.25, 0.1875, 0.1875]
+    numbers = moments + earned + squares + pooled + surplus + against_control + plays
+    stored = struct.unpack("<B?xxI28d4?", contest.to_bytes())
+    assert stored == pytest.approx((1, False, 2, *numbers, *[False] * 4))
+
+
+def test_a_newer_format_is_refused():
+    with pytest.raises(ValueError, match="format 2"):
+        Contest.from_bytes(b"\x02" + Contest(2, binary=True).to_bytes()[1:])
