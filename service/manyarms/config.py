@@ -1,0 +1,21 @@
+"""The settings that come from the environment."""
+
+from typing import Annotated
+
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="MANYARMS_", env_ignore_empty=True)
+
+    database_url: str = Field(default="sqlite:///manyarms.db", repr=False)
+    admin_key: SecretStr | None = None
+    seed: Annotated[int, Field(ge=0)] | None = None
+    """Makes a sequence of choices repeatable."""
+    patience_seconds: Annotated[float, Field(gt=0)] = 0.2
+    """How long a choice waits for the database before it is answered from memory."""
+    browser_rate_limit: Annotated[int, Field(ge=1)] = 600
+    """How many requests a minute one visitor may make with a browser key."""
+    trusted_proxies: str = "127.0.0.0/8,::1,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7"
+    """The networks whose `X-Forwarded-For` is believed."""

@@ -1,0 +1,113 @@
+"""Every way in which the service says no. A docstring here is the error's entry in the API docs."""
+
+from typing import ClassVar
+
+
+class StartupError(Exception):
+    """The service cannot run as it is set up. The message names the cause and the cure."""
+
+
+class Problem(Exception):
+    """A refused request, with a `detail` that names the cause and the cure."""
+
+    status: ClassVar[int]
+    code: ClassVar[str]
+
+    def __init_subclass__(cls, status: int, code: str) -> None:
+        cls.status, cls.code = status, code
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(detail)
+        self.detail = detail
+
+
+class Unauthorized(Problem, status=401, code="unauthorized"):
+    """The key is missing, wrong or revoked."""
+
+
+class Forbidden(Problem, status=403, code="forbidden"):
+    """The key's role does not allow this."""
+
+
+class NotFound(Problem, status=404, code="not_found"):
+    """There is no such route."""
+
+
+class UnknownExperiment(Problem, status=404, code="unknown_experiment"):
+    """There is no such experiment."""
+
+
+class UnknownArm(Problem, status=404, code="unknown_arm"):
+    """The experiment has no such arm."""
+
+
+class UnknownDecision(Problem, status=404, code="unknown_decision"):
+    """There is no such decision, or its experiment was reset or deleted."""
+
+
+class UnknownKey(Problem, status=404, code="unknown_key"):
+    """There is no key of that name."""
+
+
+class NoLink(Problem, status=404, code="no_link"):
+    """The arm's payload has no web address to go to."""
+
+
+class MethodNotAllowed(Problem, status=405, code="method_not_allowed"):
+    """The route does not take this method."""
+
+
+class ExperimentExists(Problem, status=409, code="experiment_exists"):
+    """An experiment with this key was created with other settings."""
+
+
+class ArmExists(Problem, status=409, code="arm_exists"):
+    """The experiment has an arm with this key and other settings."""
+
+
+class KeyExists(Problem, status=409, code="key_exists"):
+    """There is a key of that name."""
+
+
+class NoEligibleArm(Problem, status=409, code="no_eligible_arm"):
+    """No arm can be served for this request."""
+
+
+class NoOpenDecision(Problem, status=409, code="no_open_decision"):
+    """None of the arm's decisions is waiting for a reward."""
+
+
+class RewardConflict(Problem, status=409, code="reward_conflict"):
+    """This reward was already reported with another value."""
+
+
+class TooLarge(Problem, status=413, code="too_large"):
+    """The body is over the size limit."""
+
+
+class InvalidRequest(Problem, status=422, code="invalid_request"):
+    """A field is missing, unknown or out of range, or the body is not JSON."""
+
+
+class InvalidReward(Problem, status=422, code="invalid_reward"):
+    """The reward is not one that the experiment takes."""
+
+
+class RateLimited(Problem, status=429, code="rate_limited"):
+    """This visitor has sent too many requests."""
+
+    def __init__(self, detail: str, retry_after: int) -> None:
+        super().__init__(detail)
+        self.retry_after = retry_after
+
+
+class InternalError(Problem, status=500, code="internal_error"):
+    """The service hit a fault of its own."""
+
+
+class DatabaseAway(Problem, status=503, code="database_unavailable"):
+    """The database is not answering."""
+
+
+class Overloaded(Problem, status=503, code="overloaded"):
+    """More requests are waiting than the service will queue."""

@@ -1,0 +1,79 @@
+"""The log: decisions, the events that rewarded them, and observations."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import ClauseElement, TableClause, literal, select
+
+from manyarms.store.bulk import bulk, finding, inserting, inserting_new, matches, updating
+from manyarms.store.database import Session
+from manyarms.store.records import DecisionRecord, EventRecord
+from manyarms.store.tables import decisions, events, observations
+
+STACK_STEP = 32
+
+ADD_DECISIONS = inserting(decisions, without=["reward", "total"])
+SAVE_OUTCOMES = updating(decisions, "seen", "previous", "reward", "total")
+ADD_EVENTS = inserting_new(events)
+ADD_OBSERVATIONS = inserting(observations)
+
+
+def _of_users(given: TableClause) -> ClauseElement:
+    """Asks the index for the numbers first: left to itself, SQLite would scan the whole run."""
+    own = decisions.alias("own")
+    numbers = select(own.c.number).where(own.c.user_id == given.c.user_id, own.c.run == given.c.run)
+    return select(decisions).where(decisions.c.run == given.c.run, decisions.c.number.in_(numbers))
+
+
+def _newest_of_users(given: TableClause) -> ClauseElement:
+    own = decisions.alias("own")
+    newest = (
+        select(own.c.number)
+        .where(own.c.user_id == given.c.user_id, own.c.run == given.c.run)
+        .where(own.c.seen, own.c.slot == 0)
+        .order_by(own.c.number.desc())
+        .limit(1)
+        .scalar_subquery()
+    )
+    return select(decisions).where(decisions.c.run == given.c.run, decisions.c.number == newest)
+
+
+def _stack(given: TableClause) -> ClauseElement:
+    top = select(decisions, literal(1).label("depth")).where(matches(decisions, given))
+    stack = top.cte("stack", recursive=True, nesting=True)
+    below = select(decisions, stack.c.depth + 1).where(
+        decisions.c.run == stack.c.run,
+        decisions.c.number == stack.c.previous,
+        stack.c.depth < STACK_STEP,
+    )
+    walk = select(stack.union_all(below)).subquery()
+    return select(*(walk.c[each.name] for each in decisions.c)).order_by(walk.c.depth)
+
+
+_BY_NUMBER = finding(decisions)
+_OF_USERS = bulk(decisions, ["run", "user_id"], _of_users)
+_NEWEST_OF_USERS = bulk(decisions, ["run", "user_id"], _newest_of_users)
+_STACK = bulk(decisions, ["run", "number"], _stack)
+_EVENTS = finding(events)
+
+
+def by_number(session: Session, keys: Iterable[tuple[int, int]]) -> list[DecisionRecord]:
+    return [DecisionRecord(*row) for row in session.look_up(_BY_NUMBER, keys)]
+
+
+def of_users(session: Session, users: Iterable[tuple[int, str]]) -> list[DecisionRecord]:
+    """Oldest first."""
+    return [DecisionRecord(*row) for row in sorted(session.look_up(_OF_USERS, users))]
+
+
+def newest_of_users(session: Session, users: Iterable[tuple[int, str]]) -> list[DecisionRecord]:
+    """Each user's newest decision that was seen; of a ranking, the top slot."""
+    return [DecisionRecord(*row) for row in session.look_up(_NEWEST_OF_USERS, users)]
+
+
+def stack_from(session: Session, run: int, number: int) -> list[DecisionRecord]:
+    """A decision and the next few below it on its arm's stack."""
+    return [DecisionRecord(*row) for row in session.look_up(_STACK, [(run, number)])]
+
+
+def events_by_digest(session: Session, keys: Iterable[tuple[int, bytes]]) -> list[EventRecord]:
+    return [EventRecord(*row) for row in session.look_up(_EVENTS, keys)]

@@ -1,0 +1,128 @@
+"""Experiments, their arms, and the record of edits."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, select
+from sqlalchemy.dialects.postgresql import insert
+
+from manyarms.store.bulk import bulk, inserting, replacing, updating
+from manyarms.store.database import Session
+from manyarms.store.records import ArmRecord, EditRecord, ExperimentRecord
+from manyarms.store.tables import arms, edits, experiments, runs
+
+ARM_COUNTERS = (
+    *("n", "total", "squares", "successes", "q", "alpha", "beta"),
+    *("decisions", "day", "decisions_that_day", "newest"),
+)
+
+_IDS = bulk(
+    experiments,
+    ["key"],
+    lambda given: select(experiments.c.id).where(experiments.c.key.in_(select(given.c.key))),
+)
+# Locks are taken in the order of ids, so that replicas cannot deadlock.
+_LOCK = bulk(
+    experiments,
+    ["id"],
+    lambda given: (
+        select(experiments)
+        .where(experiments.c.id.in_(select(given.c.id)))
+        .order_by(experiments.c.id)
+    ),
+    locking=True,
+)
+_ARMS_SINCE = bulk(
+    arms,
+    ["experiment_id", "revision"],
+    lambda given: (
+        select(arms)
+        .where(arms.c.experiment_id == given.c.experiment_id, arms.c.revision > given.c.revision)
+        .order_by(arms.c.position)
+    ),
+)
+
+SAVE_EXPERIMENTS = updating(
+    experiments, *(each.name for each in experiments.c if each.name not in ("id", "key"))
+)
+SAVE_PROGRESS = updating(experiments, "last_number", "version")
+SAVE_FEEDBACK = updating(experiments, "last_number", "version", "feedback", "contest")
+SAVE_ARMS = replacing(arms)
+SAVE_COUNTERS = updating(arms, *ARM_COUNTERS)
+ADD_EDITS = inserting(edits)
+
+
+def ids_of(session: Session, keys: Iterable[str]) -> list[int]:
+    return [id_ for (id_,) in session.look_up(_IDS, [(key,) for key in keys])]
+
+
+def lock(session: Session, ids: Collection[int]) -> list[ExperimentRecord]:
+    """Whoever holds an experiment's row may change all that belongs to the experiment."""
+    return [ExperimentRecord(*row) for row in session.look_up(_LOCK, [(id_,) for id_ in ids])]
+
+
+def arms_since(session: Session, experiment_id: int, revision: int) -> list[ArmRecord]:
+    return [ArmRecord(*row) for row in session.look_up(_ARMS_SINCE, [(experiment_id, revision)])]
+
+
+def create(session: Session, record: ExperimentRecord) -> bool:
+    """Adds the row and gives the record its id and run. False if the key is taken."""
+    values = {name: value for name, value in asdict(record).items() if name != "id"}
+    statement = insert(experiments).values(values).on_conflict_do_nothing()
+    id_ = session.execute(statement.returning(experiments.c.id)).scalar()
+    if id_ is not None:
+        record.id, record.run = id_, start_run(session)
+    return id_ is not None
+
+
+def delete(session: Session, experiment_id: int) -> None:
+    session.execute(experiments.delete().where(experiments.c.id == experiment_id))
+    for table in (arms, edits):
+        session.execute(table.delete().where(table.c.experiment_id == experiment_id))
+
+
+def start_run(session: Session) -> int:
+    statement = runs.insert().values(discarded=False).returning(runs.c.id)
+    return int(session.execute(statement).scalar_one())
+
+
+def discard_run(session: Session, run: int) -> None:
+    """Its rows are out of reach at once, and are swept away in small steps."""
+    session.execute(runs.update().where(runs.c.id == run).values(discarded=True))
+
+
+def due(session: Session, now: float, limit: int) -> Sequence[int]:
+    statement = select(experiments.c.id).where(experiments.c.due_at <= now).limit(limit)
+    return session.execute(statement).scalars().all()
+
+
+def page(connection: Connection, after: str, search: str, limit: int) -> Sequence[Row[Any]]:
+    """Experiments by key, each with `winner_key`, and `arm_count`, `n` and `total` of its arms."""
+    its_arms = arms.c.experiment_id == experiments.c.id
+    winner = arms.c.position == experiments.c.winner
+    statement = (
+        select(
+            experiments.c["key", "status", "settings", "created_at"],
+            select(arms.c.key).where(its_arms, winner).label("winner_key"),
+            select(func.count()).where(its_arms).label("arm_count"),
+            select(func.sum(arms.c.n)).where(its_arms).label("n"),
+            select(func.sum(arms.c.total)).where(its_arms).label("total"),
+        )
+        .where(experiments.c.key > after, experiments.c.key.icontains(search, autoescape=True))
+        .order_by(experiments.c.key)
+        .limit(limit)
+    )
+    return connection.execute(statement).all()
+
+
+def edits_before(
+    connection: Connection, experiment_id: int, revision: int, limit: int
+) -> list[EditRecord]:
+    statement = (
+        select(edits)
+        .where(edits.c.experiment_id == experiment_id, edits.c.revision < revision)
+        .order_by(edits.c.revision.desc())
+        .limit(limit)
+    )
+    return [EditRecord(*row) for row in connection.execute(statement)]

@@ -1,0 +1,118 @@
+"""Sums over time: the journal of the latest commits, and the periods that it is folded into."""
+
+from collections import namedtuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import Connection, and_, or_, select
+
+from manyarms.store.bulk import adding, bulk, inserting
+from manyarms.store.database import Session
+from manyarms.store.records import Tally
+from manyarms.store.tables import journal, periods
+
+MINUTE, HOUR, DAY = SPANS = (60, 3_600, 86_400)
+JOURNAL_LENGTH = 128
+"""The journal is folded after this many entries, and always holds at least the last so many."""
+
+
+class Entry(NamedTuple):
+    """What one commit did to one experiment."""
+
+    tallies: Sequence[Tally]
+    counters: Sequence[Sequence[Any]]
+    """For each arm that it touched, the position and then the counters as they now stand."""
+
+
+class JournalRecord(NamedTuple):
+    run: int
+    version: int
+    entry: str
+
+
+_PeriodRecord = namedtuple("_PeriodRecord", periods.c.keys())  # type: ignore[misc]
+
+_APPEND = inserting(journal)
+_ADD_TO_PERIODS = adding(periods)
+_SINCE = bulk(
+    journal,
+    ["run", "version"],
+    lambda given: (
+        select(journal.c.entry)
+        .where(journal.c.run == given.c.run, journal.c.version > given.c.version)
+        .order_by(journal.c.version)
+    ),
+)
+
+
+def encode(run: int, version: int, entry: Entry) -> JournalRecord:
+    return JournalRecord(run, version, orjson.dumps(entry, default=tuple).decode())
+
+
+def _decode(text: str) -> Entry:
+    tallies, counters = orjson.loads(text)
+    return Entry([Tally(*tally) for tally in tallies], counters)
+
+
+def append(session: Session, records: Sequence[JournalRecord]) -> None:
+    session.write(_APPEND, records)
+    for run, version, _ in records:
+        if version % JOURNAL_LENGTH == 0:
+            _fold(session, run, version - JOURNAL_LENGTH)
+
+
+def entries_since(session: Session, run: int, version: int) -> list[Entry]:
+    return [_decode(text) for (text,) in session.look_up(_SINCE, [(run, version)])]
+
+
+def _fold(session: Session, run: int, folded: int) -> None:
+    tallies = [tally for entry in entries_since(session, run, folded) for tally in entry.tallies]
+    for span in SPANS:
+        tallies = coarsen(tallies, span)
+        session.write(_ADD_TO_PERIODS, (_PeriodRecord(run, span, *tally) for tally in tallies))
+    session.execute(journal.delete().where(journal.c.run == run, journal.c.version <= folded))
+
+
+def coarsen(tallies: Iterable[Tally], span: int) -> list[Tally]:
+    """Merges the tallies of each arm within each period of `span` seconds."""
+    merged: dict[tuple[int, int, bool], list[Any]] = {}
+    for time, arm, observed, n, total, squares, successes in tallies:
+        sums = merged.setdefault((time - time % span, arm, observed), [0, 0.0, 0.0, 0])
+        sums[0] += n
+        sums[1] += total
+        sums[2] += squares
+        sums[3] += successes
+    return [Tally(*key, *sums) for key, sums in merged.items()]
+
+
+def unfolded(source: Session | Connection, run: int) -> list[Tally]:
+    """What the periods do not hold yet."""
+    statement = select(journal.c["version", "entry"]).where(journal.c.run == run)
+    rows = source.execute(statement.order_by(journal.c.version)).all()
+    folded = rows[-1].version // JOURNAL_LENGTH * JOURNAL_LENGTH if rows else 0
+    return [tally for row in rows if row.version > folded for tally in _decode(row.entry).tallies]
+
+
+def since(
+    session: Session, run: int, start: float, now: float, unsaved: Sequence[Tally]
+) -> list[Tally]:
+    """All that happened from the day of `start`, oldest first, and coarser the older it is.
+
+    A period's tally is dated at the period's middle.
+    """
+    days_from = int(start) // DAY * DAY
+    hours_from = max(days_from, (int(now) - DAY) // DAY * DAY)
+    minutes_from = max(hours_from, (int(now) - HOUR) // HOUR * HOUR)
+    stretches = [
+        and_(periods.c.run == run, periods.c.span == span, periods.c.start.between(first, end - 1))
+        for span, first, end in (
+            (DAY, days_from, hours_from),
+            (HOUR, hours_from, minutes_from),
+            (MINUTE, minutes_from, 2**62),
+        )
+    ]
+    rows = session.execute(select(periods).where(or_(*stretches))).all()
+    folded = [Tally(min(row.start + row.span // 2, int(now)), *row[3:]) for row in rows]
+    fresh = [tally for tally in (*unfolded(session, run), *unsaved) if tally.time >= days_from]
+    return sorted(coarsen(folded + fresh, 1))

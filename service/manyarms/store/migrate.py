@@ -1,0 +1,48 @@
+"""Brings a database's schema up to date."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
+
+from manyarms.errors import DatabaseAway, StartupError
+from manyarms.store.database import Database
+
+VERSION_TABLE = "manyarms_version"
+_PACKAGE = Path(__file__).parents[1]
+
+
+def migrate(database: Database) -> None:
+    """Replicas that start together take turns, so the first migrates and the rest find it done."""
+    database.claim()
+    try:
+        with database.alter() as connection:
+            config = _config(connection)
+            _refuse_newer_schema(connection, config)
+            command.upgrade(config, "head")
+    except (DatabaseAway, DBAPIError) as error:
+        cause = str(error.__cause__).splitlines()[0]
+        raise StartupError(f"Cannot use the database at {database.url}: {cause}") from None
+
+
+def _config(connection: Connection) -> Config:
+    # A wheel carries the migrations inside the package; a checkout has them at its top.
+    packaged = _PACKAGE / "migrations"
+    folder = packaged if packaged.is_dir() else _PACKAGE.parents[1] / "migrations"
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    return config
+
+
+def _refuse_newer_schema(connection: Connection, config: Config) -> None:
+    context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+    found = context.get_current_revision()
+    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    if found is not None and found not in known:
+        raise StartupError(
+            f"The database has schema {found}, which a newer manyarms wrote. Upgrade this one."
+        )

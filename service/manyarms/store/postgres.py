@@ -1,0 +1,114 @@
+"""PostgreSQL, shared by any number of processes.
+
+A connection carries no state between transactions (no prepared statements, session settings or
+session locks), so PgBouncer's transaction mode works.
+"""
+
+from functools import cache
+from typing import Any
+
+import orjson
+import psycopg
+from psycopg.pq import Escaping
+from sqlalchemy import Column, Connection, Engine, LargeBinary, NullPool, create_engine
+
+from manyarms.store.bulk import DIALECT, Bulk
+from manyarms.store.database import Database, Rows, Session, Stopwatch
+
+# The time limit frees the experiments that a frozen replica has locked.
+_BEGIN = (
+    b"BEGIN ISOLATION LEVEL READ COMMITTED;"
+    b"SET LOCAL synchronous_commit = on;"
+    b"SET LOCAL idle_in_transaction_session_timeout = '10s'"
+)
+_MIGRATION_LOCK = int.from_bytes(b"manyarms")
+# A peer that vanished without a word is given up on within about 15 seconds.
+_CONNECTION_DEFAULTS = {
+    "application_name": "manyarms",
+    "client_encoding": "utf8",
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "3",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "15000",
+}
+
+
+def _from_json(position: int, column: Column[Any]) -> str:
+    if isinstance(column.type, LargeBinary):
+        return f"decode(fields->>{position}, 'hex')"
+    return f"(fields->>{position})::{column.type.compile(DIALECT)}"
+
+
+@cache
+def _template(bulk: Bulk) -> bytes:
+    """The rows travel as one JSON literal, which is far quicker to build than parameters are."""
+    fields = ", ".join(
+        f'{_from_json(position, column)} AS "{column.name}"'
+        for position, column in enumerate(bulk.columns)
+    )
+    # The LIMIT changes nothing but the planner's guess at the number of rows.
+    given = f"SELECT {fields} FROM jsonb_array_elements(%b) AS fields LIMIT %d"
+    return f"WITH given AS ({given}) {bulk.sql}{' FOR UPDATE' if bulk.locking else ''}".encode()
+
+
+class _Session(Session):
+    """Holds writes back and sends them with the next read or the commit, in one round trip."""
+
+    def __init__(self, connection: Connection, waiting: Stopwatch) -> None:
+        super().__init__(connection, waiting)
+        self._unsent = [_BEGIN]
+
+    def commit(self) -> None:
+        self._unsent.append(b"COMMIT")
+        with self._waiting:
+            self._send()
+
+    def _flush(self) -> None:
+        if self._unsent:
+            self._send()
+
+    def _send(self) -> Any:
+        script, self._unsent = b";".join(self._unsent), []
+        return self._driver.execute(script)
+
+    def _write(self, bulk: Bulk, rows: Rows) -> None:
+        document = orjson.dumps(rows, default=bytes.hex)
+        literal = Escaping(self._driver.pgconn).escape_literal(document)
+        self._unsent.append(_template(bulk) % (literal, len(rows)))
+
+    def _look_up(self, bulk: Bulk, rows: Rows) -> Rows:
+        self._write(bulk, rows)
+        with self._waiting:
+            found: Rows = self._send().set_result(-1).fetchall()
+        return found
+
+
+class Postgres(Database):
+    shared = True
+    _session = _Session
+    _outages = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.InternalError)
+    _begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    _begin_exclusive = (
+        f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
+    )
+
+    def _create_engine(self, *, writing: bool) -> Engine:
+        url = self.url.set(
+            drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **self.url.query}
+        )
+        pool: dict[str, Any] = (
+            {"poolclass": NullPool}
+            if writing
+            else {"pool_size": 2, "max_overflow": 4, "pool_timeout": 5, "pool_pre_ping": True}
+        )
+        return create_engine(
+            url,
+            isolation_level="AUTOCOMMIT",
+            connect_args={"prepare_threshold": None},
+            hide_parameters=True,
+            **pool,
+        )
+
+    def claim(self) -> None:
+        """Every process may write: row locks keep them apart."""
