@@ -1,0 +1,22 @@
+"""What a transaction has done to an experiment and has yet to save."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from manyarms.store.records import ArmRecord, EditRecord, Tally
+
+
+@dataclass(slots=True)
+class Changes:
+    booked: dict[tuple[int, int, bool], list[Any]] = field(default_factory=dict)
+    """Sums by second, arm and whether observed, which the counters do not hold yet."""
+    tallies: list[Tally] = field(default_factory=list)
+    """Sums that the counters hold, and the journal does not."""
+    counted_arms: set[ArmRecord] = field(default_factory=set)
+    edited_arms: set[ArmRecord] = field(default_factory=set)
+    edits: list[EditRecord] = field(default_factory=list)
+    feedback: bool = False
+    """Whether the contest or the statistics of rewards changed."""
+
+    def __bool__(self) -> bool:
+        return bool(self.booked or self.counted_arms or self.edits or self.feedback)

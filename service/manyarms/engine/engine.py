@@ -1,0 +1,146 @@
+"""The engine's front, on the event loop: it hands work to the writer and waits for the commit."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+from manyarms.engine import fallback, housekeeping
+from manyarms.engine.choosing import Page, choose_all, slot_count, why_uncounted
+from manyarms.engine.claims import Claim
+from manyarms.engine.experiment import Experiment
+from manyarms.engine.ids import DecisionIds
+from manyarms.engine.keyring import Keyring
+from manyarms.engine.rewarding import settle_all
+from manyarms.engine.transaction import Reference, Transaction, Workspace
+from manyarms.engine.writer import Writer
+from manyarms.errors import DatabaseAway, Problem
+from manyarms.schemas.traffic import ChooseRequest, Receipt
+from manyarms.store import Database, keys
+from manyarms.store.records import KeyRecord
+
+Result = TypeVar("Result")
+
+# What cannot be answered from memory waits longer for the database than a choice does.
+_REWARD_PATIENCE = 5
+_TASK_PATIENCE = 25
+_KEY_CHECK_SECONDS = 0.4
+_TIDY_SECONDS = 1.0
+_STOP_SECONDS = 5.0
+
+
+class Engine:
+    def __init__(
+        self,
+        database: Database,
+        admin_key: str,
+        *,
+        patience: float,
+        seed: int | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        with database.read() as connection:
+            self.secret = keys.secret(connection, "decision_ids")
+            self.keyring = Keyring(admin_key, keys.every_key(connection))
+        self.database = database
+        self.clock = clock
+        self.ids = DecisionIds(self.secret)
+        self._patience = patience
+        self._workspace = Workspace(shared=database.shared, secret=self.secret, seed=seed)
+        self.writer: Writer
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Closes the database at the end."""
+        self.writer = Writer(self.database, self._workspace, self.clock)
+        chores = [asyncio.create_task(self._tidy())]
+        if self.database.shared:
+            chores.append(asyncio.create_task(self._follow_keys()))
+        try:
+            yield
+        finally:
+            for chore in chores:
+                chore.cancel()
+            await asyncio.wait(chores)
+            if await self.writer.stop(_STOP_SECONDS):
+                self.database.close()
+
+    @property
+    def database_is_up(self) -> bool:
+        return self.writer.healthy and self.database.waiting.seconds <= self._patience
+
+    def last_known(self, reference: Reference) -> Experiment | None:
+        """For reading only. It may be out of date, and the writer may be changing it."""
+        return self._workspace.experiments.get(reference)
+
+    async def choose(self, requests: Sequence[ChooseRequest]) -> Sequence[Page | Problem]:
+        wanted = {request["experiment"] for request in requests}
+        unknown = self._workspace.experiments.keys().isdisjoint(wanted)
+        patience = self._patience * (_REWARD_PATIENCE if unknown else 1)
+        try:
+            return await self.writer.submit(choose_all, requests, wanted, patience)
+        except DatabaseAway as outage:
+            return [self._from_memory(request, outage) for request in requests]
+
+    async def settle(self, claims: Sequence[Claim]) -> Sequence[Receipt | Problem]:
+        wanted = {claim.experiment for claim in claims}
+        patience = self._patience * _REWARD_PATIENCE
+        return await self.writer.submit(settle_all, claims, wanted, patience)
+
+    async def run(self, task: Callable[[Transaction], Result]) -> Result:
+        """Runs `task` on the writer, in a transaction of its own."""
+        patience = self._patience * _TASK_PATIENCE
+        [outcome] = await self.writer.submit(_run_tasks, [task], (), patience, alone=True)
+        if isinstance(outcome, Problem):
+            raise outcome
+        result: Result = outcome
+        return result
+
+    async def reload_keys(self) -> list[KeyRecord]:
+        records = await self.run(lambda transaction: keys.every_key(transaction.session))
+        self.keyring.take(records)
+        return records
+
+    def _from_memory(self, request: ChooseRequest, outage: DatabaseAway) -> Page | Problem:
+        experiment = self.last_known(request["experiment"])
+        if experiment is None:
+            return outage
+        reason, allocation = why_uncounted(experiment, request), experiment.learner.allocation
+        # Sticky users cannot be looked up, and the control disturbs a test least.
+        free = allocation and not (reason or experiment.settings.sticky)
+        favourite = allocation.leader if allocation and free else None
+        count, now = slot_count(request), self.clock()
+        try:
+            return fallback.uncounted_page(
+                self.ids, experiment, request, count, reason or "degraded", now, favourite
+            )
+        except Problem as problem:
+            return problem
+
+    async def _follow_keys(self) -> None:
+        """Another replica may have issued or revoked one."""
+        while True:
+            await asyncio.sleep(_KEY_CHECK_SECONDS)
+            with suppress(Problem):
+                await self.reload_keys()
+
+    async def _tidy(self) -> None:
+        pause = _TIDY_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            started, pause = time.monotonic(), _TIDY_SECONDS
+            with suppress(Problem):
+                if await self.run(housekeeping.tidy):
+                    # At most a fifth of the writer's time.
+                    pause = min(4 * (time.monotonic() - started), _TIDY_SECONDS)
+
+
+def _run_tasks(
+    transaction: Transaction, tasks: Sequence[Callable[[Transaction], Any]]
+) -> list[Any]:
+    [task] = tasks
+    try:
+        return [task(transaction)]
+    except Problem as refusal:
+        return [refusal]

@@ -1,0 +1,171 @@
+"""An experiment in memory. Only the writer changes it, while it holds the experiment's row."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from pydantic_core import to_json
+
+from manyarms.engine.allocation import Allocation
+from manyarms.engine.arm import Arm, Schedule
+from manyarms.engine.changes import Changes
+from manyarms.engine.feedback import Feedback
+from manyarms.engine.learner import Learner
+from manyarms.engine.referee import Referee
+from manyarms.errors import UnknownArm
+from manyarms.schemas.settings import ExperimentSettings
+from manyarms.store import Session, history
+from manyarms.store.experiments import ARM_COUNTERS
+from manyarms.store.records import (
+    MICROSECONDS,
+    ArmRecord,
+    EditRecord,
+    ExperimentRecord,
+    Tally,
+)
+
+
+@lru_cache(maxsize=1024)
+def read_settings(text: str) -> ExperimentSettings:
+    return ExperimentSettings.model_validate_json(text)
+
+
+class Experiment:
+    def __init__(self, record: ExperimentRecord, arms: Sequence[ArmRecord], max_lag: float) -> None:
+        self.arms: list[Arm] = []
+        self.arms_by_key: dict[str, Arm] = {}
+        self.changes = Changes()
+        self.trusted = True
+        """False after a failed transaction, when it may hold what the database does not."""
+        self.record = record
+        self.settings = read_settings(record.settings)
+        self.feedback = Feedback.loads(record.feedback)
+        self.referee = Referee(record.contest, self.settings, len(arms))
+        self.learner = Learner(self.settings, max_lag)
+        self._max_lag = max_lag
+        self._schedule: Schedule | None = None
+        self._revise(arms)
+
+    def arm(self, key: str) -> Arm:
+        try:
+            return self.arms_by_key[key]
+        except KeyError:
+            raise UnknownArm(f"Experiment {self.record.key!r} has no arm {key!r}.") from None
+
+    def schedule(self, now: float) -> Schedule:
+        if self._schedule is None or now >= self._schedule.expires:
+            self._schedule = Schedule(self.arms, self.settings.time_zone, now)
+        return self._schedule
+
+    def allocation(self, session: Session, now: float) -> Allocation:
+        if allocation := self.learner.current(now):
+            return allocation
+        self.count()
+        self.learner.recollect(
+            self.arms,
+            lambda start: history.since(session, self.record.run, start, now, self.changes.tallies),
+            now,
+        )
+        schedule = self.schedule(now)
+        beaten = self.referee.contest.beaten(schedule.contending)
+        return self.learner.allocate(now, schedule, beaten, self.feedback.delays)
+
+    def next_number(self, now: float) -> int:
+        record = self.record
+        record.last_number = max(record.last_number + 1, int(now * MICROSECONDS))
+        return record.last_number
+
+    def hand_out(self, arm: Arm, today: int) -> None:
+        """Counts a decision against the arm's caps."""
+        arm.record.count_decision(today)
+        self.changes.counted_arms.add(arm.record)
+        if arm.capped and arm.is_used_up(today):
+            self._reschedule()
+
+    def book_play(self, time: int, arm: int) -> None:
+        """Books a play that has earned nothing so far, in the second of its decision."""
+        self.changes.booked.setdefault((time, arm, False), [0, 0.0, 0.0, 0])[0] += 1
+        self.learner.plays_left -= 1
+
+    def book_reward(self, time: int, arm: int, old: float, new: float) -> None:
+        """Revises what a play earned."""
+        sums = self.changes.booked.setdefault((time, arm, False), [0, 0.0, 0.0, 0])
+        sums[1] += new - old
+        sums[2] += new * new - old * old
+        sums[3] += (new > 0) - (old > 0)
+        self.learner.rewards_left -= 1
+
+    def book_observation(self, time: int, arm: int, reward: float, plays: int) -> None:
+        sums = self.changes.booked.setdefault((time, arm, True), [0, 0.0, 0.0, 0])
+        for index, each in enumerate((1, reward, reward * reward, reward > 0)):
+            sums[index] += each * plays
+        self.learner.expire()
+
+    def count(self) -> None:
+        """Brings the counters and the learner up to what has been booked."""
+        changes = self.changes
+        tallies = [Tally(*key, *sums) for key, sums in changes.booked.items()]
+        changes.booked.clear()
+        changes.tallies += tallies
+        for _, position, _, n, total, squares, successes in tallies:
+            arm = self.arms[position].record
+            arm.n += n
+            arm.total += total
+            arm.squares += squares
+            arm.successes += successes
+            changes.counted_arms.add(arm)
+        self.learner.teach(tallies)
+
+    def edit(
+        self, now: float, by: str, action: str, details: Any, arms: Sequence[ArmRecord] = ()
+    ) -> None:
+        """Puts into effect, and on record, what the caller has changed in the records."""
+        record, prior = self.record, self.settings.strategy.prior
+        record.revision += 1
+        for arm in arms:
+            arm.revision = record.revision
+        self._revise(arms)
+        if self.settings.strategy.prior != prior:
+            self.changes.counted_arms.update(arm.record for arm in self.arms)
+        self.changes.counted_arms.update(arms)
+        self.changes.edited_arms.update(arms)
+        self.changes.edits.append(
+            EditRecord(record.id, record.revision, now, by, action, to_json(details).decode())
+        )
+
+    def catch_up(
+        self, record: ExperimentRecord, arms: Sequence[ArmRecord], entries: Iterable[history.Entry]
+    ) -> None:
+        """Takes in what other replicas have committed: the row, edited arms, and the journal."""
+        known, self.record = self.record, record
+        if record.revision != known.revision:
+            self._revise(arms)
+        if record.feedback != known.feedback:
+            self.feedback = Feedback.loads(record.feedback)
+        if record.contest != known.contest:
+            self.referee = Referee(record.contest, self.settings, len(self.arms))
+        for tallies, counters in entries:
+            for position, *values in counters:
+                arm = self.arms[position]
+                for name, value in zip(ARM_COUNTERS, values, strict=True):
+                    setattr(arm.record, name, value)
+                if arm.capped and arm.is_used_up(arm.record.day):
+                    self._reschedule()
+            self.learner.plays_left -= sum(tally.n for tally in tallies)
+            self.learner.rewards_left -= sum(tally.total != 0 for tally in tallies)
+            self.learner.teach(tallies)
+
+    def _revise(self, arms: Iterable[ArmRecord]) -> None:
+        self.settings = read_settings(self.record.settings)
+        for arm in map(Arm, arms):
+            self.arms[arm.position : arm.position + 1] = [arm]
+            self.arms_by_key[arm.key] = arm
+        if self.settings != self.learner.settings:
+            self.learner = Learner(self.settings, self._max_lag)
+        self.learner.grow(len(self.arms))
+        self.referee.revise(self.settings, len(self.arms))
+        self._reschedule()
+
+    def _reschedule(self) -> None:
+        self._schedule = None
+        self.learner.expire()

@@ -1,0 +1,80 @@
+"""Uncounted answers: what is served when the strategy has no say."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from manyarms.engine.allocation import ANY_ARM, Eligibility
+from manyarms.engine.arm import Arm
+from manyarms.engine.experiment import Experiment
+from manyarms.engine.ids import DecisionIds
+from manyarms.errors import NoEligibleArm
+from manyarms.schemas.traffic import ChooseRequest, Decision, Reason
+from manyarms.store.records import MICROSECONDS
+
+
+def eligibility_of(experiment: Experiment, request: ChooseRequest) -> Eligibility:
+    allowed, barred = request.get("arms"), request.get("exclude")
+    if allowed is None and not barred:
+        return ANY_ARM
+    arm = experiment.arm
+    return Eligibility(
+        None if allowed is None else frozenset([arm(key).position for key in allowed]),
+        frozenset([arm(key).position for key in barred or ()]),
+    )
+
+
+def none_eligible(experiment: Experiment) -> NoEligibleArm:
+    return NoEligibleArm(
+        f"Experiment {experiment.record.key!r} has no arm for this request: each is paused, "
+        "outside its dates, held back by a cap, or ruled out by `arms` or `exclude`."
+    )
+
+
+def stand_ins(
+    experiment: Experiment, eligibility: Eligibility, now: float, favourite: int | None = None
+) -> Iterator[Arm]:
+    """The winner or favourite, then the rest from the control on.
+
+    An arm with a cap never stands in, because it would be served uncounted.
+    """
+    first = favourite if experiment.record.winner is None else experiment.record.winner
+    leading = [] if first is None else [experiment.arms[first]]
+    for arm in chain(leading, (arm for arm in experiment.arms if arm.position != first)):
+        if eligibility.admits(arm.position) and arm.is_live(now) and not arm.capped:
+            yield arm
+
+
+def uncounted(
+    ids: DecisionIds, experiment: Experiment, arm: Arm, reason: Reason, now: float
+) -> Decision:
+    record = experiment.record
+    number = max(record.first_number, int(now * MICROSECONDS))
+    return {
+        "decision_id": ids.issue_uncounted(record.id, arm.position, number),
+        "experiment": record.key,
+        "arm": arm.key,
+        "payload": arm.payload,
+        "probability": 1.0,
+        "counted": False,
+        "reason": reason,
+    }
+
+
+def uncounted_page(
+    ids: DecisionIds,
+    experiment: Experiment,
+    request: ChooseRequest,
+    count: int,
+    reason: Reason,
+    now: float,
+    favourite: int | None = None,
+) -> list[Decision]:
+    eligibility = eligibility_of(experiment, request)
+    arms = []
+    if (key := request.get("force")) is not None:
+        arms.append(experiment.arm(key))
+        eligibility = eligibility.without(arms[0].position)
+    arms += islice(stand_ins(experiment, eligibility, now, favourite), count - len(arms))
+    if not arms:
+        raise none_eligible(experiment)
+    return [uncounted(ids, experiment, arm, reason, now) for arm in arms]

@@ -1,0 +1,63 @@
+"""API keys. They are checked against a copy in memory, so a check costs no query."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from manyarms.engine.transaction import Transaction
+from manyarms.engine.views import moment
+from manyarms.errors import KeyExists, UnknownKey
+from manyarms.schemas.keys import IssuedKey, KeyView, NewKey, Role
+from manyarms.store import keys as store
+from manyarms.store.records import KeyRecord
+
+ROOT = "root"
+"""The name of the admin key that the service is started with."""
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str
+    role: Role
+    origins: frozenset[str] = frozenset()
+
+
+def digest(key: bytes) -> bytes:
+    """Keys are long and random, so a fast hash guards them as well as a slow one would."""
+    return hashlib.sha256(key).digest()
+
+
+class Keyring:
+    def __init__(self, admin_key: str, records: Iterable[KeyRecord]) -> None:
+        self._root = {digest(admin_key.encode()): Caller(ROOT, "admin")}
+        self.take(records)
+
+    def take(self, records: Iterable[KeyRecord]) -> None:
+        callers = {}
+        for record in records:
+            view = key_view(record)
+            callers[record.digest] = Caller(view.name, view.role, frozenset(view.origins))
+        self.callers = callers | self._root
+        """By the digests of their keys."""
+
+
+def key_view(record: KeyRecord) -> KeyView:
+    fields = {"origins": json.loads(record.origins), "created_at": moment(record.created_at)}
+    return KeyView.model_validate(record._asdict() | fields)
+
+
+def issue(transaction: Transaction, request: NewKey) -> IssuedKey:
+    key = f"ma_{request.role}_{secrets.token_hex(24)}"
+    origins = json.dumps(request.origins)
+    record = KeyRecord(request.name, digest(key.encode()), request.role, origins, transaction.now)
+    if request.name == ROOT or not store.add_key(transaction.session, record):
+        raise KeyExists(f"There is a key named {request.name!r}. Use another name.")
+    return IssuedKey(**vars(key_view(record)), key=key)
+
+
+def revoke(transaction: Transaction, name: str) -> None:
+    if not store.remove_key(transaction.session, name):
+        cure = " It is the service's own; replace it and restart." if name == ROOT else ""
+        raise UnknownKey(f"There is no stored key named {name!r}.{cure}")

@@ -1,0 +1,210 @@
+"""Creating and editing experiments. Each function checks everything before it changes anything."""
+
+import hashlib
+import json
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
+
+from manyarms.engine.experiment import Experiment
+from manyarms.engine.rewarding import check_reward
+from manyarms.engine.transaction import Transaction
+from manyarms.errors import ArmExists, ExperimentExists, InvalidRequest, UnknownArm
+from manyarms.schemas.fields import MAX_ARMS, describe_errors
+from manyarms.schemas.settings import (
+    ArmChange,
+    ArmSettings,
+    ArmTerms,
+    ExperimentChange,
+    ExperimentSettings,
+    NewExperiment,
+    Observations,
+)
+from manyarms.store import experiments as store
+from manyarms.store.decisions import ADD_OBSERVATIONS
+from manyarms.store.records import MICROSECONDS, ArmRecord, ExperimentRecord, ObservationRecord
+
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+class Draft:
+    """A new experiment's rows. Making them is slow with many arms, so the writer is spared it."""
+
+    def __init__(self, request: NewExperiment) -> None:
+        self.key = request.key
+        self.settings = request.settings()
+        self.arms = [_arm_record(arm, position) for position, arm in enumerate(request.arms)]
+        # Defaults are left out, so that a setting added by a later release changes no fingerprint.
+        essence = [
+            self.settings.strategy.type,
+            self.settings.model_dump(mode="json", exclude_defaults=True),
+            [arm.model_dump(mode="json", exclude_defaults=True) for arm in request.arms],
+        ]
+        self.fingerprint = hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).digest()
+
+
+def create(transaction: Transaction, by: str, draft: Draft) -> bool:
+    """False if this very experiment exists already."""
+    session, now, settings = transaction.session, transaction.now, draft.settings
+    if transaction.find(draft.key) is None:
+        record = ExperimentRecord(0, draft.key, now, draft.fingerprint, settings.model_dump_json())
+        if store.create(session, record):
+            for arm in draft.arms:
+                arm.experiment_id = record.id
+            _set_status(record, settings, "running", None)
+            details = {**settings.model_dump(exclude_none=True), "arm_count": len(draft.arms)}
+            transaction.replace(record, draft.arms).edit(now, by, "create", details, draft.arms)
+            return True
+        # Another replica has just created it.
+        transaction.forget(draft.key)
+    if transaction.experiment(draft.key).record.fingerprint != draft.fingerprint:
+        raise ExperimentExists(
+            f"Experiment {draft.key!r} was created with other settings. "
+            "Change it with PATCH, or use another key."
+        )
+    return False
+
+
+def change(transaction: Transaction, by: str, key: str, request: ExperimentChange) -> None:
+    experiment = transaction.experiment(key)
+    record, now = experiment.record, transaction.now
+    settings = _patched(experiment.settings, request)
+    status = request.status or record.status
+    winner = record.winner if status == "finished" else None
+    if request.winner is not None:
+        if status != "finished":
+            raise InvalidRequest('A `winner` goes with "status": "finished".')
+        winner = _named_arm(experiment, request.winner)
+    elif status == "finished" and winner is None:
+        raise InvalidRequest("To finish an experiment, name the arm to serve as its `winner`.")
+    if record.status == "finished" and status != "finished":
+        verdict = experiment.referee.verdict(experiment.schedule(now))
+        if settings.ends_at and settings.ends_at.timestamp() <= now:
+            raise InvalidRequest(_would_finish_again("ends_at"))
+        if settings.finish_when and verdict.state in ("winner", settings.finish_when):
+            raise InvalidRequest(_would_finish_again("finish_when"))
+    if (settings, status, winner) != (experiment.settings, record.status, record.winner):
+        record.settings = settings.model_dump_json()
+        _set_status(record, settings, status, winner)
+        experiment.edit(now, by, "change", _given(request))
+
+
+def add_arm(transaction: Transaction, by: str, key: str, request: ArmSettings) -> bool:
+    """False if this very arm exists already."""
+    experiment = transaction.experiment(key)
+    arm = _arm_record(request, len(experiment.arms))
+    if known := experiment.arms_by_key.get(arm.key):
+        if (known.record.terms, known.record.payload) != (arm.terms, arm.payload):
+            raise ArmExists(f"Arm {arm.key!r} exists with other settings. Change it with PATCH.")
+        return False
+    if arm.position >= MAX_ARMS:
+        raise InvalidRequest(f"An experiment may have at most {MAX_ARMS} arms.")
+    arm.experiment_id = experiment.record.id
+    experiment.edit(transaction.now, by, "add_arm", _given(request), [arm])
+    return True
+
+
+def change_arm(transaction: Transaction, by: str, key: str, name: str, request: ArmChange) -> None:
+    experiment = transaction.experiment(key)
+    arm = experiment.arm(name)
+    terms = _patched(arm.terms, request)
+    payload = arm.record.payload
+    if request.payload is not None or "payload" in request.clear:
+        payload = to_json(request.payload).decode()
+    if (terms, payload) != (arm.terms, arm.record.payload):
+        if terms.value != arm.terms.value:
+            experiment.referee.contest.reopen()
+        arm.record.terms, arm.record.payload = _terms_text(terms), payload
+        details = {"key": name, **_given(request)}
+        experiment.edit(transaction.now, by, "change_arm", details, [arm.record])
+
+
+def observe(transaction: Transaction, key: str, request: Observations) -> None:
+    experiment = transaction.experiment(key)
+    for each in request.observations:
+        _named_arm(experiment, each.arm)
+        check_reward(experiment.settings.reward, each.reward)
+    records = []
+    for each in request.observations:
+        number, arm = experiment.next_number(transaction.now), experiment.arm(each.arm).position
+        experiment.book_observation(number // MICROSECONDS, arm, each.reward, each.count)
+        records.append(
+            ObservationRecord(experiment.record.run, number, arm, each.reward, each.count)
+        )
+    transaction.session.write(ADD_OBSERVATIONS, records)
+
+
+def reset(transaction: Transaction, by: str, key: str) -> None:
+    """Starts a new run. The settings and the used caps stay."""
+    old, session = transaction.experiment(key), transaction.session
+    transaction.save()
+    store.discard_run(session, old.record.run)
+    first_number = old.next_number(transaction.now) + 1
+    record = replace(old.record, run=store.start_run(session), version=0, feedback=None)
+    record.contest, record.first_number, record.last_number = None, first_number, first_number
+    arms = [
+        replace(arm.record, n=0, total=0.0, squares=0.0, successes=0, newest=None)
+        for arm in old.arms
+    ]
+    experiment = transaction.replace(record, arms)
+    experiment.edit(transaction.now, by, "reset", {})
+    experiment.changes.counted_arms.update(arms)
+
+
+def delete(transaction: Transaction, key: str) -> None:
+    record = transaction.experiment(key).record
+    store.discard_run(transaction.session, record.run)
+    store.delete(transaction.session, record.id)
+    transaction.forget(key)
+
+
+def _set_status(
+    record: ExperimentRecord, settings: ExperimentSettings, status: str, winner: int | None
+) -> None:
+    ends_at = settings.ends_at
+    record.status, record.winner = status, winner
+    record.due_at = ends_at.timestamp() if ends_at and status != "finished" else None
+
+
+def _would_finish_again(setting: str) -> str:
+    return (
+        f"The experiment would finish again at once, because of its `{setting}`. "
+        f'Change that too, or send "clear": ["{setting}"].'
+    )
+
+
+def _named_arm(experiment: Experiment, key: str) -> int:
+    try:
+        return experiment.arm(key).position
+    except UnknownArm as error:
+        raise InvalidRequest(error.detail) from None
+
+
+def _given(request: BaseModel) -> dict[str, Any]:
+    """What the request set, for the record of edits."""
+    return request.model_dump(include=request.model_fields_set, exclude_none=True)
+
+
+def _patched(settings: Settings, request: ExperimentChange | ArmChange) -> Settings:
+    if both := request.model_fields_set.intersection(request.clear):
+        raise InvalidRequest(f"`{both.pop()}` is both set and listed in `clear`.")
+    fields = {
+        name: getattr(request if name in request.model_fields_set else settings, name)
+        for name in type(settings).model_fields
+        if name not in request.clear
+    }
+    try:
+        return type(settings)(**fields)
+    except ValidationError as error:
+        raise InvalidRequest(describe_errors(error.errors())) from None
+
+
+def _terms_text(terms: ArmTerms) -> str:
+    return terms.model_dump_json(include=set(ArmTerms.model_fields), exclude_defaults=True)
+
+
+def _arm_record(arm: ArmSettings, position: int) -> ArmRecord:
+    payload = to_json(arm.payload).decode()
+    return ArmRecord(0, position, key=arm.key, terms=_terms_text(arm), payload=payload)

@@ -1,0 +1,1 @@
+"""The shapes of everything that crosses the HTTP interface."""

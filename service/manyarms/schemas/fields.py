@@ -1,0 +1,130 @@
+"""Field types that several requests share, and the limits on them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    GetPydanticSchema,
+    JsonValue,
+    WithJsonSchema,
+)
+from pydantic_core import core_schema, to_json
+
+MAX_ARMS = 10_000
+MAX_BATCH = 1_000
+MAX_SLOTS = 100
+MAX_REWARD = 1e12
+MAX_PAYLOAD_BYTES = 64 * 1024
+MAX_PAYLOAD_DEPTH = 32
+
+
+def _text_or_integer(longest: int, *, slashes: bool) -> GetPydanticSchema:
+    """Text without control characters; an integer stands for its decimal text.
+
+    A core schema, because the usual case must not leave pydantic's compiled code.
+    """
+    barred = r"\x00-\x1f\x7f-\x9f" + ("" if slashes else "/")
+    text = core_schema.str_schema(
+        min_length=1, max_length=longest, pattern=f"^[^{barred}]+$", strict=True
+    )
+    integer = core_schema.no_info_after_validator_function(
+        str, core_schema.int_schema(strict=True, gt=-(10**40), lt=10**40)
+    )
+    either = core_schema.union_schema(
+        [text, integer],
+        mode="left_to_right",
+        custom_error_type="invalid_name",
+        custom_error_message=f"Should be an integer, or 1 to {longest} characters without "
+        + ("control characters" if slashes else "control characters or '/'"),
+        serialization=core_schema.simple_ser_schema("str"),
+    )
+    return GetPydanticSchema(lambda _source, _handler: either)
+
+
+def _check_payload(payload: JsonValue) -> JsonValue:
+    level = [payload]
+    for _ in range(MAX_PAYLOAD_DEPTH + 1):
+        if any(isinstance(each, float) and not math.isfinite(each) for each in level):
+            raise ValueError("A payload cannot hold NaN or infinity, which JSON has no words for")
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+        if not level:
+            break
+    else:
+        raise ValueError(f"A payload may nest at most {MAX_PAYLOAD_DEPTH} levels deep")
+    if (size := len(to_json(payload))) > MAX_PAYLOAD_BYTES:
+        raise ValueError(f"A payload may take {MAX_PAYLOAD_BYTES} bytes; this one takes {size}")
+    return payload
+
+
+def _check_moment(moment: datetime) -> datetime:
+    if moment.tzinfo is None:
+        raise ValueError(
+            f"{moment.isoformat()} has no time zone: add Z for UTC, or an offset such as +02:00"
+        )
+    if not 1970 <= moment.year < 9000:
+        raise ValueError(f"The year should be from 1970 to 8999, not {moment.year}")
+    return moment.astimezone(UTC)
+
+
+def _from_milliseconds(value: Any) -> Any:
+    """Left to itself, pydantic would guess seconds or milliseconds from the number's size."""
+    if isinstance(value, str) and value.isascii() and value.isdigit():
+        value = int(value)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        if not 0 <= value < 2e14:
+            raise ValueError("Epoch milliseconds should be from 0 to 2e14")
+        return datetime.fromtimestamp(value / 1000, UTC)
+    return value
+
+
+def _check_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; use a name such as Europe/Berlin") from None
+    return name
+
+
+Key = Annotated[str, _text_or_integer(128, slashes=False)]
+Identifier = Annotated[str, _text_or_integer(256, slashes=True)]
+Keys = Annotated[list[Key], Field(max_length=MAX_ARMS, fail_fast=True)]
+Payload = Annotated[JsonValue, AfterValidator(_check_payload)]
+Moment = Annotated[datetime, BeforeValidator(_from_milliseconds), AfterValidator(_check_moment)]
+TimeZone = Annotated[str, Field(max_length=64), AfterValidator(_check_zone)]
+Amount = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD, allow_inf_nan=False)]
+RewardValue = Annotated[
+    Amount,
+    WithJsonSchema(
+        {
+            "anyOf": [
+                {"type": "number", "minimum": -MAX_REWARD, "maximum": MAX_REWARD},
+                {"type": "boolean"},
+                {"type": "string", "pattern": r"^-?[0-9]{1,12}(\.[0-9]+)?$"},
+            ]
+        }
+    ),
+]
+
+
+def describe_errors(errors: Sequence[Mapping[str, Any]], shown: int = 5) -> str:
+    """Names each field at fault. The input is never echoed: it may not even be valid text."""
+    faults = []
+    for error in errors[:shown]:
+        path = ".".join(str(part)[:128] for part in error["loc"])
+        unknown = error["type"] == "extra_forbidden"
+        message = "Unknown field" if unknown else error["msg"].removeprefix("Value error, ")
+        faults.append(f"{path}: {message}" if path else message)
+    if len(errors) > shown:
+        faults.append(f"and {len(errors) - shown} more")
+    return "; ".join(faults)

@@ -1,0 +1,59 @@
+"""API keys and their roles."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, HttpUrl, model_validator
+
+from manyarms.model import Model
+from manyarms.schemas.fields import Key
+from manyarms.schemas.views import View
+
+Role = Literal["admin", "read", "server", "browser"]
+
+
+def _as_browsers_send_it(origin: str) -> str:
+    url = HttpUrl(origin)
+    if url.path != "/" or url.query or url.fragment or url.username or "*" in origin:
+        raise ValueError("An origin is a scheme and one host, such as https://shop.example")
+    return str(url).removesuffix("/")
+
+
+Origin = Annotated[str, Field(max_length=512), AfterValidator(_as_browsers_send_it)]
+
+
+class NewKey(Model):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"name": "shop", "role": "browser", "origins": ["https://shop.example"]}]
+        }
+    )
+
+    name: Key
+    role: Role
+    origins: Annotated[list[Origin], Field(max_length=1000, fail_fast=True)] = Field(default=[])
+    """The sites from which a browser key works."""
+
+    @model_validator(mode="after")
+    def _check_origins(self) -> Self:
+        if self.role == "browser" and not self.origins:
+            raise ValueError("A browser key needs `origins`, the sites from which it works")
+        if self.role != "browser" and self.origins:
+            raise ValueError("Only a browser key is bound to `origins`")
+        return self
+
+
+class KeyView(View):
+    name: str
+    role: Role
+    origins: list[str]
+    created_at: datetime
+
+
+class IssuedKey(KeyView):
+    key: str
+    """Shown this once; only its hash is stored."""
+
+
+class KeyList(View):
+    keys: list[KeyView]

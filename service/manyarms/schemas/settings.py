@@ -1,0 +1,200 @@
+"""What an admin writes: experiments, arms and changes to them."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+
+from manyarms.model import Model
+from manyarms.schemas.fields import (
+    MAX_ARMS,
+    Amount,
+    Key,
+    Moment,
+    Payload,
+    RewardValue,
+    TimeZone,
+)
+from manyarms.schemas.views import ArmStatus, FinishWhen, RewardType, Status
+from manyarms.strategies import STRATEGIES, AnyStrategy
+
+DAY = 86_400
+Weight = Annotated[float, Field(ge=0, le=1e9)]
+Value = Annotated[float, Field(ge=1e-9, le=1e9)]
+Cap = Annotated[int, Field(ge=0, le=10**15)]
+
+
+class RewardSettings(Model):
+    type: RewardType = "binary"
+    """`binary` takes 0 and 1; `real` takes any amount."""
+    missing: Literal["zero", "ignore"] = "zero"
+    """Whether a decision without a reward is a play that earned 0, or no play at all."""
+    window_seconds: Annotated[float, Field(gt=0, le=3650 * DAY)] = 30 * DAY
+    """A reward that comes later than this after its decision is ignored."""
+    min: Amount | None = None
+    max: Amount | None = None
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if self.type == "binary" and (self.min, self.max) != (None, None):
+            raise ValueError('`min` and `max` need "type": "real"')
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"`min` ({self.min:g}) is above `max` ({self.max:g})")
+        return self
+
+
+class ArmTerms(Model):
+    """When an arm may be served, and what it counts for."""
+
+    status: ArmStatus = "active"
+    weight: Weight = 1
+    """The arm's part of the traffic under `split`."""
+    value: Value = 1
+    """What one unit of this arm's reward is worth."""
+    starts_at: Moment | None = None
+    ends_at: Moment | None = None
+    max_decisions: Cap | None = None
+    max_decisions_per_day: Cap | None = None
+    """Days are those of the experiment's `time_zone`."""
+
+    @model_validator(mode="after")
+    def _check_dates(self) -> Self:
+        if self.starts_at and self.ends_at and self.starts_at >= self.ends_at:
+            raise ValueError("`starts_at` should be before `ends_at`")
+        return self
+
+
+class ArmSettings(ArmTerms):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"key": "bags", "payload": {"title": "Bags"}}]}
+    )
+
+    key: Key
+    payload: Payload = None
+    """Any JSON; it comes back with each decision. `/click` goes to its `url`."""
+
+
+def _arm_from_key(arm: Any) -> Any:
+    return {"key": arm} if isinstance(arm, str | int) else arm
+
+
+NewArm = Annotated[
+    ArmSettings, BeforeValidator(_arm_from_key, json_schema_input_type=ArmSettings | Key)
+]
+
+
+class ExperimentSettings(Model):
+    strategy: AnyStrategy = STRATEGIES["auto"].model_validate({})
+    reward: RewardSettings = RewardSettings()
+    sticky: StrictBool | None = None
+    """Whether users keep their first arm. By default they do under `split` and `race`."""
+    time_zone: TimeZone = "UTC"
+    ends_at: Moment | None = None
+    """At this time the experiment finishes on its best arm."""
+    finish_when: FinishWhen | None = None
+    """The experiment finishes when its verdict gets this far."""
+
+
+class NewExperiment(ExperimentSettings):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "key": "home-ad",
+                    "arms": [
+                        "shoes",
+                        {"key": "hats", "payload": {"url": "https://shop.example/hats"}},
+                    ],
+                }
+            ]
+        }
+    )
+
+    key: Key
+    arms: Annotated[list[NewArm], Field(min_length=1, max_length=MAX_ARMS, fail_fast=True)]
+    """Keys or full settings. The first arm is the control."""
+
+    @model_validator(mode="after")
+    def _check_arms(self) -> Self:
+        [(key, count)] = Counter(arm.key for arm in self.arms).most_common(1)
+        if count > 1:
+            raise ValueError(f"The arm {key!r} is listed {count} times; arm keys must differ")
+        return self
+
+    def settings(self) -> ExperimentSettings:
+        """Stickiness is fixed here, so that a later change of strategy cannot alter it."""
+        fields = {name: getattr(self, name) for name in ExperimentSettings.model_fields}
+        if self.sticky is None:
+            fields["sticky"] = self.strategy.sticky_by_default
+        return ExperimentSettings(**fields)
+
+
+class ExperimentChange(Model):
+    """What is left out stays as it is. `key`, `reward` and `sticky` cannot change."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"status": "paused"}]})
+
+    status: Status | None = None
+    winner: Key | None = None
+    """The arm that a finished experiment serves."""
+    strategy: AnyStrategy | None = None
+    time_zone: TimeZone | None = None
+    ends_at: Moment | None = None
+    finish_when: FinishWhen | None = None
+    clear: list[Literal["ends_at", "finish_when"]] = Field(default=[], max_length=16)
+    """Settings to remove."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_fixed_settings(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        fixed = NewExperiment.model_fields.keys() - cls.model_fields.keys()
+        for name in sorted(fixed):
+            if data.get(name) is not None:
+                cure = "use the routes under /arms" if name == "arms" else "create a new experiment"
+                raise ValueError(f"`{name}` cannot be changed here; {cure}")
+        return {name: value for name, value in data.items() if name not in fixed}
+
+
+class ArmChange(Model):
+    """What is left out stays as it is."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"status": "paused"}]})
+
+    payload: Payload = None
+    status: ArmStatus | None = None
+    weight: Weight | None = None
+    value: Value | None = None
+    starts_at: Moment | None = None
+    ends_at: Moment | None = None
+    max_decisions: Cap | None = None
+    max_decisions_per_day: Cap | None = None
+    clear: list[
+        Literal["payload", "starts_at", "ends_at", "max_decisions", "max_decisions_per_day"]
+    ] = Field(default=[], max_length=16)
+    """Settings to remove."""
+
+
+class Observation(Model):
+    arm: Key
+    reward: RewardValue
+    count: Annotated[int, Field(ge=1, le=10**9)] = 1
+    """How many plays earned this reward."""
+
+
+class Observations(Model):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "observations": [
+                        {"arm": "hats", "reward": 1, "count": 30},
+                        {"arm": "hats", "reward": 0, "count": 970},
+                    ]
+                }
+            ]
+        }
+    )
+
+    observations: Annotated[list[Observation], Field(max_length=10 * MAX_ARMS, fail_fast=True)]

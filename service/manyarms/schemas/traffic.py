@@ -1,0 +1,122 @@
+"""Choosing and rewarding. These are typed dicts, which cost a third of a model to validate."""
+
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import ConfigDict, Field, StrictBool, with_config
+from typing_extensions import TypedDict
+
+from manyarms.schemas.fields import MAX_SLOTS, Identifier, Key, Keys, RewardValue
+
+Reason = Literal[
+    "strategy", "sticky", "paused", "finished", "forced", "bot", "unavailable", "degraded"
+]
+DecisionId = Annotated[str, Field(max_length=256)]
+
+_EXAMPLE_ID = "5c0e7d1b9a4f43e8b2d6a1c37f90e845"
+
+
+def _request(*examples: dict[str, Any]) -> ConfigDict:
+    return ConfigDict(
+        extra="forbid",
+        use_attribute_docstrings=True,
+        json_schema_extra={"examples": list(examples)},
+    )
+
+
+@with_config(_request({"experiment": "home-ad", "user_id": "u1"}))
+class ChooseRequest(TypedDict):
+    experiment: Key
+    user_id: NotRequired[Identifier | None]
+    """In a sticky experiment, a user's first decision is returned ever after."""
+    arms: NotRequired[Keys | None]
+    """Only these arms may be served."""
+    exclude: NotRequired[Keys | None]
+    """These arms may not be served."""
+    force: NotRequired[Key | None]
+    """Serves this arm, uncounted, for a preview."""
+    defer: NotRequired[StrictBool | None]
+    """The decision counts only once it is marked as seen, or rewarded."""
+    user_agent: NotRequired[Annotated[str, Field(max_length=2048)] | None]
+    """The visitor's User-Agent. Crawlers get the fallback."""
+
+
+@with_config(_request({"experiment": "home-ad", "count": 2}))
+class RankRequest(ChooseRequest):
+    count: Annotated[int, Field(ge=1, le=MAX_SLOTS)]
+    """How many slots to fill. Fewer come back if fewer arms are eligible."""
+
+
+@with_config(use_attribute_docstrings=True)
+class Decision(TypedDict):
+    decision_id: str
+    """Send it back with the reward."""
+    experiment: str
+    arm: str
+    payload: Any
+    probability: float
+    """The chance that this arm had in this very draw."""
+    counted: bool
+    reason: Reason
+
+
+class Ranking(TypedDict):
+    decisions: list[Decision]
+
+
+@with_config(_request({"decision_id": _EXAMPLE_ID}))
+class SeenRequest(TypedDict):
+    decision_id: DecisionId
+
+
+@with_config(
+    _request(
+        {"decision_id": _EXAMPLE_ID, "reward": 1},
+        {"experiment": "home-ad", "user_id": "u1", "reward": 1, "event_id": "order-1041"},
+        {"experiment": "home-ad", "arm": "hats", "reward": 1},
+    )
+)
+class RewardRequest(TypedDict):
+    """Names its decision by `decision_id`, or by `experiment` with `user_id` or `arm`."""
+
+    reward: RewardValue
+    decision_id: NotRequired[DecisionId | None]
+    experiment: NotRequired[Key | None]
+    user_id: NotRequired[Identifier | None]
+    """Stands for this user's newest counted decision."""
+    arm: NotRequired[Key | None]
+    """Stands for this arm's newest counted decision that has no reward."""
+    event_id: NotRequired[Identifier | None]
+    """Rewards with different ids add up, and one with a known id is a duplicate."""
+
+
+class Receipt(TypedDict):
+    """What became of a reward, or of marking a decision as seen."""
+
+    status: Literal["applied", "duplicate", "ignored"]
+    decision_id: str | None
+    arm: str | None
+    reason: NotRequired[Literal["uncounted", "late", "no_decision"]]
+
+
+class ItemError(TypedDict):
+    code: str
+    detail: str
+
+
+class FailedItem(TypedDict):
+    error: ItemError
+
+
+class Decisions(TypedDict):
+    results: list[Decision | FailedItem]
+
+
+class Receipts(TypedDict):
+    results: list[Receipt | FailedItem]
+
+
+class ProblemDetails(ItemError):
+    """An error, as RFC 9457 lays it out."""
+
+    title: str
+    status: int

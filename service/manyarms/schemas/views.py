@@ -1,0 +1,100 @@
+"""What the service tells about experiments."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Status = Literal["running", "paused", "finished"]
+ArmStatus = Literal["active", "paused"]
+RewardType = Literal["binary", "real"]
+FinishWhen = Literal["winner", "good_enough"]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, frozen=True)
+
+
+class StrategyView(View):
+    """The strategy's type, and beside it the settings of that type."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+
+
+class RewardView(View):
+    type: RewardType
+    missing: Literal["zero", "ignore"]
+    window_seconds: float
+    min: float | None
+    max: float | None
+
+
+class ArmView(View):
+    key: str
+    status: ArmStatus
+    payload: Any
+    n: int
+    """The number of plays."""
+    q: float
+    """Their mean reward; 0 before the first."""
+    alpha: float
+    """The prior plus the plays that earned more than 0."""
+    beta: float
+    """The prior plus the other plays."""
+    weight: float
+    value: float
+    starts_at: datetime | None
+    ends_at: datetime | None
+    max_decisions: int | None
+    max_decisions_per_day: int | None
+    decisions: int
+    """How many decisions the arm has had, seen or not. Caps count these, and a reset keeps them."""
+    decisions_today: int
+
+
+class SettingsView(View):
+    key: str
+    status: Status
+    winner: str | None
+    """The arm that a finished experiment serves."""
+    strategy: StrategyView
+    reward: RewardView
+    sticky: bool
+    time_zone: str
+    ends_at: datetime | None
+    finish_when: FinishWhen | None
+    created_at: datetime
+
+
+class ExperimentView(SettingsView):
+    arms: list[ArmView]
+
+
+class ListedExperiment(SettingsView):
+    arm_count: int
+    n: int
+    """The plays of all arms together."""
+    q: float
+    """Their mean reward."""
+
+
+class ExperimentPage(View):
+    experiments: list[ListedExperiment]
+    next: str | None
+    """Pass it as `cursor` for the next page."""
+
+
+class Edit(View):
+    time: datetime
+    by: str
+    """The name of the key that made it, or the setting that finished the experiment."""
+    action: Literal["create", "change", "add_arm", "change_arm", "reset"]
+    details: dict[str, Any]
+
+
+class EditPage(View):
+    changes: list[Edit]
+    next: str | None
+    """Pass it as `cursor` for older changes."""
