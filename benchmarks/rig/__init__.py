@@ -1,0 +1,1 @@
+"""Real servers and real load, for the benchmarks and the tests."""

@@ -1,0 +1,50 @@
+"""The HTTP interface."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from fastapi import APIRouter
+from fastapi.routing import APIRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from manyarms.api import docs, experiments, health, keys, problems, traffic
+from manyarms.api.access import Gate
+from manyarms.api.fast_lane import Lane, preflight
+from manyarms.api.visitors import RateLimit
+from manyarms.config import Config
+from manyarms.engine import Engine
+
+_ROUTERS = (traffic.router, experiments.router, keys.router, health.router, docs.router)
+
+
+class Api:
+    """The ASGI app: the fast lane for choices and rewards, and FastAPI for all the rest."""
+
+    def __init__(self, engine: Engine, config: Config, more: Sequence[APIRouter] = ()) -> None:
+        self.engine = engine
+        self.fastapi = docs.DocumentedApp(
+            title="manyarms",
+            version=version("manyarms"),
+            description=docs.DESCRIPTION,
+            docs_url=None,
+            redoc_url=None,
+            redirect_slashes=False,
+            lifespan=lambda _: engine.running(),
+            exception_handlers=dict.fromkeys(problems.HANDLED, problems.handle),
+            generate_unique_id_function=lambda route: route.name,
+        )
+        rate_limit = RateLimit(config.browser_rate_limit, config.trusted_proxies, engine.clock)
+        self.fastapi.state.gate = gate = Gate(engine, rate_limit)
+        for router in (*_ROUTERS, *more):
+            self.fastapi.include_router(router)
+        self.fastapi.mount("/docs/assets", docs.assets)
+
+        self._lanes: dict[tuple[str | None, str | None], ASGIApp] = {}
+        for route in traffic.router.routes:
+            assert isinstance(route, APIRoute)
+            self._lanes["POST", route.path] = Lane(route, gate)
+            self._lanes["OPTIONS", route.path] = preflight
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._lanes.get((scope.get("method"), scope.get("path")), self.fastapi)
+        await app(scope, receive, send)

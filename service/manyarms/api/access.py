@@ -1,0 +1,81 @@
+"""Who is calling, and whether they may."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from starlette.types import Scope
+
+from manyarms.api.visitors import RateLimit
+from manyarms.engine import Engine
+from manyarms.engine.keyring import Caller, digest
+from manyarms.errors import Forbidden, Unauthorized
+from manyarms.schemas.keys import Role
+
+ADMINS: frozenset[Role] = frozenset({"admin"})
+READERS: frozenset[Role] = frozenset({"admin", "read"})
+SERVERS: frozenset[Role] = frozenset({"admin", "server"})
+SITES: frozenset[Role] = frozenset({"admin", "server", "browser"})
+
+
+@dataclass(slots=True)
+class Visitor:
+    """The person behind a browser key."""
+
+    address: str
+    user_agent: str
+    rate_limit: RateLimit
+
+
+@dataclass(slots=True)
+class Admitted:
+    """A request that has passed the gate."""
+
+    engine: Engine
+    caller: Caller
+    visitor: Visitor | None = None
+
+
+class Gate:
+    def __init__(self, engine: Engine, rate_limit: RateLimit) -> None:
+        self.engine = engine
+        self._rate_limit = rate_limit
+
+    def admit(self, scope: Scope, roles: Collection[Role]) -> Admitted:
+        headers = dict(scope["headers"])
+        caller = self._identify(scope, headers)
+        if caller.role not in roles:
+            raise Forbidden(
+                f"This takes a key with the role {' or '.join(sorted(roles))}, not {caller.role}."
+            )
+        if caller.role != "browser":
+            return Admitted(self.engine, caller)
+        origin = headers.get(b"origin", b"").decode("latin-1")
+        if origin not in caller.origins:
+            raise Forbidden(
+                f"The origin {origin[:256]!r} is not among this browser key's `origins`."
+            )
+        address = self._rate_limit.visitor(scope)
+        self._rate_limit.admit(address)
+        user_agent = headers.get(b"user-agent", b"")[:2048].decode("latin-1")
+        return Admitted(self.engine, caller, Visitor(address, user_agent, self._rate_limit))
+
+    def _identify(self, scope: Scope, headers: dict[bytes, bytes]) -> Caller:
+        callers = self.engine.keyring.callers
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() == b"bearer":
+            caller = callers.get(digest(key.strip()))
+        elif key := _key_in(scope["query_string"]):
+            caller = callers.get(digest(key))
+            # Addresses end up in logs, so only a key that is public anyway may be part of one.
+            if caller and caller.role != "browser":
+                raise Unauthorized("Only a browser key may be in the URL. Use the header.")
+        else:
+            raise Unauthorized("Send your key in the header 'Authorization: Bearer KEY'.")
+        if caller is None:
+            raise Unauthorized("This key is not known. It may be mistyped, or revoked.")
+        return caller
+
+
+def _key_in(query: bytes) -> bytes:
+    """Keys have no character that a URL would escape."""
+    return next((part[4:] for part in query.split(b"&") if part.startswith(b"key=")), b"")

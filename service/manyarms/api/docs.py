@@ -1,0 +1,44 @@
+"""The OpenAPI document, and a page that shows it without a CDN."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import TypeAdapter
+
+from manyarms.api.routing import anyone, new_router
+from manyarms.schemas.traffic import ProblemDetails
+
+DESCRIPTION = """\
+Create an experiment, ask `/choose` for an arm, and tell `/reward` how it did.
+
+A 2xx answer means that the write is on disk, unless it says `counted: false` or `ignored`.
+A 4xx means that nothing changed. Each route's `x-roles` lists the kinds of key that it takes.
+"""
+
+router = new_router("docs")
+assets = StaticFiles(packages=[("fastapi_swagger", "resources")])
+
+
+@router.get("/docs", include_in_schema=False, **anyone())
+async def docs() -> HTMLResponse:
+    # Relative addresses keep working behind a proxy that adds a prefix.
+    return get_swagger_ui_html(
+        openapi_url="openapi.json",
+        title="manyarms API",
+        swagger_js_url="docs/assets/swagger-ui-bundle.js",
+        swagger_css_url="docs/assets/swagger-ui.css",
+        swagger_favicon_url="docs/assets/favicon-32x32.png",
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+
+
+class DocumentedApp(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        components = document["components"]
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        components["schemas"][ProblemDetails.__name__] = TypeAdapter(ProblemDetails).json_schema()
+        return document

@@ -1,0 +1,135 @@
+"""Creating, reading and editing experiments."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import Path, Query, Response
+from fastapi.concurrency import run_in_threadpool
+
+from manyarms.api.access import ADMINS, READERS, Admitted
+from manyarms.api.routing import Call, ExperimentKey, allow, new_router
+from manyarms.engine import housekeeping, managing, views
+from manyarms.engine.transaction import Transaction
+from manyarms.errors import (
+    ArmExists,
+    ExperimentExists,
+    InvalidReward,
+    Problem,
+    UnknownArm,
+    UnknownExperiment,
+)
+from manyarms.schemas.fields import Key
+from manyarms.schemas.settings import (
+    ArmChange,
+    ArmSettings,
+    ExperimentChange,
+    NewExperiment,
+    Observations,
+)
+from manyarms.schemas.views import EditPage, ExperimentPage, ExperimentView
+
+router = new_router("experiments")
+
+PageSize = Annotated[int, Query(ge=1, le=1000)]
+Text = Annotated[str, Query(max_length=128, pattern=r"^[^\x00]*$")]
+
+
+def _creating(*problems: type[Problem]) -> dict[str, Any]:
+    options = allow(ADMINS, *problems)
+    options["responses"][200] = {"model": ExperimentView, "description": "It was there already."}
+    return {**options, "status_code": 201}
+
+
+async def _after(
+    call: Admitted,
+    key: str,
+    work: Callable[[Transaction], bool | None],
+    response: Response | None = None,
+) -> ExperimentView:
+    """The experiment as `work` leaves it. If `work` found nothing to create, that is a 200."""
+    created, snapshot = await call.engine.run(lambda t: (work(t), views.snapshot(t, key)))
+    if response and not created:
+        response.status_code = 200
+    return await run_in_threadpool(views.experiment_view, snapshot)
+
+
+@router.post("/experiments", **_creating(ExperimentExists))
+async def create_experiment(call: Call, body: NewExperiment, response: Response) -> ExperimentView:
+    """Safe to repeat at every deployment: the same request changes nothing, whatever was edited."""
+    draft = await run_in_threadpool(managing.Draft, body)
+    work = partial(managing.create, by=call.caller.name, draft=draft)
+    return await _after(call, body.key, work, response)
+
+
+@router.get("/experiments", **allow(READERS))
+async def list_experiments(
+    call: Call, cursor: Text = "", search: Text = "", limit: PageSize = 100
+) -> ExperimentPage:
+    """In the order of their keys. `search` keeps those whose key contains it."""
+    while await call.engine.run(housekeeping.finish_overdue):
+        pass
+    database = call.engine.database
+    return await run_in_threadpool(views.list_experiments, database, cursor, search, limit)
+
+
+@router.get("/experiments/{key}", **allow(READERS, UnknownExperiment))
+async def read_experiment(call: Call, key: ExperimentKey) -> ExperimentView:
+    """The settings, and each arm with its counters."""
+    return await _after(call, key, lambda _: None)
+
+
+@router.patch("/experiments/{key}", **allow(ADMINS, UnknownExperiment))
+async def change_experiment(
+    call: Call, key: ExperimentKey, body: ExperimentChange
+) -> ExperimentView:
+    """Changes settings, pauses, resumes or finishes. No counter is lost."""
+    return await _after(call, key, lambda t: managing.change(t, call.caller.name, key, body))
+
+
+@router.delete("/experiments/{key}", status_code=204, **allow(ADMINS, UnknownExperiment))
+async def delete_experiment(call: Call, key: ExperimentKey) -> None:
+    """Deletes the experiment and all its decisions."""
+    await call.engine.run(lambda t: managing.delete(t, key))
+
+
+@router.post("/experiments/{key}/reset", **allow(ADMINS, UnknownExperiment))
+async def reset_experiment(call: Call, key: ExperimentKey) -> ExperimentView:
+    """Discards counters, decisions, the verdict and users' arms. Settings and used caps stay."""
+    return await _after(call, key, lambda t: managing.reset(t, call.caller.name, key))
+
+
+@router.post("/experiments/{key}/arms", **_creating(UnknownExperiment, ArmExists))
+async def add_arm(
+    call: Call, key: ExperimentKey, body: ArmSettings, response: Response
+) -> ExperimentView:
+    """Adds an arm to a live experiment."""
+    work = partial(managing.add_arm, by=call.caller.name, key=key, request=body)
+    return await _after(call, key, work, response)
+
+
+@router.patch("/experiments/{key}/arms/{arm}", **allow(ADMINS, UnknownExperiment, UnknownArm))
+async def change_arm(
+    call: Call, key: ExperimentKey, arm: Annotated[Key, Path(examples=["hats"])], body: ArmChange
+) -> ExperimentView:
+    """Changes, pauses or resumes an arm. Rewards for its earlier decisions still count."""
+    name = call.caller.name
+    return await _after(call, key, lambda t: managing.change_arm(t, name, key, arm, body))
+
+
+@router.post("/experiments/{key}/observations", **allow(ADMINS, UnknownExperiment, InvalidReward))
+async def add_observations(call: Call, key: ExperimentKey, body: Observations) -> ExperimentView:
+    """Plays made elsewhere. They count and teach the strategy, and stay out of the verdict."""
+    return await _after(call, key, lambda t: managing.observe(t, key, body))
+
+
+@router.get("/experiments/{key}/changes", **allow(READERS, UnknownExperiment))
+async def list_changes(
+    call: Call,
+    key: ExperimentKey,
+    cursor: Annotated[int, Query(ge=0, le=2**53)] = 2**53,
+    limit: PageSize = 100,
+) -> EditPage:
+    """Every change of settings, newest first, with the name of the key that made it."""
+    id_ = await call.engine.run(lambda t: t.experiment(key).record.id)
+    return await run_in_threadpool(views.list_edits, call.engine.database, id_, cursor, limit)

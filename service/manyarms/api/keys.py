@@ -1,0 +1,31 @@
+"""Issuing and revoking keys."""
+
+from manyarms.api.access import ADMINS
+from manyarms.api.routing import Call, allow, new_router
+from manyarms.engine import keyring
+from manyarms.errors import KeyExists, UnknownKey
+from manyarms.schemas.fields import Key
+from manyarms.schemas.keys import IssuedKey, KeyList, NewKey
+
+router = new_router("keys")
+
+
+@router.post("/keys", status_code=201, **allow(ADMINS, KeyExists))
+async def create_key(call: Call, body: NewKey) -> IssuedKey:
+    """The answer holds the key, which is never shown again."""
+    issued = await call.engine.run(lambda transaction: keyring.issue(transaction, body))
+    await call.engine.reload_keys()
+    return issued
+
+
+@router.get("/keys", **allow(ADMINS))
+async def list_keys(call: Call) -> KeyList:
+    """All but the admin key that the service was started with."""
+    return KeyList(keys=[keyring.key_view(record) for record in await call.engine.reload_keys()])
+
+
+@router.delete("/keys/{name}", status_code=204, **allow(ADMINS, UnknownKey))
+async def revoke_key(call: Call, name: Key) -> None:
+    """It stops working at once here, and within a second on other replicas."""
+    await call.engine.run(lambda transaction: keyring.revoke(transaction, name))
+    await call.engine.reload_keys()

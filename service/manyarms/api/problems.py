@@ -1,0 +1,93 @@
+"""Errors as RFC 9457 responses, and as entries in the OpenAPI document."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from manyarms.errors import (
+    InternalError,
+    InvalidRequest,
+    MethodNotAllowed,
+    NotFound,
+    Problem,
+    RateLimited,
+    Unauthorized,
+)
+from manyarms.schemas.fields import describe_errors
+from manyarms.schemas.traffic import ProblemDetails
+
+MEDIA_TYPE = "application/problem+json"
+
+
+def problem_response(problem: Problem) -> Response:
+    body: ProblemDetails = {
+        "title": HTTPStatus(problem.status).phrase,
+        "status": problem.status,
+        "code": problem.code,
+        "detail": problem.detail,
+    }
+    headers = {"cache-control": "no-store"}
+    if isinstance(problem, Unauthorized):
+        headers["www-authenticate"] = "Bearer"
+    elif isinstance(problem, RateLimited):
+        headers["retry-after"] = str(problem.retry_after)
+    elif problem.status == HTTPStatus.SERVICE_UNAVAILABLE:
+        headers["retry-after"] = "1"
+    return Response(orjson.dumps(body), problem.status, headers, MEDIA_TYPE)
+
+
+def internal_error() -> Problem:
+    return InternalError("The service hit a fault of its own. Its log has the details.")
+
+
+async def handle(request: Request, error: Exception) -> Response:
+    """The one handler for whatever a FastAPI route raises."""
+    match error:
+        case Problem():
+            return problem_response(error)
+        case RequestValidationError():
+            # The first part of each location says only "body", "query" or "path".
+            faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
+            return problem_response(InvalidRequest(describe_errors(faults)))
+        case HTTPException(status_code=HTTPStatus.METHOD_NOT_ALLOWED):
+            detail = f"This route does not take {request.method}. See /docs."
+            response = problem_response(MethodNotAllowed(detail))
+            response.headers.update(error.headers or {})
+            return response
+        case HTTPException(status_code=HTTPStatus.NOT_FOUND):
+            return problem_response(NotFound("There is no such route. See /docs."))
+        case HTTPException():
+            return problem_response(InvalidRequest(error.detail))
+    return problem_response(internal_error())
+
+
+HANDLED = (Problem, RequestValidationError, HTTPException, Exception)
+
+
+def documented(problems: Iterable[type[Problem]]) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`: for each status, the codes that come with it."""
+    by_status = defaultdict(list)
+    for problem in dict.fromkeys(problems):
+        by_status[problem.status].append(problem)
+    return {
+        status: {
+            "description": " ".join(f"`{each.code}`: {each.__doc__}" for each in group),
+            "content": {MEDIA_TYPE: {"schema": _schema([each.code for each in group])}},
+        }
+        for status, group in sorted(by_status.items())
+    }
+
+
+def _schema(codes: list[str]) -> dict[str, Any]:
+    return {
+        "allOf": [
+            {"$ref": f"#/components/schemas/{ProblemDetails.__name__}"},
+            {"properties": {"code": {"enum": codes}}},
+        ]
+    }

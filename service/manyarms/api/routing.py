@@ -1,0 +1,110 @@
+"""How routes are declared: each with the roles that may call it and the errors that it can give."""
+
+from collections.abc import Callable, Collection, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi.routing import APIRoute
+from pydantic_core import from_json
+from starlette.requests import ClientDisconnect
+
+from manyarms.api.access import Admitted
+from manyarms.api.bodies import MAX_ADMIN_BODY, read_body
+from manyarms.api.problems import documented
+from manyarms.engine import Engine
+from manyarms.errors import (
+    DatabaseAway,
+    Forbidden,
+    InvalidRequest,
+    NotFound,
+    Overloaded,
+    Problem,
+    TooLarge,
+    Unauthorized,
+)
+from manyarms.schemas.fields import Key
+from manyarms.schemas.keys import Role
+
+_ROLES = "x-roles"
+_ANY_ROUTE = (NotFound, InvalidRequest, DatabaseAway, Overloaded)
+_GUARDED_ROUTE = (Unauthorized, Forbidden, TooLarge)
+
+
+def allow(roles: Collection[Role], *problems: type[Problem]) -> dict[str, Any]:
+    """Options for a route that takes a key."""
+    return {
+        "openapi_extra": {_ROLES: sorted(roles), "security": [{"key": []}]},
+        "responses": documented([*problems, *_ANY_ROUTE, *_GUARDED_ROUTE]),
+    }
+
+
+def anyone(*problems: type[Problem]) -> dict[str, Any]:
+    """Options for a route that takes no key."""
+    return {"openapi_extra": {_ROLES: []}, "responses": documented(problems)}
+
+
+def roles_of(route: APIRoute) -> frozenset[Role]:
+    """Empty for an open route. A route that does not say is a fault, found at import."""
+    return frozenset((route.openapi_extra or {})[_ROLES])
+
+
+class _JsonRequest(Request):
+    """Its body is JSON whatever its Content-Type says, since `curl -d` calls it a form."""
+
+    def __init__(self, request: Request, body: bytes) -> None:
+        others = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
+        request.scope["headers"] = [*others, (b"content-type", b"application/json")]
+        super().__init__(request.scope, request.receive)
+        self._raw = body
+        try:
+            # Unlike the standard parser, this one refuses deep nesting and broken Unicode.
+            self._document = from_json(body) if body else None
+        except ValueError as error:
+            raise InvalidRequest(f"Invalid JSON: {error}") from None
+
+    async def body(self) -> bytes:
+        return self._raw
+
+    async def json(self) -> Any:
+        return self._document
+
+
+class GuardedRoute(APIRoute):
+    """Checks the key before it reads the body."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler, roles = super().get_route_handler(), roles_of(self)
+
+        async def guarded(request: Request) -> Response:
+            if roles:
+                request.state.admitted = request.app.state.gate.admit(request.scope, roles)
+            if self.body_field:
+                try:
+                    body = await read_body(request.receive, MAX_ADMIN_BODY)
+                except ClientDisconnect:
+                    raise InvalidRequest("The body was cut short.") from None
+                request = _JsonRequest(request, body)
+            response = await handler(request)
+            response.headers.setdefault("cache-control", "no-store")
+            return response
+
+        return guarded
+
+
+def new_router(tag: str) -> APIRouter:
+    return APIRouter(route_class=GuardedRoute, tags=[tag])
+
+
+async def _admitted(request: Request) -> Admitted:
+    admitted: Admitted = request.state.admitted
+    return admitted
+
+
+async def _engine(request: Request) -> Engine:
+    engine: Engine = request.app.state.gate.engine
+    return engine
+
+
+Call = Annotated[Admitted, Depends(_admitted)]
+OpenEngine = Annotated[Engine, Depends(_engine)]
+ExperimentKey = Annotated[Key, Path(examples=["home-ad"])]

@@ -1,0 +1,130 @@
+"""Choosing and rewarding: the routes of the fast lane."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from pydantic import with_config
+from typing_extensions import TypedDict
+
+from manyarms.api import visitors
+from manyarms.api.access import SITES, Admitted
+from manyarms.api.batches import Requests, serve_batch
+from manyarms.api.routing import Call, allow, new_router
+from manyarms.engine import claims
+from manyarms.engine.claims import Claim
+from manyarms.errors import (
+    InvalidReward,
+    NoEligibleArm,
+    NoOpenDecision,
+    Problem,
+    RateLimited,
+    RewardConflict,
+    UnknownArm,
+    UnknownDecision,
+    UnknownExperiment,
+)
+from manyarms.schemas.traffic import (
+    ChooseRequest,
+    Decision,
+    Decisions,
+    Ranking,
+    RankRequest,
+    Receipt,
+    Receipts,
+    RewardRequest,
+    SeenRequest,
+)
+
+Outcome = TypeVar("Outcome")
+
+router = new_router("traffic")
+
+_CHOOSING = allow(SITES, RateLimited, UnknownExperiment, UnknownArm, NoEligibleArm)
+_REWARDING = allow(
+    SITES,
+    *(RateLimited, UnknownDecision, UnknownExperiment, UnknownArm),
+    *(RewardConflict, NoOpenDecision, InvalidReward),
+)
+_BATCH = allow(SITES, RateLimited)
+
+
+@with_config(extra="forbid")
+class ChooseBatch(TypedDict):
+    requests: Requests[ChooseRequest]
+
+
+@with_config(extra="forbid")
+class RewardBatch(TypedDict):
+    requests: Requests[RewardRequest]
+
+
+@with_config(extra="forbid")
+class SeenBatch(TypedDict):
+    requests: Requests[SeenRequest]
+
+
+@router.post("/choose", **_CHOOSING)
+async def choose(call: Call, body: ChooseRequest) -> Decision:
+    """Picks an arm by the experiment's strategy, and answers once the decision is on disk."""
+    return only(await call.engine.choose([_choice(call, body)]))[0]
+
+
+@router.post("/rank", **_CHOOSING)
+async def rank(call: Call, body: RankRequest) -> Ranking:
+    """Fills several slots with different arms, the best slot first."""
+    return {"decisions": only(await call.engine.choose([_choice(call, body)]))}
+
+
+@router.post("/seen", **allow(SITES, RateLimited, UnknownDecision))
+async def seen(call: Call, body: SeenRequest) -> Receipt:
+    """Makes a deferred decision count. Sending it twice changes nothing."""
+    return only(await call.engine.settle([_sighting(call, body)]))
+
+
+@router.post("/reward", **_REWARDING)
+async def reward(call: Call, body: RewardRequest) -> Receipt:
+    """Credits a decision. With a `decision_id` or an `event_id`, it is safe to retry."""
+    return only(await call.engine.settle([_reward(call, body)]))
+
+
+@router.post("/choose/batch", **_BATCH)
+async def choose_batch(call: Call, body: ChooseBatch) -> Decisions:
+    """Up to 1,000 choices, as if sent one by one. One that fails has an `error` in its place."""
+    pages = await serve_batch(call, body["requests"], _choice, call.engine.choose)
+    return {"results": [page[0] if isinstance(page, list) else page for page in pages]}
+
+
+@router.post("/seen/batch", **_BATCH)
+async def seen_batch(call: Call, body: SeenBatch) -> Receipts:
+    """Marks up to 1,000 decisions as seen."""
+    return {"results": await serve_batch(call, body["requests"], _sighting, call.engine.settle)}
+
+
+@router.post("/reward/batch", **_BATCH)
+async def reward_batch(call: Call, body: RewardBatch) -> Receipts:
+    """Up to 1,000 rewards, as if sent one by one. One that fails has an `error` in its place."""
+    return {"results": await serve_batch(call, body["requests"], _reward, call.engine.settle)}
+
+
+def only(outcomes: Sequence[Outcome | Problem]) -> Outcome:
+    [outcome] = outcomes
+    if isinstance(outcome, Problem):
+        raise outcome
+    return outcome
+
+
+def _choice(call: Admitted, request: ChooseRequest) -> ChooseRequest:
+    if call.visitor:
+        visitors.check_choice(request)
+        request["user_agent"] = call.visitor.user_agent
+    return request
+
+
+def _sighting(call: Admitted, request: SeenRequest) -> Claim:
+    return claims.by_id(call.engine.ids, request["decision_id"], None, public=bool(call.visitor))
+
+
+def _reward(call: Admitted, request: RewardRequest) -> Claim:
+    if call.visitor:
+        visitors.check_reward(request)
+    return claims.of_reward(call.engine.ids, request, public=bool(call.visitor))

@@ -1,0 +1,72 @@
+"""What holds a browser key in check. The key is public, so anyone may be using it."""
+
+import ipaddress
+import math
+import re
+from collections.abc import Callable
+
+from starlette.types import Scope
+from uvicorn.middleware.proxy_headers import _TrustedHosts as TrustedHosts
+
+from manyarms.errors import Forbidden, RateLimited
+from manyarms.schemas.traffic import ChooseRequest, RewardRequest
+
+_VISITOR_ID = re.compile(r"v_[0-9a-fA-F]{32}")
+_WINDOW_SECONDS = 60
+_MOST_VISITORS_TRACKED = 200_000
+
+
+def check_choice(request: ChooseRequest) -> None:
+    for name in ("force", "user_agent"):
+        if request.get(name) is not None:
+            raise Forbidden(f"A browser key cannot send `{name}`.")
+    if (user_id := request.get("user_id")) and not _VISITOR_ID.fullmatch(user_id):
+        raise Forbidden("With a browser key, `user_id` must be 'v_' and 32 random hex digits.")
+
+
+def check_reward(request: RewardRequest) -> None:
+    if request.get("decision_id") is None or request.get("event_id") is not None:
+        raise Forbidden("A browser key rewards by `decision_id` only, and without an `event_id`.")
+
+
+class RateLimit:
+    """Counts each visitor's requests by the minute, in this process."""
+
+    def __init__(self, per_minute: int, trusted_proxies: str, clock: Callable[[], float]) -> None:
+        self._per_minute = per_minute
+        self._proxies = TrustedHosts(trusted_proxies)
+        self._clock = clock
+        self._window_ends = 0.0
+        self._spent: dict[str, int] = {}
+
+    def visitor(self, scope: Scope) -> str:
+        """The nearest address that is not one of our proxies'. An IPv6 visitor has a whole /64."""
+        address: str = scope["client"][0] if scope.get("client") else ""
+        forwarded = [value for name, value in scope["headers"] if name == b"x-forwarded-for"]
+        if forwarded and address in self._proxies:
+            address, _ = self._proxies.get_trusted_client_address(
+                b",".join(forwarded).decode("latin-1")
+            )
+        return _network_of(address) if ":" in address else address[:64]
+
+    def admit(self, visitor: str) -> None:
+        now = self._clock()
+        if now >= self._window_ends or len(self._spent) > _MOST_VISITORS_TRACKED:
+            self._window_ends, self._spent = now + _WINDOW_SECONDS, {}
+        if self._spent.get(visitor, 0) >= self._per_minute:
+            raise RateLimited(
+                f"A visitor may make {self._per_minute} requests a minute with a browser key.",
+                retry_after=math.ceil(self._window_ends - now),
+            )
+        self.charge(visitor, 1)
+
+    def charge(self, visitor: str, requests: int) -> None:
+        self._spent[visitor] = self._spent.get(visitor, 0) + requests
+
+
+def _network_of(address: str) -> str:
+    try:
+        parsed = ipaddress.IPv6Address(address)
+    except ValueError:
+        return address[:64]
+    return str(parsed.ipv4_mapped or int(parsed) >> 64)

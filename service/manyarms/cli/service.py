@@ -1,0 +1,56 @@
+"""The commands that start the service and prepare its database."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from manyarms.errors import Problem, StartupError
+
+if TYPE_CHECKING:
+    from manyarms.config import Config
+
+
+@contextmanager
+def configured() -> Iterator["Config"]:
+    """Reads the environment. What cannot work as it is set up ends in one line, not a traceback."""
+    from pydantic import ValidationError
+
+    from manyarms.config import Config
+
+    try:
+        try:
+            config = Config()
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise StartupError(f"MANYARMS_{str(fault['loc'][0]).upper()}: {fault['msg']}") from None
+        yield config
+    except (StartupError, Problem) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="More than one needs PostgreSQL.")] = 1,
+    seed: Annotated[int | None, typer.Option(min=0, help="Makes choices repeatable.")] = None,
+) -> None:
+    """Run the service on MANYARMS_DATABASE_URL, or on manyarms.db in this folder."""
+    from manyarms import server
+
+    with configured() as config:
+        if seed is not None:
+            config.seed = seed
+        server.serve(config, host, port, workers)
+
+
+def migrate() -> None:
+    """Bring the database's schema up to date. `serve` does so too."""
+    from manyarms.store import database_at
+    from manyarms.store.migrate import migrate
+
+    with configured() as config, closing(database_at(config.database_url)) as database:
+        migrate(database)
+        typer.echo(f"The schema of {database.url} is up to date.")

@@ -1,0 +1,59 @@
+"""Runs the app under uvicorn."""
+
+import gc
+import logging
+import sys
+from contextlib import closing
+from typing import Any
+
+import uvicorn
+
+from manyarms.admin_key import admin_key
+from manyarms.api import Api
+from manyarms.app import create_app
+from manyarms.config import Config
+from manyarms.errors import StartupError
+from manyarms.store import database_at
+from manyarms.store.migrate import migrate
+
+UVICORN_OPTIONS: dict[str, Any] = {
+    # An access log would hold browser keys, user ids and decision ids.
+    "access_log": False,
+    # The one place that needs a visitor's address reads the proxy's headers itself.
+    "proxy_headers": False,
+    "server_header": False,
+    "ws": "none",
+    "lifespan": "on",
+    # Longer than a proxy keeps an idle connection, so that it never reuses one that is closing.
+    "timeout_keep_alive": 75,
+    "timeout_graceful_shutdown": 10,
+}
+
+
+def serve(config: Config, host: str, port: int, workers: int) -> None:
+    if workers == 1:
+        uvicorn.run(load_app(config), host=host, port=port, **UVICORN_OPTIONS)
+        return
+    # Fail here, once and clearly, rather than in each worker.
+    with closing(database_at(config.database_url)) as database:
+        if not database.shared:
+            raise StartupError("More than one worker needs PostgreSQL: set MANYARMS_DATABASE_URL.")
+        admin_key(config, database)
+        migrate(database)
+    if config.seed is not None:
+        raise StartupError("A seed needs a single worker: several would repeat each other's draws.")
+    target = f"{__name__}:{load_app.__name__}"
+    uvicorn.run(target, factory=True, host=host, port=port, workers=workers, **UVICORN_OPTIONS)
+
+
+def load_app(config: Config | None = None) -> Api:
+    """The app, in a process that is tuned to do nothing else."""
+    logging.basicConfig(format="%(levelname)-9s %(message)s")
+    logging.getLogger("manyarms").setLevel(logging.INFO)
+    app = create_app(config or Config())
+    # Nearly all that a request allocates is freed by its reference count.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    # The writer needs the GIL back after each statement, and every request waits for the writer.
+    sys.setswitchinterval(0.001)
+    return app

@@ -1,0 +1,63 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from benchmarks.rig.postgres import Cluster, find_binaries
+from manyarms.testing import Service
+from tests.site import Site
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Under CI a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Skipped under CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if find_binaries() is None:
+        pytest.skip("needs PostgreSQL's server programs (Debian: apt install postgresql)")
+    with Cluster("fsync=off") as running:
+        yield running
+
+
+@pytest.fixture
+def postgres_url(cluster):
+    return cluster.new_database()
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'manyarms.db'}"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def site(database_url):
+    """A service on each database in turn."""
+    with Site(Service(database_url=database_url)) as running:
+        yield running
+
+
+@pytest.fixture
+def sqlite_site():
+    """For what never reaches the database, or is the same whichever it is."""
+    with Site(Service()) as running:
+        yield running
