@@ -26,10 +26,12 @@ def highest(values: Floats) -> Floats:
 def in_proportion(weights: Floats) -> Floats:
     """Probabilities in proportion to the weights; equal ones if every weight is 0."""
     weights = weights + (highest(weights) == 0)
-    return weights / across(weights)
+    shares: Floats = weights / across(weights)
+    return shares
 
 
 def among_best(scores: Floats) -> Floats:
     """Equal probabilities for the arms that tie for the highest score."""
-    best = (scores == highest(scores)).astype(np.float64)
-    return best / across(best)
+    best: Floats = (scores == highest(scores)).astype(np.float64)
+    best /= across(best)
+    return best

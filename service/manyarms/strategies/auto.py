@@ -14,6 +14,7 @@ class Auto(LearningStrategy):
     """Loses the fewest clicks, with nothing to tune, for rewards of any scale."""
 
     weighs_delays: ClassVar[bool] = True
+    spots_slumps: ClassVar[bool] = True
 
     type: Literal["auto"] = "auto"
 

@@ -20,6 +20,10 @@ class Strategy(Model):
     """Whether several arms have a chance in the same draw, which a verdict needs."""
     weighs_delays: ClassVar[bool] = False
     """Whether a play counts for less while its reward may still be on its way."""
+    spots_slumps: ClassVar[bool] = False
+    """Whether, without a half-life, an arm whose rewards fall loses the credit of its past."""
+    needs_verdict: ClassVar[bool] = False
+    """Whether the rule reads `Summary.beaten`."""
 
     type: str
 

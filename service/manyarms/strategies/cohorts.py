@@ -40,6 +40,13 @@ class Cohorts:
         counts, times = self._sums.T
         return now - times / np.maximum(counts, 1), np.maximum(counts, 0)
 
+    def share_since(self, start: float, now: float) -> Floats:
+        """The part of each cohort that was played after `start`, if its plays were even."""
+        starts = np.array(self._starts)
+        widths = np.maximum(np.diff(starts, append=now), _FINEST_SECONDS)
+        share: Floats = 1 - (start - starts) / widths
+        return share.clip(0, 1)
+
     def _open(self, now: float) -> None:
         if len(self._starts) >= self._merge_at:
             self._merge(now)

@@ -28,4 +28,6 @@ class EpsilonGreedy(LearningStrategy):
         means = np.full(plays.shape, self.initial_q, dtype=np.float64)
         np.divide(summary.total, plays, out=means, where=plays > 0)
         epsilon = self.epsilon / (1 + self.decay * across(plays)) if self.decay else self.epsilon
-        return among_best(means * summary.value) * (1 - epsilon) + epsilon / plays.shape[-1]
+        greedy = among_best(means * summary.value)
+        chances: Floats = greedy * (1 - epsilon) + epsilon / plays.shape[-1]
+        return chances

@@ -5,6 +5,8 @@ is the distribution of the highest draw, and each cell's part of it goes to the 
 to the growth of their logarithms there. That is exact for equal arms and for power-law tails.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import betainc, ndtr
 
@@ -14,14 +16,16 @@ _REACH = 4.5
 """Standard deviations beyond which a draw is taken never to fall."""
 _STEP = 0.13
 _LARGEST_LOG_ODDS = 600
-_CROWD = 100
+_SMALL_SHAPE = 8
+_CELLS_AT_ONCE = 20_000
+_NEGLIGIBLE = 1e-6
 
 
 def highest_normal(mean: Floats, deviation: Floats) -> Floats:
     """For draws from Normal(mean, deviation²)."""
     mean = mean - highest(mean)
     grid = _grid(mean - _REACH * deviation, mean, mean + _REACH * deviation)
-    return _share_out(ndtr((grid - mean) / deviation))
+    return _share_out(_evaluate(grid, lambda points: ndtr((points - mean) / deviation), mean.size))
 
 
 def highest_beta(alpha: Floats, beta: Floats, value: Floats) -> Floats:
@@ -36,20 +40,16 @@ def highest_beta(alpha: Floats, beta: Floats, value: Floats) -> Floats:
     grid = np.exp(_grid(low, middle, high))
     if value.min() < 1:
         grid = grid / np.maximum(value - (1 - value) * grid, grid * 1e-200 + TINY)
-    return _share_out(_beta_distribution(grid, alpha, beta))
+    return _share_out(_evaluate(grid, lambda odds: _beta_distribution(odds, alpha, beta), beta.size))
 
 
 def _beta_distribution(odds: Floats, alpha: Floats, beta: Floats) -> Floats:
-    """Paulson's cube-root approximation, and the slow exact function for shapes too small for it.
-
-    Its error is under 0.001 from a shape of 8. The 0.01 at a shape of 1 is accepted in a crowd,
-    where each such arm has a small part.
-    """
+    """Paulson's cube-root approximation, and the slow exact function where it errs by 0.001."""
     alpha_skew, beta_skew = 1 / (9 * alpha), 1 / (9 * beta)
     root = np.cbrt(odds) * np.cbrt(beta / alpha)
     deviation = np.sqrt(beta_skew * root * root + alpha_skew)
     below: Floats = ndtr(((1 - beta_skew) * root - (1 - alpha_skew)) / deviation)
-    small = np.minimum(alpha, beta) < (8 if alpha.shape[-1] <= _CROWD else 1)
+    small = np.minimum(alpha, beta) < _SMALL_SHAPE
     if small.any():
         rate = np.broadcast_to(odds / (1 + odds), below.shape)
         below[:, small] = betainc(alpha[small], beta[small], rate[:, small])
@@ -69,6 +69,17 @@ def _grid(low: Floats, middle: Floats, high: Floats) -> Floats:
     steps = np.multiply.outer(np.arange(count) / (count - 1), last - first)
     grid: Floats = centre + scale * np.sinh(first + steps)
     return grid
+
+
+def _evaluate(grid: Floats, distribution: Callable[[Floats], Floats], arm_count: int) -> Floats:
+    """From the top down, as far as the highest draw can fall: in a crowd, that is not far."""
+    size = max(_CELLS_AT_ONCE // arm_count, 1)
+    blocks: list[Floats] = []
+    for stop in range(len(grid), 0, -size):
+        blocks.insert(0, distribution(grid[max(stop - size, 0) : stop]))
+        if stop > size and blocks[0][0].prod(axis=-1).max() < _NEGLIGIBLE:
+            break
+    return np.concatenate(blocks)
 
 
 def _share_out(below: Floats) -> Floats:

@@ -13,6 +13,7 @@ class Race(Strategy):
     """Equal shares for the arms not yet beaten: the quickest way to a verdict."""
 
     sticky_by_default: ClassVar[bool] = True
+    needs_verdict: ClassVar[bool] = True
 
     type: Literal["race"] = "race"
 

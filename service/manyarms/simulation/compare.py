@@ -1,0 +1,67 @@
+"""Strategies side by side on the same runs, on every core."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+from joblib import Parallel, delayed  # type: ignore[import-untyped]
+
+from manyarms.simulation.outcome import Outcome
+from manyarms.simulation.play import play
+from manyarms.simulation.workloads import Run, Workload
+from manyarms.strategies import Strategy
+
+_MOST_ARMS_AT_ONCE = 4000
+_PARTS = 8
+_FEWEST_RUNS_WORTH_A_PART = 64
+
+
+def compare(
+    strategies: Mapping[str, Strategy],
+    workload: Workload,
+    seed: int,
+    *,
+    workers: int | None = None,
+    advance: Callable[[int], None] | None = None,
+) -> dict[str, Outcome]:
+    """The outcomes depend on the seed alone, and row i is the same run in each of them.
+
+    `advance` is told the number of runs whenever some have finished.
+    """
+    if not workload.rewards.binary:
+        if workload.traffic.median_delay:
+            raise ValueError("Delays can be simulated for clicks only.")
+        for name, strategy in strategies.items():
+            if strategy.needs_verdict:
+                raise ValueError(f"{name} can be simulated for clicks only.")
+    parts = list(_parts(workload))
+    seeds = np.random.SeedSequence(seed).spawn(len(parts))
+    results = Parallel(n_jobs=workers or -1, return_as="generator", batch_size=1)(
+        delayed(play)(strategy, part, part_seed)
+        for strategy in strategies.values()
+        for part, part_seed in zip(parts, seeds, strict=True)
+    )
+    finished: list[Outcome] = []
+    for result in results:
+        finished.append(result)
+        if advance:
+            advance(len(result.regret))
+    return {
+        name: Outcome.join(finished[index * len(parts) : (index + 1) * len(parts)])
+        for index, name in enumerate(strategies)
+    }
+
+
+def _parts(workload: Workload) -> Iterator[Workload]:
+    """Groups of runs that can be played at once."""
+    by_size: defaultdict[tuple[int, int], list[Run]] = defaultdict(list)
+    for run in workload.runs:
+        by_size[len(run.first_half), len(run.second_half)].append(run)
+    share = max(len(workload.runs) // _PARTS, _FEWEST_RUNS_WORTH_A_PART)
+    for (_, arm_count), runs in by_size.items():
+        size = (
+            1 if workload.traffic.median_delay else min(share, _MOST_ARMS_AT_ONCE // arm_count + 1)
+        )
+        for start in range(0, len(runs), size):
+            yield replace(workload, runs=runs[start : start + size])

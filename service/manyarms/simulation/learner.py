@@ -1,0 +1,75 @@
+"""Stands where the server's engine does, for many runs at once."""
+
+import numpy as np
+
+from manyarms.simulation.feedback import Feedback
+from manyarms.simulation.workloads import Workload
+from manyarms.stats import Contest
+from manyarms.strategies import DELAY_BUCKETS, Memory, Strategy, Summary, delay_bucket
+from manyarms.strategies.arrays import Floats, Indices
+
+_LAG = 0.005
+"""As in the server, costly probabilities last until the plays have grown by this share."""
+
+
+class Learner:
+    """One `Memory` holds the arms of all runs side by side. They would share its delay estimate,
+    so a run with late rewards needs a learner to itself."""
+
+    def __init__(self, strategy: Strategy, workload: Workload) -> None:
+        runs, arm_count = len(workload.runs), len(workload.runs[0].second_half)
+        traffic, binary = workload.traffic, workload.rewards.binary
+        end = traffic.time_of(traffic.visitors)
+        self._strategy, self._binary = strategy, binary
+        self._ends_at = end if traffic.end_known else None
+        self._cells = np.arange(runs * arm_count).reshape(runs, arm_count)
+        self._memory = Memory(strategy, self._cells.size, window_seconds=end)
+        self._beaten = np.zeros(self._cells.shape, dtype=np.bool_)
+        self._contests = [Contest(arm_count, binary) for _ in range(runs * strategy.needs_verdict)]
+        self._lag = 0 if strategy.exact or strategy.half_life else _LAG
+        self._latest = np.zeros((runs, 0))
+        self._played, self._stale_at = 0, 0.0
+
+    def probabilities(self, now: float, arm_count: int) -> Floats:
+        """For the first `arm_count` arms of each run."""
+        if self._played >= self._stale_at or self._latest.shape[1] != arm_count:
+            self._latest = self._compute(now, arm_count)
+            self._stale_at = self._played * (1 + self._lag)
+        return self._latest
+
+    def book(self, time: float, plays: Indices) -> None:
+        self._played += int(plays[0].sum())
+        self._record(time, slice(0, 1), plays[None].astype(np.float64))
+
+    def learn(self, feedback: Feedback) -> None:
+        self._record(feedback.time, slice(1, 4), feedback.earned)
+        if feedback.delay is not None:
+            self._memory.record_delays(np.arange(DELAY_BUCKETS) == delay_bucket(feedback.delay))
+        if self._contests:
+            self._judge(feedback)
+
+    def _compute(self, now: float, arm_count: int) -> Floats:
+        tallies = self._memory.recall(now).reshape(4, *self._cells.shape)[..., :arm_count]
+        remaining = self._memory.remaining_share(now, self._ends_at)
+        summary = Summary.of(tallies, binary=self._binary, remaining=remaining)
+        summary.beaten = self._beaten[:, :arm_count]
+        return self._strategy.probabilities(summary)
+
+    def _record(self, time: float, columns: slice, changes: Floats) -> None:
+        cells = self._cells[:, : changes.shape[-1]].ravel()
+        tallies = np.zeros((len(cells), 4))
+        tallies[:, columns] = changes.reshape(len(changes), -1).T
+        self._memory.record(time, cells, tallies)
+
+    def _judge(self, feedback: Feedback) -> None:
+        clicks = feedback.earned[0].astype(np.intp)
+        present = np.arange(self._cells.shape[1]) < clicks.shape[1]
+        undecided = (~self._beaten).sum(axis=1) > 1
+        for run in np.flatnonzero(clicks.any(axis=1) & undecided):
+            arms = np.repeat(present.nonzero()[0], clicks[run])
+            vectors = np.full((len(arms), len(present)), np.nan)
+            vectors[:, present] = feedback.probabilities[run]
+            contest = self._contests[run]
+            contest.credit(arms, vectors, np.zeros(len(arms)), np.ones(len(arms)))
+            contest.judge(present)
+            self._beaten[run] = contest.beaten(present)

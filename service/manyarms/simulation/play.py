@@ -1,0 +1,47 @@
+"""The simulation loop."""
+
+import math
+
+import numpy as np
+
+from manyarms.simulation.feedback import Feedback, LateClicks
+from manyarms.simulation.learner import Learner
+from manyarms.simulation.outcome import Outcome
+from manyarms.simulation.workloads import DAY, Workload
+from manyarms.strategies import Strategy
+from manyarms.strategies.arrays import highest
+
+_CHECKPOINTS = 200
+
+
+def play(strategy: Strategy, workload: Workload, seed: np.random.SeedSequence) -> Outcome:
+    """Plays runs that have the same number of arms, all at once."""
+    rng, traffic, rewards = np.random.default_rng(seed), workload.traffic, workload.rewards
+    halves = [np.array(half) for half in zip(*workload.runs, strict=True)]
+    learner = Learner(strategy, workload)
+    late = LateClicks(traffic, rng) if traffic.median_delay else None
+    starts = range(0, traffic.visitors, traffic.batch)
+    stride = math.ceil(len(starts) / _CHECKPOINTS)
+    regret, checkpoints = np.zeros(len(workload.runs)), []
+
+    for batch, start in enumerate(starts):
+        end = min(start + traffic.batch, traffic.visitors)
+        time = traffic.time_of((start + end) / 2)
+        swing = 1 + traffic.daily_swing * math.sin(2 * math.pi * time / DAY)
+        arms = halves[2 * start >= traffic.visitors] * swing
+
+        probabilities = learner.probabilities(traffic.time_of(start), arms.shape[1])
+        plays = rng.multinomial(end - start, probabilities)
+        learner.book(time, plays)
+        feedback = Feedback(time, probabilities, rewards.earn(arms, plays, rng))
+        for arrived in late.exchange(batch, feedback) if late else [feedback]:
+            learner.learn(arrived)
+
+        means = rewards.means(arms)
+        gaps = highest(means) - means
+        regret = regret + (plays * gaps).sum(axis=1)
+        if (batch + 1) % stride == 0 or end == traffic.visitors:
+            checkpoints.append((end, regret, (probabilities * (gaps == 0)).sum(axis=1)))
+
+    visitors, regrets, shares = (np.array(column) for column in zip(*checkpoints, strict=True))
+    return Outcome(visitors, regrets.T, shares.T)
