@@ -1,0 +1,182 @@
+"""The one object that the engine keeps for an experiment's context, slots and lists."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from manyarms.audiences import notes as note_format
+from manyarms.audiences.census import Census, Context, Name
+from manyarms.audiences.ledger import LISTED, Ledger, Rows
+from manyarms.audiences.lists import list_rows, note_rivals
+from manyarms.audiences.model import Model
+from manyarms.audiences.report import Favourite, favourites
+from manyarms.audiences.slots import MAX_SLOTS, slot_rows
+from manyarms.strategies import Strategy, Summary, draw
+from manyarms.strategies.arrays import Flags, Floats, Indices
+
+_REFIT_AFTER = 0.01
+"""The share by which the plays or the successes must grow."""
+
+
+class Draws(NamedTuple):
+    """A line for each request."""
+
+    arms: Indices
+    """A column for each slot."""
+    probabilities: Floats
+    """Of each of those arms, in the draw for its slot."""
+    vectors: Floats
+    """Of each eligible arm, in the order given, in the draw for the top slot."""
+    notes: list[list[bytes]]
+    """To be kept with each decision, and given back to `changes`."""
+
+
+class Audiences:
+    """Draws decisions, turns their plays and rewards into rows, and learns from recorded rows.
+
+    Its lasting state is `names` and the sum of the recorded rows.
+    """
+
+    def __init__(self, strategy: Strategy, attributes: Sequence[str] = ()) -> None:
+        self._strategy = strategy
+        self._census = Census(attributes)
+        self._ledger = Ledger(strategy.half_life)
+        self._model = Model(len(attributes))
+        self._has_lists = False
+        self._until_refit: Floats = np.zeros(4)
+
+    @property
+    def active(self) -> bool:
+        """If not, a request for one slot and without a list needs nothing from here."""
+        return bool(self._census.attributes or len(self._ledger))
+
+    @property
+    def names(self) -> Sequence[Name]:
+        """The audiences' cells. `draw` may add some, which must be stored with its decisions."""
+        return self._census.names
+
+    def add_names(self, names: Iterable[Sequence[str | None]]) -> None:
+        """Appends names that were stored earlier or elsewhere."""
+        self._census.extend(names)
+
+    def draw(
+        self,
+        summary: Summary,
+        now: float,
+        rng: np.random.Generator,
+        contexts: Sequence[Context | None],
+        eligible: Indices,
+        *,
+        listed: bool = False,
+        slots: int = 1,
+    ) -> Draws:
+        """Serves one request for each of the `contexts`, given the summary of all the arms.
+
+        `eligible` is shaped (k,), or (requests, k), and `slots` is at most k. `listed` says that
+        the requests themselves narrowed the arms.
+        """
+        kind, model = self._strategy.type, self._fitted(summary, now)
+        self._has_lists |= listed
+        requests = np.arange(len(contexts))
+        notes, names = note_format.blank((len(contexts), slots)), None
+        if self._census.attributes:
+            names = [self._census.name_of(context) for context in contexts]
+            cells = [[self._census.cell_of(name, model.arm_count) + 1] for name in names]
+            notes["cell"] = cells
+        if slots > 1:
+            places = np.minimum(np.arange(slots), MAX_SLOTS - 1)
+            notes["slot"], notes["dimming"] = places + 1, 1 - model.slots.effects[places]
+        arms = np.broadcast_to(eligible, (len(contexts), eligible.shape[-1]))
+        factors, doubts = model.factors(names if kind in ("auto", "thompson") else None, arms)
+        drawn, probabilities, vectors = [], [], []
+        for slot in range(slots):
+            chances = self._strategy.probabilities(model.restate(summary, arms, factors, doubts))
+            picks = requests, draw(chances, rng.random(len(requests)))
+            drawn.append(arms[picks])
+            probabilities.append(chances[picks])
+            vectors.append(chances)
+            others = np.ones(arms.shape, np.bool_)
+            others[picks] = False
+            if self._has_lists and kind == "auto":
+                credits = factors / (factors[picks] * model.success_rates[arms[picks]])[:, None]
+                note_rivals(notes[:, slot], arms, chances * others, credits, rng.random(len(arms)))
+            arms, factors, doubts = (a[others].reshape(len(a), -1) for a in (arms, factors, doubts))
+        return Draws(
+            np.stack(drawn, 1), np.stack(probabilities, 1), vectors[0], note_format.to_bytes(notes)
+        )
+
+    def changes(
+        self, arms: ArrayLike, notes: Sequence[bytes], tallies: ArrayLike, *, by_arm: bool = False
+    ) -> Rows:
+        """The rows to store and `record` when decisions are played or rewarded.
+
+        `tallies` has each decision's change of plays, total, squares and successes. `by_arm`
+        marks rewards that named only their arm, and so say nothing of context.
+        """
+        shown, sums = np.asarray(arms, np.intp), np.asarray(tallies, np.float64).reshape(-1, 4)
+        read = note_format.from_bytes(notes)
+        dimmed = sums.copy()
+        dimmed[:, 0] *= 1 - read["dimming"]
+        cells = read["cell"].astype(np.intp) - 1
+        return Rows.merged(
+            [
+                Rows(cells, shown, dimmed).where((cells >= 0) & (not by_arm)),
+                slot_rows(shown, read, sums),
+                *list_rows(shown, read, sums),
+            ]
+        )
+
+    def record(self, time: float, rows: Rows) -> None:
+        """Adds rows with distinct cell and arm. `time` is when their decisions were made."""
+        self._ledger.record(time, rows)
+        self._has_lists |= LISTED in rows.cells
+        self._until_refit -= np.abs(rows.tallies).sum(axis=0)
+
+    def favourites(
+        self, summary: Summary, now: float, eligible: Indices, limit: int = 50
+    ) -> list[Favourite]:
+        """The best of the `eligible` arms for each of the largest audiences, largest first."""
+        rows = self._ledger.recall(now)
+        rows = rows.where(rows.cells >= 0)
+        plays = np.bincount(rows.cells, rows.tallies[:, 0])
+        cells = np.argsort(-plays, kind="stable")[: min(limit, np.count_nonzero(plays))]
+        if not (len(cells) and len(eligible)):
+            return []
+        names = [self.names[cell] for cell in cells]
+        seen = self._seen_by(names, summary, now, eligible)
+        return favourites(
+            self._census.attributes, names, plays[cells] / plays.sum(), eligible, seen
+        )
+
+    def wins_somewhere(self, summary: Summary, now: float, eligible: Indices) -> Flags:
+        """For every arm, whether it is the best of the `eligible` ones for some audience."""
+        found = np.zeros(len(summary.plays), np.bool_)
+        if self.names and len(eligible):
+            seen = self._seen_by(self.names, summary, now, eligible)
+            found[eligible[(seen.value * seen.total / (seen.plays + 1)).argmax(axis=1)]] = True
+        return found
+
+    def corrected(self, summary: Summary, now: float) -> Summary:
+        """The summary of all arms, with the effects of slots and lists taken out."""
+        model, arms = self._fitted(summary, now), np.arange(len(summary.plays))
+        return model.restate(summary, arms, *model.factors(None, arms))
+
+    def slot_effects(self, summary: Summary, now: float) -> Floats:
+        """How often each slot succeeds beside the top one, with the same arm in both."""
+        return self._fitted(summary, now).slots.effects
+
+    def _seen_by(
+        self, names: Sequence[Name], summary: Summary, now: float, eligible: Indices
+    ) -> Summary:
+        model = self._fitted(summary, now)
+        arms = np.broadcast_to(eligible, (len(names), len(eligible)))
+        return model.restate(summary, arms, *model.factors(names, arms))
+
+    def _fitted(self, summary: Summary, now: float) -> Model:
+        if (self._until_refit[::3] < 0).any() or len(summary.plays) != self._model.arm_count:
+            rows = self._ledger.recall(now)
+            self._model.fit(rows, self.names, summary, lists=self._strategy.type == "auto")
+            self._until_refit = _REFIT_AFTER * np.abs(rows.tallies).sum(axis=0)
+        return self._model

@@ -1,0 +1,86 @@
+"""Which values, and which combinations of them, get a cell of their own."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+MAX_ATTRIBUTES = 5
+MAX_VALUES = 256
+"""Of one attribute."""
+MAX_CELLS = 4096
+MAX_ROWS = 65_536
+"""Cells times arms."""
+
+_DOUBLINGS = 12
+_MAX_WAITING = 8192
+
+Context = Mapping[str, str]
+Name = tuple[str | None, ...]
+"""A value for each attribute. None stands for a value that is missing or rare."""
+
+
+class Census:
+    """Names cells as their audiences turn up, and never takes a name back.
+
+    The fewer places are left, the more sightings the next one costs. So rare values cannot use
+    up the places, and a frequent value that comes late still gets one.
+    """
+
+    def __init__(self, attributes: Sequence[str]) -> None:
+        self.attributes = tuple(attributes)
+        self.names: list[Name] = []
+        self._cells: dict[Name, int] = {}
+        self._values: list[set[str | None]] = [{None} for _ in attributes]
+        self._sightings: Counter[Hashable] = Counter()
+
+    def extend(self, names: Iterable[Sequence[str | None]]) -> None:
+        for name in map(tuple, names):
+            self._cells[name] = len(self.names)
+            self.names.append(name)
+            for values, value in zip(self._values, name, strict=True):
+                values.add(value)
+
+    def name_of(self, context: Context | None) -> Name:
+        return tuple(map((context or {}).get, self.attributes))
+
+    def cell_of(self, name: Name, arm_count: int) -> int:
+        """Counts a visitor, and finds the narrowest cell that holds them."""
+        limit = cell_limit(arm_count)
+        if (cell := self._cells.get(name, limit)) < limit:
+            return cell
+        if not self.names:
+            self.extend([(None,) * len(name)])
+        kept = [self._kept(attribute, value) for attribute, value in enumerate(name)]
+        for most_varied in sorted(range(len(name)), key=lambda at: -len(self._values[at])):
+            name = tuple(kept)
+            if name not in self._cells and self._admits(name, len(self.names) / limit, price=1):
+                self.extend([name])
+            if (cell := self._cells.get(name, limit)) < limit:
+                return cell
+            kept[most_varied] = None
+        return 0
+
+    def _kept(self, attribute: int, value: str | None) -> str | None:
+        values = self._values[attribute]
+        if value in values or self._admits((attribute, value), len(values) / MAX_VALUES, price=3):
+            values.add(value)
+            return value
+        return None
+
+    def _admits(self, candidate: Hashable, fullness: float, price: int) -> bool:
+        if fullness >= 1:
+            return False
+        if len(self._sightings) >= _MAX_WAITING:
+            self._forget_the_rarest()
+        self._sightings[candidate] += 1
+        return self._sightings[candidate] >= price << int(_DOUBLINGS * fullness)
+
+    def _forget_the_rarest(self) -> None:
+        """Misra and Gries's summary, in bulk: a frequent candidate keeps most of its count."""
+        median = sorted(self._sightings.values())[_MAX_WAITING // 2]
+        self._sightings = Counter(
+            {key: count - median for key, count in self._sightings.items() if count > median}
+        )
+
+
+def cell_limit(arm_count: int) -> int:
+    return max(min(MAX_CELLS, MAX_ROWS // arm_count), 1)

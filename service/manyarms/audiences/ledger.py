@@ -1,0 +1,68 @@
+"""All that is learned: rows of additive sums, one for each cell and arm."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from manyarms.strategies import Memory
+from manyarms.strategies.arrays import Flags, Floats, Indices
+from manyarms.strategies.thompson import Thompson
+
+LISTED, RIVALS, TOP_SLOT = -1, -2, -3
+"""Cells from 0 up are audiences. The lower slots count down from `TOP_SLOT`."""
+
+_ARM_BITS = 32
+
+
+class Rows(NamedTuple):
+    """Sums, or changes to them."""
+
+    cells: Indices
+    arms: Indices
+    tallies: Floats
+    """Shaped (rows, 4): plays, total, squares and successes."""
+
+    @classmethod
+    def merged(cls, parts: Iterable[Self]) -> Self:
+        """One row for each cell and arm, leaving out those that change nothing."""
+        cells, arms, tallies = map(np.concatenate, zip(*parts, strict=True))
+        _, first, row = np.unique(_keys(cells, arms), return_index=True, return_inverse=True)
+        sums = np.stack([np.bincount(row, column) for column in tallies.T], axis=1)
+        return cls(cells[first], arms[first], sums).where(sums.any(axis=1))
+
+    def where(self, wanted: Flags) -> Self:
+        return type(self)(self.cells[wanted], self.arms[wanted], self.tallies[wanted])
+
+    def by_arm(self, arm_count: int) -> Floats:
+        """The four sums over all cells, with a column for each arm."""
+        sums = [np.bincount(self.arms, column, arm_count) for column in self.tallies.T]
+        return np.array(sums, np.float64)
+
+
+class Ledger:
+    """The rows as they stand. Under a half-life they fade as the arms' own tallies do."""
+
+    def __init__(self, half_life: float | None) -> None:
+        self._places: dict[int, int] = {}
+        self._room = 0
+        self._memory = Memory(Thompson(half_life_seconds=half_life), self._room, window_seconds=0)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def record(self, time: float, rows: Rows) -> None:
+        places = self._places
+        found = [places.setdefault(key, len(places)) for key in _keys(*rows[:2]).tolist()]
+        if len(places) > self._room:
+            self._room = 2 * len(places)
+            self._memory.grow(self._room)
+        self._memory.record_settled(time, np.array(found, np.intp), rows.tallies)
+
+    def recall(self, now: float) -> Rows:
+        cells, arms = np.divmod(np.fromiter(self._places, np.intp), 1 << _ARM_BITS)
+        return Rows(cells, arms, self._memory.recall(now).T[: len(self)])
+
+
+def _keys(cells: Indices, arms: Indices) -> Indices:
+    return (cells << _ARM_BITS) + arms

@@ -1,0 +1,73 @@
+"""Joins the three corrections, and restates each arm's tallies as one audience would have had them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from manyarms.audiences.census import Name, cell_limit
+from manyarms.audiences.ledger import LISTED, TOP_SLOT, Rows
+from manyarms.audiences.lists import eagerness
+from manyarms.audiences.slots import Slots
+from manyarms.audiences.tastes import Tastes
+from manyarms.strategies import Summary
+from manyarms.strategies.arrays import Floats, Indices
+
+_FEWEST = 1e-9
+
+
+class Model:
+    """Holds only factors. The level of each arm comes from the summary, so it is always fresh,
+    and includes observations, rewards sent by arm and the weighting of late rewards.
+    """
+
+    def __init__(self, attribute_count: int) -> None:
+        self.slots = Slots()
+        self._tastes = Tastes(attribute_count)
+        self.arm_count = 0
+
+    def fit(self, rows: Rows, names: Sequence[Name], summary: Summary, *, lists: bool) -> None:
+        self.arm_count = arm_count = len(summary.plays)
+        plays, successes = summary.plays, summary.successes
+        self._worth = self.slots.fit(rows.where(rows.cells <= TOP_SLOT), plays)
+        self._mix: Floats = np.ones(arm_count)
+        self._doubt: Floats = np.zeros(arm_count)
+        self._has_tastes = bool(names)
+        if names:
+            names = names[: cell_limit(arm_count)]
+            named = rows.where((rows.cells >= 0) & (rows.cells < len(names)))
+            self._mix = self._tastes.fit(named, names, arm_count)
+        if lists and (rows.cells == LISTED).any():
+            eager, self._doubt = eagerness(rows, plays, successes, self._worth * self._mix)
+            self._worth = self._worth * eager
+        usual = (successes.sum() + 1) / ((plays * self._worth * self._mix).sum() + 2)
+        self.success_rates = (successes + 4) / (plays * self._worth * self._mix + 4 / usual)
+        """Of each arm in the top slot, before an audience's factor."""
+
+    def factors(self, names: Sequence[Name] | None, arms: Indices) -> tuple[Floats, Floats]:
+        """What each audience makes of its `arms`, and the variance of the logarithm of that."""
+        if names is None or not self._has_tastes:
+            return self._mix[arms], self._doubt[arms]
+        factors, doubts = self._tastes.predict(names, arms)
+        return factors, doubts + self._doubt[arms]
+
+    def restate(self, summary: Summary, arms: Indices, factors: Floats, doubts: Floats) -> Summary:
+        """Tallies with each arm's mean for the audience, and only as many plays as that is sure."""
+        shift, all_plays = self._tastes.shift, max(summary.plays.sum(), _FEWEST)
+        usual = summary.total.sum() / all_plays
+        noise = max(summary.squares.sum() / all_plays - usual**2, 1e-200)
+        some = summary.select(arms)
+        lift = factors / self._mix[arms]
+        plays = some.plays * self._worth[arms]
+        mean = some.total / np.maximum(plays, _FEWEST)
+        kept = 1 / (1 + doubts * plays * np.abs((mean + shift) * (usual + shift)) / noise)
+        mean, plays = mean * lift + shift * (lift - 1), plays / lift * kept
+        if summary.binary:
+            total = plays * np.minimum(mean, 1)
+            return replace(some, plays=plays, total=total, squares=total, successes=total)
+        scatter = np.maximum(some.squares - some.total**2 / np.maximum(some.plays, _FEWEST), 0)
+        total = plays * mean
+        squares = total * mean + scatter * kept
+        return replace(
+            some, plays=plays, total=total, squares=squares, successes=some.successes * kept
+        )

@@ -1,0 +1,38 @@
+"""The few bytes kept with a decision, which say where its play and rewards are booked."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+RIVAL_COUNT = 8
+
+Notes = NDArray[Any]
+
+_FIELDS = np.dtype(
+    [
+        ("cell", "<u2"),  # The audience's cell plus 1; 0 without context.
+        ("slot", "u1"),  # From 1; 0 outside a ranking.
+        ("listed", "?"),
+        ("dimming", "<f4"),  # 1 less the slot's effect, as estimated at the draw.
+        ("contested", "<f4"),  # The chance that the other arms had.
+        ("rivals", "<u2", RIVAL_COUNT),
+        ("credits", "<f4", RIVAL_COUNT),
+    ]
+)
+_BYTES = f"S{_FIELDS.itemsize}"
+
+
+def blank(shape: tuple[int, ...]) -> Notes:
+    return np.zeros(shape, _FIELDS)
+
+
+def to_bytes(notes: Notes) -> list[list[bytes]]:
+    """Trailing zeros are left off, so unused fields take no space."""
+    packed: list[list[bytes]] = notes.view(_BYTES).tolist()
+    return packed
+
+
+def from_bytes(packed: Sequence[bytes]) -> Notes:
+    return np.array(packed, _BYTES).view(_FIELDS)

@@ -1,0 +1,53 @@
+"""Slots: an arm's chance of success in a slot is its own rate times the slot's effect."""
+
+import numpy as np
+
+from manyarms.audiences.ledger import TOP_SLOT, Rows
+from manyarms.audiences.notes import Notes
+from manyarms.strategies.arrays import Floats, Indices
+
+MAX_SLOTS = 32
+"""Lower slots share the effect of this one."""
+
+_SLOT_PRIOR, _ARM_PRIOR = 2, 4
+"""The successes' worth of belief that a slot, or an arm, is like the others."""
+_SWEEPS = 30
+
+
+def slot_rows(arms: Indices, notes: Notes, tallies: Floats) -> Rows:
+    return Rows(TOP_SLOT + 1 - notes["slot"].astype(np.intp), arms, tallies).where(
+        notes["slot"] > 0
+    )
+
+
+class Slots:
+    def __init__(self) -> None:
+        self.effects: Floats = np.ones(MAX_SLOTS)
+        """Relative to the top slot."""
+
+    def fit(self, rows: Rows, all_plays: Floats) -> Floats:
+        """Learns the effects, and returns what each arm's plays are worth in top-slot plays."""
+        slots, arm_count = TOP_SLOT - rows.cells, len(all_plays)
+        plays = np.zeros((MAX_SLOTS, arm_count))
+        plays[slots, rows.arms] = rows.tallies[:, 0]
+        ranked, _, _, by_arm = rows.by_arm(arm_count)
+        by_slot = np.bincount(slots, rows.tallies[:, 3], MAX_SLOTS)
+        if by_slot.sum() < 1e-6:
+            return np.ones(arm_count)
+        effects = self.effects
+        for _ in range(_SWEEPS):
+            effects = _rates(
+                by_slot, plays @ _rates(by_arm, effects @ plays, _ARM_PRIOR), _SLOT_PRIOR
+            )
+        self.effects = effects / effects[0]
+        # Plays made outside a ranking count as plays in the top slot.
+        lost = (1 - self.effects) @ plays
+        worth: Floats = 1 - lost / np.maximum(np.maximum(all_plays, ranked), 1e-9)
+        return worth
+
+
+def _rates(successes: Floats, exposure: Floats, prior: float) -> Floats:
+    """Relative to the overall rate, and drawn towards it."""
+    expected = exposure * (successes.sum() / max(exposure.sum(), 1e-9))
+    rates: Floats = (successes + prior) / (expected + prior)
+    return rates

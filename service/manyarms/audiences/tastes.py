@@ -1,0 +1,51 @@
+"""Context: a log-linear model of what each audience makes of each arm, fitted by empirical Bayes.
+
+The logarithm of the mean reward is a sum over tables: one for all visitors, one for each attribute
+and one for each pair of attributes. Each table learns how large its own effects are, so one that
+explains nothing shrinks away.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from manyarms.audiences.census import Name
+from manyarms.audiences.ledger import Rows
+from manyarms.audiences.table import P, Table
+from manyarms.strategies.arrays import Floats, Indices
+
+_MAX_SWEEPS = 20
+
+
+class Tastes:
+    def __init__(self, attribute_count: int) -> None:
+        groups = (combinations(range(attribute_count), size) for size in range(3))
+        self._overall, *self._tables = (Table(each) for group in groups for each in group)
+        self.shift = 0.0
+        """Added to every reward, where some are negative."""
+
+    def fit(self, rows: Rows, names: Sequence[Name], arm_count: int) -> Floats:
+        """Learns the effects, and returns their mean over each arm's plays, as a factor."""
+        plays, total, squares, _ = rows.tallies.T
+        all_plays = max(plays.sum(), 1e-9)
+        mean, mean_square = total.sum() / all_plays, max(squares.sum(), 0) / all_plays
+        self.shift = 4 * mean_square**0.5 if (total < 0).any() else 0.0
+        level = mean + self.shift
+        noise = max(mean_square - mean**2, level**2 / all_plays, 1e-8 * level**2, 1e-200)
+        counts = np.maximum(total + self.shift * plays, 0) * (level / noise)
+        tables = [self._overall, *self._tables]
+        for table in tables:
+            table.lay_out(rows, counts, names, arm_count)
+        expected = plays * (level**2 / noise) * np.exp(sum(table.at_rows() for table in tables))
+        for _ in range(_MAX_SWEEPS):
+            if max([table.improve(expected) for table in tables]) < P["tol"]:
+                break
+        factors = np.exp(sum(table.at_rows() for table in self._tables))
+        met, played = (np.bincount(rows.arms, each, arm_count) for each in (plays * factors, plays))
+        return (met + 1e-9) / (played + 1e-9)
+
+    def predict(self, names: Sequence[Name], arms: Indices) -> tuple[Floats, Floats]:
+        """Each audience's factor for each of its `arms`, and the variance of its logarithm."""
+        effects, doubts = zip(*(table.look_up(names, arms) for table in self._tables), strict=True)
+        return np.exp(sum(effects)), P["c"] * sum(doubts)
