@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -61,3 +62,30 @@ def sqlite_site():
     """For what never reaches the database, or is the same whichever it is."""
     with Site(Service()) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        pytest.skip("needs Chromium on the PATH (Debian: apt install chromium)")
+    return path
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    """Playwright's. It keeps an event loop running in this thread, so it ends with its module."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    """A person's tab: left to itself, headless Chromium says that it is a crawler."""
+    person = f"Mozilla/5.0 (X11; Linux x86_64) Chrome/{browser.version} Safari/537.36"
+    with browser.new_context(user_agent=person) as context:
+        context.set_default_timeout(15_000)
+        yield context.new_page()
