@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import ClauseElement, TableClause, literal, select
+from sqlalchemy import ClauseElement, ColumnElement, FromClause, TableClause, and_, literal, select
 
 from manyarms.store.bulk import bulk, finding, inserting, inserting_new, matches, updating
 from manyarms.store.database import Session
@@ -17,20 +17,21 @@ ADD_EVENTS = inserting_new(events)
 ADD_OBSERVATIONS = inserting(observations)
 
 
+def _is_users(log: FromClause, given: TableClause) -> ColumnElement[bool]:
+    """A plain `run = given.run` would tempt a planner to scan the run by its primary key."""
+    return and_(log.c.user_id == given.c.user_id, log.c.run.between(given.c.run, given.c.run))
+
+
 def _of_users(given: TableClause) -> ClauseElement:
-    """Asks the index for the numbers first: left to itself, SQLite would scan the whole run."""
-    own = decisions.alias("own")
-    numbers = select(own.c.number).where(own.c.user_id == given.c.user_id, own.c.run == given.c.run)
-    return select(decisions).where(decisions.c.run == given.c.run, decisions.c.number.in_(numbers))
+    return select(decisions).where(_is_users(decisions, given))
 
 
 def _newest_of_users(given: TableClause) -> ClauseElement:
     own = decisions.alias("own")
     newest = (
         select(own.c.number)
-        .where(own.c.user_id == given.c.user_id, own.c.run == given.c.run)
-        .where(own.c.seen, own.c.slot == 0)
-        .order_by(own.c.number.desc())
+        .where(_is_users(own, given), own.c.seen, own.c.slot == 0)
+        .order_by(own.c.run.desc(), own.c.number.desc())
         .limit(1)
         .scalar_subquery()
     )
