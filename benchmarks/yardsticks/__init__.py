@@ -1,0 +1,1 @@
+"""What the service's speed is measured against."""
