@@ -13,7 +13,7 @@ from manyarms.simulation.workloads import Run, Workload
 from manyarms.strategies import Strategy
 
 _MOST_ARMS_AT_ONCE = 4000
-_PARTS = 8
+_PARTS = 4
 _FEWEST_RUNS_WORTH_A_PART = 64
 
 

@@ -1,13 +1,18 @@
-"""Maillard sampling on an empirical-Bayes posterior, tuned by simulation."""
+"""Maillard sampling on an empirical-Bayes posterior. Its constants were tuned by simulation."""
 
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from manyarms.strategies.arrays import Floats, across, highest, in_proportion
+from manyarms.strategies.arrays import Floats, across, among_best, highest, in_proportion
 from manyarms.strategies.base import LearningStrategy
-from manyarms.strategies.pooled import pool
+from manyarms.strategies.pooled import Pooled, pool
 from manyarms.strategies.summary import Summary
+
+_LEADER_SHARE = 0.25
+"""Set aside for the leader, so that no trial takes all the traffic and a verdict has overlap."""
+_EVEN_SHARE = 0.002
+"""Spread over all arms, so that an unlucky start is never final."""
 
 
 class Auto(LearningStrategy):
@@ -19,20 +24,38 @@ class Auto(LearningStrategy):
     type: Literal["auto"] = "auto"
 
     def probabilities(self, summary: Summary) -> Floats:
-        plays, arm_count = summary.plays, summary.plays.shape[-1]
-        total, all_plays, grand_mean, noise = pool(summary)
-        spread = guess = (0.4 * grand_mean) ** 2 + noise * (1e-5 + arm_count / all_plays)
-        for _ in range(3):
-            shrink = 1 / (plays + noise / spread)
-            known = across(plays * shrink) + 1e-30
-            centre = across(total * shrink) / known
-            spread = (2 * guess + across(((total - plays * centre) * shrink) ** 2)) / (2 + known)
-        evidence = plays + noise / spread
+        pooled = pool(summary)
+        prior_mean, prior_plays = _fit_prior(summary.plays, pooled)
+        evidence = summary.plays + prior_plays
         value = np.maximum(in_proportion(summary.value), 1e-30)
-        mean = value * (total + noise / spread * centre) / evidence
-        doubt = value * np.sqrt(noise / evidence)
-        heat = 0.25 + 0.2 / arm_count
-        if summary.remaining is not None:
-            heat *= 1.5 * summary.remaining**2 + 1e-6
-        urge = doubt * np.exp(-(((highest(mean) - mean) / doubt) ** 2) / (2 * heat))
-        return 0.998 * in_proportion(urge) + 0.002 / arm_count
+        mean = value * (pooled.total + prior_plays * prior_mean) / evidence
+        variance = value * value * pooled.variance / evidence
+        return allocate(mean, variance, pooled.plays / prior_plays, summary.remaining)
+
+
+def allocate(mean: Floats, variance: Floats, maturity: Floats, remaining: float | None) -> Floats:
+    """Traffic goes to arms that are uncertain, and near the leader for their uncertainty.
+
+    `mean` and `variance` are each arm's posterior. `maturity` is all plays over the prior's plays.
+    """
+    arm_count = mean.shape[-1]
+    focus = 0.7 * arm_count**0.25 * np.minimum(1 + maturity / arm_count, 30) ** 0.4
+    if remaining is not None:
+        focus /= 1.2 * remaining**1.5 + 1e-6
+    urge = variance * variance * np.exp(-focus * (highest(mean) - mean) ** 2 / variance)
+    chances = _LEADER_SHARE * among_best(mean) + (1 - _LEADER_SHARE) * in_proportion(urge)
+    floored: Floats = (1 - _EVEN_SHARE) * chances + _EVEN_SHARE / arm_count
+    return floored
+
+
+def _fit_prior(plays: Floats, pooled: Pooled) -> tuple[Floats, Floats]:
+    """The mean of a typical arm, and how many plays that knowledge is worth."""
+    total, all_plays, grand_mean, noise = pooled
+    # Arms are first guessed to differ by 20%. The second term keeps an open mind near a mean of 0.
+    spread = guess = (0.2 * grand_mean) ** 2 + noise * (1e-5 + 4 * plays.shape[-1] / all_plays)
+    for _ in range(3):
+        shrink = 1 / (plays + noise / spread)
+        known = across(plays * shrink) + 1e-30
+        centre = across(total * shrink) / known
+        spread = (2 * guess + across(((total - plays * centre) * shrink) ** 2)) / (2 + known)
+    return centre, noise / spread

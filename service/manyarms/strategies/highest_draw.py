@@ -40,7 +40,9 @@ def highest_beta(alpha: Floats, beta: Floats, value: Floats) -> Floats:
     grid = np.exp(_grid(low, middle, high))
     if value.min() < 1:
         grid = grid / np.maximum(value - (1 - value) * grid, grid * 1e-200 + TINY)
-    return _share_out(_evaluate(grid, lambda odds: _beta_distribution(odds, alpha, beta), beta.size))
+    return _share_out(
+        _evaluate(grid, lambda odds: _beta_distribution(odds, alpha, beta), beta.size)
+    )
 
 
 def _beta_distribution(odds: Floats, alpha: Floats, beta: Floats) -> Floats:

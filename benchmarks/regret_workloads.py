@@ -1,0 +1,98 @@
+"""The workloads on which regret is measured."""
+
+import csv
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from manyarms.simulation import Run, Traffic, Workload, past_tests
+from manyarms.simulation.rewards import Clicks, RealRewards
+from manyarms.simulation.spreadsheet import read_tests
+from manyarms.strategies.arrays import Floats
+
+UPWORTHY_CREDIT = (
+    "Upworthy: the Upworthy Research Archive, Cornell University "
+    "(doi:10.1038/s41597-021-00934-7, CC BY 4.0)."
+)
+CAPTIONS_CREDIT = (
+    "Captions: readers' ratings in the New Yorker contest, "
+    "from nextml/caption-contest-data-api (CC BY 4.0)."
+)
+SCORES = np.array([1.0, 2.0, 3.0])
+
+Rng = np.random.Generator
+
+
+class Orders(RealRewards):
+    """An arm is a buying rate and a mean order. Orders are log-normal with σ = 1."""
+
+    def means(self, arms: Floats) -> Floats:
+        return arms[..., 0] * arms[..., 1]
+
+    def sample(self, shown: Floats, rng: Rng) -> Floats:
+        buyers = np.flatnonzero(rng.random(len(shown)) < shown[:, 0])
+        orders = np.zeros(len(shown))
+        orders[buyers] = shown[buyers, 1] * rng.lognormal(-0.5, 1, len(buyers))
+        return orders
+
+
+class Ratings(RealRewards):
+    """An arm is the chance of each of the three scores."""
+
+    def means(self, arms: Floats) -> Floats:
+        return arms @ SCORES
+
+    def sample(self, shown: Floats, rng: Rng) -> Floats:
+        return rng.multinomial(1, shown) @ SCORES
+
+
+def upworthy(path: Path, traffic: Traffic, runs: int, rng: Rng) -> Workload:
+    """Every second test of the file. `auto` was tuned on the others."""
+    return past_tests(read_tests(path.read_bytes())[1::2], runs, traffic, rng)
+
+
+def captions(path: Path, runs: int, rng: Rng) -> Workload:
+    with path.open(newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["contest"] == "508"]
+    votes = np.array([[row["unfunny"], row["somewhat_funny"], row["funny"]] for row in rows], float)
+    chances = votes / votes.sum(axis=1, keepdims=True)
+    shuffled = [Run.steady(rng.permutation(chances)) for _ in range(runs)]
+    return Workload(Ratings(), shuffled, Traffic(10_000))
+
+
+def ads(arm_count: int, runs: int, rng: Rng) -> Workload:
+    rates = 0.01 * rng.lognormal(0, 0.35, (runs, arm_count))
+    return Workload(Clicks(), [Run.steady(arms) for arms in rates], Traffic(200_000))
+
+
+def revenue(runs: int, rng: Rng) -> Workload:
+    """Five arms whose revenue spreads by 15%, half of it in rate and half in order size."""
+    shops = np.array([0.03, 50]) * rng.lognormal(0, 0.15 / np.sqrt(2), (runs, 5, 2))
+    return Workload(Orders(), [Run.steady(arms) for arms in shops], Traffic())
+
+
+def headlines(
+    story: Callable[[Floats, Rng], Run], traffic: Traffic, runs: int, rng: Rng
+) -> Workload:
+    """3 to 8 arms that spread by 27.5% about a log-normal base rate (mean 1.5%, σ 0.6)."""
+    bases = 0.015 * rng.lognormal(-(0.6**2) / 2, 0.6, runs)
+    tests = [base * rng.lognormal(0, 0.275, rng.integers(3, 9)) for base in bases]
+    return Workload(Clicks(), [story(rates, rng) for rates in tests], traffic)
+
+
+def no_change(rates: Floats, rng: Rng) -> Run:
+    return Run.steady(rates)
+
+
+def better_arm_joins(rates: Floats, rng: Rng) -> Run:
+    return Run(rates, np.append(rates, 1.3 * rates.max()))
+
+
+def best_arm_swaps(rates: Floats, rng: Rng) -> Run:
+    """With another arm, taken at random."""
+    best = int(rates.argmax())
+    other = (best + rng.integers(1, len(rates))) % len(rates)
+    swapped = rates.copy()
+    swapped[[best, other]] = rates[[other, best]]
+    return Run(rates, swapped)

@@ -1,0 +1,70 @@
+import json
+import re
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from manyarms.cli.simulate import simulate
+
+app = typer.Typer(rich_markup_mode=None)
+app.command()(simulate)
+
+
+def run(*arguments):
+    small = ["--visitors", "1000", "--runs", "20", "--workers", "1"]
+    return CliRunner().invoke(app, [*small, *map(str, arguments)])
+
+
+def test_json_holds_each_strategys_regret_on_a_file(tmp_path):
+    data = tmp_path / "tests.csv"
+    data.write_text("test_id,arm,impressions,clicks\n1,a,100,10\n1,b,100,30\n")
+    result = run("--data", data, "--strategy", "split", "--strategy", "auto", "--json")
+    figures = json.loads(result.stdout)["strategies"]
+    assert list(figures) == ["split", "auto"]
+    assert figures["split"]["regret_mean"] == pytest.approx(100, abs=3)
+    assert figures["auto"]["regret_mean"] < figures["auto"]["regret_p99"] < 50
+
+
+def test_settings_are_given_as_in_the_api():
+    random = '{"type": "epsilon_greedy", "epsilon": 1}'
+    result = run("--testbed", "--strategy", random, "--runs", 1, "--json")
+    figures = json.loads(result.stdout)["strategies"][random]
+    assert figures["best_arm_share"] == pytest.approx(0.1)
+    assert figures["regret_se"] is None
+
+
+def test_the_table_lists_the_best_strategy_first():
+    table = run("--rates", "0.1,0.3", "--strategy", "split", "--strategy", "thompson").stdout
+    assert table.index("thompson") < table.index("split")
+    assert "50.0% ± 0.0%" in table
+
+
+def test_the_report_draws_two_lines_a_strategy_and_loads_nothing(tmp_path):
+    report = tmp_path / "report.html"
+    run("--rates", "0.1,0.3", "--strategy", "ucb1", "--report", report)
+    page = report.read_text(encoding="utf-8")
+    assert page.count('"name":"ucb1"') == 2
+    assert not re.search(r"<(script|link)[^>]* (src|href)=", page)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "exactly one of"),
+        (["--rates", "0.1,0.2", "--testbed"], "exactly one of"),
+        (["--rates", "2,3"], "0.02,0.03"),
+        (["--rates", "nan,0.1"], "0.02,0.03"),
+        (["--rates", "2%,3%"], "0.02,0.03"),
+        (["--data", __file__], "No row names the columns"),
+        (["--testbed", "--strategy", "ucb"], "ucb1"),
+        (["--testbed", "--strategy", '{"type": "ucb1", "k": 2}'], "k: Extra inputs"),
+        (["--testbed", "--strategy", "race"], "clicks only"),
+        (["--testbed", "--delay", "60"], "clicks only"),
+        (["--testbed", "--report", "no/such/report.html"], "no folder"),
+    ],
+)
+def test_a_mistake_is_named(arguments, message):
+    result = run(*arguments)
+    assert result.exit_code == 2
+    assert message in result.stderr
