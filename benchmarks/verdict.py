@@ -74,7 +74,7 @@ def coverage(
     world: Names = None,
     strategy: Names = None,
     lift: Annotated[list[float] | None, typer.Option(help="Of each arm but the control.")] = None,
-    runs: int = 250,
+    runs: int = 400,
     visitors: int = 100_000,
     batches: int = 25,
 ) -> None:

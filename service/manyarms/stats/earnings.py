@@ -13,7 +13,7 @@ from manyarms.stats.arrays import Floats
 from manyarms.stats.sums import Sums
 
 # Wider than a fixed sample's 1.96, because a bandit stops sampling an arm while it looks bad.
-STANDARD_ERRORS = 2.75
+STANDARD_ERRORS = 2.3
 
 
 @dataclass(frozen=True, slots=True)
