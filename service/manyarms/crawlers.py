@@ -3,20 +3,53 @@
 import re
 from functools import cache, lru_cache
 
-from crawleruseragents import CRAWLER_USER_AGENTS_DATA
+from ahocorasick import Automaton  # type: ignore[import-not-found]
+from crawleruseragents import CRAWLER_USER_AGENTS_DATA  # type: ignore[import-untyped]
+
+# Patterns of the list that also match people, and what stands in for each.
+_CORRECTIONS = {
+    r"AP3A\.240617\.008": [],  # A build of Android 15
+    r"MetaIAB Facebook": [],  # Facebook's in-app browser
+    r"Code\/1\.": [],  # The browser inside an editor
+    r"Trae\/": [],  # Likewise
+    r"Fluid": [],  # A browser for macOS
+    r"Sogou": [r"Sogou[ \w]{0,20}[Ss]pider"],  # Also the maker of a browser
+    r"Sonic": [r"compatible; Sonic\/", "RankSonic"],  # Also a web view, and a maker of tablets
+    # These apps fetch previews under their bare name, and add it to their in-app browser's.
+    r"Viber": ["^Viber"],
+    r"WhatsApp": ["^WhatsApp"],
+    r"GoPay": ["^GoPay"],
+    r"Notion\/": [r"^Notion\/"],
+    r"Tumblr\/": [r"^Tumblr\/"],
+}
+_PLAIN_TEXT = re.compile(r"(?:[^\\.^$*+?{}\[\]|()]|\\\W)+")
 
 
-@cache
-def _patterns() -> list[re.Pattern[str]]:
+def patterns() -> list[str]:
     """Leaves out general HTTP libraries: a backend, an app or a test may well be using one."""
-    return [
-        re.compile(entry["pattern"])
+    listed = [
+        entry["pattern"]
         for entry in CRAWLER_USER_AGENTS_DATA
         if entry.get("tags") != ["http-library"]
         or re.search("(?i)crawl|scrap|bot", entry["pattern"])
     ]
+    return [each for pattern in listed for each in _CORRECTIONS.get(pattern, [pattern])]
+
+
+@cache
+def _matchers() -> tuple[Automaton, list[re.Pattern[str]]]:
+    """Nearly all patterns are plain text, and one pass of an automaton looks for all of those."""
+    texts, expressions = Automaton(), []
+    for pattern in patterns():
+        if _PLAIN_TEXT.fullmatch(pattern):
+            texts.add_word(re.sub(r"\\(.)", r"\1", pattern), pattern)
+        else:
+            expressions.append(re.compile(pattern))
+    texts.make_automaton()
+    return texts, expressions
 
 
 @lru_cache(maxsize=4096)
 def is_crawler(user_agent: str) -> bool:
-    return any(pattern.search(user_agent) for pattern in _patterns())
+    texts, expressions = _matchers()
+    return any(texts.iter(user_agent)) or any(each.search(user_agent) for each in expressions)
