@@ -7,14 +7,23 @@ from fastapi import APIRouter
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from manyarms.api import docs, experiments, health, keys, problems, traffic
+from manyarms.api import click, docs, experiments, health, keys, ofrep, problems, script, traffic
 from manyarms.api.access import Gate
 from manyarms.api.fast_lane import Lane, preflight
 from manyarms.api.visitors import RateLimit
 from manyarms.config import Config
 from manyarms.engine import Engine
 
-_ROUTERS = (traffic.router, experiments.router, keys.router, health.router, docs.router)
+_ROUTERS = (
+    traffic.router,
+    experiments.router,
+    keys.router,
+    click.router,
+    script.router,
+    ofrep.router,
+    health.router,
+    docs.router,
+)
 
 
 class Api:
@@ -44,7 +53,8 @@ class Api:
             assert isinstance(route, APIRoute)
             self._lanes["POST", route.path] = Lane(route, gate)
             self._lanes["OPTIONS", route.path] = preflight
+        self._others = ofrep.FlagLane(gate, otherwise=self.fastapi)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._lanes.get((scope.get("method"), scope.get("path")), self.fastapi)
+        app = self._lanes.get((scope.get("method"), scope.get("path")), self._others)
         await app(scope, receive, send)

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from manyarms.api.access import Admitted, Gate
+from manyarms.api.access import Gate
 from manyarms.api.bodies import MAX_TRAFFIC_BODY, read_body
 from manyarms.api.problems import internal_error, problem_response
 from manyarms.api.routing import roles_of
@@ -40,23 +40,27 @@ async def preflight(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 class Lane:
-    """Serves one POST route whose handler takes `call` and `body`, and returns plain data."""
+    """Serves one POST route whose handler takes `call`, `body` and any path parameters.
+
+    The handler returns plain data, and gets the path parameters as text that nobody has checked.
+    """
 
     def __init__(self, route: APIRoute, gate: Gate) -> None:
         self._gate = gate
         self._roles = roles_of(route)
-        self._handler: Callable[[Admitted, Any], Awaitable[Any]] = route.endpoint
-        self._parse = TypeAdapter(get_type_hints(route.endpoint)["body"]).validator.validate_json
+        self._handler: Callable[..., Awaitable[Any]] = route.endpoint
+        body = TypeAdapter(get_type_hints(route.endpoint)["body"])
+        self._parse: Callable[[bytes], Any] = body.validator.validate_json
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             call = self._gate.admit(scope, self._roles)
             body = self._parse(await read_body(receive, MAX_TRAFFIC_BODY))
-            answer = orjson.dumps(await self._handler(call, body))
+            answer = orjson.dumps(await self._handler(call, body, **scope.get("path_params", {})))
         except ClientDisconnect:
             return
         except Exception as error:
-            await _refusal(error)(scope, receive, send)
+            await self.refusal(error, scope)(scope, receive, send)
             return
         headers = [*_HEADERS, (b"content-length", b"%d" % len(answer))]
         if call.visitor:
@@ -64,17 +68,16 @@ class Lane:
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": answer})
 
+    def refusal(self, error: Exception, scope: Scope) -> Response:
+        if isinstance(error, ValidationError):
+            error = invalid(error)
+        if not isinstance(error, Problem):
+            logger.error("A request failed", exc_info=error)
+            error = internal_error()
+        response = problem_response(error)
+        response.raw_headers += [_ANY_ORIGIN, (b"access-control-expose-headers", b"retry-after")]
+        return response
+
 
 def invalid(error: ValidationError) -> InvalidRequest:
     return InvalidRequest(describe_errors(error.errors(include_url=False, include_input=False)))
-
-
-def _refusal(error: Exception) -> Response:
-    if isinstance(error, ValidationError):
-        error = invalid(error)
-    if not isinstance(error, Problem):
-        logger.error("A request failed", exc_info=error)
-        error = internal_error()
-    response = problem_response(error)
-    response.raw_headers += [_ANY_ORIGIN, (b"access-control-expose-headers", b"retry-after")]
-    return response

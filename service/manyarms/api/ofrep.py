@@ -1,0 +1,134 @@
+"""OpenFeature's Remote Evaluation Protocol, which reads an experiment as a flag."""
+
+from typing import Annotated, Any, Literal, NotRequired
+
+import orjson
+from fastapi import Response
+from fastapi.routing import APIRoute
+from pydantic import Field, TypeAdapter, ValidationError, with_config
+from starlette.types import ASGIApp, Receive, Scope, Send
+from typing_extensions import TypedDict
+
+from manyarms.api.access import SERVERS, Gate
+from manyarms.api.fast_lane import Lane, invalid
+from manyarms.api.routing import Call, ExperimentKey, allow, new_router
+from manyarms.api.traffic import only
+from manyarms.errors import NoEligibleArm, Problem, UnknownExperiment
+from manyarms.schemas.fields import Identifier, Key
+from manyarms.schemas.traffic import ChooseRequest, Reason
+
+router = new_router("openfeature")
+
+_check_key = TypeAdapter(Key).validator.validate_python
+
+
+@with_config(extra="allow", use_attribute_docstrings=True)
+class EvaluationContext(TypedDict, total=False):
+    """Other attributes become the choice's `context`, as far as that takes them."""
+
+    targetingKey: Identifier | Literal[""] | None
+    """The `user_id`."""
+    user_agent: Annotated[str, Field(max_length=2048)] | None
+    """The visitor's User-Agent. Crawlers get the fallback."""
+
+
+@with_config(json_schema_extra={"examples": [{"context": {"targetingKey": "u1"}}]})
+class EvaluationRequest(TypedDict):
+    context: NotRequired[EvaluationContext | None]
+
+
+class FlagMetadata(TypedDict):
+    decision_id: str
+    probability: float
+    counted: bool
+    reason: Reason
+
+
+class Evaluation(TypedDict):
+    key: str
+    reason: Literal["SPLIT", "STATIC"]
+    variant: str
+    value: Any
+    metadata: FlagMetadata
+
+
+class EvaluationFailure(TypedDict):
+    key: str
+    errorCode: Literal["FLAG_NOT_FOUND", "PARSE_ERROR", "INVALID_CONTEXT", "GENERAL"]
+    errorDetails: str
+
+
+def _documented() -> dict[str, Any]:
+    options = allow(SERVERS)
+    for status, meaning in ((400, "The flag cannot be evaluated."), (404, "No such experiment.")):
+        options["responses"][status] = {"model": EvaluationFailure, "description": meaning}
+    return options
+
+
+@router.post("/ofrep/v1/evaluate/flags/{key}", **_documented())
+async def evaluate_flag(call: Call, body: EvaluationRequest, key: ExperimentKey) -> Evaluation:
+    """Makes a choice. `variant` is the arm, and `value` its payload, or its key if it has none."""
+    decision = only(await call.engine.choose([_choice(key, body.get("context") or {})]))[0]
+    has_payload = orjson.dumps(decision["payload"]) != b"null"
+    return {
+        "key": key,
+        # Not DISABLED for a paused experiment, which some providers take to mean "no value".
+        "reason": "SPLIT" if decision["counted"] else "STATIC",
+        "variant": decision["arm"],
+        "value": decision["payload"] if has_payload else decision["arm"],
+        "metadata": {
+            "decision_id": decision["decision_id"],
+            "probability": decision["probability"],
+            "counted": decision["counted"],
+            "reason": decision["reason"],
+        },
+    }
+
+
+def _choice(key: str, context: EvaluationContext) -> ChooseRequest:
+    try:
+        _check_key(key)
+    except ValidationError:
+        raise UnknownExperiment("No experiment can have this key.") from None
+    return {
+        "experiment": key,
+        "user_id": context.pop("targetingKey", None) or None,
+        "user_agent": context.pop("user_agent", None),
+    }
+
+
+class FlagLane(Lane):
+    """Answers evaluations, with the errors that the protocol lays down, and passes on the rest."""
+
+    def __init__(self, gate: Gate, otherwise: ASGIApp) -> None:
+        [route] = router.routes
+        assert isinstance(route, APIRoute)
+        super().__init__(route, gate)
+        parse = self._parse
+        self._parse = lambda body: parse(body or b"{}")
+        self._match = route.path_regex.fullmatch
+        self._otherwise = otherwise
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "POST" and (match := self._match(scope["path"])):
+            scope["path_params"] = match.groupdict()
+            await super().__call__(scope, receive, send)
+        else:
+            await self._otherwise(scope, receive, send)
+
+    def refusal(self, error: Exception, scope: Scope) -> Response:
+        match error:
+            case UnknownExperiment():
+                return _failure(scope, 404, "FLAG_NOT_FOUND", error)
+            case NoEligibleArm():
+                return _failure(scope, 400, "GENERAL", error)
+            case ValidationError() if error.errors()[0]["type"] == "json_invalid":
+                return _failure(scope, 400, "PARSE_ERROR", invalid(error))
+            case ValidationError():
+                return _failure(scope, 400, "INVALID_CONTEXT", invalid(error))
+        return super().refusal(error, scope)
+
+
+def _failure(scope: Scope, status: int, code: str, problem: Problem) -> Response:
+    body = {"key": scope["path_params"]["key"], "errorCode": code, "errorDetails": problem.detail}
+    return Response(orjson.dumps(body), status, {"cache-control": "no-store"}, "application/json")

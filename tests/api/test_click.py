@@ -1,0 +1,114 @@
+import sqlite3
+from contextlib import closing
+
+import httpx
+import pytest
+
+from manyarms.testing import Service
+from tests.site import Site, ok, refused
+
+LINK = "https://shop.example/hats?size=7%2F8&from=ad#top"
+HATS = {"key": "hats", "payload": {"url": LINK}}
+
+
+def click(site, decision, method="GET", headers=None):
+    path = f"/click/{decision['decision_id']}"
+    return site.http.request(method, path, headers={"authorization": "", **(headers or {})})
+
+
+def destination(response):
+    assert response.status_code == 302, response.text
+    assert response.headers["cache-control"] == "no-store"
+    return response.headers["location"]
+
+
+def test_a_click_counts_once_and_always_leads_to_the_link(site):
+    site.create([HATS])
+    decision = site.choose(defer=True)
+    assert [destination(click(site, decision)) for _ in range(3)] == [LINK] * 3
+    assert site.counters() == {"hats": (1, 1)}
+
+
+def test_late_uncounted_and_void_clicks_reach_the_link_and_earn_nothing(sqlite_site):
+    site = sqlite_site
+    site.create([HATS], reward={"window_seconds": 60})
+    void = site.choose()
+    ok(site.post("/experiments/ad/reset"))
+    late = site.choose()
+    site.service.advance(61)
+    for decision in (void, late, site.choose(force="hats")):
+        assert destination(click(site, decision)) == LINK
+    assert site.counters() == {"hats": (1, 0)}
+
+
+def test_a_click_is_no_amount(sqlite_site):
+    sqlite_site.create([HATS], reward={"type": "real"})
+    assert destination(click(sqlite_site, sqlite_site.choose())) == LINK
+    assert sqlite_site.counters() == {"hats": (1, 0)}
+
+
+def test_machines_reach_the_link_and_earn_nothing(sqlite_site):
+    site = sqlite_site
+    site.create([HATS])
+    decision = site.choose()
+    assert destination(click(site, decision, "HEAD")) == LINK
+    for headers in [
+        {"sec-purpose": "prefetch;prerender"},
+        {"purpose": "prefetch"},
+        {"x-purpose": "preview"},
+        {"x-moz": "prefetch"},
+        {"user-agent": "Slackbot-LinkExpanding 1.0 (+https://api.slack.com/robots)"},
+    ]:
+        assert destination(click(site, decision, headers=headers)) == LINK
+    assert site.counters() == {"hats": (1, 0)}
+    click(site, decision)
+    assert site.counters() == {"hats": (1, 1)}
+
+
+def test_only_web_addresses_are_followed(sqlite_site):
+    urls = ["javascript:alert(1)", "data:text/html,x", "//shop.example", "/hats", "https://", 7]
+    payloads = [None, LINK, [LINK], *({"url": url} for url in urls)]
+    sqlite_site.create([{"key": key, "payload": each} for key, each in enumerate(payloads)])
+    for key in range(len(payloads)):
+        refused(click(sqlite_site, sqlite_site.choose(arms=[key])), 404, "no_link")
+    assert set(sqlite_site.counters().values()) == {(1, 0)}
+
+
+def test_a_link_cannot_add_a_header(sqlite_site):
+    sqlite_site.create([{"key": "a", "payload": {"url": "HTTP://shop.example/é\r\nX-Y: 1"}}])
+    response = click(sqlite_site, sqlite_site.choose())
+    assert destination(response) == "HTTP://shop.example/%C3%A9%0D%0AX-Y:%201"
+
+
+def test_an_id_of_nothing_leads_nowhere(sqlite_site):
+    site = sqlite_site
+    site.create([HATS])
+    deleted = site.choose()
+    ok(site.http.delete("/experiments/ad"), 204)
+    site.create([HATS])
+    for decision in (deleted, {"decision_id": "0" * 32}, {"decision_id": "nonsense"}):
+        refused(click(site, decision), 404, "unknown_decision")
+
+
+@pytest.mark.parametrize("method", ["GET", "HEAD"])
+def test_another_replica_follows_the_current_link(postgres_url, method):
+    with (
+        Site(Service(database_url=postgres_url)) as one,
+        Site(Service(database_url=postgres_url)) as other,
+    ):
+        one.create([HATS])
+        decision = one.choose()
+        assert destination(click(other, decision, method)) == LINK
+        one.change_arm("hats", payload={"url": "https://shop.example/caps"})
+        assert destination(click(other, decision, method)) == "https://shop.example/caps"
+
+
+def test_the_visitor_does_not_wait_for_a_database_that_hangs(sqlite_url):
+    with Site(Service(database_url=sqlite_url, patience_seconds=0.3)) as site:
+        site.create([HATS])
+        decision = site.choose()
+        with closing(sqlite3.connect(site.service.database.path)) as blocker:
+            blocker.execute("BEGIN IMMEDIATE")
+            link = f"{site.service.url}/click/{decision['decision_id']}"
+            assert destination(httpx.get(link, verify=False, trust_env=False)) == LINK
+            assert ok(site.http.get("/ready"))["status"] == "degraded"

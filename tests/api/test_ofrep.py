@@ -1,0 +1,84 @@
+import pytest
+from openfeature import api
+from openfeature.contrib.provider.ofrep import OFREPProvider
+from openfeature.evaluation_context import EvaluationContext
+from openfeature.exception import ErrorCode
+
+from tests.site import ok
+
+FLAG = "/ofrep/v1/evaluate/flags/ad"
+
+
+@pytest.fixture
+def flags(sqlite_site):
+    headers = {"Authorization": f"Bearer {sqlite_site.issue_key('server')}"}
+    provider = OFREPProvider(sqlite_site.service.url, headers_factory=lambda: headers, timeout=60)
+    api.set_provider_and_wait(provider)
+    with provider.session:
+        yield api.get_client()
+    api.shutdown()
+
+
+def test_an_evaluation_is_a_decision_that_can_be_rewarded(sqlite_site, flags):
+    sqlite_site.create(["only"])
+    details = flags.get_string_details("ad", "default")
+    assert (details.value, details.variant, details.reason) == ("only", "only", "SPLIT")
+    assert sqlite_site.reward(details.flag_metadata) == "applied"
+    assert sqlite_site.counters() == {"only": (1, 1)}
+
+
+def test_a_payload_of_any_type_is_the_value(sqlite_site, flags):
+    for kind, payload, default in [
+        ("boolean", False, True),
+        ("integer", 0, 1),
+        ("float", 2.0, 1.0),
+        ("string", "", "default"),
+        ("object", {"title": "Hats"}, {}),
+    ]:
+        sqlite_site.create([{"key": "a", "payload": payload}], key=f"größe {kind}")
+        details = getattr(flags, f"get_{kind}_details")(f"größe {kind}", default)
+        assert (details.value, details.variant, details.error_code) == (payload, "a", None)
+
+
+def test_the_targeting_key_is_the_user(sqlite_site, flags):
+    sqlite_site.create(strategy="split")
+    first = sqlite_site.choose(user_id="u1")
+    details = flags.get_string_details("ad", "default", EvaluationContext("u1"))
+    assert details.flag_metadata["decision_id"] == first["decision_id"]
+
+
+def test_crawlers_and_paused_experiments_get_the_control_uncounted(sqlite_site, flags):
+    sqlite_site.create()
+    crawler = EvaluationContext(attributes={"user_agent": "Googlebot/2.1"})
+    bot = flags.get_string_details("ad", "default", crawler)
+    sqlite_site.change(status="paused")
+    paused = flags.get_string_details("ad", "default")
+    for details, reason in [(bot, "bot"), (paused, "paused")]:
+        assert (details.value, details.reason) == ("a", "STATIC")
+        assert details.flag_metadata["reason"] == reason
+    assert sqlite_site.counters("n") == {"a": (0,), "b": (0,)}
+
+
+def test_errors_reach_the_sdk_with_their_cause(sqlite_site, flags):
+    sqlite_site.create([{"key": "a", "status": "paused"}])
+    for key, user, code, cause in [
+        ("missing", "u1", ErrorCode.FLAG_NOT_FOUND, "no experiment 'missing'"),
+        ("a%00", "u1", ErrorCode.FLAG_NOT_FOUND, "No experiment can have"),
+        ("ad", "u" * 300, ErrorCode.INVALID_CONTEXT, "targetingKey"),
+        ("ad", "u1", ErrorCode.GENERAL, "no arm"),
+    ]:
+        details = flags.get_string_details(key, "default", EvaluationContext(user))
+        assert (details.value, details.error_code) == ("default", code)
+        assert cause in details.error_message
+
+
+def test_the_context_may_be_missing_or_empty(sqlite_site):
+    sqlite_site.create(["a"], strategy="split")
+    for body in ["", '{"context": null}', *['{"context": {"targetingKey": ""}}'] * 2]:
+        assert ok(sqlite_site.http.post(FLAG, content=body))["variant"] == "a"
+    assert sqlite_site.counters("n") == {"a": (4,)}
+
+
+def test_a_broken_body_is_a_parse_error(sqlite_site):
+    failure = ok(sqlite_site.http.post(FLAG, content=b'{"context": \xff'), 400)
+    assert (failure["key"], failure["errorCode"]) == ("ad", "PARSE_ERROR")
