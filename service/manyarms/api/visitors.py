@@ -41,7 +41,8 @@ class RateLimit:
 
     def visitor(self, scope: Scope) -> str:
         """The nearest address that is not one of our proxies'. An IPv6 visitor has a whole /64."""
-        address: str = scope["client"][0] if scope.get("client") else ""
+        # A socket that serves both families gives an IPv4 peer in IPv6's notation.
+        address: str = scope["client"][0].removeprefix("::ffff:") if scope.get("client") else ""
         forwarded = [value for name, value in scope["headers"] if name == b"x-forwarded-for"]
         if forwarded and address in self._proxies:
             address, _ = self._proxies.get_trusted_client_address(

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import socket
 import threading
 import time
 from concurrent.futures import Future
@@ -65,12 +66,12 @@ class Service:
                 **self._settings,
             }
             app = create_app(Config(**settings), self.now)
-            options = {"port": self._port, "log_config": None}
+            options: dict[str, Any] = {"port": self._port, "log_config": None}
             server = _Server(uvicorn.Config(app, **UVICORN_OPTIONS | options))
             loop, port = server.start()
             cleanup.callback(server.stop)
             self.url, self.transport = f"http://127.0.0.1:{port}", InProcessTransport(app, loop)
-            self.database = app.engine.database
+            self.app, self.database = app, app.engine.database
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -106,3 +107,13 @@ class _Server(uvicorn.Server):
         port = self.servers[0].sockets[0].getsockname()[1]
         self._listening.set_result((asyncio.get_running_loop(), port))
         await asyncio.wrap_future(self._stopping)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Hangs up on idle and busy connections alike, without uvicorn's pauses."""
+        for server in self.servers:
+            server.close()
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        if tasks := self.server_state.tasks:
+            await asyncio.wait(tasks, timeout=self.config.timeout_graceful_shutdown)
+        await self.lifespan.shutdown()
