@@ -1,0 +1,93 @@
+"""The optional fields of requests, for type checkers and editors. The service checks the values."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal, NotRequired, Required, TypedDict
+from uuid import UUID
+
+from manyarms.schemas.views import ArmStatus, FinishWhen, RewardType, Status
+
+Name = str | int
+Identifier = str | int | UUID
+Amount = float | Decimal
+Moment = datetime | str | int
+"""A time with a zone, its RFC 3339 text, or epoch milliseconds."""
+
+
+class ChoiceOptions(TypedDict, total=False):
+    user_id: Identifier | None
+    arms: Collection[Name] | None
+    exclude: Collection[Name] | None
+    force: Name | None
+    defer: bool | None
+    context: Mapping[str, str | int | bool | None] | None
+    user_agent: str | None
+
+
+class ChoiceItem(ChoiceOptions):
+    experiment: Name
+
+
+class RewardOptions(TypedDict, total=False):
+    experiment: Name | None
+    user_id: Identifier | None
+    arm: Name | None
+    event_id: Identifier | None
+
+
+class RewardItem(RewardOptions):
+    reward: Amount
+    decision_id: NotRequired[str | None]
+
+
+class ArmOptions(TypedDict, total=False):
+    payload: Any
+    status: ArmStatus | None
+    weight: float | None
+    value: float | None
+    starts_at: Moment | None
+    ends_at: Moment | None
+    max_decisions: int | None
+    max_decisions_per_day: int | None
+
+
+class NewArm(ArmOptions):
+    key: Name
+
+
+class ArmChange(ArmOptions, total=False):
+    clear: Sequence[str]
+
+
+class RewardSettings(TypedDict, total=False):
+    type: RewardType
+    missing: Literal["zero", "ignore"]
+    window_seconds: float
+    min: float | None
+    max: float | None
+
+
+class _Changeable(TypedDict, total=False):
+    strategy: str | Mapping[str, Any] | None
+    time_zone: str | None
+    ends_at: Moment | None
+    finish_when: FinishWhen | None
+
+
+class ExperimentOptions(_Changeable, total=False):
+    reward: RewardSettings | None
+    sticky: bool | None
+    context: Sequence[str] | None
+
+
+class ExperimentChange(_Changeable, total=False):
+    status: Status | None
+    winner: Name | None
+    clear: Sequence[str]
+
+
+class Observation(TypedDict, total=False):
+    arm: Required[Name]
+    reward: Required[Amount]
+    count: int

@@ -1,0 +1,79 @@
+"""One call to the service, described without I/O so that both clients can make it."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from manyarms.client.errors import ManyarmsError, Unavailable, error_for
+
+Result = TypeVar("Result")
+Outcome = httpx.Response | httpx.RequestError
+
+logger = logging.getLogger("manyarms.client")
+
+_PASSING_FAULTS = (502, 503, 504)
+
+
+@dataclass(slots=True)
+class Call(Generic[Result]):
+    method: str
+    path: str
+    read: Callable[[bytes], Result]
+    body: Mapping[str, Any] | None = None
+    query: Mapping[str, Any] | None = None
+    urgent: bool = False
+    """A visitor is waiting, so the short timeout applies."""
+    idempotent: bool = False
+    """Whether a write may arrive twice without harm."""
+    fallback: Callable[[], Result] | None = None
+    """Gives the result in place of any error."""
+    foregone: Result | None = None
+    """The result, if it is known without asking."""
+
+    def may_retry(self, outcome: Outcome) -> bool:
+        if self.fallback:
+            return False
+        if isinstance(outcome, httpx.ConnectError):
+            return True
+        failed = isinstance(outcome, httpx.RequestError) or outcome.status_code in _PASSING_FAULTS
+        return failed and (self.idempotent or self.method == "GET")
+
+    def conclude(self, outcome: Outcome) -> Result:
+        try:
+            return self._read(outcome)
+        except ManyarmsError as error:
+            if self.fallback is None:
+                raise
+            logger.warning("Serving the fallback, because %s failed with %s", self.path, error)
+            return self.fallback()
+
+    def _read(self, outcome: Outcome) -> Result:
+        if isinstance(outcome, httpx.RequestError):
+            code = "timeout" if isinstance(outcome, httpx.TimeoutException) else "unreachable"
+            raise Unavailable(code, f"The service did not answer: {outcome!r}") from outcome
+        status = outcome.status_code
+        try:
+            if outcome.is_success:
+                return self.read(outcome.content)
+            problem = outcome.json()
+            raise error_for(problem["code"], problem["detail"], status)
+        except (ValueError, LookupError, TypeError) as error:
+            detail = f"A {status} came that is not manyarms's. Check the URL and any proxy."
+            raise Unavailable("bad_response", detail, status) from error
+
+
+def segment(name: str | int, *, slashes: bool = False) -> str:
+    """A name as part of a path. Dots are escaped too, or "." and ".." would be resolved away."""
+    text = str(name)
+    # The server unescapes a path before it routes, so these would reach some other route.
+    if not text or ("/" in text and not slashes):
+        raise error_for("invalid_request", f"{text!r} is no key: it is empty or has a '/'.")
+    return quote(text, safe="").replace(".", "%2E")
+
+
+def nothing(_: bytes) -> None:
+    """Reads the answer of a call that has no result."""

@@ -1,0 +1,121 @@
+"""The two clients. They differ only in how they wait."""
+
+import time
+from itertools import count
+from random import SystemRandom
+from typing import Any, Generic, Self, TypeVar
+
+import anyio
+import httpx
+from pydantic_core import to_json, to_jsonable_python
+
+from manyarms.client.administration import Administration
+from manyarms.client.call import Call, Outcome, Result
+from manyarms.client.experiments import Experiments
+from manyarms.client.traffic import Traffic
+
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+Transport = TypeVar("Transport", httpx.BaseTransport, httpx.AsyncBaseTransport)
+
+_FIRST_PAUSE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 2.0
+
+
+class _BaseClient(Traffic, Experiments, Administration, Generic[Http, Transport]):
+    _http_class: Any
+
+    def __init__(
+        self,
+        url: str,
+        key: str,
+        *,
+        timeout: float = 1.0,
+        slow_timeout: float = 30.0,
+        retries: int = 2,
+        transport: Transport | None = None,
+    ) -> None:
+        """`timeout` is for single choices and rewards, and `slow_timeout` for all the rest."""
+        if httpx.URL(url).scheme not in ("http", "https"):
+            raise ValueError(f"The URL should start with http:// or https://, unlike {url!r}")
+        # A key that was read from a file ends in a newline.
+        headers = {"authorization": f"Bearer {key.strip()}", "content-type": "application/json"}
+        self._http: Http = self._http_class(headers=headers, transport=transport)
+        self._url = url.rstrip("/")
+        self._timeout = timeout
+        self._slow_timeout = slow_timeout
+        self._retries = retries
+
+    def _request(self, call: Call[Any]) -> httpx.Request:
+        query = call.query and to_jsonable_python(call.query)
+        return self._http.build_request(
+            call.method,
+            self._url + call.path,
+            params=query and {name: value for name, value in query.items() if value is not None},
+            content=None if call.body is None else to_json(call.body),
+            timeout=self._timeout if call.urgent else self._slow_timeout,
+        )
+
+    def _pause(self, call: Call[Any], outcome: Outcome, retried: int) -> float | None:
+        """How long to wait before the next try, if there is to be one."""
+        if retried >= self._retries or not call.may_retry(outcome):
+            return None
+        longest = min(_FIRST_PAUSE_SECONDS * 2.0**retried, _LONGEST_PAUSE_SECONDS)
+        return SystemRandom().uniform(longest / 2, longest)
+
+
+class Client(_BaseClient[httpx.Client, httpx.BaseTransport]):
+    """Keeps its connections open, so make one and share it among threads."""
+
+    _http_class = httpx.Client
+
+    def _perform(self, call: Call[Result]) -> Result:
+        if call.foregone is not None:
+            return call.foregone
+        outcome: Outcome
+        for retried in count():
+            try:
+                outcome = self._http.send(self._request(call))
+            except httpx.RequestError as error:
+                outcome = error
+            if (pause := self._pause(call, outcome, retried)) is None:
+                break
+            time.sleep(pause)
+        return call.conclude(outcome)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
+    """The methods of `Client`, as coroutines."""
+
+    _http_class = httpx.AsyncClient
+
+    async def _perform(self, call: Call[Result]) -> Result:
+        if call.foregone is not None:
+            return call.foregone
+        outcome: Outcome
+        for retried in count():
+            try:
+                outcome = await self._http.send(self._request(call))
+            except httpx.RequestError as error:
+                outcome = error
+            if (pause := self._pause(call, outcome, retried)) is None:
+                break
+            await anyio.sleep(pause)
+        return call.conclude(outcome)
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

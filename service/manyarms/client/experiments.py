@@ -1,0 +1,98 @@
+"""Creating, reading and editing experiments."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack
+
+from manyarms.client.arguments import (
+    ArmChange,
+    ArmOptions,
+    ExperimentChange,
+    ExperimentOptions,
+    Name,
+    NewArm,
+    Observation,
+)
+from manyarms.client.call import Call, nothing, segment
+from manyarms.client.operation import operation
+from manyarms.schemas.views import EditPage, ExperimentPage, ExperimentView
+
+
+def path_of(experiment: Name) -> str:
+    return f"/experiments/{segment(experiment)}"
+
+
+def _experiment(
+    method: str, path: str, body: Mapping[str, Any] | None = None, *, idempotent: bool = False
+) -> Call[ExperimentView]:
+    return Call(method, path, ExperimentView.model_validate_json, body, idempotent=idempotent)
+
+
+class Experiments:
+    @operation
+    def create_experiment(
+        self, key: Name, arms: Iterable[Name | NewArm], **settings: Unpack[ExperimentOptions]
+    ) -> Call[ExperimentView]:
+        """The first arm is the control. The same call again changes nothing."""
+        body = {"key": key, "arms": list(arms), **settings}
+        return _experiment("POST", "/experiments", body, idempotent=True)
+
+    @operation
+    def list_experiments(
+        self, *, search: str | None = None, cursor: str | None = None, limit: int | None = None
+    ) -> Call[ExperimentPage]:
+        """One page, in the order of the keys. Its `next` is the `cursor` of the following one."""
+        query = {"search": search, "cursor": cursor, "limit": limit}
+        return Call("GET", "/experiments", ExperimentPage.model_validate_json, query=query)
+
+    @operation
+    def get_experiment(self, key: Name) -> Call[ExperimentView]:
+        """The settings, and each arm with its counters."""
+        return _experiment("GET", path_of(key))
+
+    @operation
+    def update_experiment(
+        self, key: Name, **changes: Unpack[ExperimentChange]
+    ) -> Call[ExperimentView]:
+        """Changes settings, pauses, resumes or finishes."""
+        return _experiment("PATCH", path_of(key), changes)
+
+    @operation
+    def reset_experiment(self, key: Name) -> Call[ExperimentView]:
+        """Discards counters, decisions, the verdict and users' arms."""
+        return _experiment("POST", f"{path_of(key)}/reset")
+
+    @operation
+    def delete_experiment(self, key: Name) -> Call[None]:
+        """Deletes the experiment and all its decisions."""
+        return Call("DELETE", path_of(key), nothing)
+
+    @operation
+    def add_arm(
+        self, experiment: Name, key: Name, **settings: Unpack[ArmOptions]
+    ) -> Call[ExperimentView]:
+        """The same call again changes nothing."""
+        body = {"key": key, **settings}
+        return _experiment("POST", f"{path_of(experiment)}/arms", body, idempotent=True)
+
+    @operation
+    def update_arm(
+        self, experiment: Name, key: Name, **changes: Unpack[ArmChange]
+    ) -> Call[ExperimentView]:
+        """Changes, pauses or resumes an arm."""
+        return _experiment("PATCH", f"{path_of(experiment)}/arms/{segment(key)}", changes)
+
+    @operation
+    def add_observations(
+        self, experiment: Name, observations: Iterable[Observation]
+    ) -> Call[ExperimentView]:
+        """Teaches the strategy with plays that were made elsewhere."""
+        body = {"observations": list(observations)}
+        return _experiment("POST", f"{path_of(experiment)}/observations", body)
+
+    @operation
+    def list_changes(
+        self, experiment: Name, *, cursor: str | None = None, limit: int | None = None
+    ) -> Call[EditPage]:
+        """One page of the changes to the settings, newest first."""
+        path, query = f"{path_of(experiment)}/changes", {"cursor": cursor, "limit": limit}
+        return Call("GET", path, EditPage.model_validate_json, query=query)

@@ -1,0 +1,142 @@
+"""Choosing and rewarding: what a `server` key may do."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Unpack
+
+from pydantic_core import from_json
+
+from manyarms.client.answers import FALLBACK_ID, FALLBACK_RECEIPT, Decision, Receipt
+from manyarms.client.arguments import (
+    Amount,
+    ChoiceItem,
+    ChoiceOptions,
+    Name,
+    NewArm,
+    RewardItem,
+    RewardOptions,
+)
+from manyarms.client.call import Call
+from manyarms.client.errors import ManyarmsError, error_for
+from manyarms.client.operation import operation
+
+
+class Traffic:
+    @operation
+    def choose(
+        self,
+        experiment: Name,
+        *,
+        fallback: Name | NewArm | None = None,
+        **options: Unpack[ChoiceOptions],
+    ) -> Call[Decision]:
+        """Picks an arm. Given a `fallback`, it serves that arm in place of raising an error."""
+        body = {"experiment": experiment, **options}
+        call = Call("POST", "/choose", Decision.model_validate_json, body, urgent=True)
+        if fallback is not None:
+            call.fallback = lambda: _made_up(experiment, fallback)
+        return call
+
+    @operation
+    def rank(
+        self,
+        experiment: Name,
+        count: int,
+        *,
+        fallback: Sequence[Name | NewArm] | None = None,
+        **options: Unpack[ChoiceOptions],
+    ) -> Call[list[Decision]]:
+        """Picks up to `count` different arms, the best slot first."""
+        body = {"experiment": experiment, "count": count, **options}
+        call = Call("POST", "/rank", _read_ranking, body, urgent=True)
+        if fallback is not None:
+            call.fallback = lambda: [_made_up(experiment, arm) for arm in fallback[:count]]
+        return call
+
+    @operation
+    def seen(self, decision: Decision | str) -> Call[Receipt]:
+        """Makes a deferred decision count."""
+        return _settle("/seen", {"decision_id": _id_of(decision)})
+
+    @operation
+    def reward(
+        self,
+        decision: Decision | str | None = None,
+        reward: Amount = 1,
+        **options: Unpack[RewardOptions],
+    ) -> Call[Receipt]:
+        """Credits a decision, or the newest one of `experiment` for a `user_id` or an `arm`."""
+        named = {} if decision is None else {"decision_id": _id_of(decision)}
+        return _settle("/reward", {**named, "reward": reward, **options})
+
+    @operation
+    def choose_batch(self, requests: Iterable[ChoiceItem]) -> Call[list[Decision | ManyarmsError]]:
+        """Up to 1,000 choices. One that fails has its error in its place."""
+
+        def read(content: bytes) -> list[Decision | ManyarmsError]:
+            results = from_json(content)["results"]
+            return [_error_in(each) or Decision.model_validate(each) for each in results]
+
+        return Call("POST", "/choose/batch", read, {"requests": list(requests)})
+
+    @operation
+    def seen_batch(
+        self, decisions: Iterable[Decision | str]
+    ) -> Call[list[Receipt | ManyarmsError]]:
+        """Marks up to 1,000 decisions as seen."""
+        return _settle_all("/seen/batch", [{"decision_id": _id_of(each)} for each in decisions])
+
+    @operation
+    def reward_batch(self, requests: Iterable[RewardItem]) -> Call[list[Receipt | ManyarmsError]]:
+        """Up to 1,000 rewards. One that fails has its error in its place."""
+        return _settle_all("/reward/batch", list(requests))
+
+
+def _made_up(experiment: Name, arm: Name | NewArm) -> Decision:
+    key, payload = (arm["key"], arm.get("payload")) if isinstance(arm, dict) else (arm, None)
+    return Decision(
+        decision_id=FALLBACK_ID,
+        experiment=str(experiment),
+        arm=str(key),
+        payload=payload,
+        probability=1.0,
+        counted=False,
+        reason="fallback",
+    )
+
+
+def _read_ranking(content: bytes) -> list[Decision]:
+    return [Decision.model_validate(each) for each in from_json(content)["decisions"]]
+
+
+def _settle(path: str, claim: Mapping[str, Any]) -> Call[Receipt]:
+    read, safe, known = Receipt.model_validate_json, _counts_once(claim), _foregone(claim)
+    return Call("POST", path, read, claim, urgent=True, idempotent=safe, foregone=known)
+
+
+def _settle_all(
+    path: str, claims: Sequence[Mapping[str, Any]]
+) -> Call[list[Receipt | ManyarmsError]]:
+    def read(content: bytes) -> list[Receipt | ManyarmsError]:
+        return [
+            _foregone(claim) or _error_in(result) or Receipt.model_validate(result)
+            for claim, result in zip(claims, from_json(content)["results"], strict=True)
+        ]
+
+    return Call("POST", path, read, {"requests": claims}, idempotent=all(map(_counts_once, claims)))
+
+
+def _id_of(decision: Decision | str) -> str:
+    return decision.decision_id if isinstance(decision, Decision) else decision
+
+
+def _counts_once(claim: Mapping[str, Any]) -> bool:
+    return claim.get("decision_id") is not None or claim.get("event_id") is not None
+
+
+def _foregone(claim: Mapping[str, Any]) -> Receipt | None:
+    return FALLBACK_RECEIPT if claim.get("decision_id") == FALLBACK_ID else None
+
+
+def _error_in(result: Mapping[str, Any]) -> ManyarmsError | None:
+    error = result.get("error")
+    return error_for(error["code"], error["detail"]) if error else None
