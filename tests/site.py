@@ -1,5 +1,6 @@
 """A user of the service, in few words."""
 
+import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -51,6 +52,14 @@ class Site:
 
     def read(self, key="ad"):
         return ok(self.http.get(f"/experiments/{key}"))
+
+    def results(self):
+        return ok(self.http.get("/experiments/ad/results"))
+
+    def export(self, key="ad", **query):
+        response = self.http.get(f"/experiments/{key}/export", params={"format": "ndjson", **query})
+        assert response.status_code == 200, response.text
+        return [json.loads(line) for line in response.content.splitlines()]
 
     def change(self, **settings):
         return ok(self.http.patch("/experiments/ad", json=settings))

@@ -34,6 +34,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("experiment_id", "position", name=op.f("arms_pk")),
     )
     op.create_table(
+        "audiences",
+        sa.Column("run", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("cell", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("run", "cell", name=op.f("audiences_pk")),
+    )
+    op.create_table(
+        "cells",
+        sa.Column("run", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("cell", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("arm", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("plays", sa.Double(), nullable=False),
+        sa.Column("total", sa.Double(), nullable=False),
+        sa.Column("squares", sa.Double(), nullable=False),
+        sa.Column("successes", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("run", "cell", "arm", name=op.f("cells_pk")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "decisions",
         sa.Column("run", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("number", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -42,6 +61,7 @@ def upgrade() -> None:
         sa.Column("user_id", NAME, nullable=True),
         sa.Column("probability", sa.Double(), nullable=False),
         sa.Column("vector", sa.LargeBinary(), nullable=True),
+        sa.Column("note", sa.LargeBinary(), nullable=True),
         sa.Column("seen", sa.Boolean(), nullable=False),
         sa.Column("previous", sa.BigInteger(), nullable=True),
         sa.Column("reward", sa.Double(), nullable=True),

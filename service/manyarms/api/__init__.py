@@ -7,7 +7,18 @@ from fastapi import APIRouter
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from manyarms.api import click, docs, experiments, health, keys, ofrep, problems, script, traffic
+from manyarms.api import (
+    click,
+    docs,
+    experiments,
+    health,
+    keys,
+    ofrep,
+    problems,
+    reports,
+    script,
+    traffic,
+)
 from manyarms.api.access import Gate
 from manyarms.api.fast_lane import Lane, preflight
 from manyarms.api.visitors import RateLimit
@@ -17,6 +28,7 @@ from manyarms.engine import Engine
 _ROUTERS = (
     traffic.router,
     experiments.router,
+    reports.router,
     keys.router,
     click.router,
     script.router,

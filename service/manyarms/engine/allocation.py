@@ -1,110 +1,166 @@
 """The strategy's probabilities for one state of the data, and draws from them."""
 
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
+from manyarms.audiences import Audiences, Context
 from manyarms.engine.arm import Schedule
+from manyarms.engine.eligibility import ANY_ARM, Eligibility
 from manyarms.stats import MAX_CONTEST_ARMS
 from manyarms.strategies import Strategy, Summary, draw
 from manyarms.strategies.arrays import Floats, Indices
 from manyarms.strategies.auto import Auto
 
 VECTOR = np.dtype("<f4")
-_MOST_CACHED_PROBABILITIES = 200_000
-_MOST_DRAWN_AHEAD = 256
+_MOST_PROBABILITIES_AT_ONCE = 200_000
 
 
-class Eligibility(NamedTuple):
-    """The positions of the arms that a request allows (None for all) and bars."""
+class Wish(NamedTuple):
+    """What a request asks of the strategy."""
 
-    allowed: frozenset[int] | None = None
-    barred: frozenset[int] = frozenset()
-
-    def admits(self, position: int) -> bool:
-        return position not in self.barred and (self.allowed is None or position in self.allowed)
-
-    def without(self, position: int) -> "Eligibility":
-        return Eligibility(self.allowed, self.barred | {position})
+    eligibility: Eligibility = ANY_ARM
+    slots: int = 1
+    context: Context | None = None
 
 
-ANY_ARM = Eligibility()
+PLAIN = Wish()
+
+Pick = tuple[int, float, bytes | None, bytes | None]
+"""An arm, its probability, and the vector and the note that the log keeps with the decision."""
 
 
-class Offer:
-    """Some arms, each with its chance."""
-
-    __slots__ = ("_ahead", "_drawn", "positions", "probabilities", "vector")
-
-    def __init__(self, positions: Indices, probabilities: Floats, arm_count: int) -> None:
-        self.positions = positions
-        self.probabilities = probabilities
-        self.vector: bytes | None = None
-        """What the log keeps of this offer, for the verdict."""
-        if arm_count <= MAX_CONTEST_ARMS:
-            vector = np.full(arm_count, np.nan, VECTOR)
-            vector[positions] = probabilities
-            self.vector = vector.tobytes()
-        self._drawn: list[tuple[int, float]] = []
-        self._ahead = 1
-
-    def draw(self, random: np.random.Generator) -> tuple[int, float]:
-        """An arm's position and its probability. A busy offer draws ahead, in bulk."""
-        if not self._drawn:
-            picks = draw(self.probabilities, random.random(self._ahead))
-            positions, chances = self.positions[picks], self.probabilities[picks]
-            self._drawn = list(zip(positions.tolist(), chances.tolist(), strict=True))
-            self._ahead = min(self._ahead * 4, _MOST_DRAWN_AHEAD)
-        return self._drawn.pop()
-
-
+@dataclass(eq=False)
 class Allocation:
-    def __init__(self, strategy: Strategy, summary: Summary, schedule: Schedule) -> None:
-        self.schedule = schedule
-        self._strategy = strategy
-        self._summary = summary
-        self._offers: dict[Eligibility, Offer | None] = {}
+    """The strategy always runs on the eligible arms alone.
 
-    def offer(self, eligibility: Eligibility) -> Offer | None:
-        """None if no arm is both open and eligible."""
-        try:
-            return self._offers[eligibility]
-        except KeyError:
-            if len(self._offers) * (len(self.schedule.open) + 50) > _MOST_CACHED_PROBABILITIES:
-                self._offers.clear()
-            offer = self._offers[eligibility] = self._make_offer(eligibility)
-            return offer
+    Rescaling its probabilities for all arms would give wrong odds when the leader is barred.
+    """
+
+    strategy: Strategy
+    summary: Summary
+    schedule: Schedule
+    audiences: Audiences
+    time: float
+    _offers: dict[Eligibility, tuple[Indices, Floats, bytes | None]] = field(default_factory=dict)
+
+    def draw(self, wishes: Sequence[Wish], random: np.random.Generator) -> list[Sequence[Pick]]:
+        """For each wish, a pick for each slot that can be filled. Alike wishes share the work."""
+        if wishes.count(PLAIN) == len(wishes) and not self.audiences.active:
+            return self._draw_alike(ANY_ARM, len(wishes), random)
+        groups: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
+        eligible = {
+            each: each.among(self.schedule.open) for each in {w.eligibility for w in wishes}
+        }
+        for index, (eligibility, slots, _) in enumerate(wishes):
+            listed = eligibility != ANY_ARM
+            if self.audiences.active or slots > 1 or (listed and isinstance(self.strategy, Auto)):
+                groups[len(eligible[eligibility]), slots, listed].append(index)
+            else:
+                groups[eligibility,].append(index)
+        picks: list[Sequence[Pick]] = [()] * len(wishes)
+        for shape, indices in groups.items():
+            group = [wishes[index] for index in indices]
+            if len(shape) == 1:
+                drawn = self._draw_alike(group[0].eligibility, len(group), random)
+            else:
+                drawn = list(
+                    self._draw_each(group, [eligible[w.eligibility] for w in group], random)
+                )
+            for index, each in zip(indices, drawn, strict=True):
+                picks[index] = each
+        return picks
 
     @cached_property
-    def leader(self) -> int | None:
-        """The contender that looks best: the one to play if there were no time left to learn."""
-        (contenders,) = self.schedule.contending.nonzero()
-        if not len(contenders):
-            return None
-        last_chance = replace(self._summary.select(contenders), remaining=0.0)
-        return int(contenders[Auto().probabilities(last_chance).argmax()])
+    def overall(self) -> Summary:
+        """All visitors together, with the effects of slots and lists taken out."""
+        if not self.audiences.active:
+            return self.summary
+        return self.audiences.corrected(self.summary, self.time)
 
-    def _make_offer(self, eligibility: Eligibility) -> Offer | None:
-        """The strategy runs on the eligible arms alone.
+    @cached_property
+    def favourite(self) -> int:
+        """Reads nothing that the writer changes, so any thread may ask."""
+        return leader(self.summary, self.schedule)
 
-        Rescaling its probabilities for all arms would give wrong odds when the leader is barred.
-        """
-        positions = self._eligible(eligibility)
-        if not len(positions):
-            return None
+    def shares(self) -> Floats:
+        """Each arm's chance for a request that bars none and has no context."""
+        shares, (positions,) = np.zeros(len(self.schedule.open)), self.schedule.open.nonzero()
+        if len(positions):
+            shares[positions] = self.strategy.probabilities(self.overall.select(positions))
+        return shares
+
+    def _draw_alike(
+        self, eligibility: Eligibility, count: int, random: np.random.Generator
+    ) -> list[Sequence[Pick]]:
+        if eligibility not in self._offers:
+            positions = eligibility.among(self.schedule.open)
+            if not len(positions):
+                return [()] * count
+            if len(self._offers) * (len(positions) + 100) > _MOST_PROBABILITIES_AT_ONCE:
+                self._offers.clear()
+            whole = len(positions) == len(self.schedule.open)
+            chances = self.strategy.probabilities(
+                self.summary if whole else self.summary.select(positions)
+            )
+            [vector] = self._vectors(positions[None], chances[None])
+            self._offers[eligibility] = positions, chances, vector
+        positions, chances, vector = self._offers[eligibility]
+        drawn = draw(chances, random.random(count))
+        return list(
+            zip(
+                zip(
+                    positions[drawn].tolist(), chances[drawn].tolist(), repeat(vector), repeat(None)
+                )
+            )
+        )
+
+    def _draw_each(
+        self, wishes: Sequence[Wish], eligible: Sequence[Indices], random: np.random.Generator
+    ) -> Iterator[Sequence[Pick]]:
+        """For wishes with the same number of slots, and of eligible arms."""
+        width, first = len(eligible[0]), wishes[0]
+        if not width:
+            yield from [()] * len(wishes)
+            return
+        step = max(_MOST_PROBABILITIES_AT_ONCE // width, 1)
+        for start in range(0, len(wishes), step):
+            positions = np.array(eligible[start : start + step])
+            draws = self.audiences.draw(
+                self.summary,
+                self.time,
+                random,
+                [wish.context for wish in wishes[start : start + step]],
+                positions,
+                listed=first.eligibility != ANY_ARM,
+                slots=min(first.slots, width),
+            )
+            vectors = self._vectors(positions, draws.vectors)
+            lines = draws.arms.tolist(), draws.probabilities.tolist(), vectors, draws.notes
+            for arms, chances, vector, notes in zip(*lines, strict=True):
+                # Of a ranking, only the top slot counts toward the verdict.
+                only_on_top = [vector, *repeat(None, len(arms) - 1)]
+                yield list(zip(arms, chances, only_on_top, notes, strict=True))
+
+    def _vectors(self, positions: Indices, chances: Floats) -> Sequence[bytes | None]:
+        """Every arm's probability in each draw, with NaN for those that were not eligible."""
         arm_count = len(self.schedule.open)
-        summary = self._summary if len(positions) == arm_count else self._summary.select(positions)
-        return Offer(positions, self._strategy.probabilities(summary), arm_count)
+        if arm_count > MAX_CONTEST_ARMS:
+            return [None] * len(positions)
+        vectors = np.full((len(positions), arm_count), np.nan, VECTOR)
+        vectors[np.arange(len(positions))[:, None], positions] = chances
+        return [vector.tobytes() for vector in vectors]
 
-    def _eligible(self, eligibility: Eligibility) -> Indices:
-        allowed, barred = eligibility
-        is_open = self.schedule.open
-        if allowed is not None:
-            listed = np.array(sorted(allowed - barred), dtype=np.intp)
-            return listed[is_open[listed]]
-        if barred:
-            is_open = is_open.copy()
-            is_open[list(barred)] = False
-        return is_open.nonzero()[0]
+
+def leader(summary: Summary, schedule: Schedule) -> int:
+    """The contender that looks best: the one to play if there were no time left to learn."""
+    (contenders,) = schedule.contending.nonzero()
+    if not len(contenders):
+        return 0
+    last_chance = replace(summary.select(contenders), remaining=0.0)
+    return int(contenders[Auto().probabilities(last_chance).argmax()])

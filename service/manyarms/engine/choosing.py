@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import cast
+from typing import Any
 
-from manyarms.crawlers import is_crawler
 from manyarms.engine import fallback, plays
-from manyarms.engine.allocation import Eligibility
-from manyarms.engine.arm import Arm
+from manyarms.engine.allocation import PLAIN, Pick, Wish
+from manyarms.engine.eligibility import Eligibility
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.transaction import Transaction
 from manyarms.errors import Problem
@@ -21,131 +20,147 @@ Page = list[Decision]
 
 def choose_all(transaction: Transaction, requests: Sequence[ChooseRequest]) -> list[Page | Problem]:
     chooser = _Chooser(transaction, requests)
-    pages: list[Page | Problem] = []
-    for request in requests:
-        try:
-            pages.append(chooser.fill(request))
-        except Problem as problem:
-            pages.append(problem)
+    by_experiment = defaultdict(list)
+    for index, request in enumerate(requests):
+        by_experiment[request["experiment"]].append(index)
+    chooser.look_up_users(by_experiment)
+    for key, indices in by_experiment.items():
+        chooser.serve(key, indices)
     chooser.save()
-    return pages
-
-
-def slot_count(request: ChooseRequest) -> int:
-    return cast(int, request.get("count", 1))
-
-
-def why_uncounted(experiment: Experiment, request: ChooseRequest) -> Reason | None:
-    if request.get("force") is not None:
-        return "forced"
-    if experiment.record.status != "running":
-        return cast(Reason, experiment.record.status)
-    if (user_agent := request.get("user_agent")) and is_crawler(user_agent):
-        return "bot"
-    return None
+    return chooser.outcomes()
 
 
 class _Chooser:
+    """Requests go by their index in the batch."""
+
     def __init__(self, transaction: Transaction, requests: Sequence[ChooseRequest]) -> None:
         self._transaction = transaction
         self._now = transaction.now
-        self._made: list[DecisionRecord] = []
-        self._seen_since: list[DecisionRecord] = []
+        self._requests = requests
+        self._pages: list[Page] = [[] for _ in requests]
+        self._problems: dict[int, Problem] = {}
         self._assigned: defaultdict[tuple[int, str | None], list[DecisionRecord]]
         self._assigned = defaultdict(list)
-        keys = {request["experiment"] for request in requests}
-        sticky_runs = {
-            key: experiment.record.run
-            for key in keys
-            if (experiment := transaction.find(key)) and experiment.settings.sticky
+        self._made: list[DecisionRecord] = []
+        self._now_seen: list[DecisionRecord] = []
+
+    def look_up_users(self, by_experiment: dict[str, list[int]]) -> None:
+        users = {
+            (experiment.record.run, user)
+            for key, indices in by_experiment.items()
+            if (experiment := self._transaction.find(key)) and experiment.settings.sticky
+            for index in indices
+            if (user := self._requests[index].get("user_id"))
         }
-        if sticky_runs:
-            users = {
-                (sticky_runs[request["experiment"]], user)
-                for request in requests
-                if request["experiment"] in sticky_runs and (user := request.get("user_id"))
-            }
-            for decision in store.of_users(transaction.session, users):
-                self._assigned[decision.run, decision.user_id].append(decision)
+        for decision in store.of_users(self._transaction.session, users):
+            self._assigned[decision.run, decision.user_id].append(decision)
+
+    def serve(self, key: str, indices: Sequence[int]) -> None:
+        """Answers what needs no draw, and gathers the rest to draw in bulk."""
+        wishes: dict[int, Wish] = {}
+        new_users: set[str] = set()
+        experiment = None
+        for index in indices:
+            try:
+                experiment = experiment or self._transaction.experiment(key)
+                user = self._requests[index].get("user_id") if experiment.settings.sticky else None
+                if user in new_users:
+                    # This request must see the arm that its user is about to get.
+                    self._draw(experiment, wishes)
+                    wishes, new_users = {}, set()
+                if wish := self._wish(experiment, index, user):
+                    wishes[index] = wish
+                    if user:
+                        new_users.add(user)
+            except Problem as problem:
+                self._problems[index] = problem
+        if experiment:
+            self._draw(experiment, wishes)
 
     def save(self) -> None:
         self._transaction.session.write(store.ADD_DECISIONS, self._made)
-        self._transaction.session.write(store.SAVE_OUTCOMES, self._seen_since)
+        self._transaction.session.write(store.SAVE_OUTCOMES, self._now_seen)
 
-    def fill(self, request: ChooseRequest) -> Page:
-        experiment = self._transaction.experiment(request["experiment"])
-        count = slot_count(request)
-        if reason := why_uncounted(experiment, request):
-            ids = self._transaction.ids
-            return fallback.uncounted_page(ids, experiment, request, count, reason, self._now)
+    def outcomes(self) -> list[Page | Problem]:
+        return [
+            page or self._problems.get(index) or fallback.none_eligible(self._requests[index])
+            for index, page in enumerate(self._pages)
+        ]
 
-        eligibility = fallback.eligibility_of(experiment, request)
-        page: Page = []
-        assigned: list[DecisionRecord] = []
-        if experiment.settings.sticky and (user := request.get("user_id")):
-            assigned = self._assigned[experiment.record.run, user]
-            if assigned:
-                page, eligibility = self._repeat(experiment, request, assigned[:count], eligibility)
-        for slot in range(len(assigned), count):
-            decision = self._draw(experiment, request, slot, eligibility)
-            if decision is None:
-                break
-            assigned.append(decision)
-            page.append(self._answer(experiment, decision, "strategy"))
-            if slot + 1 < count:
-                eligibility = eligibility.without(decision.arm)
-        if not page:
-            raise fallback.none_eligible(experiment)
-        return page
-
-    def _draw(
-        self, experiment: Experiment, request: ChooseRequest, slot: int, eligibility: Eligibility
-    ) -> DecisionRecord | None:
-        allocation = experiment.allocation(self._transaction.session, self._now)
-        offer = allocation.offer(eligibility)
-        if offer is None:
+    def _wish(self, experiment: Experiment, index: int, sticky_user: str | None) -> Wish | None:
+        """Fills the slots that need no draw, and says what the others need."""
+        request, ids = self._requests[index], self._transaction.ids
+        if reason := fallback.why_uncounted(experiment, request):
+            self._pages[index] = fallback.page(ids, experiment, request, reason, self._now)
             return None
-        position, probability = offer.draw(self._transaction.random)
-        decision = DecisionRecord(
-            experiment.record.run,
-            experiment.next_number(self._now),
-            position,
-            slot,
-            request.get("user_id"),
-            probability,
-            # Of a ranking, only the top slot counts toward the verdict.
-            None if slot else offer.vector,
-        )
-        experiment.hand_out(experiment.arms[position], allocation.schedule.today)
-        if not request.get("defer"):
-            plays.start_counting(experiment, decision)
-        self._made.append(decision)
-        return decision
+        eligibility = fallback.eligibility_of(experiment, request)
+        slots = fallback.slot_count(request)
+        if sticky_user and (assigned := self._assigned[experiment.record.run, sticky_user]):
+            eligibility = self._repeat(experiment, index, assigned[:slots], eligibility)
+            slots -= len(assigned)
+        if slots <= 0:
+            return None
+        context: Any = request.get("context") if experiment.settings.context else None
+        if context is None and slots == 1 and eligibility is PLAIN.eligibility:
+            return PLAIN
+        return Wish(eligibility, slots, context)
 
     def _repeat(
         self,
         experiment: Experiment,
-        request: ChooseRequest,
+        index: int,
         assigned: Sequence[DecisionRecord],
         eligibility: Eligibility,
-    ) -> tuple[Page, Eligibility]:
-        """A returning user's slots, and what is left for any further ones."""
-        is_open = experiment.schedule(self._now).open
-        left = Eligibility(eligibility.allowed, eligibility.barred | {d.arm for d in assigned})
-        page = []
+    ) -> Eligibility:
+        """Gives a returning user their arms again. Returns what is left for further slots."""
+        page, is_open = self._pages[index], experiment.schedule(self._now).open
+        left = eligibility.without(*(decision.arm for decision in assigned))
         for decision in assigned:
             if is_open[decision.arm] and eligibility.admits(decision.arm):
-                if not decision.seen and not request.get("defer"):
+                if not decision.seen and not self._requests[index].get("defer"):
                     plays.count_deferred(experiment, decision)
-                    self._seen_since.append(decision)
+                    self._now_seen.append(decision)
                 page.append(self._answer(experiment, decision, "sticky"))
             elif arm := next(fallback.stand_ins(experiment, left, self._now), None):
                 left = left.without(arm.position)
-                page.append(self._stand_in(experiment, arm))
-        return page, left
+                ids = self._transaction.ids
+                page.append(fallback.uncounted(ids, experiment, arm, "unavailable", self._now))
+        return left
 
-    def _stand_in(self, experiment: Experiment, arm: Arm) -> Decision:
-        return fallback.uncounted(self._transaction.ids, experiment, arm, "unavailable", self._now)
+    def _draw(self, experiment: Experiment, wishes: dict[int, Wish]) -> None:
+        """Draws as far ahead as one allocation holds, and again if a cap is reached on the way."""
+        indices, wanted, done = list(wishes), list(wishes.values()), 0
+        while done < len(indices):
+            allocation = experiment.allocation(self._transaction.session, self._now)
+            ahead = wanted[done : done + 1 + int(experiment.learner.plays_left)]
+            for picks in allocation.draw(ahead, self._transaction.random):
+                still_open = self._hand_out(
+                    experiment, indices[done], picks, allocation.schedule.today
+                )
+                done += 1
+                if not still_open:
+                    break
+
+    def _hand_out(
+        self, experiment: Experiment, index: int, picks: Sequence[Pick], day: int
+    ) -> bool:
+        """False if that used up an arm."""
+        request, run, still_open = self._requests[index], experiment.record.run, True
+        user = request.get("user_id")
+        earlier = self._assigned[run, user] if user and experiment.settings.sticky else []
+        for arm, probability, vector, note in picks:
+            number, slot = experiment.next_number(self._now), len(earlier)
+            # Slots added to a sticky user's ranking were drawn as if they were its top.
+            decision = DecisionRecord(
+                run, number, arm, slot, user, probability, None if slot else vector, note or None
+            )
+            still_open &= experiment.hand_out(arm, day)
+            if not request.get("defer"):
+                plays.start_counting(experiment, decision)
+            earlier.append(decision)
+            self._made.append(decision)
+            self._pages[index].append(self._answer(experiment, decision, "strategy"))
+        return still_open
 
     def _answer(self, experiment: Experiment, decision: DecisionRecord, reason: Reason) -> Decision:
         record, arm = experiment.record, experiment.arms[decision.arm]

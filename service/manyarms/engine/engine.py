@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from manyarms.engine import fallback, housekeeping
-from manyarms.engine.choosing import Page, choose_all, slot_count, why_uncounted
+from manyarms.engine.choosing import Page, choose_all
 from manyarms.engine.claims import Claim
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.ids import DecisionIds
@@ -70,6 +70,11 @@ class Engine:
     def database_is_up(self) -> bool:
         return self.writer.healthy and self.database.waiting.seconds <= self._patience
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether several requests are waiting for the writer."""
+        return self.writer.waiting_requests > 3
+
     def last_known(self, reference: Reference) -> Experiment | None:
         """For reading only. It may be out of date, and the writer may be changing it."""
         return self._workspace.experiments.get(reference)
@@ -106,14 +111,13 @@ class Engine:
         experiment = self.last_known(request["experiment"])
         if experiment is None:
             return outage
-        reason, allocation = why_uncounted(experiment, request), experiment.learner.allocation
+        reason, favourite = fallback.why_uncounted(experiment, request), None
         # Sticky users cannot be looked up, and the control disturbs a test least.
-        free = allocation and not (reason or experiment.settings.sticky)
-        favourite = allocation.leader if allocation and free else None
-        count, now = slot_count(request), self.clock()
+        if not (reason or experiment.settings.sticky) and experiment.learner.allocation:
+            favourite = experiment.learner.allocation.favourite
         try:
-            return fallback.uncounted_page(
-                self.ids, experiment, request, count, reason or "degraded", now, favourite
+            return fallback.page(
+                self.ids, experiment, request, reason or "degraded", self.clock(), favourite
             )
         except Problem as problem:
             return problem

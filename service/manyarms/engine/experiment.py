@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from operator import add
 from typing import Any
 
 from pydantic_core import to_json
@@ -19,6 +20,7 @@ from manyarms.store.experiments import ARM_COUNTERS
 from manyarms.store.records import (
     MICROSECONDS,
     ArmRecord,
+    DecisionRecord,
     EditRecord,
     ExperimentRecord,
     Tally,
@@ -66,8 +68,9 @@ class Experiment:
             lambda start: history.since(session, self.record.run, start, now, self.changes.tallies),
             now,
         )
+        self.learner.tailor.load(session, self.record.run, now, self.changes.cells)
         schedule = self.schedule(now)
-        beaten = self.referee.contest.beaten(schedule.contending)
+        beaten = self.referee.beaten(schedule)
         return self.learner.allocate(now, schedule, beaten, self.feedback.delays)
 
     def next_number(self, now: float) -> int:
@@ -75,30 +78,35 @@ class Experiment:
         record.last_number = max(record.last_number + 1, int(now * MICROSECONDS))
         return record.last_number
 
-    def hand_out(self, arm: Arm, today: int) -> None:
-        """Counts a decision against the arm's caps."""
+    def hand_out(self, position: int, today: int) -> bool:
+        """Counts a decision against the arm's caps. False if that uses the arm up."""
+        arm = self.arms[position]
         arm.record.count_decision(today)
         self.changes.counted_arms.add(arm.record)
         if arm.capped and arm.is_used_up(today):
             self._reschedule()
+            return False
+        return True
 
-    def book_play(self, time: int, arm: int) -> None:
+    def book_play(self, decision: DecisionRecord) -> None:
         """Books a play that has earned nothing so far, in the second of its decision."""
-        self.changes.booked.setdefault((time, arm, False), [0, 0.0, 0.0, 0])[0] += 1
+        self.changes.booked[decision.number // MICROSECONDS, decision.arm, False][0] += 1
         self.learner.plays_left -= 1
+        if decision.note:
+            self.learner.tailor.note(decision, (1, 0, 0, 0))
 
-    def book_reward(self, time: int, arm: int, old: float, new: float) -> None:
+    def book_reward(
+        self, decision: DecisionRecord, plays: int, old: float, new: float, by_arm: bool
+    ) -> None:
         """Revises what a play earned."""
-        sums = self.changes.booked.setdefault((time, arm, False), [0, 0.0, 0.0, 0])
-        sums[1] += new - old
-        sums[2] += new * new - old * old
-        sums[3] += (new > 0) - (old > 0)
+        change = plays, new - old, new * new - old * old, (new > 0) - (old > 0)
+        self._book((decision.number // MICROSECONDS, decision.arm, False), change)
         self.learner.rewards_left -= 1
+        self.learner.tailor.note(decision, change, by_arm=by_arm)
 
     def book_observation(self, time: int, arm: int, reward: float, plays: int) -> None:
-        sums = self.changes.booked.setdefault((time, arm, True), [0, 0.0, 0.0, 0])
-        for index, each in enumerate((1, reward, reward * reward, reward > 0)):
-            sums[index] += each * plays
+        change = plays, plays * reward, plays * reward * reward, plays * (reward > 0)
+        self._book((time, arm, True), change)
         self.learner.expire()
 
     def count(self) -> None:
@@ -115,6 +123,7 @@ class Experiment:
             arm.successes += successes
             changes.counted_arms.add(arm)
         self.learner.teach(tallies)
+        changes.cells += self.learner.tailor.count()
 
     def edit(
         self, now: float, by: str, action: str, details: Any, arms: Sequence[ArmRecord] = ()
@@ -144,7 +153,7 @@ class Experiment:
             self.feedback = Feedback.loads(record.feedback)
         if record.contest != known.contest:
             self.referee = Referee(record.contest, self.settings, len(self.arms))
-        for tallies, counters in entries:
+        for tallies, cells, names, counters in entries:
             for position, *values in counters:
                 arm = self.arms[position]
                 for name, value in zip(ARM_COUNTERS, values, strict=True):
@@ -154,6 +163,11 @@ class Experiment:
             self.learner.plays_left -= sum(tally.n for tally in tallies)
             self.learner.rewards_left -= sum(tally.total != 0 for tally in tallies)
             self.learner.teach(tallies)
+            self.learner.tailor.learn(names, cells)
+
+    def _book(self, key: tuple[int, int, bool], change: Sequence[float]) -> None:
+        booked = self.changes.booked
+        booked[key] = list(map(add, booked[key], change))
 
     def _revise(self, arms: Iterable[ArmRecord]) -> None:
         self.settings = read_settings(self.record.settings)

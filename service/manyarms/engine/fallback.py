@@ -2,14 +2,30 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import cast
 
-from manyarms.engine.allocation import ANY_ARM, Eligibility
+from manyarms.crawlers import is_crawler
 from manyarms.engine.arm import Arm
+from manyarms.engine.eligibility import ANY_ARM, Eligibility
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.ids import DecisionIds
 from manyarms.errors import NoEligibleArm
 from manyarms.schemas.traffic import ChooseRequest, Decision, Reason
 from manyarms.store.records import MICROSECONDS
+
+
+def slot_count(request: ChooseRequest) -> int:
+    return cast(int, request.get("count", 1))
+
+
+def why_uncounted(experiment: Experiment, request: ChooseRequest) -> Reason | None:
+    if request.get("force") is not None:
+        return "forced"
+    if experiment.record.status != "running":
+        return cast(Reason, experiment.record.status)
+    if (user_agent := request.get("user_agent")) and is_crawler(user_agent):
+        return "bot"
+    return None
 
 
 def eligibility_of(experiment: Experiment, request: ChooseRequest) -> Eligibility:
@@ -23,9 +39,9 @@ def eligibility_of(experiment: Experiment, request: ChooseRequest) -> Eligibilit
     )
 
 
-def none_eligible(experiment: Experiment) -> NoEligibleArm:
+def none_eligible(request: ChooseRequest) -> NoEligibleArm:
     return NoEligibleArm(
-        f"Experiment {experiment.record.key!r} has no arm for this request: each is paused, "
+        f"Experiment {request['experiment']!r} has no arm for this request: each is paused, "
         "outside its dates, held back by a cap, or ruled out by `arms` or `exclude`."
     )
 
@@ -60,11 +76,10 @@ def uncounted(
     }
 
 
-def uncounted_page(
+def page(
     ids: DecisionIds,
     experiment: Experiment,
     request: ChooseRequest,
-    count: int,
     reason: Reason,
     now: float,
     favourite: int | None = None,
@@ -74,7 +89,8 @@ def uncounted_page(
     if (key := request.get("force")) is not None:
         arms.append(experiment.arm(key))
         eligibility = eligibility.without(arms[0].position)
-    arms += islice(stand_ins(experiment, eligibility, now, favourite), count - len(arms))
+    others = stand_ins(experiment, eligibility, now, favourite)
+    arms += islice(others, slot_count(request) - len(arms))
     if not arms:
-        raise none_eligible(experiment)
+        raise none_eligible(request)
     return [uncounted(ids, experiment, arm, reason, now) for arm in arms]

@@ -21,5 +21,9 @@ class Feedback:
     def loads(cls, text: str | None) -> Self:
         return cls(**orjson.loads(text or "{}"))
 
+    def longest_delay(self) -> float:
+        """In seconds, rounded up to the end of its bucket."""
+        return max((2.0**bucket for bucket, count in enumerate(self.delays) if count), default=0)
+
     def dumps(self) -> str:
         return orjson.dumps(self).decode()

@@ -8,7 +8,9 @@ import numpy as np
 
 from manyarms.engine.allocation import Allocation
 from manyarms.engine.arm import Arm, Schedule
+from manyarms.engine.tailor import Tailor
 from manyarms.schemas.settings import ExperimentSettings
+from manyarms.store.history import DAY
 from manyarms.store.records import Tally
 from manyarms.strategies import DELAY_BUCKETS, Memory, Summary
 from manyarms.strategies.arrays import Flags
@@ -21,6 +23,7 @@ _HALF_LIVES_REMEMBERED = 20
 class Learner:
     def __init__(self, settings: ExperimentSettings, max_lag: float) -> None:
         self.settings = settings
+        self.tailor = Tailor(settings)
         self.allocation: Allocation | None = None
         self.plays_left = self.rewards_left = 0.0
         """How many more the allocation may lag behind."""
@@ -60,7 +63,9 @@ class Learner:
             return
         strategy, window = self.settings.strategy, self.settings.reward.window_seconds
         horizon = max(
-            _HALF_LIVES_REMEMBERED * (strategy.half_life or 0), window * strategy.weighs_delays
+            _HALF_LIVES_REMEMBERED * (strategy.half_life or 0),
+            window * strategy.weighs_delays,
+            2 * DAY * strategy.spots_slumps,
         )
         start = max(now - horizon, 0)
         recent = history(start) if horizon else []
@@ -100,5 +105,13 @@ class Learner:
             self.plays_left = _NEGLIGIBLE * float(plays.sum() + 10 * len(plays))
             self.rewards_left = _NEGLIGIBLE * float(successes.sum() + len(plays))
         self._expires = min(now + self._max_lag, math.nextafter(schedule.expires, 0))
-        self.allocation = Allocation(strategy, summary, schedule)
+        self.allocation = Allocation(strategy, summary, schedule, self.tailor.audiences, now)
+        if settings.context and beaten.any():
+            summary.beaten = beaten & ~self.favoured(now)
         return self.allocation
+
+    def favoured(self, now: float) -> Flags:
+        """The contenders that are the best for some audience."""
+        assert self.allocation is not None
+        (contenders,) = self.allocation.schedule.contending.nonzero()
+        return self.tailor.audiences.wins_somewhere(self.allocation.summary, now, contenders)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from manyarms.engine.experiment import Experiment
+from manyarms.engine.judging import standing
 from manyarms.engine.rewarding import check_reward
 from manyarms.engine.transaction import Transaction
 from manyarms.errors import ArmExists, ExperimentExists, InvalidRequest, UnknownArm
@@ -80,7 +81,7 @@ def change(transaction: Transaction, by: str, key: str, request: ExperimentChang
     elif status == "finished" and winner is None:
         raise InvalidRequest("To finish an experiment, name the arm to serve as its `winner`.")
     if record.status == "finished" and status != "finished":
-        verdict = experiment.referee.verdict(experiment.schedule(now))
+        verdict = standing(experiment, transaction.session, now).verdict
         if settings.ends_at and settings.ends_at.timestamp() <= now:
             raise InvalidRequest(_would_finish_again("ends_at"))
         if settings.finish_when and verdict.state in ("winner", settings.finish_when):

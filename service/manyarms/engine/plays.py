@@ -1,7 +1,7 @@
-"""When a decision becomes a play."""
+"""When a decision becomes a play, and what a reward does to it."""
 
 from manyarms.engine.experiment import Experiment
-from manyarms.store.records import MICROSECONDS, DecisionRecord
+from manyarms.store.records import DecisionRecord
 
 
 def start_counting(experiment: Experiment, decision: DecisionRecord) -> None:
@@ -10,7 +10,7 @@ def start_counting(experiment: Experiment, decision: DecisionRecord) -> None:
     decision.seen = True
     decision.previous, arm.newest = arm.newest, decision.number
     if experiment.settings.reward.missing == "zero":
-        experiment.book_play(decision.number // MICROSECONDS, decision.arm)
+        experiment.book_play(decision)
 
 
 def count_deferred(experiment: Experiment, decision: DecisionRecord) -> None:
@@ -20,13 +20,12 @@ def count_deferred(experiment: Experiment, decision: DecisionRecord) -> None:
     experiment.changes.feedback = True
 
 
-def set_total(experiment: Experiment, decision: DecisionRecord, total: float) -> None:
-    second, old_total = decision.number // MICROSECONDS, decision.total or 0.0
+def set_total(experiment: Experiment, decision: DecisionRecord, total: float, by_arm: bool) -> None:
+    old_total = decision.total or 0.0
     if not decision.seen:
         count_deferred(experiment, decision)
-    if decision.total is None and experiment.settings.reward.missing == "ignore":
-        experiment.book_play(second, decision.arm)
+    is_new_play = decision.total is None and experiment.settings.reward.missing == "ignore"
     decision.total = total
-    experiment.book_reward(second, decision.arm, old_total, total)
+    experiment.book_reward(decision, int(is_new_play), old_total, total, by_arm)
     experiment.referee.credit(decision, old_total, total)
     experiment.changes.feedback = True

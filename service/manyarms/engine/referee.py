@@ -1,7 +1,6 @@
 """Brings an experiment's rewards before its contest, a batch at a time."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from manyarms.engine.arm import Schedule
 from manyarms.schemas.settings import ExperimentSettings
 from manyarms.stats import Contest, Verdict, why_no_verdict
 from manyarms.store.records import DecisionRecord
+from manyarms.strategies.arrays import Flags, Floats
 
 _NOT_ELIGIBLE = np.array(np.nan, VECTOR).tobytes()
 
@@ -55,12 +55,17 @@ class Referee:
         if not self._unsuited:
             self.contest.judge(schedule.contending, schedule.values)
 
+    def beaten(self, schedule: Schedule) -> Flags:
+        if self._unsuited:
+            return np.zeros_like(schedule.contending)
+        return self.contest.beaten(schedule.contending)
+
     def verdict(self, schedule: Schedule) -> Verdict:
         if self._unsuited:
             return Verdict("collecting")
         return self.contest.verdict(schedule.contending, schedule.values)
 
-    def _matrix(self, vectors: Sequence[bytes]) -> Any:
+    def _matrix(self, vectors: Sequence[bytes]) -> Floats:
         """Arms that were added after a decision were not eligible in it."""
         padding = _NOT_ELIGIBLE * self.contest.arm_count
         joined = b"".join([vector + padding[len(vector) :] for vector in vectors])

@@ -125,7 +125,7 @@ class _Clerk:
             )
         else:
             decision.reward = reward
-        plays.set_total(experiment, decision, total)
+        plays.set_total(experiment, decision, total, by_arm=claim.arm is not None)
 
         feedback = experiment.feedback
         feedback.applied += 1

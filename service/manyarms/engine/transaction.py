@@ -8,8 +8,8 @@ import numpy as np
 
 from manyarms.engine.changes import Changes
 from manyarms.engine.experiment import Experiment
-from manyarms.engine.finishing import finish_if_due
 from manyarms.engine.ids import DecisionIds
+from manyarms.engine.judging import finish_at_end, finish_on_verdict
 from manyarms.errors import UnknownExperiment
 from manyarms.store import Session, history
 from manyarms.store import experiments as store
@@ -121,9 +121,10 @@ class Transaction:
     def _conclude(self, experiment: Experiment) -> history.JournalRecord:
         record, changes = experiment.record, experiment.changes
         experiment.count()
+        names = experiment.learner.tailor.save_names(self.session, record.run)
         if changes.feedback or changes.edits:
             experiment.referee.judge(experiment.schedule(self.now))
-            finish_if_due(experiment, self.session, self.now, judged=True)
+            finish_on_verdict(experiment, self.session, self.now)
             record.feedback = experiment.feedback.dumps()
             record.contest = experiment.referee.contest.to_bytes()
         prior = experiment.settings.strategy.prior
@@ -132,7 +133,8 @@ class Transaction:
         # Only other replicas read the counters from the journal.
         counters = list(map(_counters_of, changes.counted_arms)) if self._workspace.shared else []
         record.version += 1
-        return history.encode(record.run, record.version, history.Entry(changes.tallies, counters))
+        entry = history.Entry(changes.tallies, changes.cells, names, counters)
+        return history.encode(record.run, record.version, entry)
 
     def _hold(self, ids: Collection[int]) -> None:
         workspace = self._workspace
@@ -151,7 +153,7 @@ class Transaction:
 
     def _take(self, experiment: Experiment) -> None:
         self._held[experiment.record.key] = self._held[experiment.record.id] = experiment
-        finish_if_due(experiment, self.session, self.now)
+        finish_at_end(experiment, self.session, self.now)
 
     def _up_to_date(self, record: ExperimentRecord) -> Experiment:
         known = self._workspace.experiments.get(record.id)

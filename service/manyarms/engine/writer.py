@@ -55,6 +55,10 @@ class Writer:
 
     # On the event loop
 
+    @property
+    def waiting_requests(self) -> int:
+        return len(self._unfinished)
+
     def submit(
         self,
         handler: Handler,

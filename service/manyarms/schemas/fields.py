@@ -10,8 +10,11 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    FiniteFloat,
     GetPydanticSchema,
     JsonValue,
+    StrictBool,
+    StrictInt,
     WithJsonSchema,
 )
 from pydantic_core import core_schema, to_json
@@ -67,6 +70,15 @@ def _check_payload(payload: JsonValue) -> JsonValue:
     return payload
 
 
+def _as_texts(context: dict[str, Any]) -> dict[str, str]:
+    """A number or boolean stands for its JSON text, so 7 and "7" are one audience."""
+    return {
+        name: value if isinstance(value, str) else to_json(value).decode()
+        for name, value in context.items()
+        if value is not None
+    }
+
+
 def _check_moment(moment: datetime) -> datetime:
     if moment.tzinfo is None:
         raise ValueError(
@@ -99,6 +111,12 @@ def _check_zone(name: str) -> str:
 Key = Annotated[str, _text_or_integer(128, slashes=False)]
 Identifier = Annotated[str, _text_or_integer(256, slashes=True)]
 Keys = Annotated[list[Key], Field(max_length=MAX_ARMS, fail_fast=True)]
+ContextValue = Annotated[str, Field(max_length=256)] | StrictBool | StrictInt | FiniteFloat | None
+Context = Annotated[
+    dict[Annotated[str, Field(max_length=128)], ContextValue],
+    Field(max_length=64),
+    AfterValidator(_as_texts),
+]
 Payload = Annotated[JsonValue, AfterValidator(_check_payload)]
 Moment = Annotated[datetime, BeforeValidator(_from_milliseconds), AfterValidator(_check_moment)]
 TimeZone = Annotated[str, Field(max_length=64), AfterValidator(_check_zone)]

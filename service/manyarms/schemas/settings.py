@@ -3,8 +3,9 @@
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
+from manyarms.audiences import MAX_ATTRIBUTES
 from manyarms.model import Model
 from manyarms.schemas.fields import (
     MAX_ARMS,
@@ -83,11 +84,22 @@ NewArm = Annotated[
 ]
 
 
+def _without_repeats(keys: tuple[str, ...]) -> tuple[str, ...]:
+    for key, count in Counter(keys).most_common(1):
+        if count > 1:
+            raise ValueError(f"{key!r} is listed {count} times")
+    return keys
+
+
 class ExperimentSettings(Model):
     strategy: AnyStrategy = STRATEGIES["auto"].model_validate({})
     reward: RewardSettings = RewardSettings()
     sticky: StrictBool | None = None
     """Whether users keep their first arm. By default they do under `split` and `race`."""
+    context: Annotated[
+        tuple[Key, ...], Field(max_length=MAX_ATTRIBUTES), AfterValidator(_without_repeats)
+    ] = ()
+    """The attributes of visitors that `auto` and `thompson` learn from."""
     time_zone: TimeZone = "UTC"
     ends_at: Moment | None = None
     """At this time the experiment finishes on its best arm."""
@@ -116,9 +128,7 @@ class NewExperiment(ExperimentSettings):
 
     @model_validator(mode="after")
     def _check_arms(self) -> Self:
-        [(key, count)] = Counter(arm.key for arm in self.arms).most_common(1)
-        if count > 1:
-            raise ValueError(f"The arm {key!r} is listed {count} times; arm keys must differ")
+        _without_repeats(tuple(arm.key for arm in self.arms))
         return self
 
     def settings(self) -> ExperimentSettings:
@@ -130,7 +140,7 @@ class NewExperiment(ExperimentSettings):
 
 
 class ExperimentChange(Model):
-    """What is left out stays as it is. `key`, `reward` and `sticky` cannot change."""
+    """What is left out stays as it is. `key`, `reward`, `sticky` and `context` cannot change."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"status": "paused"}]})
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import ConfigDict, Field, StrictBool, with_config
 from typing_extensions import TypedDict
 
-from manyarms.schemas.fields import MAX_SLOTS, Identifier, Key, Keys, RewardValue
+from manyarms.schemas.fields import MAX_SLOTS, Context, Identifier, Key, Keys, RewardValue
 
 Reason = Literal[
     "strategy", "sticky", "paused", "finished", "forced", "bot", "unavailable", "degraded"
@@ -36,6 +36,8 @@ class ChooseRequest(TypedDict):
     """Serves this arm, uncounted, for a preview."""
     defer: NotRequired[StrictBool | None]
     """The decision counts only once it is marked as seen, or rewarded."""
+    context: NotRequired[Context | None]
+    """The visitor's attributes. Those that the experiment's `context` does not name are dropped."""
     user_agent: NotRequired[Annotated[str, Field(max_length=2048)] | None]
     """The visitor's User-Agent. Crawlers get the fallback."""
 

@@ -62,6 +62,7 @@ class SettingsView(View):
     strategy: StrategyView
     reward: RewardView
     sticky: bool
+    context: list[str]
     time_zone: str
     ends_at: datetime | None
     finish_when: FinishWhen | None

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Connection, and_, or_, select
 
+from manyarms.store import audiences
 from manyarms.store.bulk import adding, bulk, inserting
 from manyarms.store.database import Session
 from manyarms.store.records import Tally
@@ -17,10 +18,17 @@ JOURNAL_LENGTH = 128
 """The journal is folded after this many entries, and always holds at least the last so many."""
 
 
+CellChanges = tuple[int, Sequence[Sequence[float]]]
+"""A second, and for the decisions made in it, rows of a cell, an arm and four sums."""
+
+
 class Entry(NamedTuple):
     """What one commit did to one experiment."""
 
     tallies: Sequence[Tally]
+    cells: Sequence[CellChanges]
+    names: Sequence[Sequence[str | None]]
+    """Of the audiences that turned up."""
     counters: Sequence[Sequence[Any]]
     """For each arm that it touched, the position and then the counters as they now stand."""
 
@@ -51,8 +59,8 @@ def encode(run: int, version: int, entry: Entry) -> JournalRecord:
 
 
 def _decode(text: str) -> Entry:
-    tallies, counters = orjson.loads(text)
-    return Entry([Tally(*tally) for tally in tallies], counters)
+    tallies, *rest = orjson.loads(text)
+    return Entry([Tally(*tally) for tally in tallies], *rest)
 
 
 def append(session: Session, records: Sequence[JournalRecord]) -> None:
@@ -67,7 +75,10 @@ def entries_since(session: Session, run: int, version: int) -> list[Entry]:
 
 
 def _fold(session: Session, run: int, folded: int) -> None:
-    tallies = [tally for entry in entries_since(session, run, folded) for tally in entry.tallies]
+    entries = entries_since(session, run, folded)
+    cells = (row for entry in entries for _, rows in entry.cells for row in rows)
+    audiences.add_to_cells(session, run, cells)
+    tallies = [tally for entry in entries for tally in entry.tallies]
     for span in SPANS:
         tallies = coarsen(tallies, span)
         session.write(_ADD_TO_PERIODS, (_PeriodRecord(run, span, *tally) for tally in tallies))
@@ -86,12 +97,22 @@ def coarsen(tallies: Iterable[Tally], span: int) -> list[Tally]:
     return [Tally(*key, *sums) for key, sums in merged.items()]
 
 
-def unfolded(source: Session | Connection, run: int) -> list[Tally]:
-    """What the periods do not hold yet."""
+def latest(source: Session | Connection, run: int) -> dict[int, Entry]:
+    """All that the journal holds, by version."""
     statement = select(journal.c["version", "entry"]).where(journal.c.run == run)
-    rows = source.execute(statement.order_by(journal.c.version)).all()
-    folded = rows[-1].version // JOURNAL_LENGTH * JOURNAL_LENGTH if rows else 0
-    return [tally for row in rows if row.version > folded for tally in _decode(row.entry).tallies]
+    rows = source.execute(statement.order_by(journal.c.version))
+    return {version: _decode(text) for version, text in rows}
+
+
+def unfolded(source: Session | Connection, run: int) -> list[Entry]:
+    """What the periods and cells do not hold yet."""
+    entries = latest(source, run)
+    folded = max(entries, default=0) // JOURNAL_LENGTH * JOURNAL_LENGTH
+    return [entry for version, entry in entries.items() if version > folded]
+
+
+def unfolded_tallies(source: Session | Connection, run: int) -> list[Tally]:
+    return [tally for entry in unfolded(source, run) for tally in entry.tallies]
 
 
 def since(
@@ -114,5 +135,7 @@ def since(
     ]
     rows = session.execute(select(periods).where(or_(*stretches))).all()
     folded = [Tally(min(row.start + row.span // 2, int(now)), *row[3:]) for row in rows]
-    fresh = [tally for tally in (*unfolded(session, run), *unsaved) if tally.time >= days_from]
+    fresh = [
+        tally for tally in (*unfolded_tallies(session, run), *unsaved) if tally.time >= days_from
+    ]
     return sorted(coarsen(folded + fresh, 1))

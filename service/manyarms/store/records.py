@@ -70,6 +70,7 @@ class DecisionRecord:
     user_id: str | None
     probability: float
     vector: bytes | None
+    note: bytes | None
     seen: bool = False
     previous: int | None = None
     reward: float | None = None

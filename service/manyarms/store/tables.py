@@ -137,6 +137,8 @@ decisions = Table(
     _required("probability", Double),
     # Every arm's probability in this draw, as little-endian float32; NaN if it was not eligible.
     Column("vector", LargeBinary),
+    # Its audience, slot and rivals, for learning from context, rankings and lists.
+    Column("note", LargeBinary),
     _required("seen", Boolean),
     # The decision below this one on its arm's stack. An index by arm would do the same job at
     # the price of a page written for each arm in each commit.
@@ -200,5 +202,21 @@ periods = Table(
     _key("arm", Integer),
     _key("observed", Boolean),
     *_sums(),
+    sqlite_with_rowid=False,
+)
+
+# The values of context, as a JSON list, that each cell from 0 up stands for.
+audiences = Table(
+    "audiences", metadata, _key("run", Integer), _key("cell", Integer), _required("name", Text)
+)
+
+# Weighted sums by audience. The cells below 0 are those of slots and eligibility lists.
+cells = Table(
+    "cells",
+    metadata,
+    _key("run", Integer),
+    _key("cell", Integer),
+    _key("arm", Integer),
+    *(_required(name, Double) for name in ("plays", "total", "squares", "successes")),
     sqlite_with_rowid=False,
 )

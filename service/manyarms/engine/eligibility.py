@@ -1,0 +1,33 @@
+"""Which arms a request allows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.strategies.arrays import Flags, Indices
+
+
+class Eligibility(NamedTuple):
+    """The positions of the arms that are allowed (None for all) and barred."""
+
+    allowed: frozenset[int] | None = None
+    barred: frozenset[int] = frozenset()
+
+    def admits(self, position: int) -> bool:
+        return position not in self.barred and (self.allowed is None or position in self.allowed)
+
+    def without(self, *positions: int) -> "Eligibility":
+        return Eligibility(self.allowed, self.barred.union(positions))
+
+    def among(self, is_open: Flags) -> Indices:
+        """In order."""
+        if self.allowed is not None:
+            listed = np.array(sorted(self.allowed - self.barred), dtype=np.intp)
+            return listed[is_open[listed]]
+        if self.barred:
+            is_open = is_open.copy()
+            is_open[list(self.barred)] = False
+        return is_open.nonzero()[0]
+
+
+ANY_ARM = Eligibility()

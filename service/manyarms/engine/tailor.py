@@ -1,0 +1,72 @@
+"""Connects an experiment's `Audiences` to its decisions and to the store."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from manyarms.audiences import Audiences, Rows
+from manyarms.schemas.settings import ExperimentSettings
+from manyarms.store import Session, history
+from manyarms.store import audiences as store
+from manyarms.store.history import CellChanges
+from manyarms.store.records import MICROSECONDS, DecisionRecord
+
+
+class Tailor:
+    def __init__(self, settings: ExperimentSettings) -> None:
+        self.audiences = Audiences(settings.strategy, settings.context)
+        self._fades = settings.strategy.half_life is not None
+        self._loaded = False
+        self._saved_names = 0
+        self._noted: defaultdict[tuple[int, bool], list[tuple[int, bytes, Sequence[float]]]]
+        self._noted = defaultdict(list)
+
+    def load(self, session: Session, run: int, now: float, unsaved: Sequence[CellChanges]) -> None:
+        """Once, before the first draw."""
+        if self._loaded:
+            return
+        self._loaded = True
+        fresh = [each for entry in history.unfolded(session, run) for each in entry.cells]
+        rows = store.folded_cells(session, run)
+        rows += [row for _, changed in (*fresh, *unsaved) for row in changed]
+        self.learn(store.names(session, run), [(int(now), rows)] if rows else [])
+
+    def learn(self, names: Sequence[Sequence[str | None]], cells: Iterable[CellChanges]) -> None:
+        """Takes in what was stored earlier or elsewhere."""
+        if not self._loaded:
+            return
+        self.audiences.add_names(names)
+        self._saved_names += len(names)
+        for time, rows in cells:
+            table = np.array(rows, dtype=np.float64)
+            keys = table[:, :2].astype(np.intp)
+            self.audiences.record(time, Rows.merged([Rows(keys[:, 0], keys[:, 1], table[:, 2:])]))
+
+    def note(
+        self, decision: DecisionRecord, sums: Sequence[float], *, by_arm: bool = False
+    ) -> None:
+        """Notes a change to a decision's plays, total, squares and successes."""
+        if decision.note:
+            second = decision.number // MICROSECONDS if self._fades else 0
+            self._noted[second, by_arm].append((decision.arm, decision.note, sums))
+
+    def count(self) -> list[CellChanges]:
+        """Learns from what was noted, and returns it for the journal."""
+        changes: list[CellChanges] = []
+        for (time, by_arm), noted in self._noted.items():
+            arms, notes, sums = zip(*noted, strict=True)
+            rows = self.audiences.changes(arms, notes, sums, by_arm=by_arm)
+            if len(rows.cells):
+                changes.append((time, np.column_stack(rows).tolist()))
+                if self._loaded:
+                    self.audiences.record(time, rows)
+        self._noted.clear()
+        return changes
+
+    def save_names(self, session: Session, run: int) -> Sequence[Sequence[str | None]]:
+        """Stores the audiences that have turned up, and returns them for the journal."""
+        names = self.audiences.names[self._saved_names :]
+        store.add_names(session, run, names, self._saved_names)
+        self._saved_names += len(names)
+        return names

@@ -1,0 +1,1 @@
+"""Results, time series and exports. The writer takes a copy; the work runs beside it."""

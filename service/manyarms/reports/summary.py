@@ -1,0 +1,56 @@
+"""The verdict in one sentence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from manyarms.schemas.settings import ExperimentSettings
+from manyarms.stats import Verdict
+from manyarms.stats.verdict import GOOD_ENOUGH
+from manyarms.strategies.arrays import Flags
+from manyarms.strategies.base import LearningStrategy
+
+_ARMS_NAMED = 3
+_PLAYS_BEFORE_ADVICE = 5_000
+
+
+def summarise(
+    verdict: Verdict,
+    keys: Sequence[str],
+    beaten: Flags,
+    spared: Flags,
+    contending: Flags,
+    settings: ExperimentSettings,
+    by_value: bool,
+    plays: int,
+) -> str:
+    measure = "value per play" if by_value else "mean reward"
+    scope = " over all audiences together" if settings.context else ""
+    if verdict.arm is not None:
+        name = _names([keys[verdict.arm]])
+        if verdict.state == "winner":
+            return f"{name} is the winner: its {measure}{scope} is higher than every other arm's."
+        margin = f"{1 - GOOD_ENOUGH:.0%}"
+        return f"{name} is good enough: its {measure}{scope} is within {margin} of the best."
+    if spared.any():
+        names = _names([keys[arm] for arm in np.flatnonzero(spared)])
+        return f"No arm wins everywhere: one leads{scope}, but some audiences prefer {names}."
+    if contending.sum() < 2:
+        return "There is no verdict while fewer than two arms are active."
+    if not plays:
+        return "There is no verdict yet, because no arm has been played."
+    if (out := int((beaten & contending).sum())) > 0:
+        verb = "is" if out == 1 else "are"
+        sentence = f"No winner yet, but {out} of {contending.sum()} arms {verb} beaten{scope}"
+    else:
+        sentence = f"No winner yet: the differences in {measure}{scope} could still be chance"
+    if isinstance(settings.strategy, LearningStrategy) and plays >= _PLAYS_BEFORE_ADVICE:
+        sentence += (
+            f"; {settings.strategy.type} puts earning before proof, and race would tell sooner"
+        )
+    return f"{sentence}."
+
+
+def _names(keys: Sequence[str]) -> str:
+    named = " or ".join(f"“{key}”" for key in keys[:_ARMS_NAMED])
+    return f"{named} or others" if keys[_ARMS_NAMED:] else named

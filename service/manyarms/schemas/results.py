@@ -1,0 +1,87 @@
+"""What an experiment has shown. Whatever is undefined is null."""
+
+from datetime import datetime
+from typing import Literal
+
+from manyarms.schemas.views import ArmStatus, Status, View
+
+
+class VerdictView(View):
+    state: Literal["collecting", "good_enough", "winner"]
+    arm: str | None
+    summary: str
+
+
+class ArmResult(View):
+    key: str
+    status: ArmStatus
+    n: int
+    q: float
+    value: float
+    share: float
+    """Its share of the traffic now."""
+    beaten: bool
+    lift: float | None
+    """Over the control: 0.1 is 10% better."""
+    lift_interval: tuple[float, float] | None
+
+
+class Gain(View):
+    """In units of reward, times the arms' values."""
+
+    estimate: float
+    interval: tuple[float, float]
+
+
+class EarningsView(View):
+    over_even_split: Gain | None
+    over_control: Gain | None
+
+
+class AudienceResult(View):
+    context: dict[str, str | None]
+    """Null stands for the values that are missing or rare."""
+    share: float
+    """Its share of all plays."""
+    arm: str
+    """The arm that looks best for it. This is an estimate, not a verdict."""
+    q: float
+    """That arm's estimated mean reward in this audience."""
+
+
+class WarningView(View):
+    code: Literal["no_rewards", "late_rewards", "unknown_rewards", "skewed_counts", "rates_changed"]
+    message: str
+
+
+class Results(View):
+    experiment: str
+    status: Status
+    verdict: VerdictView
+    ranked_by: Literal["reward", "value"]
+    """`value` if arms are compared by their value times their mean reward."""
+    arms: list[ArmResult]
+    earnings: EarningsView
+    audiences: list[AudienceResult]
+    """The largest audiences first. Empty without `context`."""
+    slot_effects: list[float]
+    """How each slot of a ranking does beside the top one, with the same arm in both."""
+    warnings: list[WarningView]
+
+
+class Point(View):
+    time: datetime
+    """The start of the period."""
+    arm: str
+    n: int
+    reward_sum: float
+    q: float
+    share: float
+    """Of the period's plays."""
+
+
+class Timeseries(View):
+    step: int
+    """The length of a period, in seconds."""
+    points: list[Point]
+    """By time, then arm. An arm has no point in a period in which it had no plays."""

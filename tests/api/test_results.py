@@ -1,0 +1,132 @@
+import random
+
+import pytest
+
+from tests.site import ok, refused
+
+HOUR = 3600
+
+
+def codes(site):
+    return [each["code"] for each in site.results()["warnings"]]
+
+
+def test_a_clear_difference_gives_a_winner_that_outlasts_a_restart(site):
+    site.create(strategy="split")
+    site.run_traffic({"a": 0.2, "b": 0.4}, 10, random.Random(0))
+    results = site.results()
+    assert (results["verdict"]["state"], results["verdict"]["arm"]) == ("winner", "b")
+    assert "“b” is the winner" in results["verdict"]["summary"]
+    control, winner = results["arms"]
+    assert (control["beaten"], control["share"], winner["beaten"]) == (True, 0.5, False)
+    low, high = winner["lift_interval"]
+    assert 0 < low < 1 < high
+    assert winner["lift"] == pytest.approx(winner["q"] / control["q"] - 1, abs=0.2)
+    low, high = results["earnings"]["over_control"]["interval"]
+    assert 0 < low < 0.2 * winner["n"] < high
+    assert results["warnings"] == []
+    site.restart()
+    assert site.results() == results
+    ok(site.post("/experiments/ad/reset"))
+    assert site.results()["verdict"]["state"] == "collecting"
+
+
+def test_race_drops_beaten_arms_and_a_new_arm_opens_it_again(site):
+    site.create("abc", strategy="race")
+    site.run_traffic({"a": 0.05, "b": 0.5, "c": 0.05}, 4, random.Random(0))
+    assert site.tally(50) == {"b": 50}
+    site.add_arm("d")
+    results = site.results()
+    assert results["verdict"]["state"] == "collecting"
+    assert [arm["share"] for arm in results["arms"]] == [0, 0.5, 0, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("goal", "rates"), [("winner", {"a": 0.1, "b": 0.5}), ("good_enough", {"a": 0.9, "b": 0.9})]
+)
+def test_finish_when_ends_the_experiment(site, goal, rates):
+    site.create(strategy="race", finish_when=goal)
+    site.run_traffic(rates, 12, random.Random(0), size=1000 if goal == "good_enough" else 50)
+    results, experiment = site.results(), site.read()
+    assert experiment["status"] == "finished"
+    assert (results["verdict"]["state"], results["verdict"]["arm"]) == (goal, experiment["winner"])
+    assert {arm["key"]: arm["share"] for arm in results["arms"]}[experiment["winner"]] == 1
+    response = site.http.patch("/experiments/ad", json={"status": "running"})
+    assert "finish_when" in refused(response, 422, "invalid_request")
+
+
+def test_a_change_of_value_reopens_the_verdict(sqlite_site):
+    site = sqlite_site
+    site.create(strategy="split")
+    site.run_traffic({"a": 0.2, "b": 0.4}, 10, random.Random(0))
+    site.change_arm("a", value=5)
+    results = site.results()
+    assert (results["verdict"]["arm"], results["ranked_by"]) == ("a", "value")
+    assert "value per play" in results["verdict"]["summary"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({}, "no arm has been played"),
+        ({"arms": ["a"]}, "single arm"),
+        ({"arms": range(33)}, "32 arms"),
+        ({"strategy": "ucb1"}, "at random"),
+        ({"reward": {"missing": "ignore"}}, "missing rewards"),
+    ],
+)
+def test_where_there_is_no_verdict_the_summary_says_why(sqlite_site, settings, cause):
+    sqlite_site.create(**settings)
+    results = sqlite_site.results()
+    assert (results["verdict"]["state"], results["verdict"]["arm"]) == ("collecting", None)
+    assert cause in results["verdict"]["summary"]
+    assert {(arm["lift"], arm["lift_interval"]) for arm in results["arms"]} == {(None, None)}
+    assert results["earnings"] == {"over_even_split": None, "over_control": None}
+
+
+def test_a_lift_over_nothing_is_null(sqlite_site):
+    sqlite_site.create(strategy="split")
+    sqlite_site.reward_many([d for d in sqlite_site.choose_many(200) if d["arm"] == "b"][:5])
+    assert sqlite_site.results()["arms"][1]["lift"] is None
+
+
+def test_results_with_every_arm_paused(sqlite_site):
+    sqlite_site.create([{"key": key, "status": "paused"} for key in "ab"], context=["country"])
+    assert [arm["share"] for arm in sqlite_site.results()["arms"]] == [0, 0]
+
+
+def test_a_warning_when_rewards_never_come_or_stop(site):
+    site.create()
+    site.choose_many(500)
+    assert codes(site) == []
+    decisions = site.choose_many(500)
+    assert codes(site) == ["no_rewards"]
+    site.reward_many(decisions[:100])
+    site.service.advance(3 * HOUR)
+    site.choose_many(50)
+    assert codes(site) == []
+    site.choose_many(500)
+    assert codes(site) == ["no_rewards"]
+
+
+def test_warnings_for_many_late_or_unknown_rewards(sqlite_site):
+    site = sqlite_site
+    site.create(reward={"window_seconds": 60})
+    before_reset = site.choose_many(30)
+    ok(site.post("/experiments/ad/reset"))
+    late = site.choose_many(30)
+    site.service.advance(61)
+    site.reward_many(site.choose_many(100) + late[:2] + before_reset[:2])
+    assert codes(site) == []
+    site.reward_many(late + before_reset)
+    assert codes(site) == ["late_rewards", "unknown_rewards"]
+
+
+@pytest.mark.parametrize(("seen_of_b", "expected"), [(0.7, []), (0.3, ["skewed_counts"])])
+def test_a_warning_when_one_arm_is_seen_less(sqlite_site, seen_of_b, expected):
+    site, dice = sqlite_site, random.Random(0)
+    site.create(strategy="split")
+    chance = {"a": 0.7, "b": seen_of_b}
+    seen = [d for d in site.choose_many(900, defer=True) if dice.random() < chance[d["arm"]]]
+    site.batch("/seen", [{"decision_id": each["decision_id"]} for each in seen])
+    assert codes(site) == expected
