@@ -1,0 +1,214 @@
+"""The script, its guide and the example shop. They share a file so as to share one Chromium."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+import manyarms
+from benchmarks.rig.processes import Server, free_port, wait_until
+from tests.guides.pages import Guide
+
+SHOP = Path(__file__).parents[2] / "examples/shop/shop.py"
+HEADLINE = '<h1 data-manyarms="ad">Own</h1>'
+NEW = {"key": "a", "payload": "New"}
+# Notes each text that the h1 shows in a frame, with "" while it is hidden.
+CAMERA = """
+    window.film = [];
+    (function shoot() {
+      const h1 = document.querySelector("h1");
+      const shown = h1 && (getComputedStyle(h1).visibility === "hidden" ? "" : h1.textContent);
+      if (h1 && shown !== film.at(-1)) film.push(shown);
+      requestAnimationFrame(shoot);
+    })();
+"""
+
+
+@pytest.fixture
+def site(sqlite_site):
+    return sqlite_site
+
+
+@pytest.fixture
+def visit(site, website, page):
+    """Unless it says otherwise, a test gives a busy machine all the time that it needs."""
+    key = site.issue_key("browser", origins=[website.origin])
+    page.add_init_script(CAMERA)
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+
+    def go(body="", attributes="", head="", timeout=60_000):
+        website.home = f"""<!doctype html><head>{head}
+            <script src="{site.service.url}/manyarms.js" data-key="{key}" data-timeout="{timeout}"
+            {attributes}></script></head><body>{body}</body>"""
+        page.goto(website.origin, wait_until="domcontentloaded")
+
+    yield go
+    assert errors == []
+
+
+def reaches(site, counters):
+    wait_until(lambda: site.counters() == counters, counters, seconds=15)
+
+
+def film(page, last):
+    page.wait_for_function("last => film.at(-1) === last", arg=last)
+    return [text for text in page.evaluate("film") if text]
+
+
+def hold(page, pattern):
+    """Returns the requests that match, which wait until they are let go."""
+    held = []
+    page.route(pattern, lambda route: held.append(route))
+    return held
+
+
+def hiding_style():
+    return re.search("(?s)<style>.*</style>", Guide("websites.md").code("html"))[0]
+
+
+def test_slots_share_a_request_and_count_only_once_seen(site, page, visit):
+    site.create([NEW])
+    site.create([NEW], key="top")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    slot = '<p data-manyarms="ad">Own</p>'
+    visit(f'<h1 data-manyarms="top">Own</h1><div style="height: 300vh"></div>{slot * 2}')
+    assert film(page, "New") == ["New"]
+    wait_until(lambda: site.read("top")["arms"][0]["n"] == 1, "the headline's play")
+    assert sum("/choose" in url for url in requests) == 1
+    assert site.counters("decisions", "n") == {"a": (1, 0)}
+    page.locator("p").last.scroll_into_view_if_needed()
+    reaches(site, {"a": (1, 0)})
+    assert page.evaluate("localStorage.length + document.cookie.length") == 0
+
+
+def test_a_click_survives_navigation_under_a_strict_referrer_policy(site, page, visit):
+    site.create([{"key": "a", "payload": {"url": "/hats", "title": "Hats"}}])
+    visit(
+        '<a data-manyarms="ad" data-manyarms-href="url" href="/"><b data-manyarms-text="title">',
+        head='<meta name="referrer" content="no-referrer">',
+    )
+    page.get_by_text("Hats").click()
+    page.wait_for_url("**/hats")
+    reaches(site, {"a": (1, 1)})
+
+
+def test_payloads_stay_text(site, page, visit):
+    markup = "<img src=x onerror='document.title = 1'>"
+    site.create([{"key": "a", "payload": markup}])
+    site.create([{"key": "a", "payload": {"title": markup, "url": " JavaScript:1"}}], key="link")
+    link = 'href="/own" data-manyarms="link" data-manyarms-text="title" data-manyarms-href="url"'
+    visit(f"{HEADLINE}<a {link}>Own</a>")
+    expect(page.locator("h1, a")).to_have_text([markup, markup])
+    assert page.locator("img").count() == 0
+    assert page.locator("a").get_attribute("href") == "/own"
+
+
+def test_a_slow_service_leaves_the_page_its_own_content(site, page, visit):
+    site.create([NEW])
+    hold(page, "**/choose/**")
+    visit(HEADLINE, timeout=200)
+    page.wait_for_selector("[data-manyarms-arm='']")
+    assert film(page, "Own") == ["Own"]
+
+
+def test_a_service_that_is_down_or_refuses_shows_the_page_without_a_wait(site, page, visit):
+    visit(HEADLINE)
+    assert film(page, "Own") == ["Own"]
+    site.create([NEW])
+    page.route("**/choose/**", lambda route: route.abort())
+    visit(HEADLINE)
+    assert film(page, "Own") == ["Own"]
+
+
+def test_a_script_that_comes_late_swaps_nothing_that_is_on_show(site, page, visit):
+    site.create([NEW])
+    held = hold(page, "**/manyarms.js")
+    visit(HEADLINE, "async", head=hiding_style(), timeout=800)
+    assert film(page, "Own") == ["Own"]
+    held[0].continue_()
+    page.wait_for_selector("[data-manyarms-arm='']")
+    assert film(page, "Own") == ["Own"]
+    assert site.counters("n") == {"a": (0,)}
+
+
+def test_ranked_slots_differ_and_a_spare_one_keeps_its_content(site, page, visit):
+    site.create([{"key": key, "payload": key} for key in "ab"])
+    visit('<p data-manyarms="ad" data-manyarms-rank>Own</p>' * 3)
+    reaches(site, {"a": (1, 0), "b": (1, 0)})
+    assert page.locator("p").all_inner_texts() in (["a", "b", "Own"], ["b", "a", "Own"])
+
+
+def test_a_visitor_is_remembered_on_request_until_forgotten(site, page, visit):
+    site.create(strategy="split")
+    visit(attributes="data-remember")
+    first = page.evaluate("manyarms.choose('ad')")
+    visit()
+    assert page.evaluate("manyarms.choose('ad')")["decision_id"] == first["decision_id"]
+    sale = {"experiment": "ad", "user_id": page.evaluate("manyarms.visitorId"), "reward": 1}
+    assert site.post("/reward", **sale).json()["decision_id"] == first["decision_id"]
+    page.evaluate("manyarms.forget()")
+    assert page.evaluate("manyarms.choose('ad')")["reason"] == "strategy"
+    assert page.evaluate("localStorage.length") == 0
+
+
+def test_the_promises_give_results_or_null_and_never_reject(site, page, visit):
+    site.create([NEW])
+    visit()
+    assert page.evaluate(
+        """async () => {
+            const { choose, rank, seen, reward } = manyarms;
+            const [good, bad] = await Promise.all([choose("ad", { defer: true }), choose("no")]);
+            const receipts = [await seen(good), await reward(good.decision_id), await reward(good)];
+            return [bad, await reward(bad), await rank("no", 2), receipts.map((r) => r.status)];
+        }"""
+    ) == [None, None, [], ["applied", "applied", "duplicate"]]
+    page.evaluate("html => { document.body.innerHTML = html; return manyarms.fill() }", HEADLINE)
+    assert page.inner_text("h1") == "New"
+
+
+def test_the_guide_works_as_written(site, website, page, monkeypatch):
+    monkeypatch.setenv("MANYARMS_KEY", site.service.admin_key)
+    guide = Guide("websites.md", site.service.url, {"http://localhost:3000": website.origin})
+    key = re.search(r"ma_browser_\w+", guide.run_shell())[0]
+    html = guide.code("html").replace('"BROWSER_KEY"', f'"{key}" data-timeout="60000"')
+    website.home = f"<!doctype html>{html}"
+    page.goto(website.origin)
+    wait_until(lambda: any(arm["n"] for arm in site.read("headline")["arms"]), "the play")
+    page.get_by_text("Sign up").click()
+    wait_until(lambda: any(arm["q"] for arm in site.read("headline")["arms"]), "the reward")
+    page.go_back()
+    page.wait_for_selector("a[data-manyarms-arm=hats], a[data-manyarms-arm=boots]")
+    page.evaluate(f"async () => {{ {guide.code('js')} }}")
+    assert any(arm["q"] for arm in site.read("home-ad")["arms"])
+
+
+def test_the_example_shop_learns_from_a_visit(page, tmp_path):
+    port = free_port()
+    with Server([sys.executable, str(SHOP), "--port", str(port)], port, tmp_path) as shop:
+        home, service, key = re.findall(r": +(\S+)", shop.log.read_text())[:3]
+
+        def is_filled():
+            page.goto(home)
+            return page.wait_for_selector("nav [data-manyarms-arm]").get_attribute(
+                "data-manyarms-arm"
+            )
+
+        def earned(experiment):
+            return {
+                arm.key: arm.n * arm.q for arm in admin.get_experiment(experiment).arms if arm.q
+            }
+
+        wait_until(is_filled, "an answer within the page's timeout")
+        product = page.locator("nav a").first.get_attribute("data-manyarms-arm")
+        page.locator("nav a").first.click()
+        price = float(page.inner_text("h1:has-text('€')").partition("€")[2])
+        page.get_by_text("Buy").click()
+        page.get_by_text("on their way").wait_for()
+        with manyarms.Client(service, key) as admin:
+            wait_until(lambda: earned("products") and earned("headline"), "the clicks", seconds=15)
+            assert earned("products") == {product: 1}
+            assert list(earned("offer").values()) == [price]
