@@ -63,7 +63,7 @@ def current_verdict(sums: Sums, contending: Mask, worth: Floats) -> Verdict:
 
 def settled_ratios(sums: Sums, contending: Mask, worth: Floats) -> Floats:
     """The least that the verdict allows arm i to be worth against arm j; 0 where it is silent."""
-    least = sums.beats * JUST_AHEAD
+    least: Floats = np.where(sums.beats, JUST_AHEAD, 0.0)
     verdict = current_verdict(sums, contending, worth)
     if verdict.state == "good_enough":
         least[verdict.arm] = np.maximum(least[verdict.arm], contending * GOOD_ENOUGH)
