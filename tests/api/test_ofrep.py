@@ -47,6 +47,16 @@ def test_the_targeting_key_is_the_user(sqlite_site, flags):
     assert details.flag_metadata["decision_id"] == first["decision_id"]
 
 
+def test_scalar_attributes_become_the_context_and_others_do_no_harm(sqlite_site, flags):
+    sqlite_site.create(context=["country", "member"])
+    unfit = {"groups": ["staff"], "address": {"city": "Bonn"}, "page": "x" * 999, "k" * 999: 1}
+    context = EvaluationContext("u1", {"country": "DE", "member": True, **unfit})
+    for _ in range(10):
+        assert flags.get_string_details("ad", "default", context).error_code is None
+    largest = ok(sqlite_site.http.get("/experiments/ad/results"))["audiences"][0]
+    assert largest["context"] == {"country": "DE", "member": "true"}
+
+
 def test_crawlers_and_paused_experiments_get_the_control_uncounted(sqlite_site, flags):
     sqlite_site.create()
     crawler = EvaluationContext(attributes={"user_agent": "Googlebot/2.1"})

@@ -142,6 +142,15 @@ def test_ranked_slots_differ_and_a_spare_one_keeps_its_content(site, page, visit
     assert page.locator("p").all_inner_texts() in (["a", "b", "Own"], ["b", "a", "Own"])
 
 
+def test_the_context_of_the_page_and_of_the_call_are_both_sent(site, page, visit):
+    site.create(context=["country", "device"])
+    visit(attributes="""data-context='{"country": "DE", "device": "desktop"}'""")
+    for _ in range(10):
+        page.evaluate("manyarms.choose('ad', { context: { device: 'phone' } })")
+    largest = site.http.get("/experiments/ad/results").json()["audiences"][0]
+    assert largest["context"] == {"country": "DE", "device": "phone"}
+
+
 def test_a_visitor_is_remembered_on_request_until_forgotten(site, page, visit):
     site.create(strategy="split")
     visit(attributes="data-remember")

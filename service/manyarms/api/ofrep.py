@@ -1,5 +1,6 @@
 """OpenFeature's Remote Evaluation Protocol, which reads an experiment as a flag."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NotRequired
 
 import orjson
@@ -14,12 +15,13 @@ from manyarms.api.fast_lane import Lane, invalid
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
 from manyarms.api.traffic import only
 from manyarms.errors import NoEligibleArm, Problem, UnknownExperiment
-from manyarms.schemas.fields import Identifier, Key
+from manyarms.schemas.fields import Context, Identifier, Key
 from manyarms.schemas.traffic import ChooseRequest, Reason
 
 router = new_router("openfeature")
 
 _check_key = TypeAdapter(Key).validator.validate_python
+_check_context = TypeAdapter(Context).validator.validate_python
 
 
 @with_config(extra="allow", use_attribute_docstrings=True)
@@ -94,7 +96,17 @@ def _choice(key: str, context: EvaluationContext) -> ChooseRequest:
         "experiment": key,
         "user_id": context.pop("targetingKey", None) or None,
         "user_agent": context.pop("user_agent", None),
+        "context": _usable(context),
     }
+
+
+def _usable(attributes: Mapping[str, object]) -> Any:
+    """An application sends one context for all its flags, so a list in it is no reason to fail."""
+    try:
+        return _check_context(attributes)
+    except ValidationError as error:
+        unfit = {fault["loc"][0] for fault in error.errors() if fault["loc"]}
+        return _check_context({name: attributes[name] for name in attributes.keys() - unfit})
 
 
 class FlagLane(Lane):

@@ -21,7 +21,7 @@ class ChoiceOptions(TypedDict, total=False):
     exclude: Collection[Name] | None
     force: Name | None
     defer: bool | None
-    context: Mapping[str, str | int | bool | None] | None
+    context: Mapping[str, str | float | bool | None] | None
     user_agent: str | None
 
 

@@ -12,6 +12,7 @@ from pydantic_core import to_json, to_jsonable_python
 from manyarms.client.administration import Administration
 from manyarms.client.call import Call, Outcome, Result
 from manyarms.client.experiments import Experiments
+from manyarms.client.reports import Reports
 from manyarms.client.traffic import Traffic
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
@@ -21,7 +22,7 @@ _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2.0
 
 
-class _BaseClient(Traffic, Experiments, Administration, Generic[Http, Transport]):
+class _BaseClient(Traffic, Experiments, Reports, Administration, Generic[Http, Transport]):
     _http_class: Any
 
     def __init__(

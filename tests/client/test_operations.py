@@ -1,0 +1,128 @@
+"""The clients against the real service."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from uuid import uuid4
+
+import httpx
+import pytest
+
+import manyarms
+
+# Browsers and OpenFeature's providers call these.
+NOT_FOR_THIS_CLIENT = ("/click/", "/manyarms.js", "/ofrep/")
+
+
+@pytest.fixture
+def client(manyarms_service):
+    service = manyarms_service
+    with manyarms.Client(service.url, service.admin_key, timeout=60) as connected:
+        yield connected
+
+
+def tour(client):
+    tomorrow = datetime.now(UTC) + timedelta(days=1)
+    assert (client.health(), client.ready()) == ("ok", "ready")
+    client.create_experiment("ad", ["a", {"key": "b", "payload": [1]}], context=["country"])
+    assert client.add_arm("ad", "c", ends_at=tomorrow).arms[2].ends_at == tomorrow
+    assert client.update_arm("ad", "c", clear=["ends_at"]).arms[2].ends_at is None
+    assert client.update_experiment("ad", strategy="thompson").strategy.type == "thompson"
+    assert [each.key for each in client.list_experiments(search="a").experiments] == ["ad"]
+    page = client.list_changes("ad", limit=3)
+    assert [each.action for each in client.list_changes("ad", cursor=page.next).changes] == [
+        "create"
+    ]
+
+    decision = client.choose("ad", arms={"b"}, user_id="u/1", context={"country": "DE"}, defer=True)
+    assert (decision.arm, decision.payload, decision.counted) == ("b", [1], True)
+    assert client.seen(decision).status == "applied"
+    assert client.reward(decision).status == "applied"
+    assert client.reward(experiment="ad", user_id="u/1").status == "duplicate"
+    ranking = client.rank("ad", 3, defer=True)
+    assert {each.arm for each in client.seen_batch(ranking)} == {"a", "b", "c"}
+    chosen, failed = client.choose_batch([{"experiment": "ad", "arms": ["a"]}, {"experiment": "x"}])
+    assert (type(failed), failed.code) == (manyarms.NotFound, "unknown_experiment")
+    [receipt] = client.reward_batch([{"decision_id": chosen.decision_id, "reward": 0}])
+    assert receipt.arm == "a"
+    client.add_observations("ad", [{"arm": "c", "reward": 1, "count": 3}])
+    assert [(arm.n, arm.q) for arm in client.get_experiment("ad").arms] == [
+        (2, 0),
+        (2, 0.5),
+        (4, 0.75),
+    ]
+
+    assert client.results("ad").verdict.state == "collecting"
+    series = client.timeseries("ad", start=tomorrow - timedelta(days=2), end=tomorrow, step=3600)
+    assert sum(point.n for point in series.points if point.arm == "b") == 2
+    assert {point.arm for point in client.timeseries("ad", arms=["a", "b"]).points} == {"a", "b"}
+    assert decision.decision_id not in client.export("ad", start=tomorrow)
+    assert f'"{decision.decision_id}"' in client.export("ad", "ndjson")
+
+    assert client.create_key("shop", "server").key.startswith("ma_server_")
+    assert [key.name for key in client.list_keys()] == ["shop"]
+    client.revoke_key("shop")
+    assert client.list_keys() == []
+    assert {arm.n for arm in client.reset_experiment("ad").arms} == {0}
+    client.delete_experiment("ad")
+    assert client.list_experiments().experiments == []
+
+
+def test_a_tour_of_the_methods_reaches_every_route(manyarms_service, connect):
+    service, made = manyarms_service, []
+
+    def note(request):
+        made.append(f"{request.method} {request.url.raw_path.decode().partition('?')[0]}")
+        return service.transport.handle_request(request)
+
+    tour(connect(service.url, service.admin_key, transport=httpx.MockTransport(note)))
+    routes = [
+        f"{method.upper()} {path}"
+        for path, methods in service.app.fastapi.openapi()["paths"].items()
+        for method in methods
+        if not path.startswith(NOT_FOR_THIS_CLIENT)
+    ]
+    patterns = {route: re.compile(re.sub("{.*?}", "[^/]+", route)) for route in routes}
+    assert [route for route in routes if not any(map(patterns[route].fullmatch, made))] == []
+
+
+def test_any_key_reaches_its_own_route(client):
+    for key in [".", "..", "a?b#c", "100% é 😀", "%2F", "a\\b", 7]:
+        client.create_experiment(key, [key])
+        experiment = client.update_arm(key, key, status="paused")
+        assert (experiment.key, experiment.arms[0].status) == (str(key), "paused")
+    for key in ["", "7/results"]:
+        with pytest.raises(manyarms.InvalidRequest):
+            client.get_experiment(key)
+
+
+def test_uuids_and_decimals_need_no_conversion(client):
+    client.create_experiment("ad", ["a"], reward={"type": "real"})
+    user = uuid4()
+    client.choose("ad", user_id=user)
+    client.reward(reward=Decimal("19.90"), experiment="ad", user_id=user, event_id=uuid4())
+    assert client.get_experiment("ad").arms[0].q == 19.9
+
+
+def test_each_refusal_has_its_class_and_code(client):
+    client.create_experiment("ad", ["a"])
+    for call, kind, code in [
+        (lambda: client.choose("x"), manyarms.NotFound, "unknown_experiment"),
+        (lambda: client.create_experiment("ad", ["b"]), manyarms.Conflict, "experiment_exists"),
+        (lambda: client.choose("ad", usr_id=1), manyarms.InvalidRequest, "invalid_request"),
+        (
+            lambda: client.add_arm("ad", "b", value=1e999),
+            manyarms.InvalidRequest,
+            "invalid_request",
+        ),
+    ]:
+        with pytest.raises(kind) as raised:
+            call()
+        assert raised.value.code == code
+
+
+def test_a_fallback_among_real_rewards_is_ignored(client):
+    client.create_experiment("ad", ["a"])
+    decisions = [client.choose(key, fallback="own") for key in ("ad", "missing")]
+    rewards = [{"decision_id": each.decision_id, "reward": 1} for each in decisions]
+    assert [receipt.status for receipt in client.reward_batch(rewards)] == ["applied", "ignored"]

@@ -1,0 +1,55 @@
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+import manyarms
+import manyarms.client
+from manyarms.client import arguments
+from manyarms.schemas import settings, traffic
+
+
+def test_the_exported_names():
+    errors = "ManyarmsError Unavailable Refused AccessDenied NotFound Conflict InvalidRequest"
+    names = {"Client", "AsyncClient", "Decision", "Receipt", *errors.split()}
+    assert set(manyarms.__all__) == set(manyarms.client.__all__) == names
+    assert names <= set(dir(manyarms))
+    assert all(
+        issubclass(getattr(manyarms, name), manyarms.ManyarmsError) for name in errors.split()
+    )
+    assert not hasattr(manyarms, "Engine")
+
+
+def test_the_package_loads_nothing_and_the_client_no_server():
+    program = """
+import sys, manyarms
+assert not {"httpx", "pydantic"} & sys.modules.keys()
+manyarms.Client
+server = {"fastapi", "starlette", "uvicorn", "sqlalchemy", "numpy", "manyarms.engine"}
+assert not server & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_methods_look_like_methods():
+    assert inspect.iscoroutinefunction(manyarms.AsyncClient.choose)
+    assert not inspect.iscoroutinefunction(manyarms.Client.choose)
+    assert "fallback" in inspect.signature(manyarms.Client.choose).parameters
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (arguments.ChoiceItem, traffic.ChooseRequest.__annotations__),
+        (arguments.RewardItem, traffic.RewardRequest.__annotations__),
+        (arguments.NewArm, settings.ArmSettings.model_fields),
+        (arguments.ArmChange, settings.ArmChange.model_fields),
+        (arguments.RewardSettings, settings.RewardSettings.model_fields),
+        (arguments.ExperimentOptions, settings.ExperimentSettings.model_fields),
+        (arguments.ExperimentChange, settings.ExperimentChange.model_fields),
+        (arguments.Observation, settings.Observation.model_fields),
+    ],
+)
+def test_the_typed_arguments_are_the_fields_of_the_service(ours, theirs):
+    assert ours.__annotations__.keys() == theirs.keys()

@@ -1,0 +1,38 @@
+"""The guide for websites needs a browser, and is run in tests/browser."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.guides.pages import Guide
+
+
+@pytest.fixture
+def site(sqlite_site, monkeypatch):
+    monkeypatch.setenv("MANYARMS_KEY", sqlite_site.service.admin_key)
+    return sqlite_site
+
+
+def earned(site, experiment):
+    return sum(arm["n"] * arm["q"] for arm in site.read(experiment)["arms"])
+
+
+def test_the_python_guide(site):
+    names = Guide("python.md", site.service.url).run_python()
+    assert [ad.counted for ad in names["ads"]] == [True, True]
+    assert (earned(site, "home-ad"), earned(site, "shipping")) == (1, 59.9)
+
+
+def test_the_openfeature_guide(site):
+    site.create(["classic", "one-page"], key="checkout")
+    names = Guide("openfeature.md", site.service.url).run_python()
+    names["provider"].session.close()
+    names["api"].shutdown()
+    assert earned(site, "checkout") == 1
+
+
+def test_the_testing_guide_in_a_project_of_its_own(tmp_path):
+    (tmp_path / "test_guide.py").write_text(Guide("testing.md").code("python"))
+    command = [sys.executable, "-m", "pytest", "-W", "error", "--disable-plugin-autoload"]
+    subprocess.run([*command, "-p", "manyarms"], cwd=tmp_path, check=True)
