@@ -1,9 +1,10 @@
 """Runs the app under uvicorn."""
 
 import gc
-import logging
+import os
 import sys
 from contextlib import closing
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import uvicorn
@@ -12,7 +13,10 @@ from manyarms.admin_key import admin_key
 from manyarms.api import Api
 from manyarms.app import create_app
 from manyarms.config import Config
+from manyarms.connections import Connection
 from manyarms.errors import StartupError
+from manyarms.logs import set_up_logs
+from manyarms.metrics import WORKERS_FOLDER
 from manyarms.store import database_at
 from manyarms.store.migrate import migrate
 
@@ -22,7 +26,9 @@ UVICORN_OPTIONS: dict[str, Any] = {
     # The one place that needs a visitor's address reads the proxy's headers itself.
     "proxy_headers": False,
     "server_header": False,
+    "http": Connection,
     "ws": "none",
+    "log_config": None,
     "lifespan": "on",
     # Longer than a proxy keeps an idle connection, so that it never reuses one that is closing.
     "timeout_keep_alive": 75,
@@ -32,8 +38,9 @@ UVICORN_OPTIONS: dict[str, Any] = {
 
 def serve(config: Config, host: str, port: int, workers: int) -> None:
     if workers == 1:
-        uvicorn.run(load_app(config), host=host, port=port, **UVICORN_OPTIONS)
+        uvicorn.run(load_app(config), host=host, port=port, workers=1, **UVICORN_OPTIONS)
         return
+    set_up_logs()
     # Fail here, once and clearly, rather than in each worker.
     with closing(database_at(config.database_url)) as database:
         if not database.shared:
@@ -43,17 +50,17 @@ def serve(config: Config, host: str, port: int, workers: int) -> None:
     if config.seed is not None:
         raise StartupError("A seed needs a single worker: several would repeat each other's draws.")
     target = f"{__name__}:{load_app.__name__}"
-    uvicorn.run(target, factory=True, host=host, port=port, workers=workers, **UVICORN_OPTIONS)
+    with TemporaryDirectory(prefix="manyarms-metrics-") as os.environ[WORKERS_FOLDER]:
+        uvicorn.run(target, factory=True, host=host, port=port, workers=workers, **UVICORN_OPTIONS)
 
 
 def load_app(config: Config | None = None) -> Api:
     """The app, in a process that is tuned to do nothing else."""
-    logging.basicConfig(format="%(levelname)-9s %(message)s")
-    logging.getLogger("manyarms").setLevel(logging.INFO)
+    set_up_logs()
     app = create_app(config or Config())
     # Nearly all that a request allocates is freed by its reference count.
     gc.freeze()
     gc.set_threshold(50_000)
     # The writer needs the GIL back after each statement, and every request waits for the writer.
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.0002)
     return app

@@ -27,6 +27,7 @@ WHO_MAY = {
     "GET /experiments/{key}/changes": READERS,
     "GET /experiments/{key}/results": READERS,
     "GET /experiments/{key}/timeseries": READERS,
+    "GET /metrics": READERS,
     "GET /experiments/{key}/export": ADMINS,
     "POST /experiments": ADMINS,
     "PATCH /experiments/{key}": ADMINS,

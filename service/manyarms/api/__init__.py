@@ -1,9 +1,7 @@
 """The HTTP interface."""
 
-from collections.abc import Sequence
 from importlib.metadata import version
 
-from fastapi import APIRouter
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -13,6 +11,7 @@ from manyarms.api import (
     experiments,
     health,
     keys,
+    metrics,
     ofrep,
     problems,
     reports,
@@ -34,6 +33,7 @@ _ROUTERS = (
     script.router,
     ofrep.router,
     health.router,
+    metrics.router,
     docs.router,
 )
 
@@ -41,7 +41,7 @@ _ROUTERS = (
 class Api:
     """The ASGI app: the fast lane for choices and rewards, and FastAPI for all the rest."""
 
-    def __init__(self, engine: Engine, config: Config, more: Sequence[APIRouter] = ()) -> None:
+    def __init__(self, engine: Engine, config: Config) -> None:
         self.engine = engine
         self.fastapi = docs.DocumentedApp(
             title="manyarms",
@@ -56,7 +56,7 @@ class Api:
         )
         rate_limit = RateLimit(config.browser_rate_limit, config.trusted_proxies, engine.clock)
         self.fastapi.state.gate = gate = Gate(engine, rate_limit)
-        for router in (*_ROUTERS, *more):
+        for router in _ROUTERS:
             self.fastapi.include_router(router)
         self.fastapi.mount("/docs/assets", docs.assets)
 

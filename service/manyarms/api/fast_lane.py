@@ -6,6 +6,7 @@ The lane takes each one's roles, body type and handler from that same declaratio
 
 import logging
 from collections.abc import Awaitable, Callable
+from time import perf_counter
 from typing import Any, get_type_hints
 
 import orjson
@@ -16,7 +17,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from manyarms.api.access import Gate
-from manyarms.api.bodies import MAX_TRAFFIC_BODY, read_body
+from manyarms.api.bodies import MAX_TRAFFIC_BODY, MAX_VISITOR_BODY, read_body
 from manyarms.api.problems import internal_error, problem_response
 from manyarms.api.routing import roles_of
 from manyarms.errors import InvalidRequest, Problem
@@ -48,20 +49,25 @@ class Lane:
     def __init__(self, route: APIRoute, gate: Gate) -> None:
         self._gate = gate
         self._roles = roles_of(route)
+        self._observe = gate.engine.metrics.request_seconds.labels(route.path).observe
         self._handler: Callable[..., Awaitable[Any]] = route.endpoint
         body = TypeAdapter(get_type_hints(route.endpoint)["body"])
         self._parse: Callable[[bytes], Any] = body.validator.validate_json
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = perf_counter()
         try:
             call = self._gate.admit(scope, self._roles)
-            body = self._parse(await read_body(receive, MAX_TRAFFIC_BODY))
+            limit = MAX_VISITOR_BODY if call.visitor else MAX_TRAFFIC_BODY
+            body = self._parse(await read_body(receive, limit))
             answer = orjson.dumps(await self._handler(call, body, **scope.get("path_params", {})))
         except ClientDisconnect:
             return
         except Exception as error:
             await self.refusal(error, scope)(scope, receive, send)
             return
+        finally:
+            self._observe(perf_counter() - started)
         headers = [*_HEADERS, (b"content-length", b"%d" % len(answer))]
         if call.visitor:
             headers.append(_ANY_ORIGIN)
@@ -74,7 +80,7 @@ class Lane:
         if not isinstance(error, Problem):
             logger.error("A request failed", exc_info=error)
             error = internal_error()
-        response = problem_response(error)
+        response = problem_response(error, self._gate.engine.metrics)
         response.raw_headers += [_ANY_ORIGIN, (b"access-control-expose-headers", b"retry-after")]
         return response
 

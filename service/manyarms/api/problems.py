@@ -19,13 +19,15 @@ from manyarms.errors import (
     RateLimited,
     Unauthorized,
 )
+from manyarms.metrics import Metrics
 from manyarms.schemas.fields import describe_errors
 from manyarms.schemas.traffic import ProblemDetails
 
 MEDIA_TYPE = "application/problem+json"
 
 
-def problem_response(problem: Problem) -> Response:
+def problem_response(problem: Problem, metrics: Metrics) -> Response:
+    metrics.errors.labels(problem.code).inc()
     body: ProblemDetails = {
         "title": HTTPStatus(problem.status).phrase,
         "status": problem.status,
@@ -48,23 +50,27 @@ def internal_error() -> Problem:
 
 async def handle(request: Request, error: Exception) -> Response:
     """The one handler for whatever a FastAPI route raises."""
+    response = problem_response(_as_problem(request, error), request.app.state.gate.engine.metrics)
+    if isinstance(error, HTTPException):
+        response.headers.update(error.headers or {})
+    return response
+
+
+def _as_problem(request: Request, error: Exception) -> Problem:
     match error:
         case Problem():
-            return problem_response(error)
+            return error
         case RequestValidationError():
             # The first part of each location says only "body", "query" or "path".
-            faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
-            return problem_response(InvalidRequest(describe_errors(faults)))
+            faults = [{**fault, "loc": fault["loc"][1:] or ["body"]} for fault in error.errors()]
+            return InvalidRequest(describe_errors(faults))
         case HTTPException(status_code=HTTPStatus.METHOD_NOT_ALLOWED):
-            detail = f"This route does not take {request.method}. See /docs."
-            response = problem_response(MethodNotAllowed(detail))
-            response.headers.update(error.headers or {})
-            return response
+            return MethodNotAllowed(f"This route does not take {request.method}. See /docs.")
         case HTTPException(status_code=HTTPStatus.NOT_FOUND):
-            return problem_response(NotFound("There is no such route. See /docs."))
+            return NotFound("There is no such route. See /docs.")
         case HTTPException():
-            return problem_response(InvalidRequest(error.detail))
-    return problem_response(internal_error())
+            return InvalidRequest(error.detail)
+    return internal_error()
 
 
 HANDLED = (Problem, RequestValidationError, HTTPException, Exception)

@@ -1,14 +1,15 @@
 """How routes are declared: each with the roles that may call it and the errors that it can give."""
 
+import logging
 from collections.abc import Callable, Collection, Coroutine
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 from fastapi.routing import APIRoute
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
 
-from manyarms.api.access import Admitted
+from manyarms.api.access import ADMINS, Admitted, Gate
 from manyarms.api.bodies import MAX_ADMIN_BODY, read_body
 from manyarms.api.problems import documented
 from manyarms.engine import Engine
@@ -24,6 +25,8 @@ from manyarms.errors import (
 )
 from manyarms.schemas.fields import Key
 from manyarms.schemas.keys import Role
+
+logger = logging.getLogger(__name__)
 
 _ROLES = "x-roles"
 _ANY_ROUTE = (NotFound, InvalidRequest, DatabaseAway, Overloaded)
@@ -62,6 +65,13 @@ class _JsonRequest(Request):
         except ValueError as error:
             raise InvalidRequest(f"Invalid JSON: {error}") from None
 
+    @classmethod
+    async def read(cls, request: Request) -> Self:
+        try:
+            return cls(request, await read_body(request.receive, MAX_ADMIN_BODY))
+        except ClientDisconnect:
+            raise InvalidRequest("The body was cut short.") from None
+
     async def body(self) -> bytes:
         return self._raw
 
@@ -76,16 +86,18 @@ class GuardedRoute(APIRoute):
         handler, roles = super().get_route_handler(), roles_of(self)
 
         async def guarded(request: Request) -> Response:
-            if roles:
-                request.state.admitted = request.app.state.gate.admit(request.scope, roles)
-            if self.body_field:
-                try:
-                    body = await read_body(request.receive, MAX_ADMIN_BODY)
-                except ClientDisconnect:
-                    raise InvalidRequest("The body was cut short.") from None
-                request = _JsonRequest(request, body)
-            response = await handler(request)
+            gate: Gate = request.app.state.gate
+            with gate.engine.metrics.request_seconds.labels(self.path).time():
+                if roles:
+                    request.state.admitted = gate.admit(request.scope, roles)
+                if self.body_field:
+                    request = await _JsonRequest.read(request)
+                response = await handler(request)
             response.headers.setdefault("cache-control", "no-store")
+            if roles == ADMINS:
+                # The route's template, because the address itself may hold a user id.
+                by = request.state.admitted.caller.name
+                logger.info("%s %s", request.method, self.path, extra={"by": by})
             return response
 
         return guarded

@@ -7,6 +7,8 @@ from manyarms.engine.ids import DecisionIds, Ticket
 from manyarms.errors import InvalidRequest, UnknownDecision
 from manyarms.schemas.traffic import RewardRequest
 
+_NO_TICKET = Ticket(experiment_id=0, arm=0, counted=False, number=0)
+
 
 @dataclass(slots=True)
 class Claim:
@@ -32,9 +34,7 @@ def unknown_decision() -> UnknownDecision:
 
 
 def by_id(ids: DecisionIds, decision_id: str, reward: float | None, *, public: bool) -> Claim:
-    ticket = ids.read(decision_id)
-    if ticket is None:
-        raise unknown_decision()
+    ticket = ids.read(decision_id) or _NO_TICKET
     return Claim(ticket.experiment_id, reward, ticket, decision_id, public=public)
 
 

@@ -12,10 +12,11 @@ from manyarms.engine.claims import Claim
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.ids import DecisionIds
 from manyarms.engine.keyring import Keyring
-from manyarms.engine.rewarding import settle_all
+from manyarms.engine.rewarding import outcome_of, settle_all
 from manyarms.engine.transaction import Reference, Transaction, Workspace
 from manyarms.engine.writer import Writer
 from manyarms.errors import DatabaseAway, Problem
+from manyarms.metrics import Metrics
 from manyarms.schemas.traffic import ChooseRequest, Receipt
 from manyarms.store import Database, keys
 from manyarms.store.records import KeyRecord
@@ -46,6 +47,7 @@ class Engine:
         self.database = database
         self.clock = clock
         self.ids = DecisionIds(self.secret)
+        self.metrics = Metrics()
         self._patience = patience
         self._workspace = Workspace(shared=database.shared, secret=self.secret, seed=seed)
         self.writer: Writer
@@ -53,7 +55,7 @@ class Engine:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Closes the database at the end."""
-        self.writer = Writer(self.database, self._workspace, self.clock)
+        self.writer = Writer(self.database, self._workspace, self.clock, self.metrics)
         chores = [asyncio.create_task(self._tidy())]
         if self.database.shared:
             chores.append(asyncio.create_task(self._follow_keys()))
@@ -86,12 +88,17 @@ class Engine:
         try:
             return await self.writer.submit(choose_all, requests, wanted, patience)
         except DatabaseAway as outage:
+            self.metrics.degraded.inc(len(requests))
             return [self._from_memory(request, outage) for request in requests]
 
     async def settle(self, claims: Sequence[Claim]) -> Sequence[Receipt | Problem]:
         wanted = {claim.experiment for claim in claims}
         patience = self._patience * _REWARD_PATIENCE
-        return await self.writer.submit(settle_all, claims, wanted, patience)
+        receipts = await self.writer.submit(settle_all, claims, wanted, patience)
+        for claim, receipt in zip(claims, receipts, strict=True):
+            if claim.reward is not None:
+                self.metrics.rewards(outcome_of(receipt)).inc()
+        return receipts
 
     async def run(self, task: Callable[[Transaction], Result]) -> Result:
         """Runs `task` on the writer, in a transaction of its own."""

@@ -10,7 +10,7 @@ from manyarms.engine.allocation import Allocation
 from manyarms.engine.arm import Arm, Schedule
 from manyarms.engine.tailor import Tailor
 from manyarms.schemas.settings import ExperimentSettings
-from manyarms.store.history import DAY
+from manyarms.store.history import DAY, coarsen
 from manyarms.store.records import Tally
 from manyarms.strategies import DELAY_BUCKETS, Memory, Summary
 from manyarms.strategies.arrays import Flags
@@ -18,6 +18,7 @@ from manyarms.strategies.arrays import Flags
 # An allocation is made anew once the plays, or the rewards, have grown by this share.
 _NEGLIGIBLE = 0.005
 _HALF_LIVES_REMEMBERED = 20
+_MOST_UNTAUGHT = 200
 
 
 class Learner:
@@ -30,6 +31,7 @@ class Learner:
         self._max_lag = max_lag
         self._expires = -math.inf
         self._memory: Memory | None = None
+        self._untaught: list[Tally] = []
         self._delays = np.zeros(DELAY_BUCKETS)
 
     def current(self, now: float) -> Allocation | None:
@@ -40,16 +42,11 @@ class Learner:
         self._expires = -math.inf
 
     def teach(self, tallies: Iterable[Tally]) -> None:
-        if self._memory is None:
-            return
-        moments: defaultdict[tuple[int, bool], list[Tally]] = defaultdict(list)
-        for tally in tallies:
-            moments[tally.time, tally.observed].append(tally)
-        for (time, observed), group in moments.items():
-            settled = observed or self.settings.reward.missing == "ignore"
-            record = self._memory.record_settled if settled else self._memory.record
-            table = np.array(group, dtype=np.float64)
-            record(time, table[:, 1].astype(np.intp), table[:, 3:])
+        """The memory takes them in when it is next asked, which spares most commits the work."""
+        if self._memory is not None:
+            self._untaught += tallies
+            if len(self._untaught) > _MOST_UNTAUGHT:
+                self._catch_up(self._memory)
 
     def grow(self, arm_count: int) -> None:
         if self._memory is not None:
@@ -84,6 +81,7 @@ class Learner:
         self, now: float, schedule: Schedule, beaten: Flags, delays: Sequence[int]
     ) -> Allocation:
         assert self._memory is not None
+        self._catch_up(self._memory)
         settings, strategy = self.settings, self.settings.strategy
         if strategy.weighs_delays:
             taught, self._delays = self._delays, np.array(delays, dtype=np.float64)
@@ -115,3 +113,14 @@ class Learner:
         assert self.allocation is not None
         (contenders,) = self.allocation.schedule.contending.nonzero()
         return self.tailor.audiences.wins_somewhere(self.allocation.summary, now, contenders)
+
+    def _catch_up(self, memory: Memory) -> None:
+        tallies, self._untaught = coarsen(self._untaught, 1), []
+        moments: defaultdict[tuple[int, bool], list[Tally]] = defaultdict(list)
+        for tally in tallies:
+            moments[tally.time, tally.observed].append(tally)
+        for (time, observed), group in moments.items():
+            settled = observed or self.settings.reward.missing == "ignore"
+            record = memory.record_settled if settled else memory.record
+            table = np.array(group, dtype=np.float64)
+            record(time, table[:, 1].astype(np.intp), table[:, 3:])

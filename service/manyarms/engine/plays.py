@@ -15,7 +15,8 @@ def start_counting(experiment: Experiment, decision: DecisionRecord) -> None:
 
 def count_deferred(experiment: Experiment, decision: DecisionRecord) -> None:
     start_counting(experiment, decision)
-    experiment.referee.sight(decision)
+    if experiment.settings.reward.missing == "zero":
+        experiment.referee.sight(decision)
     experiment.changes.counted_arms.add(experiment.arms[decision.arm].record)
     experiment.changes.feedback = True
 

@@ -28,6 +28,12 @@ def settle_all(transaction: Transaction, claims: Sequence[Claim]) -> list[Receip
     return receipts
 
 
+def outcome_of(receipt: Receipt | Problem) -> str:
+    if isinstance(receipt, Problem):
+        return receipt.code
+    return receipt.get("reason") or receipt["status"]
+
+
 def check_reward(settings: RewardSettings, reward: float) -> None:
     if settings.type == "binary" and reward not in (0, 1):
         raise InvalidReward(

@@ -57,7 +57,7 @@ class Transaction:
         known = self._workspace.experiments
         wanted = [each for each in references if each not in self._held]
         cached = {known[each].record.id for each in wanted if each in known}
-        ids = cached | {each for each in wanted if isinstance(each, int)}
+        ids = cached | {each for each in wanted if isinstance(each, int) and each}
         new_keys = [each for each in wanted if isinstance(each, str) and each not in known]
         self._hold(ids.union(store.ids_of(self.session, new_keys)))
         # A cached key may have been deleted and made again by another replica.

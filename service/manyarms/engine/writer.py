@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import threading
-from collections import defaultdict
+import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from queue import SimpleQueue
@@ -11,11 +12,13 @@ from typing import Any
 
 from manyarms.engine.transaction import Reference, Transaction, Workspace
 from manyarms.errors import DatabaseAway, InternalError, Overloaded, Problem
+from manyarms.metrics import Metrics
 from manyarms.store import Database
 from manyarms.store.database import away
 
 Handler = Callable[[Transaction, Sequence[Any]], Sequence[Any]]
 """Serves many items at once, and returns an outcome for each."""
+Outcomes = Sequence[Any] | Problem
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +26,7 @@ MAX_QUEUED_ITEMS = 100_000
 _ITEMS_A_REQUEST_WEIGHS = 20
 _MOST_ITEMS_IN_A_COMMIT = 2_000
 _WATCH_SECONDS = 0.02
+LATE = True
 
 
 @dataclass(slots=True, eq=False)
@@ -38,7 +42,7 @@ class Job:
 
 class Writer:
     def __init__(
-        self, database: Database, workspace: Workspace, clock: Callable[[], float]
+        self, database: Database, workspace: Workspace, clock: Callable[[], float], metrics: Metrics
     ) -> None:
         self.queued_items = 0
         self.healthy = True
@@ -49,6 +53,8 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
         self._unfinished: set[Job] = set()
+        self._finished: deque[tuple[Sequence[Job], Sequence[Outcomes]]] = deque()
+        self._metrics = metrics
         self._watching = False
         self._thread = threading.Thread(target=self._work, name="manyarms-writer", daemon=True)
         self._thread.start()
@@ -78,7 +84,8 @@ class Writer:
         self._unfinished.add(job)
         self._queue.put(job)
         if not self._watching:
-            self._watch()
+            self._watching = True
+            self._loop.call_later(_WATCH_SECONDS, self._watch)
         return job.outcomes
 
     async def stop(self, timeout: float) -> bool:
@@ -89,6 +96,8 @@ class Writer:
 
     def _watch(self) -> None:
         """One timer serves all jobs, since a timeout for each would cost more than its draw."""
+        self._deliver()
+        self._metrics.queue_depth.set(len(self._unfinished))
         self._watching = bool(self._unfinished)
         if self._watching:
             self._loop.call_later(_WATCH_SECONDS, self._watch)
@@ -97,16 +106,17 @@ class Writer:
                 if waited > job.patience and not job.outcomes.done():
                     job.outcomes.set_exception(away())
 
-    def _finish(self, jobs: Sequence[Job], results: Sequence[Sequence[Any] | Problem]) -> None:
-        for job, result in zip(jobs, results, strict=True):
-            self._unfinished.remove(job)
-            self.queued_items -= len(job.items) + _ITEMS_A_REQUEST_WEIGHS
-            if job.outcomes.done():
-                continue
-            if isinstance(result, Problem):
-                job.outcomes.set_exception(result)
-            else:
-                job.outcomes.set_result(result)
+    def _deliver(self) -> None:
+        while self._finished:
+            for job, result in zip(*self._finished.popleft(), strict=True):
+                self._unfinished.remove(job)
+                self.queued_items -= len(job.items) + _ITEMS_A_REQUEST_WEIGHS
+                if job.outcomes.done():
+                    continue
+                if isinstance(result, Problem):
+                    job.outcomes.set_exception(result)
+                else:
+                    job.outcomes.set_result(result)
 
     # On the writer's thread
 
@@ -124,6 +134,7 @@ class Writer:
                 batch, size = [], 0
         if batch:
             self._serve(batch)
+        self._announce()
 
     def _serve(self, jobs: list[Job]) -> None:
         results: dict[Job, Sequence[Any]] = {}
@@ -143,7 +154,18 @@ class Writer:
             logger.exception("A request failed, and nothing of it was saved")
             failure = _internal_error
         outcomes = [results[job] if job in results else failure() for job in jobs]
-        self._loop.call_soon_threadsafe(self._finish, jobs, outcomes)
+        self._finished.append((jobs, outcomes))
+        if self._database.shared or self._queue.empty() or not LATE:
+            self._announce()
+
+    def _announce(self) -> None:
+        """Has the event loop send the answers that are ready.
+
+        On SQLite this waits until the next commit starts, if there is one. The loop then works
+        while the disk syncs, instead of fighting this thread for the GIL before it.
+        """
+        if self._finished:
+            self._loop.call_soon_threadsafe(self._deliver)
 
     def _commit(self, jobs: list[Job]) -> dict[Job, Sequence[Any]]:
         if not jobs:
@@ -152,7 +174,7 @@ class Writer:
         for job in jobs:
             by_handler[job.handler].append(job)
         results = {}
-        transaction = None
+        transaction, started = None, time.perf_counter()
         try:
             with self._database.write() as session:
                 transaction = Transaction(session, self._workspace, self._clock())
@@ -163,10 +185,14 @@ class Writer:
                     for job in group:
                         results[job] = outcomes[start : (start := start + len(job.items))]
                 transaction.save()
+                self._announce()
         except BaseException:
             if transaction:
                 transaction.distrust()
             raise
+        self._metrics.commit_seconds.observe(time.perf_counter() - started)
+        if not jobs[0].alone:
+            self._metrics.batch_size.observe(sum(map(len, results.values())))
         if not self.healthy:
             logger.info("The database is back")
         self.healthy = True

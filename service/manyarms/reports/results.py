@@ -70,7 +70,10 @@ def results(database: Database, findings: Findings) -> Results:
     keys, by_value = [arm.key for arm in arms], len(set(values.tolist())) > 1
     lifts, earnings = [Lift()] * len(arms), Earnings()
     if not findings.obstacle:
-        lifts, earnings = contest.lifts(contending, values), contest.earnings(values)
+        lifts = contest.lifts(contending, values)
+        # Earnings assume one ratio between two arms, so they would miss what context gains.
+        if not settings.context:
+            earnings = contest.earnings(values)
     shares = findings.shares
     if settings.context and record.status == "running":
         shares = _latest_shares(database, record.run, findings.schedule, shares)

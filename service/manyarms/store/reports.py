@@ -7,13 +7,23 @@ from sqlalchemy import Connection, Row, Table, case, func, select
 
 from manyarms.store import history
 from manyarms.store.records import MICROSECONDS, DecisionRecord, ObservationRecord, Tally
-from manyarms.store.tables import decisions, observations, periods, runs
+from manyarms.store.tables import arms, decisions, experiments, observations, periods, runs
 
 OTHER_ARMS = -1
 
 
 def is_live(connection: Connection, run: int) -> bool:
     return connection.execute(select(runs.c.discarded).where(runs.c.id == run)).scalar() is False
+
+
+def busiest_arms(connection: Connection, limit: int) -> tuple[Sequence[Row[Any]], int]:
+    """Of running experiments: experiment, arm, n and total; and how many such arms there are."""
+    running = select(experiments.c.key, *arms.c["key", "n", "total"]).where(
+        experiments.c.id == arms.c.experiment_id, experiments.c.status == "running"
+    )
+    count = connection.execute(running.with_only_columns(func.count())).scalar_one()
+    ranked = running.order_by(arms.c.n.desc(), *arms.primary_key)
+    return connection.execute(ranked.limit(limit)).all(), count
 
 
 def extent(connection: Connection, run: int) -> tuple[int, int] | None:
@@ -33,7 +43,7 @@ def extent(connection: Connection, run: int) -> tuple[int, int] | None:
 
 
 def sums_by_period(
-    connection: Connection, run: int, start: int, end: int, step: int, arms: Collection[int] | None
+    connection: Connection, run: int, start: int, end: int, step: int, only: Collection[int] | None
 ) -> list[Tally]:
     """The plays of decisions, in steps of whole minutes. Arms not listed come as `OTHER_ARMS`."""
     span = max(span for span in history.SPANS if step % span == 0)
@@ -41,7 +51,7 @@ def sums_by_period(
         connection,
         periods,
         periods.c.start - periods.c.start % step,
-        arms,
+        only,
         periods.c.n,
         periods.c.run == run,
         periods.c.span == span,
@@ -49,7 +59,7 @@ def sums_by_period(
         ~periods.c.observed,
     )
     fresh = [
-        tally if arms is None or tally.arm in arms else tally._replace(arm=OTHER_ARMS)
+        tally if only is None or tally.arm in only else tally._replace(arm=OTHER_ARMS)
         for tally in history.unfolded_tallies(connection, run)
         if start <= tally.time < end and not tally.observed
     ]
@@ -73,7 +83,7 @@ def sums_from_log(
     start: int,
     end: int,
     step: int,
-    arms: Collection[int] | None,
+    only: Collection[int] | None,
     *,
     rewarded_only: bool,
 ) -> list[Tally]:
@@ -82,7 +92,7 @@ def sums_from_log(
         connection,
         decisions,
         decisions.c.number // (step * MICROSECONDS) * step,
-        arms,
+        only,
         1,
         decisions.c.run == run,
         decisions.c.number.between(start * MICROSECONDS, end * MICROSECONDS - 1),
@@ -94,14 +104,14 @@ def _grouped(
     connection: Connection,
     table: Table,
     time: Any,
-    arms: Collection[int] | None,
+    only: Collection[int] | None,
     plays: Any,
     *conditions: Any,
 ) -> list[Tally]:
     arm = (
         table.c.arm
-        if arms is None
-        else case((table.c.arm.in_(arms), table.c.arm), else_=OTHER_ARMS)
+        if only is None
+        else case((table.c.arm.in_(only), table.c.arm), else_=OTHER_ARMS)
     )
     statement = (
         select(time.label("period"), arm.label("owner"), func.sum(plays), func.sum(table.c.total))

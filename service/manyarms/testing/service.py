@@ -66,7 +66,7 @@ class Service:
                 **self._settings,
             }
             app = create_app(Config(**settings), self.now)
-            options: dict[str, Any] = {"port": self._port, "log_config": None}
+            options: dict[str, Any] = {"port": self._port}
             server = _Server(uvicorn.Config(app, **UVICORN_OPTIONS | options))
             loop, port = server.start()
             cleanup.callback(server.stop)

@@ -1,0 +1,69 @@
+"""Times the service. Needs wrk, and PostgreSQL's server programs unless you leave it out."""
+
+import argparse
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks.rig.postgres import Cluster
+from benchmarks.rig.processes import Manyarms
+from benchmarks.speed import latency
+from benchmarks.speed.cases import FEATURES, HEADLINE, PLAIN
+from benchmarks.speed.throughput import Services, compare, yardstick
+
+PARTS = ("headline", "features", "routes", "commands")
+DATABASES = ("SQLite", "PostgreSQL")
+
+
+@contextmanager
+def service_on(new_url: Callable[[], str] | None) -> Iterator[Manyarms]:
+    with TemporaryDirectory() as folder:
+        url = new_url() if new_url else f"sqlite:///{folder}/manyarms.db"
+        with Manyarms(Path(folder), database_url=url) as service:
+            yield service
+
+
+def tables(options: argparse.Namespace, services: Services) -> Iterator[Table | str]:
+    for part, cases in (("headline", HEADLINE), ("features", [PLAIN, *FEATURES])):
+        if part in options.parts:
+            chosen = [case for case in cases if re.search(options.only, case.name)]
+            yield compare(chosen, services, options.seconds, options.rounds)
+    if "headline" in options.parts:
+        yield f"The textbook service: {yardstick('textbook', options.seconds).rate:,.0f} a second."
+    if "routes" in options.parts:
+        yield latency.routes(services)
+    if "commands" in options.parts:
+        yield latency.commands(services)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES)
+    parser.add_argument("--only", default="", help="a pattern for the kinds of traffic to run")
+    parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        services = {
+            name: partial(
+                service_on,
+                None if name == "SQLite" else stack.enter_context(Cluster()).new_database,
+            )
+            for name in options.databases
+        }
+        for table in tables(options, services):
+            if isinstance(table, Table):
+                table.box = box.MARKDOWN
+            Console(width=120).print(table)
+
+
+if __name__ == "__main__":
+    main()

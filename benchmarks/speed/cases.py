@@ -1,0 +1,224 @@
+"""The kinds of traffic. Each sets its experiments up, and makes the requests to send."""
+
+import os
+import random
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+from benchmarks.rig.load import post
+
+_ORIGIN = "https://shop.example"
+_BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
+_WARM_UP = 20_000
+
+
+def user() -> str:
+    """Random, as real ids are. Counting up would spare the database its scattered writes."""
+    return os.urandom(8).hex()
+
+
+class Traffic:
+    """The experiments of one case, on a running service."""
+
+    def __init__(self, http: httpx.Client, case: "Case") -> None:
+        self.http = http
+        self.random = random.Random(0)
+        self.arms = [f"arm{number}" for number in range(case.arms)]
+        self.keys = [f"e{number}" for number in range(case.experiments)]
+        self._case = case
+        for key in self.keys:
+            body = {"key": key, "arms": self.arms, **case.settings}
+            http.post("/experiments", json=body).raise_for_status()
+
+    def warm_up(self) -> None:
+        """Gives the strategies something to work on: plays, of which 2% to 8% are rewarded."""
+        rates = {arm: self.random.uniform(0.02, 0.08) for arm in self.arms}
+        for _ in range(_WARM_UP // 1000):
+            made = self.batch("/choose", [self.choice() for _ in range(1000)])
+            clicked = [each for each in made if self.random.random() < rates[each["arm"]]]
+            self.batch("/reward", [self.reward(each) for each in clicked])
+
+    def choice(self) -> dict[str, Any]:
+        request = {"experiment": self.random.choice(self.keys), "user_id": user()}
+        return request | self._case.extras(self)
+
+    def reward(self, decision: dict[str, Any]) -> dict[str, Any]:
+        return {"decision_id": decision["decision_id"], "reward": 1}
+
+    def batch(self, path: str, requests: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+        results = []
+        for start in range(0, len(requests), 1000):
+            body = {"requests": requests[start : start + 1000]}
+            results += (
+                self.http.post(f"{path}/batch", json=body).raise_for_status().json()["results"]
+            )
+        return results
+
+    def key(self, role: str, **more: object) -> str:
+        body = {"name": user(), "role": role, **more}
+        return str(self.http.post("/keys", json=body).raise_for_status().json()["key"])
+
+
+def choices(traffic: Traffic, count: int) -> list[bytes]:
+    return [post("/choose", traffic.choice()) for _ in range(count)]
+
+
+def rewards(traffic: Traffic, count: int) -> list[bytes]:
+    made = traffic.batch("/choose", [traffic.choice() for _ in range(count)])
+    return [post("/reward", traffic.reward(each)) for each in made]
+
+
+def rewards_by(field_name: str) -> Callable[[Traffic, int], list[bytes]]:
+    def requests(traffic: Traffic, count: int) -> list[bytes]:
+        asked = [traffic.choice() for _ in range(count)]
+        named = (a | made for a, made in zip(asked, traffic.batch("/choose", asked), strict=True))
+        return [
+            post("/reward", {"experiment": e["experiment"], field_name: e[field_name], "reward": 1})
+            for e in named
+        ]
+
+    return requests
+
+
+def orders(traffic: Traffic, count: int) -> list[bytes]:
+    made = traffic.batch("/choose", [traffic.choice() for _ in range(count)])
+    return [post("/reward", traffic.reward(each) | {"event_id": user()}) for each in made]
+
+
+def choice_batches(traffic: Traffic, count: int) -> list[bytes]:
+    return [
+        post("/choose/batch", {"requests": [traffic.choice() for _ in range(100)]})
+        for _ in range(count)
+    ]
+
+
+def reward_batches(traffic: Traffic, count: int) -> list[bytes]:
+    made = traffic.batch("/choose", [traffic.choice() for _ in range(count * 100)])
+    return [
+        post("/reward/batch", {"requests": [traffic.reward(e) for e in made[start : start + 100]]})
+        for start in range(0, len(made), 100)
+    ]
+
+
+def mixed(traffic: Traffic, count: int) -> list[bytes]:
+    requests = choices(traffic, count - count // 20) + rewards(traffic, count // 20)
+    traffic.random.shuffle(requests)
+    return requests
+
+
+def returning_users(traffic: Traffic, count: int) -> list[bytes]:
+    known = [traffic.choice() for _ in range(count)]
+    traffic.batch("/choose", known)
+    return [post("/choose", each) for each in known]
+
+
+def rankings(traffic: Traffic, count: int) -> list[bytes]:
+    return [post("/rank", traffic.choice() | {"count": 5}) for _ in range(count)]
+
+
+def flags(traffic: Traffic, count: int) -> list[bytes]:
+    path = "/ofrep/v1/evaluate/flags/e0"
+    return [post(path, {"context": {"targetingKey": user()}}) for _ in range(count)]
+
+
+def from_a_server(traffic: Traffic, count: int) -> list[bytes]:
+    key = traffic.key("server")
+    return [post("/choose", traffic.choice(), key) for _ in range(count)]
+
+
+def from_browsers(traffic: Traffic, count: int) -> list[bytes]:
+    """Each a different visitor, as a proxy passes them on."""
+    key = traffic.key("browser", origins=[_ORIGIN])
+
+    def request() -> bytes:
+        address = ".".join(map(str, [11, *traffic.random.randbytes(3)]))
+        headers = {"Origin": _ORIGIN, "User-Agent": _BROWSER, "X-Forwarded-For": address}
+        return post("/choose", {"experiment": "e0", "user_id": f"v_{user()}{user()}"}, key, headers)
+
+    return [request() for _ in range(count)]
+
+
+def _list_of_20(traffic: Traffic) -> dict[str, Any]:
+    return {"arms": traffic.random.sample(traffic.arms, 20)}
+
+
+def _audience(traffic: Traffic) -> dict[str, Any]:
+    sizes = {"device": 3, "channel": 5, "country": 30}
+    return {"context": {name: traffic.random.randrange(size) for name, size in sizes.items()}}
+
+
+@contextmanager
+def watching(http: httpx.Client) -> Iterator[None]:
+    """What an open dashboard asks for, but every second, while exports run one after another."""
+    stop = threading.Event()
+
+    def refresh() -> None:
+        while not stop.wait(1):
+            for page in ("", "/results", "/timeseries", "/changes"):
+                http.get(f"/experiments/e0{page}").raise_for_status()
+
+    def export() -> None:
+        while not stop.is_set():
+            with http.stream("GET", "/experiments/e0/export") as response:
+                for _ in response.raise_for_status().iter_raw():
+                    if stop.is_set():
+                        break
+
+    threads = [threading.Thread(target=job) for job in (refresh, export)]
+    for thread in threads:
+        thread.start()
+    yield
+    stop.set()
+    for thread in threads:
+        thread.join()
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    requests: Callable[[Traffic, int], list[bytes]] = choices
+    items: int = 1
+    """Decisions or rewards in a request."""
+    arms: int = 10
+    experiments: int = 1
+    settings: dict[str, Any] = field(default_factory=dict)
+    extras: Callable[[Traffic], dict[str, Any]] = lambda _: {}
+    connections: int = 64
+    watched: bool = False
+
+
+PLAIN = Case("/choose")
+HEADLINE = [
+    PLAIN,
+    Case("/reward", rewards),
+    Case("/choose/batch of 100", choice_batches, items=100),
+    Case("/choose, one at a time", connections=1),
+]
+FEATURES = [
+    Case("/reward/batch of 100", reward_batches, items=100),
+    Case("/reward by user", rewards_by("user_id")),
+    Case("/reward by arm", rewards_by("arm")),
+    Case("/reward with an event id", orders),
+    Case("95% /choose, 5% /reward", mixed),
+    *(Case(f"{arms:,} arms", arms=arms) for arms in (2, 1000, 10_000)),
+    Case("1,000 busy experiments", experiments=1000),
+    *(
+        Case(name, settings={"strategy": name, "sticky": False})
+        for name in ("thompson", "epsilon_greedy", "ucb1", "split", "race")
+    ),
+    Case("thompson, 10,000 arms", arms=10_000, settings={"strategy": "thompson"}),
+    Case("sticky, new users", settings={"sticky": True}),
+    Case("sticky, returning users", returning_users, settings={"sticky": True}),
+    Case("context", settings={"context": ["device", "channel", "country"]}, extras=_audience),
+    Case("lists of 20 of 1,000 arms", arms=1000, extras=_list_of_20),
+    Case("/rank of 5", rankings, items=5),
+    Case("OpenFeature", flags),
+    Case("server key", from_a_server),
+    Case("browser key", from_browsers),
+    Case("dashboard open, export running", watched=True),
+]

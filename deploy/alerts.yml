@@ -1,0 +1,42 @@
+groups:
+  - name: manyarms
+    rules:
+      - alert: ManyarmsDatabaseAway
+        expr: manyarms_database_up == 0
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: Choices are uncounted and rewards are refused until the database is back.
+
+      - alert: ManyarmsFailingRequests
+        expr: sum(rate(manyarms_errors_total{code=~"internal_error|overloaded"}[5m])) > 0.1
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: Requests fail with 500, or with 503 because the queue is full.
+
+      - alert: ManyarmsSlowChoices
+        expr: |
+          histogram_quantile(0.99,
+            sum by (le) (rate(manyarms_request_seconds_bucket{route="/choose"}[5m]))) > 0.1
+        for: 10m
+        labels: { severity: ticket }
+        annotations:
+          summary: One choice in a hundred takes over 100 ms. Look at manyarms_commit_seconds.
+
+      - alert: ManyarmsRewardsGoAstray
+        expr: |
+          sum(rate(manyarms_rewards_total{outcome=~"late|unknown_decision|no_open_decision"}[30m]))
+            / sum(rate(manyarms_rewards_total[30m])) > 0.1
+        for: 30m
+        labels: { severity: ticket }
+        annotations:
+          summary: Over a tenth of rewards come too late or match no decision.
+
+      - alert: ManyarmsNoRewards
+        expr: |
+          max by (experiment) (sum by (experiment, instance) (increase(manyarms_arm_plays_total[6h]))) > 10000
+            and max by (experiment) (changes(manyarms_arm_reward_sum[6h])) == 0
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.experiment }} has had traffic but no reward for six hours."
