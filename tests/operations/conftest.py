@@ -1,0 +1,30 @@
+from contextlib import ExitStack
+
+import pytest
+
+from benchmarks.rig.processes import ADMIN_KEY
+from manyarms.testing import Service
+from tests.site import Site
+
+
+@pytest.fixture
+def started():
+    """Enters what it is given, and leaves it when the test ends."""
+    with ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture
+def serve(started):
+    """Starts a service in this process. Several on one PostgreSQL are replicas."""
+
+    def start(database_url, **settings):
+        service = Service(database_url=database_url, admin_key=ADMIN_KEY, seed=None, **settings)
+        return started(Site(service))
+
+    return start
+
+
+@pytest.fixture
+def replicas(postgres_url, serve):
+    return serve(postgres_url), serve(postgres_url)

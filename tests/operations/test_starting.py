@@ -1,0 +1,71 @@
+"""What cannot work says so in one line, and what can work starts."""
+
+import stat
+from contextlib import closing
+
+import pytest
+
+from benchmarks.rig.processes import free_port
+from manyarms.store import database_at
+from manyarms.store.migrate import migrate
+from manyarms.testing import Service
+from tests.operations.tools import count, error_line, manyarms, sql
+from tests.site import at_once, ok
+
+
+def test_a_second_process_on_one_sqlite_file_is_refused(sqlite_url, serve):
+    site = serve(sqlite_url)
+    assert "Another manyarms process is using" in error_line(manyarms(sqlite_url, "serve"))
+    site.create()
+
+
+def test_the_key_and_the_database_are_private_and_the_key_lasts(sqlite_url, tmp_path, caplog):
+    caplog.set_level("INFO")
+    with Service(database_url=sqlite_url, admin_key=None):
+        key = (tmp_path / "manyarms.key").read_text().strip()
+        for name in ("manyarms.key", "manyarms.db", "manyarms.db-wal"):
+            assert stat.S_IMODE((tmp_path / name).stat().st_mode) == 0o600
+    with Service(database_url=sqlite_url, admin_key=None) as again:
+        ok(again.client(key).get("/experiments"))
+    assert str(tmp_path / "manyarms.key") in caplog.text
+    assert key not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("url", "options", "settings", "says"),
+    [
+        ("mysql://host/db", [], {}, "MANYARMS_DATABASE_URL should look like"),
+        ("manyarms.db", [], {}, "MANYARMS_DATABASE_URL should look like"),
+        ("sqlite://", [], {}, "in-memory database"),
+        ("sqlite:///{folder}/notes.txt/ad.db", [], {}, "Cannot write"),
+        ("sqlite:///{folder}/notes.txt", [], {}, "file is not a database"),
+        ("sqlite:///{folder}/ad.db", ["--workers", 2], {}, "needs PostgreSQL"),
+        ("sqlite:///{folder}/ad.db", [], {"patience_seconds": "x"}, "MANYARMS_PATIENCE_SECONDS"),
+        ("postgres://me:secret@127.0.0.1:{port}/db", [], {"admin_key": "k"}, "Connection refused"),
+    ],
+)
+def test_a_bad_set_up_is_explained_in_one_line(tmp_path, url, options, settings, says):
+    (tmp_path / "notes.txt").write_text("Not a database. " * 100)
+    url = url.format(folder=tmp_path, port=free_port())
+    line = error_line(manyarms(url, "serve", *options, **settings))
+    assert says in line
+    assert "secret" not in line
+
+
+def test_postgres_needs_an_admin_key(postgres_url):
+    assert "MANYARMS_ADMIN_KEY" in error_line(manyarms(postgres_url, "serve"))
+
+
+def test_a_newer_schema_is_refused(database_url):
+    assert manyarms(database_url, "migrate").exit_code == 0
+    sql(database_url, "UPDATE manyarms_version SET version_num = '9999'")
+    assert "a newer manyarms" in error_line(manyarms(database_url, "serve", admin_key="k"))
+
+
+def test_replicas_that_start_together_migrate_once(postgres_url):
+    def start(_):
+        with closing(database_at(postgres_url)) as database:
+            migrate(database)
+
+    at_once(start, 6)
+    assert count(postgres_url, "secrets") == count(postgres_url, "manyarms_version") == 1

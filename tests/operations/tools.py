@@ -1,0 +1,49 @@
+"""What an operator does, in few words."""
+
+from contextlib import closing
+
+import pytest
+from sqlalchemy import text
+from typer.testing import CliRunner
+
+from benchmarks.rig.proxies import find_program
+from manyarms.cli import app
+from manyarms.store import database_at
+
+
+def manyarms(database_url, *arguments, **settings):
+    """Runs a command in this process."""
+    settings = {"database_url": database_url, "admin_key": None, **settings}
+    env = {f"MANYARMS_{name.upper()}": value for name, value in settings.items()}
+    return CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
+
+
+def error_line(result):
+    assert result.exit_code == 1
+    [line] = result.stderr.splitlines()
+    return line
+
+
+def sql(database_url, statement):
+    """Behind the service's back."""
+    with closing(database_at(database_url)) as database, database.alter() as connection:
+        result = connection.execute(text(statement))
+        return result.all() if result.returns_rows else None
+
+
+def count(database_url, rows):
+    with closing(database_at(database_url)) as database, database.read() as connection:
+        return connection.scalar(text(f"SELECT count(*) FROM {rows}"))
+
+
+def assert_exact(traffic):
+    audit = traffic.audit()
+    assert audit.rewards > 0
+    assert (audit.lost, audit.counted_twice) == (0, 0), audit
+    assert not {each for each in traffic.outcomes if each.endswith((" 500", " 404", " 409"))}
+    return audit
+
+
+def needs(program):
+    reason = f"needs {program} (Debian: apt install {program})"
+    return pytest.mark.skipif(find_program(program) is None, reason=reason)
