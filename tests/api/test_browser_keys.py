@@ -1,9 +1,11 @@
 import json
+from ipaddress import ip_network
 
 import pytest
 
-from manyarms.api.visitors import RateLimit
+from manyarms.api.proxies import Proxies
 from manyarms.config import Config
+from manyarms.errors import StartupError
 from manyarms.testing import Service
 from tests.site import Site, ok, refused
 
@@ -109,17 +111,32 @@ def test_each_item_of_a_batch_counts_toward_the_limit(site, beacon):
         (("203.0.113.1", "198.51.100.1"), ("203.0.113.1", "198.51.100.2"), True),
         (("10.0.0.1", "198.51.100.1, 203.0.113.1"), ("10.0.0.2", "203.0.113.1, 10.0.0.1"), True),
         (("10.0.0.1", "203.0.113.1:4001"), ("10.0.0.1", "203.0.113.1:4002"), True),
-        (("2001:db8::1", ""), ("10.0.0.1", "2001:db8::2"), True),
+        (("2001:db8::1", ""), ("10.0.0.1", "[2001:db8::2]:4001"), True),
+        (("10.0.0.1", "203.0.113.1, unknown"), ("10.0.0.1", "203.0.113.2, é\0"), True),
         (("::ffff:203.0.113.1", ""), ("203.0.113.1", ""), True),
         (("2001:db8::1", ""), ("2001:db8:0:1::1", ""), False),
         (("::ffff:10.0.0.1", "203.0.113.1"), ("::ffff:10.0.0.1", "203.0.113.2"), False),
     ],
 )
 def test_who_counts_as_one_visitor(one, other, same):
-    limit = RateLimit(1, Config.model_fields["trusted_proxies"].default, float)
+    proxies = Proxies(Config.model_fields["trusted_proxies"].default)
+    assert (visitor(proxies, *one) == visitor(proxies, *other)) == same
 
-    def visitor(peer, forwarded):
-        headers = [(b"x-forwarded-for", forwarded.encode())] if forwarded else []
-        return limit.visitor({"client": (peer, 1), "headers": headers})
 
-    assert (visitor(*one) == visitor(*other)) == same
+def test_trust_ends_where_the_networks_end():
+    networks = ["10.0.0.0/8", "10.1.0.0/16", "11.0.0.0/8", "192.0.2.7", "fc00::/7"]
+    proxies, parsed = Proxies(", ".join(networks)), list(map(ip_network, networks))
+    for network in parsed:
+        for peer in (network[0] - 1, network[0], network[-1], network[-1] + 1):
+            believed = visitor(proxies, str(peer), "203.0.113.1") == visitor(proxies, "203.0.113.1")
+            assert believed == any(peer in each for each in parsed), peer
+
+
+def test_a_mistyped_proxy_stops_the_start():
+    with pytest.raises(StartupError, match="'nginx' is not an address"):
+        Proxies("10.0.0.0/8,nginx")
+
+
+def visitor(proxies, peer, forwarded=""):
+    headers = [(b"x-forwarded-for", forwarded.encode())] if forwarded else []
+    return proxies.visitor({"client": (peer, 1), "headers": headers})

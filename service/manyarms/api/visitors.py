@@ -1,13 +1,10 @@
 """What holds a browser key in check. The key is public, so anyone may be using it."""
 
-import ipaddress
 import math
 import re
 from collections.abc import Callable
 
-from starlette.types import Scope
-from uvicorn.middleware.proxy_headers import _TrustedHosts as TrustedHosts
-
+from manyarms.api.proxies import Proxies
 from manyarms.errors import Forbidden, RateLimited
 from manyarms.schemas.traffic import ChooseRequest, RewardRequest
 
@@ -33,22 +30,11 @@ class RateLimit:
     """Counts each visitor's requests by the minute, in this process."""
 
     def __init__(self, per_minute: int, trusted_proxies: str, clock: Callable[[], float]) -> None:
+        self.visitor = Proxies(trusted_proxies).visitor
         self._per_minute = per_minute
-        self._proxies = TrustedHosts(trusted_proxies)
         self._clock = clock
         self._window_ends = 0.0
         self._spent: dict[str, int] = {}
-
-    def visitor(self, scope: Scope) -> str:
-        """The nearest address that is not one of our proxies'. An IPv6 visitor has a whole /64."""
-        # A socket that serves both families gives an IPv4 peer in IPv6's notation.
-        address: str = scope["client"][0].removeprefix("::ffff:") if scope.get("client") else ""
-        forwarded = [value for name, value in scope["headers"] if name == b"x-forwarded-for"]
-        if forwarded and address in self._proxies:
-            address, _ = self._proxies.get_trusted_client_address(
-                b",".join(forwarded).decode("latin-1")
-            )
-        return _network_of(address) if ":" in address else address[:64]
 
     def admit(self, visitor: str) -> None:
         now = self._clock()
@@ -63,11 +49,3 @@ class RateLimit:
 
     def charge(self, visitor: str, requests: int) -> None:
         self._spent[visitor] = self._spent.get(visitor, 0) + requests
-
-
-def _network_of(address: str) -> str:
-    try:
-        parsed = ipaddress.IPv6Address(address)
-    except ValueError:
-        return address[:64]
-    return str(parsed.ipv4_mapped or int(parsed) >> 64)
