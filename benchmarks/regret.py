@@ -42,10 +42,10 @@ def cases(folder: Path) -> dict[str, Case]:
     return {
         "upworthy": Case(partial(upworthy, Traffic()), 3912),
         "upworthy-end-known": Case(partial(upworthy, Traffic(end_known=True)), 1956),
-        "upworthy-short": Case(partial(upworthy, Traffic(20_000)), 1956),
         "ads50": Case(partial(workloads.ads, 50), 200),
         "ads500": Case(partial(workloads.ads, 500), 30),
-        "revenue": Case(workloads.revenue, 1000, ("epsilon_greedy",)),
+        "revenue": Case(partial(workloads.revenue, 0.15), 1000, ("epsilon_greedy",)),
+        "revenue-close": Case(partial(workloads.revenue, 0.15 / 2**0.5), 1000, ("epsilon_greedy",)),
         "delay": Case(
             partial(workloads.headlines, workloads.better_arm_joins, late),
             120,

@@ -66,9 +66,9 @@ def ads(arm_count: int, runs: int, rng: Rng) -> Workload:
     return Workload(Clicks(), [Run.steady(arms) for arms in rates], Traffic(200_000))
 
 
-def revenue(runs: int, rng: Rng) -> Workload:
-    """Five arms whose revenue spreads by 15%, half of it in rate and half in order size."""
-    shops = np.array([0.03, 50]) * rng.lognormal(0, 0.15 / np.sqrt(2), (runs, 5, 2))
+def revenue(spread: float, runs: int, rng: Rng) -> Workload:
+    """Five arms whose buying rates and mean orders each spread by the given share."""
+    shops = np.array([0.03, 50]) * rng.lognormal(0, spread, (runs, 5, 2))
     return Workload(Orders(), [Run.steady(arms) for arms in shops], Traffic())
 
 

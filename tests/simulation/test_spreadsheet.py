@@ -12,7 +12,7 @@ SAME_DATA = {
     "Unicode text": PLAIN.replace(",", "\t").encode("utf-16"),
     "German": b"sep=;\ntest_id;arm;impressions;clicks\n1;a;2.500;50,00\n1;b;1.000;10,00\n",
     "thousands": (HEADER + '1,a,"2,500.0",50\n1,b,1 000,1E+01\n').encode(),
-    "title, gaps and total": ("Our tests\n\n" + PLAIN + ",,,\nTotal,,3500,60\n").encode(),
+    "title, gaps and total": ("Our tests\n\n" + PLAIN + ",,,\nTotal,1,3500,60\n").encode(),
     "other headings": b"Clicks, Note, Test ID, Arm, Impressions\n50,,1,a,2500\n10,x,1,b,1000",
     "a row a day": (HEADER + "1,a,2000,5\n1,b,1000,10\n1,a,500,45\n").encode(),
 }

@@ -109,3 +109,8 @@ def test_the_smallest_loss_wins_among_negative_rewards(learner):
 def test_triple_value_wins_at_half_the_click_rate(learner):
     summary = replace(clicks([50_000] * 2, [2000, 1000]), value=np.array([1.0, 3.0]))
     assert learner.probabilities(summary)[1] > 0.9
+
+
+def test_the_residue_of_a_refund_does_no_harm(strategy):
+    tallies = np.array([[3, 3], [5e-17, 0], [-2e-17, 0], [0, 0]])
+    assert_is_distribution(strategy.probabilities(Summary.of(tallies, binary=False)), (2,))

@@ -15,7 +15,7 @@ COLUMNS = ("test_id", "arm", "impressions", "clicks")
 
 # Counts are whole, so a mark before exactly three digits can only separate thousands.
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*(?!\d)")
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?totals?", re.IGNORECASE)
 
 
 def read_tests(data: bytes) -> list[Floats]:
@@ -23,7 +23,7 @@ def read_tests(data: bytes) -> list[Floats]:
     tests: defaultdict[str, defaultdict[str, Floats]]
     tests = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
     for line, (test, arm, *counts) in _records(str(from_bytes(data).best() or "")):
-        if _TOTAL.fullmatch(arm or test):
+        if _TOTAL.fullmatch(test) or _TOTAL.fullmatch(arm):
             continue
         if not test or not arm:
             raise ValueError(f"Line {line} needs both a test_id and an arm.")

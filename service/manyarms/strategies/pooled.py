@@ -26,7 +26,8 @@ class Pooled(NamedTuple):
 def pool(summary: Summary) -> Pooled:
     """Pools the arms. While plays are few, the variance leans on the spread of all rewards."""
     plays = np.maximum(summary.plays, _FEWEST_PLAYS)
-    all_plays, all_squares = across(plays), across(summary.squares)
+    # Refunds can leave a sum of squares a rounding error below 0.
+    all_plays, all_squares = across(plays), np.maximum(across(summary.squares), 0)
     unit = np.sqrt(all_squares / all_plays) + highest(np.abs(summary.total) / plays) + TINY
     total = summary.total / unit
     mean = across(total) / all_plays
