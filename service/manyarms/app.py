@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from manyarms import dashboard
 from manyarms.admin_key import admin_key
 from manyarms.api import Api
 from manyarms.config import Config
@@ -23,4 +24,4 @@ def create_app(config: Config, clock: Callable[[], float] = time.time) -> Api:
     except BaseException:
         database.close()
         raise
-    return Api(engine, config)
+    return Api(engine, config, dashboard.ROUTERS)

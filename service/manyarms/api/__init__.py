@@ -1,7 +1,9 @@
 """The HTTP interface."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
+from fastapi import APIRouter
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -41,7 +43,7 @@ _ROUTERS = (
 class Api:
     """The ASGI app: the fast lane for choices and rewards, and FastAPI for all the rest."""
 
-    def __init__(self, engine: Engine, config: Config) -> None:
+    def __init__(self, engine: Engine, config: Config, more: Sequence[APIRouter] = ()) -> None:
         self.engine = engine
         self.fastapi = docs.DocumentedApp(
             title="manyarms",
@@ -56,7 +58,7 @@ class Api:
         )
         rate_limit = RateLimit(config.browser_rate_limit, config.trusted_proxies, engine.clock)
         self.fastapi.state.gate = gate = Gate(engine, rate_limit)
-        for router in _ROUTERS:
+        for router in (*_ROUTERS, *more):
             self.fastapi.include_router(router)
         self.fastapi.mount("/docs/assets", docs.assets)
 

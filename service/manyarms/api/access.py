@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from starlette.types import Scope
 
+from manyarms.api.sessions import Sessions
 from manyarms.api.visitors import RateLimit
 from manyarms.engine import Engine
 from manyarms.engine.keyring import Caller, digest
@@ -38,6 +39,7 @@ class Admitted:
 class Gate:
     def __init__(self, engine: Engine, rate_limit: RateLimit) -> None:
         self.engine = engine
+        self.sessions = Sessions(engine.secret, engine.clock)
         self._rate_limit = rate_limit
 
     def admit(self, scope: Scope, roles: Collection[Role]) -> Admitted:
@@ -69,6 +71,8 @@ class Gate:
             # Addresses end up in logs, so only a key that is public anyway may be part of one.
             if caller and caller.role != "browser":
                 raise Unauthorized("Only a browser key may be in the URL. Use the header.")
+        elif signed_in := self.sessions.key_digest(scope):
+            caller = callers.get(signed_in)
         else:
             raise Unauthorized("Send your key in the header 'Authorization: Bearer KEY'.")
         if caller is None:

@@ -2,6 +2,7 @@
 
 import typer
 
+from manyarms.cli.demo import demo
 from manyarms.cli.service import migrate, serve
 from manyarms.cli.simulate import simulate
 
@@ -13,5 +14,5 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (serve, simulate, migrate):
+for command in (serve, demo, simulate, migrate):
     app.command()(command)

@@ -1,0 +1,52 @@
+"""Sign-ins to the dashboard. Nothing is stored, so any replica can check one.
+
+A sign-in has two halves, and every request needs both. The cookie is out of reach of scripts, but
+a browser also sends it to other ports of the host, and with forms that neighbouring sites submit.
+The proof is kept by the page, where no other origin can read it.
+"""
+
+import base64
+import hmac
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+
+from cryptography.fernet import Fernet, InvalidToken
+from starlette.requests import HTTPConnection
+from starlette.types import Scope
+
+from manyarms.errors import Unauthorized
+
+LIFETIME_SECONDS = 7 * 86_400
+
+
+class Sessions:
+    def __init__(self, secret: bytes, clock: Callable[[], float]) -> None:
+        self._fernet = Fernet(base64.urlsafe_b64encode(hmac.digest(secret, b"sessions", "sha256")))
+        self._clock = clock
+        # Two services on one host would otherwise overwrite each other's cookie.
+        self.cookie_name = f"manyarms-{hmac.digest(secret, b'cookie', 'sha256').hex()[:8]}"
+
+    def start(self, key_digest: bytes) -> tuple[str, str]:
+        """The cookie and its proof."""
+        proof = secrets.token_hex(16)
+        sealed = self._fernet.encrypt_at_time(b"%s %s" % (proof.encode(), key_digest), self._now())
+        return sealed.decode(), proof
+
+    def key_digest(self, scope: Scope) -> bytes | None:
+        """Of the key that signed in. None if the request claims no sign-in."""
+        request = HTTPConnection(scope)
+        # A download is a plain link, which cannot have headers.
+        claimed = request.headers.get("x-manyarms-proof") or request.query_params.get("proof")
+        if not claimed:
+            return None
+        cookie = request.cookies.get(self.cookie_name, "")
+        with suppress(InvalidToken, ValueError):
+            content = self._fernet.decrypt_at_time(cookie, LIFETIME_SECONDS, self._now())
+            proof, _, key_digest = content.partition(b" ")
+            if hmac.compare_digest(proof, claimed.encode()):
+                return key_digest
+        raise Unauthorized("This sign-in has ended. Sign in again.")
+
+    def _now(self) -> int:
+        return int(self._clock())

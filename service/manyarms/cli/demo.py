@@ -1,0 +1,30 @@
+"""The command that shows the dashboard with simulated visitors."""
+
+import signal
+import time
+from contextlib import ExitStack, suppress
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
+    hours: Annotated[int, typer.Option(min=0, help="How much history to simulate first.")] = 72,
+) -> None:
+    """Try the dashboard on a throwaway service with simulated visitors."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as cleanup:
+        typer.echo(f"Simulating {hours} hours of a shop's visitors...")
+        from manyarms.demo import open_shop
+
+        try:
+            shop = cleanup.enter_context(open_shop(hours=hours, port=port))
+        except RuntimeError as error:
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(1) from None
+        typer.echo(f"\nThe dashboard is live, and this link signs you in:\n\n  {shop.link}\n")
+        typer.echo("Ctrl-C stops the demo and deletes its data.")
+        while True:
+            shop.trade()
+            time.sleep(1)

@@ -1,0 +1,55 @@
+"""Trades a key for a sign-in, so that the browser never keeps the key."""
+
+from typing import Annotated
+
+from fastapi import Depends, Header, Request, Response
+
+from manyarms.api.access import READERS
+from manyarms.api.routing import Call, allow, new_router
+from manyarms.api.sessions import LIFETIME_SECONDS, Sessions
+from manyarms.engine.keyring import digest
+
+router = new_router("dashboard")
+
+_OPTIONS = {"include_in_schema": False, **allow(READERS)}
+
+
+async def _sessions(request: Request) -> Sessions:
+    sessions: Sessions = request.app.state.gate.sessions
+    return sessions
+
+
+OurSessions = Annotated[Sessions, Depends(_sessions)]
+
+
+@router.post("/session", **_OPTIONS)
+async def sign_in(
+    sessions: OurSessions,
+    response: Response,
+    authorization: Annotated[str, Header()],
+    origin: Annotated[str, Header()] = "",
+) -> dict[str, str]:
+    key = authorization.encode("latin-1").partition(b" ")[2].strip()
+    cookie, proof = sessions.start(digest(key))
+    response.set_cookie(
+        sessions.cookie_name,
+        cookie,
+        max_age=LIFETIME_SECONDS,
+        # The browser then takes this route's folder, whatever prefix a proxy has added.
+        path=None,
+        # Behind a proxy, only the browser knows whether it speaks HTTPS.
+        secure=origin.startswith("https:"),
+        httponly=True,
+        samesite="strict",
+    )
+    return {"proof": proof}
+
+
+@router.get("/session", **_OPTIONS)
+async def read_session(call: Call) -> dict[str, str]:
+    return {"name": call.caller.name, "role": call.caller.role}
+
+
+@router.delete("/session", status_code=204, **_OPTIONS)
+async def sign_out(sessions: OurSessions, response: Response) -> None:
+    response.set_cookie(sessions.cookie_name, max_age=0, path=None)

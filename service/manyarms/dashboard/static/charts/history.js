@@ -1,0 +1,92 @@
+// Traffic and rewards over time.
+
+import { svg } from "../dom.js";
+import { MEASURES, dateTime, percent, plural, sum } from "../format.js";
+import { refresh } from "../live.js";
+import { card, emptyState, note, toggle } from "../parts.js";
+import { timeAxis, toPeriods } from "./periods.js";
+import { legend, plot, roundAxis, through } from "./plot.js";
+
+const RANGES = { All: null, Week: 7 * 86_400, Day: 86_400, Hour: 3_600 };
+const AVERAGES = { "So far": true, "By period": false };
+const COLUMN_GAP = 0.07;
+// A mean of fewer plays swings widely, and would squash all others if the axis had to hold it.
+const STEADY_PLAYS = 200;
+
+/** `options` has the `seconds` to look back and whether means are `cumulative`. The toggles change it. */
+export function historyCharts(experiment, arms, history, options) {
+  const measure = MEASURES[experiment.reward.type];
+  const setting = (option) => (value) => {
+    options[option] = value;
+    refresh();
+  };
+  const periods = arms.length && history.points.length ? toPeriods(history) : null;
+  const quiet = () => emptyState("No plays", "These arms had no plays in this time.");
+  return [
+    card("Traffic share", toggle("Time range", RANGES, options.seconds, setting("seconds")),
+      periods ? shares(arms, periods) : quiet(),
+      arms.length < experiment.arms.length
+        && note("Charts show the table's first rows. Sort or search it to see other arms.")),
+    card(`${measure.label} over time`, toggle("Average", AVERAGES, options.cumulative, setting("cumulative")),
+      periods ? means(arms, periods, measure, options.cumulative) : quiet()),
+  ];
+}
+
+function shares(arms, periods) {
+  const shareOf = (arm, { sums, plays }) => (sums.get(arm.key)?.n ?? 0) / plays;
+  const stacked = (count, period) => sum(arms.slice(0, count).map((arm) => shareOf(arm, period)));
+  const tallest = Math.max(...periods.map((period) => stacked(arms.length, period)));
+  const [x, y] = [timeAxis(periods), roundAxis(0, Math.min(tallest, 1), MEASURES.binary.tick)];
+  const column = (index, period) => {
+    const gap = COLUMN_GAP * (period.end - period.start);
+    const [left, right] = [period.start + gap, period.end - gap];
+    const [low, high] = [stacked(index, period), stacked(index + 1, period)];
+    return `${through([[left, low], [left, high], [right, high], [right, low]], x, y)}Z`;
+  };
+  const marks = arms.map((arm, index) =>
+    svg.path({ class: `column ${arm.colour}`, d: periods.map((period) => column(index, period)).join("") }));
+  return [
+    plot("Each arm's share of the plays over time", x, y,
+      [marks, readouts(arms, periods, x, (arm, period) => percent(shareOf(arm, period)))]),
+    legend(arms),
+  ];
+}
+
+function means(arms, periods, measure, cumulative) {
+  const series = new Map(arms.map((arm) => [arm, meansOf(arm, periods, cumulative)]));
+  const all = [...series.values()].flatMap((points) => [...points.values()]);
+  const steady = all.filter(({ n }) => n >= STEADY_PLAYS);
+  const latest = [...series.values()].flatMap((points) => [...points.values()].slice(-1));
+  const framed = (cumulative && steady.length ? [...steady, ...latest] : all).map(({ mean }) => mean);
+  const x = timeAxis(periods);
+  const y = roundAxis(Math.min(0, ...framed), Math.max(0, ...framed), measure.tick);
+  const marks = arms.filter((arm) => series.get(arm).size).map((arm) => {
+    const points = Array.from(series.get(arm), ([{ start, end }, { mean }]) => [(start + end) / 2, mean]);
+    return svg.g({ class: arm.colour },
+      svg.path({ class: "line", d: through(points, x, y) }),
+      svg.path({ class: "line dot", d: `${through(points.slice(-1), x, y)}h0` }));
+  });
+  return [
+    plot(`Each arm's ${measure.label.toLowerCase()} over time`, x, y,
+      [marks, readouts(arms, periods, x, (arm, period) => measure.format(series.get(arm).get(period)?.mean))]),
+    legend(arms),
+  ];
+}
+
+function meansOf(arm, periods, cumulative) {
+  let [n, reward] = [0, 0];
+  return new Map(periods.flatMap((period) => {
+    if (!cumulative) [n, reward] = [0, 0];
+    n += period.sums.get(arm.key)?.n ?? 0;
+    reward += period.sums.get(arm.key)?.reward ?? 0;
+    return n ? [[period, { n, mean: reward / n }]] : [];
+  }));
+}
+
+/** Pointing at a period shows its figures. */
+const readouts = (arms, periods, x, figureOf) => periods.map((period) =>
+  svg.rect({ class: "readout", x: x.at(period.start), width: x.at(period.end) - x.at(period.start), height: 100 },
+    svg.title({}, [
+      `${dateTime(period.start)}, ${plural(period.plays, "play")}`,
+      ...arms.map((arm) => `${figureOf(arm, period)}  ${arm.key}`),
+    ].join("\n"))));

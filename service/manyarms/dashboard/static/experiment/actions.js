@@ -1,0 +1,46 @@
+// What an admin can do to the experiment as a whole.
+
+import { downloadAddress, patch, path } from "../api.js";
+import { html } from "../dom.js";
+import { connect } from "../forms/connect.js";
+import { formDialog } from "../forms/dialog.js";
+import { choice, moment, row } from "../forms/fields.js";
+import { refresh } from "../live.js";
+import { attempt, button } from "../parts.js";
+
+export function actions(experiment, results) {
+  const route = path`experiments/${experiment.key}`;
+  const [verb, status] = experiment.status === "running" ? ["Pause", "paused"] : ["Resume", "running"];
+  return html.div({ class: "tools" },
+    button(verb, () => attempt(() => patch(route, { status }).then(refresh))),
+    experiment.status !== "finished" && button("Finish", () => finish(route, results)),
+    button("Export", () => exportDecisions(route)),
+    button("Get the code", () => connect(experiment), "primary"));
+}
+
+function finish(route, { arms, verdict }) {
+  const keys = new Map(arms.map(({ key }) => [key, key]));
+  formDialog("Finish the experiment", {
+    intro: [
+      "From now on every visitor gets one arm. The results stay, and you can resume.",
+      verdict.arm == null && " There is no verdict yet, so an arm's lead may be chance.",
+    ],
+    fields: [choice("winner", "Arm to serve", keys)],
+    initial: { winner: verdict.arm },
+    action: "Finish",
+    submit: ({ winner }) => patch(route, { status: "finished", winner }),
+  });
+}
+
+const exportDecisions = (route) => formDialog("Export the decisions", {
+  intro: "One row for each decision, with its arm, probability and reward. Leave the times empty for all.",
+  fields: [
+    choice("format", "Format", { csv: "CSV", ndjson: "JSON, one object a line" }),
+    row(moment("from", "From"), moment("to", "To")),
+  ],
+  action: "Download",
+  submit(query) {
+    if (query.from && query.to && query.from > query.to) throw new Error("“From” should be before “To”.");
+    html.a({ href: downloadAddress(`${route}/export`, query), download: true }).click();
+  },
+});

@@ -1,0 +1,42 @@
+// Which arms are on show. Their order changes only on request, so no row moves from under a click.
+
+const PAGE_SIZE = 20;
+const COLOURS = 8;
+
+export class ArmList {
+  search = "";
+  page = 0;
+  sortedBy;
+  #places;
+
+  /** By a field of the arms, largest first; null is the order in which they were added. */
+  sortBy(field) {
+    [this.sortedBy, this.#places, this.page] = [field, null, 0];
+  }
+
+  find(search) {
+    [this.search, this.page] = [search, 0];
+  }
+
+  /** The page's rows. The first few are charted, and have a `colour`. */
+  arrange(experiment, results) {
+    const outcomes = new Map(results.arms.map((arm) => [arm.key, arm]));
+    const arms = experiment.arms.map((arm, position) => ({ ...arm, ...outcomes.get(arm.key), position }));
+    const few = arms.length <= COLOURS;
+    if (this.sortedBy === undefined) this.sortedBy = few ? null : "n";
+    const search = this.search.toLowerCase();
+    const found = this.#ordered(arms).filter((arm) => arm.key.toLowerCase().includes(search));
+    const first = this.page * PAGE_SIZE;
+    const rows = found.slice(first, first + PAGE_SIZE);
+    const charted = rows.slice(0, COLOURS);
+    charted.forEach((arm, index) => (arm.colour = `colour-${few ? arm.position : index}`));
+    return { rows, charted, page: this.page, first, found: found.length, searchable: !few };
+  }
+
+  #ordered(arms) {
+    const size = (arm) => arm[this.sortedBy] ?? -Number.MAX_VALUE;
+    this.#places ??= new Map(arms.toSorted((a, b) => size(b) - size(a)).map((arm, place) => [arm.key, place]));
+    const place = (arm) => this.#places.get(arm.key) ?? arm.position;
+    return arms.toSorted((a, b) => place(a) - place(b));
+  }
+}

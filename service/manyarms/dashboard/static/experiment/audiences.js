@@ -1,0 +1,31 @@
+// What was learned besides the arms: who likes what, and what a slot is worth.
+
+import { MEASURES, percent } from "../format.js";
+import { card, emptyState, meter, name, note, table } from "../parts.js";
+
+const AUDIENCES_SHOWN = 20;
+
+export function audiencesCard(experiment, { audiences }) {
+  const measure = MEASURES[experiment.reward.type];
+  const describe = ({ context }) =>
+    name(experiment.context.map((attribute) => context[attribute] ?? "other").join(" · "));
+  const columns = [
+    { label: experiment.context.join(" · "), kind: "subject", cell: describe },
+    { label: "Best arm", cell: ({ arm }) => name(arm) },
+    { label: measure.label, kind: "number", cell: ({ q }) => measure.format(q) },
+    { label: "Of all plays", kind: "number", cell: ({ share }) => percent(share) },
+  ];
+  const extent = audiences.length > AUDIENCES_SHOWN ? `The ${AUDIENCES_SHOWN} largest. ` : "";
+  return card("Best arm for each audience", note(`${extent}Estimates, not verdicts`), audiences.length
+    ? table(columns, audiences.slice(0, AUDIENCES_SHOWN))
+    : emptyState("No audiences yet", "They appear once choices come with a context."));
+}
+
+export function slotsCard({ slot_effects: effects }) {
+  const strongest = Math.max(...effects);
+  const columns = [
+    { label: "Slot", kind: "subject", cell: ([slot]) => `Slot ${slot + 1}` },
+    { label: "Beside the top slot", kind: "wide", cell: ([, effect]) => meter(effect / strongest, percent(effect)) },
+  ];
+  return card("Slot effects", note("What the same arm earns in each"), table(columns, [...effects.entries()]));
+}

@@ -1,0 +1,49 @@
+// Numbers and times as people read them. What is undefined shows as a dash.
+
+const formatter = (options) => {
+  const { format } = new Intl.NumberFormat("en", options);
+  return (value) => (value == null ? "–" : format(value).replace("-", "−"));
+};
+const signed = { signDisplay: "exceptZero" };
+
+export const count = formatter({ maximumFractionDigits: 0 });
+export const percent = formatter({ style: "percent", maximumFractionDigits: 0 });
+export const lift = formatter({ style: "percent", ...signed, minimumFractionDigits: 1, maximumFractionDigits: 1 });
+export const gain = formatter({ ...signed, maximumSignificantDigits: 3 });
+export const amount = formatter({ maximumFractionDigits: 2, maximumSignificantDigits: 3, roundingPriority: "morePrecision" });
+
+const rate = formatter({ style: "percent", minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const tick = { maximumSignificantDigits: 6 };
+
+/** How each type of reward is named and written. */
+export const MEASURES = {
+  binary: { label: "Rate", format: rate, tick: formatter({ style: "percent", ...tick }) },
+  real: { label: "Mean reward", format: amount, tick: formatter({ notation: "compact", ...tick }) },
+};
+
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const range = ([low, high], format) => `${format(low)} to ${format(high)}`;
+export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+
+const timeFormatter = (options) => {
+  const { format } = new Intl.DateTimeFormat("en-GB", options);
+  return (time) => format(new Date(time));
+};
+
+export const clock = timeFormatter({ timeStyle: "short" });
+export const day = timeFormatter({ day: "numeric", month: "short" });
+export const date = timeFormatter({ dateStyle: "medium" });
+export const dateTime = timeFormatter({ dateStyle: "medium", timeStyle: "short" });
+
+export function duration(seconds) {
+  const units = [["day", 86_400], ["hour", 3_600], ["minute", 60]];
+  const [unit, size] = units.find(([, size]) => seconds % size === 0) ?? ["second", 1];
+  return `${amount(seconds / size)} ${unit}${seconds === size ? "" : "s"}`;
+}
+
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
+export function strategyText({ type, ...settings }) {
+  const given = Object.entries(settings).filter(([, value]) => value);
+  return given.length ? `${type} (${given.map((pair) => pair.join(" ")).join(", ")})` : type;
+}

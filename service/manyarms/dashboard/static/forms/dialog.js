@@ -1,0 +1,63 @@
+// Forms and dialogs. A dialog lives outside the page, where no refresh can touch it.
+
+import { html, update } from "../dom.js";
+import { refresh } from "../live.js";
+import { button } from "../parts.js";
+import { group } from "./fields.js";
+
+const { footer, h2, header, p } = html;
+
+export function openDialog(title, ...content) {
+  const close = button("×", () => dialog.close(), "quiet close", { "aria-label": "Close" });
+  const dialog = html.dialog({ "aria-label": title }, header({}, h2({}, title), close), content);
+  dialog.onclose = () => dialog.remove();
+  document.body.append(dialog);
+  dialog.showModal();
+  dialog.querySelector("input, select")?.focus();
+  return dialog;
+}
+
+/** `submit(values, edited)` gets all values, and those that the user changed. What it throws is shown. */
+export function form({ fields = [], initial = {}, action, danger, submit, notice }) {
+  const { element, read, fill, reveal } = group(fields);
+  const problem = p({ class: "problem", role: "alert" }, notice);
+  fill(initial);
+  reveal(read());
+  const before = read();
+  let busy = false;
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (busy) return;
+    busy = true;
+    update(problem);
+    try {
+      const values = read();
+      const edited = Object.entries(values).filter(([name, value]) =>
+        JSON.stringify(value) !== JSON.stringify(before[name]));
+      await submit(values, Object.fromEntries(edited));
+    } catch (error) {
+      update(problem, error.message);
+      problem.scrollIntoView({ block: "nearest" });
+    }
+    busy = false;
+  }
+
+  return html.form({ onsubmit, onchange: ({ target }) => reveal({ [target.name]: target.value }) },
+    element, problem, footer({}, html.button({ class: danger ? "danger" : "primary" }, action)));
+}
+
+export function formDialog(title, { intro, submit, ...options }) {
+  async function submitAndClose(...values) {
+    await submit(...values);
+    dialog.close();
+    refresh();
+  }
+  const dialog = openDialog(title, intro && p({}, intro), form({ ...options, submit: submitAndClose }));
+}
+
+/** The body of a PATCH: an emptied field is a setting to remove. */
+export const asPatch = (edited) => ({
+  ...Object.fromEntries(Object.entries(edited).filter(([, value]) => value !== null)),
+  clear: Object.keys(edited).filter((name) => edited[name] === null),
+});

@@ -1,0 +1,121 @@
+import { patch, path, post, remove } from "../api.js";
+import { html } from "../dom.js";
+import { button, experimentLink, name, note } from "../parts.js";
+import { asPatch, formDialog } from "./dialog.js";
+import { choice, folded, list, moment, number, onlyFor, payload, row, text } from "./fields.js";
+
+const { div, fieldset, legend } = html;
+const DAY = 86_400;
+
+const STRATEGIES = {
+  auto: "auto: earns the most while it learns",
+  race: "race: the quickest way to a verdict",
+  split: "split: a classic A/B test",
+  thompson: "thompson: Thompson sampling",
+  epsilon_greedy: "epsilon_greedy: the leader, with some exploring",
+  ucb1: "ucb1: upper confidence bounds",
+};
+const LEARNERS = ["auto", "thompson", "epsilon_greedy", "ucb1"];
+const STICKINESS = { "": "As the strategy prefers", true: "Keep their arm", false: "Get a new decision" };
+
+export const FINISH_WHEN = { "": "Never", winner: "When there is a winner", good_enough: "When an arm is good enough" };
+
+const inDays = { parse: (days) => days * DAY, show: (seconds) => seconds / DAY };
+
+const strategyFields = () => [
+  choice("type", "Strategy", STRATEGIES),
+  onlyFor("type", ["epsilon_greedy"], number("epsilon", "Epsilon", {
+    max: 1, placeholder: "0.1", hint: "The share of traffic that is spread over all arms.",
+  })),
+];
+
+const lifeFields = () => [
+  row(moment("ends_at", "Ends"), choice("finish_when", "Finishes by itself", FINISH_WHEN)),
+  row(
+    text("time_zone", "Time zone", { required: true, hint: "For daily caps, such as Europe/Berlin." }),
+    onlyFor("type", LEARNERS, number("half_life_seconds", "Half-life in days", {
+      ...inDays, placeholder: "None", hint: "For arms that wear out.",
+    }))),
+];
+
+function armsField() {
+  const rows = [];
+  const container = div({ class: "fields" });
+
+  function addRow() {
+    const number = rows.length + 1;
+    rows.push(row(text("key", `Arm ${number}`, { required: number === 1 }), payload(`Payload ${number}`)));
+    container.append(rows.at(-1).element);
+    rows.at(-1).element.querySelector("input").focus();
+  }
+
+  addRow();
+  addRow();
+  return {
+    element: fieldset({}, legend({}, "Arms"),
+      note("The first is the control. A payload is optional, and comes back with each decision."),
+      container, button("Another arm", addRow)),
+    read: () => ({ arms: rows.map((each) => each.read()).filter((arm) => arm.key ?? arm.payload) }),
+  };
+}
+
+export const createExperiment = () => formDialog("New experiment", {
+  fields: [
+    text("key", "Key", { required: true, placeholder: "home-ad", hint: "The name by which your code asks for it." }),
+    armsField(),
+    ...strategyFields(),
+    choice("reward", "Reward", { binary: "Yes or no, such as a click", real: "An amount, such as revenue" }),
+    folded("Audiences, ending and more",
+      list("context", "Context", {
+        placeholder: "country, device", hint: "Attributes from which auto and thompson learn what works for whom.",
+      }),
+      ...lifeFields(),
+      row(
+        choice("sticky", "Returning users", STICKINESS, { parse: JSON.parse }),
+        number("window_seconds", "Days to wait for a reward", { ...inDays, placeholder: "30" })),
+      choice("missing", "A decision without a reward", { zero: "Earned 0", ignore: "Is left out, as for ratings" })),
+  ],
+  initial: { time_zone: "UTC" },
+  action: "Create experiment",
+  async submit({ type, epsilon, half_life_seconds, reward, missing, window_seconds, ...settings }) {
+    const { key } = await post("experiments", {
+      ...settings,
+      strategy: { type, epsilon, half_life_seconds },
+      reward: { type: reward, missing, window_seconds },
+    });
+    location.hash = experimentLink(key);
+  },
+});
+
+export const editExperiment = (experiment) => formDialog("Edit the settings", {
+  intro: "No counter is lost.",
+  fields: [...strategyFields(), ...lifeFields()],
+  initial: { ...experiment, ...experiment.strategy },
+  action: "Save",
+  submit({ type, epsilon, half_life_seconds }, edited) {
+    const isOfStrategy = (setting) => ["type", "epsilon", "half_life_seconds"].includes(setting);
+    const change = Object.fromEntries(Object.entries(edited).filter(([setting]) => !isOfStrategy(setting)));
+    if (Object.keys(edited).some(isOfStrategy)) {
+      // Settings that the form does not show are kept, unless they belong to another type.
+      change.strategy = { ...(!edited.type && experiment.strategy), type, epsilon, half_life_seconds };
+    }
+    return patch(path`experiments/${experiment.key}`, asPatch(change));
+  },
+});
+
+export const resetExperiment = ({ key }) => formDialog("Reset this experiment?", {
+  intro: ["The counters, decisions and verdict of ", name(key), " are discarded for good. Its settings stay."],
+  action: "Reset",
+  danger: true,
+  submit: () => post(path`experiments/${key}/reset`),
+});
+
+export const deleteExperiment = ({ key }) => formDialog("Delete this experiment?", {
+  intro: [name(key), " and all its decisions are deleted for good. Code that asks for it will get an error."],
+  action: "Delete",
+  danger: true,
+  async submit() {
+    await remove(path`experiments/${key}`);
+    location.hash = "#/";
+  },
+});

@@ -1,0 +1,55 @@
+import { get, path, session } from "../api.js";
+import { historyCharts } from "../charts/history.js";
+import { posteriorChart } from "../charts/posterior.js";
+import { html } from "../dom.js";
+import { actions } from "../experiment/actions.js";
+import { ArmList } from "../experiment/arm-list.js";
+import { armsCard } from "../experiment/arms.js";
+import { audiencesCard, slotsCard } from "../experiment/audiences.js";
+import { changesCard } from "../experiment/changes.js";
+import { settingsCard } from "../experiment/settings.js";
+import { overview } from "../experiment/verdict.js";
+import { badge, name } from "../parts.js";
+
+const { div, h1, header } = html;
+const CHANGES_PER_PAGE = 6;
+
+export function experimentPage(key) {
+  const route = path`experiments/${key}`;
+  const armList = new ArmList();
+  const chartOptions = { seconds: null, cumulative: true };
+  const changeCursors = [];
+
+  async function load() {
+    const [experiment, results, changes] = await Promise.all([
+      get(route),
+      get(`${route}/results`),
+      get(`${route}/changes`, { limit: CHANGES_PER_PAGE, cursor: changeCursors.at(-1) }),
+    ]);
+    const listing = armList.arrange(experiment, results);
+    const history = await get(`${route}/timeseries`, {
+      arm: listing.charted.map((arm) => arm.key),
+      from: chartOptions.seconds && Date.now() - 1000 * chartOptions.seconds,
+    });
+    return { experiment, results, changes, listing, history };
+  }
+
+  const view = ({ experiment, results, changes, listing, history }) => [
+    header({ class: "heading" },
+      div({ class: "title" }, h1({}, name(key)), badge(experiment.status)),
+      session.isAdmin && actions(experiment, results)),
+    overview(experiment, results),
+    armsCard(experiment, results, listing, armList),
+    div({ class: "columns" },
+      results.arms.some((arm) => arm.n) && [
+        historyCharts(experiment, listing.charted, history, chartOptions),
+        posteriorChart(experiment, listing.charted),
+      ],
+      experiment.context.length > 0 && audiencesCard(experiment, results),
+      results.slot_effects.length > 1 && slotsCard(results),
+      settingsCard(experiment),
+      changesCard(changes, changeCursors)),
+  ];
+
+  return { title: key, load, view };
+}

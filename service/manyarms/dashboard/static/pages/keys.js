@@ -1,0 +1,59 @@
+import { get, path, post, remove, session } from "../api.js";
+import { html } from "../dom.js";
+import { date } from "../format.js";
+import { formDialog, openDialog } from "../forms/dialog.js";
+import { choice, list, onlyFor, text } from "../forms/fields.js";
+import { badge, button, controlsColumn, copyable, emptyState, name, note, table } from "../parts.js";
+
+const { div, h1, header, p, section } = html;
+
+const ROLES = {
+  server: "server: chooses and rewards, from your backend",
+  browser: "browser: public, for the script in your pages",
+  read: "read: sees experiments and results",
+  admin: "admin: does everything",
+};
+
+const COLUMNS = [
+  { label: "Name", kind: "subject", cell: (key) => name(key.name) },
+  { label: "Role", cell: ({ role }) => badge(role, "plain") },
+  { label: "Origins", kind: "prose", cell: ({ origins }) => origins.join(", ") || "–" },
+  { label: "Created", cell: ({ created_at }) => date(created_at) },
+  controlsColumn((key) => button("Revoke", () => revoke(key), "quiet", { "aria-label": `Revoke ${key.name}` })),
+];
+
+const createKey = () => formDialog("New key", {
+  fields: [
+    text("name", "Name", { required: true, hint: "It appears in the record of changes." }),
+    choice("role", "Role", ROLES),
+    onlyFor("role", ["browser"], list("origins", "Origins", {
+      placeholder: "https://shop.example", hint: "The sites from which it works, separated by commas.",
+    })),
+  ],
+  action: "Create key",
+  async submit(values) {
+    const { key } = await post("keys", values);
+    openDialog("Copy your key", p({}, "It cannot be shown again: only its hash is stored."), copyable(key));
+  },
+});
+
+const revoke = (key) => formDialog("Revoke this key?", {
+  intro: [name(key.name), " stops working within a second, and so does every sign-in made with it",
+    key.name === session.name ? ", including yours." : "."],
+  action: "Revoke",
+  danger: true,
+  submit: () => remove(path`keys/${key.name}`),
+});
+
+export const keysPage = () => ({
+  title: "Keys",
+  load: () => get("keys"),
+  view: ({ keys }) => [
+    header({ class: "heading" },
+      div({}, h1({}, "Keys"), note("The admin key that the service was started with is not listed.")),
+      button("New key", createKey, "primary")),
+    section({ class: "card" }, keys.length
+      ? table(COLUMNS, keys, (key) => key.name)
+      : emptyState("No keys yet", "Give each program and each colleague a key, so that you can revoke it alone.")),
+  ],
+});

@@ -1,0 +1,84 @@
+// The pieces that every page is made of.
+
+import { html, svg, update } from "./dom.js";
+
+const { bdi, div, h2, header, p, section, span, tbody, td, th, thead, tr } = html;
+const TOAST_MS = 5_000;
+const TYPING_PAUSE_MS = 150;
+
+let toastTimer, typingTimer;
+
+/** A user's text, isolated so that a right-to-left name cannot reorder its surroundings. */
+export const name = (text) => bdi({ class: "name", title: text }, text);
+export const note = (...content) => p({ class: "note" }, content);
+export const badge = (text, tone = text) => span({ class: `badge ${tone}` }, text);
+export const experimentLink = (key) => `#${new URLSearchParams({ experiment: key })}`;
+
+export const button = (label, onclick, kind = "", attributes = {}) =>
+  html.button({ type: "button", class: kind, onclick, ...attributes }, label);
+
+export const card = (title, tools, ...content) =>
+  section({ class: "card", "aria-label": title },
+    header({}, h2({}, title), div({ class: "tools" }, tools)), content);
+
+export const emptyState = (title, text, action) =>
+  div({ class: "empty", "data-key": title }, h2({}, title), p({}, text), action);
+
+export const searchBox = (label, onSearch) =>
+  html.input({
+    type: "search", placeholder: label, "aria-label": label, maxlength: 128,
+    oninput({ target }) {
+      clearTimeout(typingTimer);
+      typingTimer = setTimeout(() => onSearch(target.value), TYPING_PAUSE_MS);
+    },
+  });
+
+/** Buttons of which one is pressed. `choices` maps labels to values. */
+export const toggle = (label, choices, chosen, onChoose) =>
+  div({ class: "toggle", role: "group", "aria-label": label },
+    Object.entries(choices).map(([text, value]) =>
+      button(text, () => onChoose(value), "", { "aria-pressed": String(value === chosen) })));
+
+/** A step that cannot be taken is falsy. Its button stays focusable, so the keyboard keeps its place. */
+export const pager = (text, previous, next) =>
+  (previous || next) && div({ class: "pager" }, note(text),
+    Object.entries({ Previous: previous, Next: next }).map(([label, step]) =>
+      button(label, step || null, "", { "aria-disabled": String(!step) })));
+
+/** A column has a `label` and `cell(row)`, and may have a `kind`, a `heading` and an `order`. */
+export function table(columns, rows, keyOf = () => null) {
+  const shown = columns.filter(Boolean);
+  return html.table({},
+    thead({}, tr({}, shown.map(({ label, heading = label, kind, order }) =>
+      th({ scope: "col", class: kind, "aria-sort": order }, heading)))),
+    tbody({}, rows.map((row) => tr({ "data-key": keyOf(row) },
+      shown.map(({ label, kind, cell }) => td({ class: kind, "data-label": label }, cell(row)))))));
+}
+
+export const controlsColumn = (cell) =>
+  ({ label: "", heading: span({ class: "unseen" }, "Actions"), kind: "controls", cell });
+
+export const meter = (share, text) =>
+  span({ class: "meter" },
+    svg.svg({ "aria-hidden": "true" }, svg.rect({ width: `${100 * share}%`, height: "100%" })),
+    span({}, text));
+
+export function toast(message) {
+  const element = document.querySelector("#toast");
+  update(element, message);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => update(element), TOAST_MS);
+}
+
+/** For an action that has no form in which to show its failure. */
+export const attempt = (action) => action().catch((error) => toast(error.message));
+
+export function copyable(text) {
+  async function copy({ target }) {
+    getSelection().selectAllChildren(target.previousSibling);
+    // Pages served over plain HTTP have only the older way.
+    await (navigator.clipboard?.writeText(text) ?? document.execCommand("copy"));
+    update(target, "Copied");
+  }
+  return div({ class: "copyable" }, html.pre({ tabindex: 0 }, text), button("Copy", copy));
+}
