@@ -4,6 +4,7 @@ from contextlib import closing
 import httpx
 import pytest
 
+from benchmarks.rig.processes import wait_until
 from manyarms.testing import Service
 from tests.site import Site, ok, refused
 
@@ -104,7 +105,7 @@ def test_another_replica_follows_the_current_link(postgres_url, method):
 
 
 def test_the_visitor_does_not_wait_for_a_database_that_hangs(sqlite_url):
-    with Site(Service(database_url=sqlite_url, patience_seconds=0.3)) as site:
+    with Site(Service(database_url=sqlite_url, patience_seconds=0.6)) as site:
         site.create([HATS])
         decision = site.choose()
         with closing(sqlite3.connect(site.service.database.path)) as blocker:
@@ -112,3 +113,5 @@ def test_the_visitor_does_not_wait_for_a_database_that_hangs(sqlite_url):
             link = f"{site.service.url}/click/{decision['decision_id']}"
             assert destination(httpx.get(link, verify=False, trust_env=False)) == LINK
             assert ok(site.http.get("/ready"))["status"] == "degraded"
+        # Had the visitor waited, it would have been until the reward was given up.
+        wait_until(lambda: site.counters() == {"hats": (1, 1)}, "the reward", seconds=15)

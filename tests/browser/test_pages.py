@@ -96,6 +96,16 @@ def test_a_click_survives_navigation_under_a_strict_referrer_policy(site, page, 
     reaches(site, {"a": (1, 1)})
 
 
+def test_a_browser_without_keepalive_uses_send_beacon(site, page, visit):
+    site.create([NEW])
+    page.add_init_script("delete Request.prototype.keepalive")
+    visit('<a data-manyarms="ad" href="/next">Own</a>')
+    with page.expect_request("**/reward/**") as sent:
+        page.get_by_text("New").click()
+    assert sent.value.resource_type == "ping"
+    reaches(site, {"a": (1, 1)})
+
+
 def test_payloads_stay_text(site, page, visit):
     markup = "<img src=x onerror='document.title = 1'>"
     site.create([{"key": "a", "payload": markup}])
@@ -122,6 +132,15 @@ def test_a_service_that_is_down_or_refuses_shows_the_page_without_a_wait(site, p
     page.route("**/choose/**", lambda route: route.abort())
     visit(HEADLINE)
     assert film(page, "Own") == ["Own"]
+
+
+def test_the_style_hides_a_slot_until_an_async_script_has_filled_it(site, page, visit):
+    site.create([NEW])
+    held = hold(page, "**/manyarms.js")
+    visit(HEADLINE, "async", head=hiding_style().replace("800ms", "60s"))
+    assert film(page, "") == []
+    held[0].continue_()
+    assert film(page, "New") == ["New"]
 
 
 def test_a_script_that_comes_late_swaps_nothing_that_is_on_show(site, page, visit):
@@ -197,7 +216,8 @@ def test_the_guide_works_as_written(site, website, page, monkeypatch):
 
 def test_the_example_shop_learns_from_a_visit(page, tmp_path):
     port = free_port()
-    with Server([sys.executable, str(SHOP), "--port", str(port)], port, tmp_path) as shop:
+    command = [sys.executable, str(SHOP), "--port", str(port)]
+    with Server(command, port, tmp_path, {"TMPDIR": str(tmp_path)}) as shop:
         home, service, key = re.findall(r": +(\S+)", shop.log.read_text())[:3]
 
         def is_filled():

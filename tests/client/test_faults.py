@@ -27,6 +27,11 @@ class Script(httpx.MockTransport):
         return httpx.Response(answer.status_code, content=answer.content)
 
 
+@pytest.fixture(autouse=True)
+def _no_pauses(monkeypatch):
+    monkeypatch.setattr("manyarms.client.clients._FIRST_PAUSE_SECONDS", 0)
+
+
 def problem(status, code):
     return httpx.Response(status, json={"code": code, "detail": "Why"})
 

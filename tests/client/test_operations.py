@@ -59,6 +59,8 @@ def tour(client):
     assert decision.decision_id not in client.export("ad", start=tomorrow)
     assert f'"{decision.decision_id}"' in client.export("ad", "ndjson")
 
+    assert "manyarms_" in client.metrics()
+
     assert client.create_key("shop", "server").key.startswith("ma_server_")
     assert [key.name for key in client.list_keys()] == ["shop"]
     client.revoke_key("shop")

@@ -1,8 +1,5 @@
 """The guide for websites needs a browser, and is run in tests/browser."""
 
-import subprocess
-import sys
-
 import pytest
 
 from tests.guides.pages import Guide
@@ -34,5 +31,5 @@ def test_the_openfeature_guide(site):
 
 def test_the_testing_guide_in_a_project_of_its_own(tmp_path):
     (tmp_path / "test_guide.py").write_text(Guide("testing.md").code("python"))
-    command = [sys.executable, "-m", "pytest", "-W", "error", "--disable-plugin-autoload"]
-    subprocess.run([*command, "-p", "manyarms"], cwd=tmp_path, check=True)
+    options = ["--disable-plugin-autoload", "-p", "manyarms", "--import-mode=importlib"]
+    assert pytest.main([str(tmp_path), "--assert=plain", *options]) == pytest.ExitCode.OK

@@ -118,7 +118,7 @@
     /^https?:$/.test(Object.assign(document.createElement("a"), { href: text }).protocol);
 
   function show(slot, payload) {
-    if (typeof payload !== "object") slot.textContent = payload;
+    if (typeof payload === "string") slot.textContent = payload;
     for (const kind of ["text", "href", "src", "alt"]) {
       const marker = `data-manyarms-${kind}`;
       for (const element of [slot, ...slot.querySelectorAll(`[${marker}]`)]) {

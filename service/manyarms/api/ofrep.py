@@ -131,16 +131,17 @@ class FlagLane(Lane):
     def refusal(self, error: Exception, scope: Scope) -> Response:
         match error:
             case UnknownExperiment():
-                return _failure(scope, 404, "FLAG_NOT_FOUND", error)
+                return self._failure(scope, 404, "FLAG_NOT_FOUND", error)
             case NoEligibleArm():
-                return _failure(scope, 400, "GENERAL", error)
+                return self._failure(scope, 400, "GENERAL", error)
             case ValidationError() if error.errors()[0]["type"] == "json_invalid":
-                return _failure(scope, 400, "PARSE_ERROR", invalid(error))
+                return self._failure(scope, 400, "PARSE_ERROR", invalid(error))
             case ValidationError():
-                return _failure(scope, 400, "INVALID_CONTEXT", invalid(error))
+                return self._failure(scope, 400, "INVALID_CONTEXT", invalid(error))
         return super().refusal(error, scope)
 
-
-def _failure(scope: Scope, status: int, code: str, problem: Problem) -> Response:
-    body = {"key": scope["path_params"]["key"], "errorCode": code, "errorDetails": problem.detail}
-    return Response(orjson.dumps(body), status, {"cache-control": "no-store"}, "application/json")
+    def _failure(self, scope: Scope, status: int, code: str, problem: Problem) -> Response:
+        self._gate.engine.metrics.errors.labels(problem.code).inc()
+        key = scope["path_params"]["key"]
+        body = orjson.dumps({"key": key, "errorCode": code, "errorDetails": problem.detail})
+        return Response(body, status, {"cache-control": "no-store"}, "application/json")

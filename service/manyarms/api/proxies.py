@@ -5,6 +5,7 @@ addresses: `ipaddress` would take a tenth of the whole request's time to parse o
 """
 
 from bisect import bisect
+from functools import lru_cache
 from ipaddress import ip_network
 from socket import AF_INET, AF_INET6, inet_pton
 
@@ -29,7 +30,7 @@ class Proxies:
 
     def visitor(self, scope: Scope) -> str:
         """The nearest address that is not one of our proxies'. An IPv6 visitor has a whole /64."""
-        address = _packed(scope["client"][0] if scope.get("client") else "")
+        address = _packed_peer(scope["client"][0] if scope.get("client") else "")
         hops = []
         for name, value in scope["headers"]:
             if name == b"x-forwarded-for":
@@ -47,6 +48,10 @@ def _packed(address: str) -> bytes:
         return inet_pton(AF_INET6, address.removeprefix("[").partition("]")[0])
     except (OSError, ValueError):
         return b""
+
+
+# Behind a proxy, the peer is nearly always the same.
+_packed_peer = lru_cache(maxsize=64)(_packed)
 
 
 def _range_of(text: str) -> tuple[bytes, bytes]:

@@ -66,8 +66,7 @@ class Service:
                 **self._settings,
             }
             app = create_app(Config(**settings), self.now)
-            options: dict[str, Any] = {"port": self._port}
-            server = _Server(uvicorn.Config(app, **UVICORN_OPTIONS | options))
+            server = _Server(uvicorn.Config(app, port=self._port, **UVICORN_OPTIONS))
             loop, port = server.start()
             cleanup.callback(server.stop)
             self.url, self.transport = f"http://127.0.0.1:{port}", InProcessTransport(app, loop)

@@ -1,0 +1,154 @@
+"""What each way in costs. Run `python -m benchmarks.clients [PART ...]` on an idle machine."""
+
+import asyncio
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import httpx
+
+import manyarms
+from benchmarks.rig.load import post, wrk
+from benchmarks.rig.postgres import Cluster
+from benchmarks.rig.processes import ADMIN_KEY, Manyarms, wait_until
+
+CHOICE = {"experiment": "ad"}
+ORIGIN = "https://shop.example"
+BROWSER = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/{}.0.0.0"
+
+
+@contextmanager
+def serving() -> Iterator[tuple[str, manyarms.Client]]:
+    with (
+        TemporaryDirectory() as folder,
+        Manyarms(Path(folder)) as server,
+        manyarms.Client(server.url, ADMIN_KEY) as admin,
+    ):
+        admin.create_experiment("ad", range(10))
+        yield server.url, admin
+
+
+def python(pairs: int = 1500) -> None:
+    """The clients beside plain httpx. Calls alternate, so both meet the same machine."""
+
+    async def compare(name: str, *calls: Callable[[], object]) -> None:
+        seconds = defaultdict(list)
+        for call in calls * pairs:
+            started = time.perf_counter()
+            if isinstance(answer := call(), Awaitable):
+                await answer
+            seconds[call].append(time.perf_counter() - started)
+        plain, ours = (median(seconds[call]) * 1e6 for call in calls)
+        print(f"{name}: {ours:.0f} µs, httpx {plain:.0f} µs, {ours / plain - 1:+.1%}")
+
+    async def both(url: str, client: manyarms.Client) -> None:
+        headers = {"authorization": f"Bearer {ADMIN_KEY}"}
+        with httpx.Client(headers=headers) as http:
+            await compare(
+                "Client",
+                lambda: http.post(f"{url}/choose", json=CHOICE).json(),
+                lambda: client.choose("ad"),
+            )
+        async with (
+            httpx.AsyncClient(headers=headers) as plain,
+            manyarms.AsyncClient(url, ADMIN_KEY) as ours,
+        ):
+
+            async def plainly() -> object:
+                return (await plain.post(f"{url}/choose", json=CHOICE)).json()
+
+            await compare("AsyncClient", plainly, lambda: ours.choose("ad"))
+
+    with serving() as (url, client):
+        asyncio.run(both(url, client))
+
+
+def keys(rounds: int = 15) -> None:
+    """Choices a second under wrk. The browsers are 20,000 visitors behind a proxy."""
+    with serving() as (url, admin):
+        server = admin.create_key("backend", "server").key
+        browser = admin.create_key("pages", "browser", origins=[ORIGIN]).key
+        visitors = [
+            {
+                "Origin": ORIGIN,
+                "User-Agent": BROWSER.format(number % 500),
+                "X-Forwarded-For": f"198.18.{number // 256}.{number % 256}",
+            }
+            for number in range(20_000)
+        ]
+        loads = {
+            "admin key": [post("/choose", CHOICE)],
+            "server key": [post("/choose", CHOICE, server)],
+            "server key, a browser's headers": [
+                post("/choose", CHOICE, server, headers) for headers in visitors
+            ],
+            "browser key": [post("/choose", CHOICE, browser, headers) for headers in visitors],
+            "OFREP": [post("/ofrep/v1/evaluate/flags/ad", {"context": {}}, server)],
+        }
+        rates = defaultdict(list)
+        for name in [*loads] * rounds:
+            rates[name].append(wrk(url, loads[name], seconds=1).rate)
+    for name, each in rates.items():
+        share = median(ours / base for ours, base in zip(each, rates["admin key"], strict=True))
+        print(f"{name}: {median(each):,.0f} a second, {share:.0%} of the admin key's")
+
+
+def fixture(times: int = 15) -> None:
+    """The test service: its first use in a process, and the median of later ones."""
+    started = time.perf_counter()
+    from manyarms.testing import Service
+
+    print(f"import: {(time.perf_counter() - started) * 1e3:.0f} ms")
+    spans = defaultdict(list)
+    for _ in range(times):
+        marks = [time.perf_counter()]
+        with Service() as service:
+            marks.append(time.perf_counter())
+            service.client().post("/experiments", json={"key": "ad", "arms": ["a", "b"]})
+            service.client().post("/choose", json=CHOICE).raise_for_status()
+            marks.append(time.perf_counter())
+        marks.append(time.perf_counter())
+        for name, start, end in zip(
+            ("start", "create and choose", "stop"), marks, marks[1:], strict=False
+        ):
+            spans[name].append((end - start) * 1e3)
+    for name, (first, *later) in spans.items():
+        print(f"{name}: first {first:.0f} ms, later {median(later):.0f} ms")
+
+
+def revocation(times: int = 8) -> None:
+    """How long a revoked key goes on working on another replica."""
+    with Cluster() as cluster, TemporaryDirectory() as folder:
+        database = cluster.new_database()
+        with (
+            Manyarms(Path(folder), database_url=database) as one,
+            Manyarms(Path(folder), database_url=database) as other,
+            manyarms.Client(one.url, ADMIN_KEY) as admin,
+            other.client() as http,
+        ):
+
+            def seconds_until(status: int, key: str) -> float:
+                started, headers = time.perf_counter(), {"authorization": f"Bearer {key}"}
+                wait_until(
+                    lambda: http.get("/keys", headers=headers).status_code == status, "a key"
+                )
+                return time.perf_counter() - started
+
+            lags = []
+            for number in range(times):
+                key = admin.create_key(number, "read").key
+                seconds_until(403, key)
+                admin.revoke_key(number)
+                lags.append(seconds_until(401, key))
+    print(f"revocation: at most {max(lags):.2f} s")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (fixture, python, keys, revocation)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
