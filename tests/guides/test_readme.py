@@ -1,0 +1,20 @@
+import re
+
+from benchmarks.rig.processes import Manyarms
+from tests.guides.pages import DOCS, Guide
+
+
+def test_the_curl_session_works_as_pasted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Manyarms(tmp_path, admin_key="") as server:
+        printed = Guide("../README.md", server.url).run_shell()
+    assert '"status":"applied"' in printed
+    assert '"n":1,"q":1.0' in printed.partition('"verdict"')[2]
+
+
+def test_every_page_is_listed_and_every_link_leads_somewhere():
+    readme = DOCS.parent / "README.md"
+    for page in [readme, *DOCS.glob("*.md")]:
+        assert page == readme or f"(docs/{page.name})" in readme.read_text()
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
