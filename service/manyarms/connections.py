@@ -44,9 +44,7 @@ class _Joining:
         self._head = b""
         self.writes = 0
         self.is_closing = transport.is_closing
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+        self.abort = transport.abort
 
     def write(self, data: bytes) -> None:
         if not self._head and data.startswith(b"HTTP/1.1 200 "):

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from manyarms.engine import fallback, housekeeping
+from manyarms.engine.backlog import Backlog
 from manyarms.engine.choosing import Page, choose_all
 from manyarms.engine.claims import Claim
 from manyarms.engine.experiment import Experiment
@@ -50,12 +51,13 @@ class Engine:
         self.metrics = Metrics()
         self._patience = patience
         self._workspace = Workspace(shared=database.shared, secret=self.secret, seed=seed)
-        self.writer: Writer
+        self._writer = Writer(database, self._workspace, clock, self.metrics)
+        self._backlog: Backlog
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Closes the database at the end."""
-        self.writer = Writer(self.database, self._workspace, self.clock, self.metrics)
+        self._backlog = Backlog(self._writer, self.metrics)
         chores = [asyncio.create_task(self._tidy())]
         if self.database.shared:
             chores.append(asyncio.create_task(self._follow_keys()))
@@ -65,17 +67,17 @@ class Engine:
             for chore in chores:
                 chore.cancel()
             await asyncio.wait(chores)
-            if await self.writer.stop(_STOP_SECONDS):
+            if await self._backlog.close(_STOP_SECONDS):
                 self.database.close()
 
     @property
     def database_is_up(self) -> bool:
-        return self.writer.healthy and self.database.waiting.seconds <= self._patience
+        return self._writer.healthy and self.database.waiting.seconds <= self._patience
 
     @property
     def is_busy(self) -> bool:
         """Whether several requests are waiting for the writer."""
-        return self.writer.waiting_requests > 3
+        return len(self._backlog) > 3
 
     def last_known(self, reference: Reference) -> Experiment | None:
         """For reading only. It may be out of date, and the writer may be changing it."""
@@ -86,7 +88,7 @@ class Engine:
         unknown = self._workspace.experiments.keys().isdisjoint(wanted)
         patience = self._patience * (_REWARD_PATIENCE if unknown else 1)
         try:
-            return await self.writer.submit(choose_all, requests, wanted, patience)
+            return await self._backlog.submit(choose_all, requests, wanted, patience)
         except DatabaseAway as outage:
             self.metrics.degraded.inc(len(requests))
             return [self._from_memory(request, outage) for request in requests]
@@ -94,7 +96,7 @@ class Engine:
     async def settle(self, claims: Sequence[Claim]) -> Sequence[Receipt | Problem]:
         wanted = {claim.experiment for claim in claims}
         patience = self._patience * _REWARD_PATIENCE
-        receipts = await self.writer.submit(settle_all, claims, wanted, patience)
+        receipts = await self._backlog.submit(settle_all, claims, wanted, patience)
         for claim, receipt in zip(claims, receipts, strict=True):
             if claim.reward is not None:
                 self.metrics.rewards(outcome_of(receipt)).inc()
@@ -103,7 +105,7 @@ class Engine:
     async def run(self, task: Callable[[Transaction], Result]) -> Result:
         """Runs `task` on the writer, in a transaction of its own."""
         patience = self._patience * _TASK_PATIENCE
-        [outcome] = await self.writer.submit(_run_tasks, [task], (), patience, alone=True)
+        [outcome] = await self._backlog.submit(_run_tasks, [task], (), patience, alone=True)
         if isinstance(outcome, Problem):
             raise outcome
         result: Result = outcome

@@ -63,6 +63,8 @@ class Learner:
             _HALF_LIVES_REMEMBERED * (strategy.half_life or 0),
             window * strategy.weighs_delays,
             2 * DAY * strategy.spots_slumps,
+            # The share of traffic still to come is judged by the age of all plays.
+            now if self.settings.ends_at else 0,
         )
         start = max(now - horizon, 0)
         recent = history(start) if horizon else []

@@ -14,14 +14,14 @@ from manyarms.store.bulk import Bulk
 from manyarms.store.database import Database, Rows, Session, Stopwatch
 
 _OLDEST_VERSION = (3, 35)
+# Every request waits for a checkpoint, so they are kept short.
 _WRITER_SETTINGS = """
-    PRAGMA page_size = 2048;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA cache_size = -32000;
     PRAGMA temp_store = MEMORY;
-    PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA wal_autocheckpoint = 500;
     PRAGMA journal_size_limit = 67108864;
 """
 
