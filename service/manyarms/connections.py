@@ -8,7 +8,7 @@ import asyncio
 import sys
 from functools import cache
 from itertools import islice
-from typing import Any, cast
+from typing import cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
