@@ -1,7 +1,7 @@
 """`auto`'s regret beside other packages' on the Upworthy tests, as a Markdown table.
 
 pip install '.[peers]'
-python -m benchmarks.peers upworthy.csv [--only gittins] [--runs 100]
+python -m benchmarks.regret.peers upworthy.csv [--only gittins] [--runs 100]
 """
 
 from dataclasses import replace
@@ -12,9 +12,9 @@ import numpy as np
 import typer
 from joblib import Parallel, delayed
 
-from benchmarks.peer_players import PEERS, Player
-from benchmarks.regret_ratio import ratio_cells
-from benchmarks.regret_workloads import UPWORTHY_CREDIT, upworthy
+from benchmarks.regret.peer_players import PEERS, Player
+from benchmarks.regret.ratio import ratio_cells
+from benchmarks.regret.workloads import UPWORTHY_CREDIT, upworthy
 from manyarms.simulation import Traffic, compare
 from manyarms.strategies.arrays import Floats
 from manyarms.strategies.auto import Auto

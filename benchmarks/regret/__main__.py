@@ -13,8 +13,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import typer
 
-from benchmarks import regret_workloads as workloads
-from benchmarks.regret_ratio import P99, ratio_cells
+from benchmarks.regret import workloads
+from benchmarks.regret.ratio import P99, ratio_cells
 from manyarms.simulation import Traffic, Workload, compare, testbed
 from manyarms.strategies import STRATEGIES, Strategy
 from manyarms.strategies.auto import Auto

@@ -1,0 +1,1 @@
+"""What `auto` loses against always showing the best arm, beside other rules and packages."""
