@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manyarms.audiences import notes as note_format
 from manyarms.audiences.census import Census, Context, Name
 from manyarms.audiences.ledger import LISTED, Ledger, Rows
-from manyarms.audiences.lists import list_rows, note_rivals
+from manyarms.audiences.lists import list_rows
 from manyarms.audiences.model import Model
+from manyarms.audiences.notes import Notes, blank, from_bytes, to_bytes
 from manyarms.audiences.report import Favourite, favourites
 from manyarms.audiences.slots import MAX_SLOTS, slot_rows
 from manyarms.strategies import Strategy, Summary, draw
@@ -41,6 +41,8 @@ class Audiences:
 
     def __init__(self, strategy: Strategy, attributes: Sequence[str] = ()) -> None:
         self._strategy = strategy
+        self._tailors = strategy.type in ("auto", "thompson")
+        self._minds_lists = strategy.type == "auto"
         self._census = Census(attributes)
         self._ledger = Ledger(strategy.half_life)
         self._model = Model(len(attributes))
@@ -77,35 +79,28 @@ class Audiences:
         `eligible` is shaped (k,), or (requests, k), and `slots` is at most k. `listed` says that
         the requests themselves narrowed the arms.
         """
-        kind, model = self._strategy.type, self._fitted(summary, now)
+        model = self._fitted(summary, now)
         self._has_lists |= listed
-        requests = np.arange(len(contexts))
-        notes, names = note_format.blank((len(contexts), slots)), None
-        if self._census.attributes:
-            names = [self._census.name_of(context) for context in contexts]
-            cells = [[self._census.cell_of(name, model.arm_count) + 1] for name in names]
-            notes["cell"] = cells
-        if slots > 1:
-            places = np.minimum(np.arange(slots), MAX_SLOTS - 1)
-            notes["slot"], notes["dimming"] = places + 1, 1 - model.slots.effects[places]
+        names = [self._census.name_of(each) for each in contexts] if self._census.attributes else []
+        notes = self._start_notes(len(contexts), names, slots)
         arms = np.broadcast_to(eligible, (len(contexts), eligible.shape[-1]))
-        factors, doubts = model.factors(names if kind in ("auto", "thompson") else None, arms)
-        drawn, probabilities, vectors = [], [], []
+        factors, doubts = model.factors(names if self._tailors else [], arms)
+        lines, shown, probabilities = np.arange(len(arms)), [], []
         for slot in range(slots):
             chances = self._strategy.probabilities(model.restate(summary, arms, factors, doubts))
-            picks = requests, draw(chances, rng.random(len(requests)))
-            drawn.append(arms[picks])
-            probabilities.append(chances[picks])
-            vectors.append(chances)
-            others = np.ones(arms.shape, np.bool_)
-            others[picks] = False
-            if self._has_lists and kind == "auto":
-                credits = factors / (factors[picks] * model.success_rates[arms[picks]])[:, None]
-                note_rivals(notes[:, slot], arms, chances * others, credits, rng.random(len(arms)))
-            arms, factors, doubts = (a[others].reshape(len(a), -1) for a in (arms, factors, doubts))
-        return Draws(
-            np.stack(drawn, 1), np.stack(probabilities, 1), vectors[0], note_format.to_bytes(notes)
-        )
+            drawn = draw(chances, rng.random(len(arms)))
+            shown.append(arms[lines, drawn])
+            probabilities.append(chances[lines, drawn])
+            if slot == 0:
+                vectors = chances
+            if self._has_lists and self._minds_lists:
+                model.yardsticks.note_rivals(notes[:, slot], drawn, arms, chances, factors, rng)
+            if slot + 1 < slots:
+                left = np.arange(arms.shape[1]) != drawn[:, None]
+                arms, factors, doubts = (
+                    each[left].reshape(len(each), -1) for each in (arms, factors, doubts)
+                )
+        return Draws(np.stack(shown, 1), np.stack(probabilities, 1), vectors, to_bytes(notes))
 
     def changes(
         self, arms: ArrayLike, notes: Sequence[bytes], tallies: ArrayLike, *, by_arm: bool = False
@@ -116,7 +111,7 @@ class Audiences:
         marks rewards that named only their arm, and so say nothing of context.
         """
         shown, sums = np.asarray(arms, np.intp), np.asarray(tallies, np.float64).reshape(-1, 4)
-        read = note_format.from_bytes(notes)
+        read = from_bytes(notes)
         dimmed = sums.copy()
         dimmed[:, 0] *= 1 - read["dimming"]
         cells = read["cell"].astype(np.intp) - 1
@@ -161,11 +156,21 @@ class Audiences:
     def corrected(self, summary: Summary, now: float) -> Summary:
         """The summary of all arms, with the effects of slots and lists taken out."""
         model, arms = self._fitted(summary, now), np.arange(len(summary.plays))
-        return model.restate(summary, arms, *model.factors(None, arms))
+        return model.restate(summary, arms, *model.factors([], arms))
 
     def slot_effects(self, summary: Summary, now: float) -> Floats:
         """How often each slot succeeds beside the top one, with the same arm in both."""
         return self._fitted(summary, now).slots.effects
+
+    def _start_notes(self, count: int, names: Sequence[Name], slots: int) -> Notes:
+        notes = blank((count, slots))
+        if names:
+            cells = [self._census.cell_of(name, self._model.arm_count) for name in names]
+            notes["cell"] = np.add(cells, 1)[:, None]
+        if slots > 1:
+            places = np.minimum(np.arange(slots), MAX_SLOTS - 1)
+            notes["slot"], notes["dimming"] = places + 1, 1 - self._model.slots.effects[places]
+        return notes
 
     def _seen_by(
         self, names: Sequence[Name], summary: Summary, now: float, eligible: Indices
@@ -175,8 +180,9 @@ class Audiences:
         return model.restate(summary, arms, *model.factors(names, arms))
 
     def _fitted(self, summary: Summary, now: float) -> Model:
-        if (self._until_refit[::3] < 0).any() or len(summary.plays) != self._model.arm_count:
+        plays_left, _, _, successes_left = self._until_refit
+        if min(plays_left, successes_left) < 0 or len(summary.plays) != self._model.arm_count:
             rows = self._ledger.recall(now)
-            self._model.fit(rows, self.names, summary, lists=self._strategy.type == "auto")
+            self._model.fit(rows, self.names, summary, lists=self._minds_lists)
             self._until_refit = _REFIT_AFTER * np.abs(rows.tallies).sum(axis=0)
         return self._model

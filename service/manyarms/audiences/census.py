@@ -52,7 +52,7 @@ class Census:
         kept = [self._kept(attribute, value) for attribute, value in enumerate(name)]
         for most_varied in sorted(range(len(name)), key=lambda at: -len(self._values[at])):
             name = tuple(kept)
-            if name not in self._cells and self._admits(name, len(self.names) / limit, price=1):
+            if name not in self._cells and self._admits(name, len(self.names) / limit):
                 self.extend([name])
             if (cell := self._cells.get(name, limit)) < limit:
                 return cell
@@ -61,18 +61,18 @@ class Census:
 
     def _kept(self, attribute: int, value: str | None) -> str | None:
         values = self._values[attribute]
-        if value in values or self._admits((attribute, value), len(values) / MAX_VALUES, price=3):
+        if value in values or self._admits((attribute, value), len(values) / MAX_VALUES):
             values.add(value)
             return value
         return None
 
-    def _admits(self, candidate: Hashable, fullness: float, price: int) -> bool:
+    def _admits(self, candidate: Hashable, fullness: float) -> bool:
         if fullness >= 1:
             return False
         if len(self._sightings) >= _MAX_WAITING:
             self._forget_the_rarest()
         self._sightings[candidate] += 1
-        return self._sightings[candidate] >= price << int(_DOUBLINGS * fullness)
+        return self._sightings[candidate] >= 1 << int(_DOUBLINGS * fullness)
 
     def _forget_the_rarest(self) -> None:
         """Misra and Gries's summary, in bulk: a frequent candidate keeps most of its count."""

@@ -1,76 +1,125 @@
-"""Eligibility lists: an arm's own rate is checked against how it does in the same draws as others.
+"""Eligibility lists: an arm's plain rate is checked against how it does in draws with others.
 
 Whoever the visitor is, a success falls to each arm of the draw in proportion to its probability
-times its rate. So each success is a win for its arm, as far as the others had a chance, and shows
-how much exposure those rivals had. Wins over exposure is a rate that no audience can inflate.
+times its rate. So a success is a win for its arm, as far as rivals had a chance, and it measures
+those rivals' exposure. Wins over exposure is a rate that no audience can inflate. It is noisier
+than the plain rate, so it takes over only as far as the two disagree.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from manyarms.audiences.ledger import LISTED, RIVALS, Rows
 from manyarms.audiences.notes import RIVAL_COUNT, Notes
 from manyarms.strategies.arrays import TINY, Floats, Indices, across
 
-P = dict(spread=0.5, odds=0.0, k=1.0, kv=1.0, hedge=1.0, em=3, nu=2.0, centre=0)
+_PRIOR_SHARE = 2 / 3
+"""Of the arms, those first guessed to have unusual visitors."""
+_PRIOR_VARIANCE = 0.5
+"""Of the logarithm of those visitors' eagerness, where successes are rare."""
+_SMOOTHING = 0.25
+"""In successes."""
 
 
-def note_rivals(
-    notes: Notes, arms: Indices, chances: Floats, credits: Floats, uniforms: Floats
-) -> None:
-    """Samples rivals by their `chances`, in which the arm drawn has 0. All are shaped by request."""
-    contested = across(chances)
-    edges = chances.cumsum(axis=1) / (contested + TINY)
-    marks = (uniforms[:, None] + np.arange(RIVAL_COUNT)) / RIVAL_COUNT
-    requests = np.arange(len(notes))[:, None]
-    picks = (edges[:, None, :-1] <= marks[:, :, None]).sum(axis=2)
-    notes["listed"] = True
-    notes["contested"] = contested[:, 0]
-    notes["rivals"] = arms[requests, picks]
-    notes["credits"] = credits[requests, picks] * (contested / RIVAL_COUNT)
+class Yardsticks(NamedTuple):
+    """What was believed of each arm in some draws."""
+
+    rates: Floats
+    """Of success in the top slot, on the usual visitor."""
+    reliability: Floats
+    """From 0 to 1. An arm with few successes is a poor measure for others."""
+
+    @classmethod
+    def of(cls, plays: Floats, successes: Floats) -> "Yardsticks":
+        rates = (successes + 4) / (plays + 4 / _usual_rate(plays, successes))
+        return cls(rates, (successes + 0.1) / (successes + 10))
+
+    def note_rivals(
+        self,
+        notes: Notes,
+        drawn: Indices,
+        arms: Indices,
+        chances: Floats,
+        factors: Floats,
+        rng: np.random.Generator,
+    ) -> None:
+        """Samples rivals in proportion to their chances. `drawn` indexes each line of `arms`."""
+        lines = np.arange(len(arms))[:, None]
+        own, chances = (lines, drawn[:, None]), chances.copy()
+        chances[own] = 0
+        edges = chances.cumsum(axis=1) / (across(chances) + TINY)
+        marks = (rng.random(lines.shape) + np.arange(RIVAL_COUNT)) / RIVAL_COUNT
+        rivals = lines, (edges[:, None, :-1] <= marks[:, :, None]).sum(axis=2)
+        plays_per_success = (self.reliability / self.rates)[arms[own]] / factors[own]
+        notes["listed"] = True
+        notes["contested"] = (chances * self.reliability[arms]).sum(axis=1)
+        notes["rivals"] = arms[rivals]
+        notes["credits"] = factors[rivals] * (plays_per_success * across(chances) / RIVAL_COUNT)
 
 
 def list_rows(arms: Indices, notes: Notes, tallies: Floats) -> list[Rows]:
-    """`LISTED` sums plays, wins, squared wins and successes; `RIVALS`, exposure and its square."""
+    """`LISTED` sums plays, contested plays, wins and successes.
+
+    `RIVALS` sums exposure, squared exposure and squared wins.
+    """
+    if not notes["listed"].any():
+        return []
     plays, successes, contested = tallies[:, 0], tallies[:, 3], notes["contested"]
     wins = successes * contested
-    own = np.stack([plays, wins, wins * contested, successes], axis=1)
+    own = np.stack([plays, plays * contested, wins, successes], axis=1)
     won = wins != 0
     rivals, credits = notes["rivals"][won].astype(np.intp), notes["credits"][won]
     exposure = successes[won, None] * credits
     repeats = (rivals[:, :, None] == rivals[:, None, :]).sum(axis=2)
     theirs = np.zeros((rivals.size, 4))
-    theirs[:, 0], theirs[:, 2] = exposure.ravel(), (exposure * credits * repeats).ravel()
+    theirs[:, 0], theirs[:, 1] = exposure.ravel(), (exposure * credits * repeats).ravel()
     return [
         Rows(np.full(len(arms), LISTED), arms, own).where(notes["listed"]),
+        Rows(np.full(len(arms), RIVALS), arms, np.outer(wins * contested, [0, 0, 1, 0])).where(won),
         Rows(np.full(rivals.size, RIVALS), rivals.ravel(), theirs),
     ]
 
 
 def eagerness(rows: Rows, plays: Floats, successes: Floats, worth: Floats) -> tuple[Floats, Floats]:
-    """How much more eager than usual each arm's visitors were, and the variance of its logarithm.
+    """How much more eager than usual each arm's visitors were, and the doubt that this leaves.
 
     `worth` is what slots and context are already known to make of each arm's plays.
     """
-    arm_count = len(plays)
-    listed, wins, win_squares, listed_successes = rows.where(rows.cells == LISTED).by_arm(arm_count)
-    exposure, _, exposure_squares, _ = rows.where(rows.cells == RIVALS).by_arm(arm_count)
-    rate = successes / np.maximum(plays * worth, 1e-9)
-    earlier_successes = np.maximum(successes - listed_successes, 0)
-    expected = rate * (exposure + np.maximum(plays - listed, 0) * worth)
-    wins = wins + earlier_successes
-    noise = win_squares + earlier_successes - wins**2 / np.maximum(successes, 1e-9)
-    noise = np.maximum(noise, 0) + rate**2 * exposure_squares
-    k = P["k"]
-    gap = np.log((expected + k) / (wins + k))
-    variance = (noise + P["kv"]) / ((expected + k) * (wins + k))
-    spread = P["spread"] * max(1 - successes.sum() / max(plays.sum(), 1e-9), 0) ** 2
+    gap, variance = _disagreement(rows, plays, successes, worth)
+    # Where nearly every play succeeds, no audience can be much more eager than another.
+    spread = _PRIOR_VARIANCE * max(1 - _usual_rate(plays, successes), 0) ** 2
     trust = spread / (spread + variance)
-    evidence = (trust * gap**2 / variance + np.log1p(-trust)) / 2
-    share = prior = expit(P["odds"])
-    for _ in range(P["em"] + 1):
-        biased = expit(evidence + np.log(share / (1 - share)))
-        share = (P["nu"] * prior + biased @ trust) / (P["nu"] + trust.sum())
-    shift = trust * gap
-    doubt = biased * (trust * variance + (1 - biased) * shift**2)
-    return np.exp(biased * shift), P["hedge"] * doubt
+    log_bayes_factor = (trust * gap**2 / variance + np.log1p(-trust)) / 2
+    share = _PRIOR_SHARE
+    for _ in range(4):
+        unusual = expit(log_bayes_factor + logit(share))
+        share = (2 * _PRIOR_SHARE + unusual @ trust) / (2 + trust.sum())
+    doubt = plays * unusual * trust * (variance + (1 - unusual) * trust * gap**2)
+    # Only plays of its rivals can settle the doubt about an arm, so they are the ones to bear it.
+    return np.exp(unusual * trust * gap), 2 * (doubt.sum() - doubt) / (plays.sum() + 1)
+
+
+def _disagreement(
+    rows: Rows, plays: Floats, successes: Floats, worth: Floats
+) -> tuple[Floats, Floats]:
+    """The logarithm of the plain rate over the contested one, and its variance."""
+    listed, contested, wins, listed_successes = rows.where(rows.cells == LISTED).by_arm(len(plays))
+    exposure, exposure_squares, win_squares, _ = rows.where(rows.cells == RIVALS).by_arm(len(plays))
+    # Before the first list every arm met the same visitors, so those plays count in full.
+    earlier = np.maximum(plays - listed, 0)
+    earlier_wins = np.maximum(successes - listed_successes, 0)
+    # One made-up success, as contested as the arm's usual play, stands in where there is none.
+    made_up = (contested + earlier + 1) / (listed + earlier + 1)
+    wins, count = wins + earlier_wins + made_up, listed_successes + earlier_wins + 1
+    scatter = np.maximum(win_squares + earlier_wins + wins / count - wins**2 / count, 0)
+    usual = _usual_rate(plays * worth, successes)
+    met = np.maximum(exposure + earlier * worth, 0) * usual + _SMOOTHING
+    due = np.maximum(wins / count * plays * worth, 0) * usual + _SMOOTHING
+    noise = np.abs(exposure_squares) * usual**2 + np.maximum(due - met, 0) / 2 + _SMOOTHING**2
+    return np.log(met / due), noise / (met * due) + scatter / (wins + _SMOOTHING) ** 2
+
+
+def _usual_rate(plays: Floats, successes: Floats) -> float:
+    return float((successes.sum() + 1) / (plays.sum() + 2))

@@ -1,4 +1,4 @@
-"""Joins the three corrections, and restates each arm's tallies as one audience would have had them."""
+"""Joins the three corrections, and restates the arms' tallies for an audience."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ import numpy as np
 
 from manyarms.audiences.census import Name, cell_limit
 from manyarms.audiences.ledger import LISTED, TOP_SLOT, Rows
-from manyarms.audiences.lists import eagerness
+from manyarms.audiences.lists import Yardsticks, eagerness
 from manyarms.audiences.slots import Slots
 from manyarms.audiences.tastes import Tastes
 from manyarms.strategies import Summary
@@ -17,8 +17,9 @@ _FEWEST = 1e-9
 
 
 class Model:
-    """Holds only factors. The level of each arm comes from the summary, so it is always fresh,
-    and includes observations, rewards sent by arm and the weighting of late rewards.
+    """Holds only factors. Each arm's level comes from the summary.
+
+    So the level is always fresh, and takes in observations and the weighting of late rewards.
     """
 
     def __init__(self, attribute_count: int) -> None:
@@ -40,13 +41,14 @@ class Model:
         if lists and (rows.cells == LISTED).any():
             eager, self._doubt = eagerness(rows, plays, successes, self._worth * self._mix)
             self._worth = self._worth * eager
-        usual = (successes.sum() + 1) / ((plays * self._worth * self._mix).sum() + 2)
-        self.success_rates = (successes + 4) / (plays * self._worth * self._mix + 4 / usual)
-        """Of each arm in the top slot, before an audience's factor."""
+        self.yardsticks = Yardsticks.of(plays * self._worth * self._mix, successes)
 
-    def factors(self, names: Sequence[Name] | None, arms: Indices) -> tuple[Floats, Floats]:
-        """What each audience makes of its `arms`, and the variance of the logarithm of that."""
-        if names is None or not self._has_tastes:
+    def factors(self, names: Sequence[Name], arms: Indices) -> tuple[Floats, Floats]:
+        """What each audience makes of its `arms`, and the doubt: the variance of its logarithm.
+
+        Without `names`, the audience is each arm's own so far.
+        """
+        if not (names and self._has_tastes):
             return self._mix[arms], self._doubt[arms]
         factors, doubts = self._tastes.predict(names, arms)
         return factors, doubts + self._doubt[arms]
@@ -68,6 +70,4 @@ class Model:
         scatter = np.maximum(some.squares - some.total**2 / np.maximum(some.plays, _FEWEST), 0)
         total = plays * mean
         squares = total * mean + scatter * kept
-        return replace(
-            some, plays=plays, total=total, squares=squares, successes=some.successes * kept
-        )
+        return replace(some, plays=plays, total=total, squares=squares)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,71 +10,82 @@ from manyarms.audiences.census import Name
 from manyarms.audiences.ledger import Rows
 from manyarms.strategies.arrays import Floats, Indices, across
 
-P = dict(
-    c=0.25, tol=1.0, guess=[0.16, 0.04, 0.0006], nu=[2, 0.5, 0.5], base=[10, 0.1, 0.005], dof=1
-)
+
+class Guess(NamedTuple):
+    """At the variance of some effects."""
+
+    variance: float
+    weight: float
+    """As a number of effects measured exactly."""
+
+    def revised(self, effects: Floats, known: Floats) -> float:
+        """MacKay's update. `known` says how far the data settle each effect, from 0 to 1."""
+        squares = self.weight * self.variance + (effects * effects).sum()
+        return float(squares / (self.weight + known.sum()))
+
+
+# For tables of no attribute, of one and of two. Tuned by simulation.
+_BASE_GUESSES = Guess(10, 1), Guess(0.05, 0.5), Guess(0.002, 0.5)
+_TASTE_GUESSES = Guess(0.16, 2), Guess(0.03, 0.4), Guess(0.002, 0.15)
 
 
 class Table:
-    """For each combination of some attributes' values: a base effect, and one for each arm.
+    """A line for each combination of some attributes' values: a base, and a taste for each arm.
 
     Line 0 stays empty, for the combinations that have no cell.
     """
 
     def __init__(self, attributes: tuple[int, ...]) -> None:
-        self._order = len(attributes)
-        self._key = itemgetter(*attributes) if attributes else len
+        self._key = itemgetter(*attributes) if attributes else lambda name: ()
         self._lines: dict[object, int] = {}
         self._cell_lines: list[int] = []
-        self._base: Floats = np.zeros((1, 1))
-        self._taste: Floats = np.zeros((1, 0))
-        self._doubt: Floats = np.zeros((1, 0))
-        self._spread = P["guess"][self._order]
+        self._base_guess = _BASE_GUESSES[len(attributes)]
+        self._taste_guess = _TASTE_GUESSES[len(attributes)]
+        self._base_variance = self._base_guess.variance
+        self.taste_variance = self._taste_guess.variance
+        self._effects: Floats = np.zeros((1, 0))
+        """The base plus the taste."""
 
     def lay_out(self, rows: Rows, counts: Floats, names: Sequence[Name], arm_count: int) -> None:
         """Takes the data for the next steps. The effects found so far are the starting point."""
         lines = self._lines
         for name in names[len(self._cell_lines) :]:
             self._cell_lines.append(lines.setdefault(self._key(name), len(lines) + 1))
-        self._base = _padded(self._base, len(lines) + 1, 1)
-        self._taste = _padded(self._taste, len(lines) + 1, arm_count)
+        height, width = self._effects.shape
+        if (height, width) != (len(lines) + 1, arm_count):
+            more = (0, len(lines) + 1 - height), (0, arm_count - width)
+            self._effects = np.pad(self._effects, more)
         self._places = np.array(self._cell_lines, np.intp)[rows.cells] * arm_count + rows.arms
         self._counts = self._summed(counts)
 
     def at_rows(self) -> Floats:
-        return (self._base + self._taste).take(self._places)
+        return self._effects.take(self._places)
 
     def improve(self, expected: Floats) -> float:
         """One Newton step, which also updates `expected`. Returns its size, in variances."""
-        weight = self._summed(expected)
-        # Weighing by the larger of the two keeps a step from overshooting.
-        surplus, weight = self._counts - weight, np.maximum(weight, (weight + self._counts) / 2)
-        before = self._base + self._taste
-        target = surplus + weight * before
-        self._doubt = doubt = 1 / (weight + 1 / self._spread)
+        fitted = self._summed(expected)
+        # Plain Newton weighs by the fitted counts, and overshoots where they are far too low.
+        weight = np.maximum(fitted, (fitted + self._counts) / 2)
+        target = self._counts - fitted + weight * self._effects
+        self._doubt = doubt = 1 / (weight + 1 / self.taste_variance)
         known = weight * doubt
-        base_known = across(known) + self._spread / P["base"][self._order]
-        self._base = across(target * doubt) / base_known
-        self._taste = (target - weight * self._base) * doubt
-        freedom = known * (1 - known / base_known)
-        if self._order and P["dof"]:
-            freedom = freedom * (1 - known / (known.sum(axis=0) + self._spread / 0.1))
-        nu, guess = P["nu"][self._order], P["guess"][self._order]
-        self._spread = (nu * guess + (self._taste**2).sum()) / (nu + freedom.sum())
-        step = self._base + self._taste - before
+        base_precision = across(known) + self.taste_variance / self._base_variance
+        base = across(target * doubt) / base_precision
+        taste = (target - weight * base) * doubt
+        part_in_base = known / base_precision
+        self._base_variance = self._base_guess.revised(base, part_in_base)
+        self.taste_variance = self._taste_guess.revised(taste, known * (1 - part_in_base))
+        step = base + taste - self._effects
+        self._effects += step
         expected *= np.exp(step).take(self._places)
-        return float((weight * step**2).max())
+        return float((weight * step * step).max())
 
     def look_up(self, names: Sequence[Name], arms: Indices) -> tuple[Floats, Floats]:
-        lines = np.array([self._lines.get(key, 0) for key in map(self._key, names)])[:, None]
-        return self._base[lines, 0] + self._taste[lines, arms], self._doubt[lines, arms]
+        """The effects on each audience's `arms`, and the doubt about them."""
+        lines = np.array([self._lines.get(key, 0) for key in map(self._key, names)])
+        places = lines[:, None] * self._effects.shape[1] + arms
+        return self._effects.take(places), self._doubt.take(places)
 
     def _summed(self, values: Floats) -> Floats:
-        sums = np.bincount(self._places, values, self._taste.size)
-        return sums.reshape(self._taste.shape).astype(np.float64, copy=False)
-
-
-def _padded(values: Floats, lines: int, columns: int) -> Floats:
-    if values.shape == (lines, columns):
-        return values
-    return np.pad(values, ((0, lines - len(values)), (0, columns - values.shape[1])))
+        sums = np.bincount(self._places, values, self._effects.size)
+        return sums.reshape(self._effects.shape).astype(np.float64, copy=False)

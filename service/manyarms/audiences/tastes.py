@@ -12,16 +12,25 @@ import numpy as np
 
 from manyarms.audiences.census import Name
 from manyarms.audiences.ledger import Rows
-from manyarms.audiences.table import P, Table
+from manyarms.audiences.table import Table
 from manyarms.strategies.arrays import Floats, Indices
 
 _MAX_SWEEPS = 20
+_SETTLED = 0.5
+"""A sweep whose steps are all smaller than this is the last. The next fit goes on from there."""
+_HALF_HEEDED = 0.03
+"""The variance of all tastes together at which context counts half. Far below, it is ignored."""
+_AMPLE_COUNT = 6000
+"""Beyond so many successes, or their worth in other rewards, ever smaller tastes count."""
+_DOUBT_KEPT = 0.4
+"""Audiences that share a value share what exploring it teaches, so each need do only a part."""
 
 
 class Tastes:
     def __init__(self, attribute_count: int) -> None:
         groups = (combinations(range(attribute_count), size) for size in range(3))
         self._overall, *self._tables = (Table(each) for group in groups for each in group)
+        self._warm = False
         self.shift = 0.0
         """Added to every reward, where some are negative."""
 
@@ -39,13 +48,19 @@ class Tastes:
             table.lay_out(rows, counts, names, arm_count)
         expected = plays * (level**2 / noise) * np.exp(sum(table.at_rows() for table in tables))
         for _ in range(_MAX_SWEEPS):
-            if max([table.improve(expected) for table in tables]) < P["tol"]:
+            if max([table.improve(expected) for table in tables]) < _SETTLED and self._warm:
                 break
-        factors = np.exp(sum(table.at_rows() for table in self._tables))
-        met, played = (np.bincount(rows.arms, each, arm_count) for each in (plays * factors, plays))
-        return (met + 1e-9) / (played + 1e-9)
+        self._warm = True
+        variance = sum(table.taste_variance for table in self._tables)
+        half_heeded = _HALF_HEEDED / max(counts.sum() / _AMPLE_COUNT, 1)
+        self._heed = variance**2 / (variance**2 + half_heeded**2)
+        factors = np.exp(self._heed * sum(table.at_rows() for table in self._tables))
+        self._usual = (plays @ factors + 1e-9) / (plays.sum() + 1e-9)
+        met = np.bincount(rows.arms, plays * factors / self._usual, arm_count)
+        return (met + 1e-9) / (np.bincount(rows.arms, plays, arm_count) + 1e-9)
 
     def predict(self, names: Sequence[Name], arms: Indices) -> tuple[Floats, Floats]:
         """Each audience's factor for each of its `arms`, and the variance of its logarithm."""
         effects, doubts = zip(*(table.look_up(names, arms) for table in self._tables), strict=True)
-        return np.exp(sum(effects)), P["c"] * sum(doubts)
+        factors = np.exp(self._heed * sum(effects)) / self._usual
+        return factors, self._heed * _DOUBT_KEPT * sum(doubts)

@@ -3,16 +3,19 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Option
 
 if TYPE_CHECKING:
     from manyarms.simulation import Outcome, Traffic, Workload
+    from manyarms.simulation.audiences import AudienceWorkload
     from manyarms.strategies import Strategy
+    from manyarms.strategies.arrays import Floats
 
 DEFAULT_STRATEGIES = ["auto", "thompson", "epsilon_greedy", "ucb1", "split"]
 
@@ -24,13 +27,23 @@ def simulate(
         Option(help="A CSV of test_id, arm, impressions, clicks.", exists=True, dir_okay=False),
     ] = None,
     testbed: Annotated[bool, Option("--testbed", help="The 10-armed Gaussian testbed.")] = False,
+    audiences: Annotated[
+        Literal["each", "pair", "none", "base"] | None,
+        Option(help="Made-up audiences, by what sets their tastes apart."),
+    ] = None,
+    context: Annotated[
+        str | None, Option(help="Columns of --data that tell audiences apart: country,device.")
+    ] = None,
+    values: Annotated[str | None, Option(help="What each arm's reward is worth: 1,3.")] = None,
     strategy: Annotated[
         list[str], Option(help="A name, or settings in JSON as the API takes them. Repeatable.")
     ] = DEFAULT_STRATEGIES,
     visitors: Annotated[
         int | None, Option(min=1, help="In each run.", show_default="100000; testbed 1000")
     ] = None,
-    runs: Annotated[int, Option(min=1, help="For each strategy.")] = 200,
+    runs: Annotated[
+        int | None, Option(min=1, help="For each strategy.", show_default="200; with context 10")
+    ] = None,
     batch: Annotated[
         int | None, Option(min=1, help="Visitors between updates.", show_default="100; testbed 1")
     ] = None,
@@ -49,13 +62,23 @@ def simulate(
     """Compare strategies on simulated visitors, with the code that the server runs."""
     from manyarms.simulation import Traffic
 
-    if (rates is not None) + (data is not None) + testbed != 1:
-        raise typer.BadParameter("Give exactly one of --rates, --data and --testbed.")
+    if (rates is not None) + (data is not None) + testbed + (audiences is not None) != 1:
+        raise typer.BadParameter("Give exactly one of --rates, --data, --testbed and --audiences.")
+    if context and data is None:
+        raise typer.BadParameter("It names columns of --data.", param_hint="--context")
     if report and not report.parent.is_dir():
         raise typer.BadParameter(f"There is no folder {report.parent}.", param_hint="--report")
     visitors = visitors or (1000 if testbed else Traffic.visitors)
     batch = batch or (1 if testbed else Traffic.batch)
-    workload = _workload(rates, data, runs, Traffic(visitors, batch, days, end_known, delay), seed)
+    runs = runs or (10 if audiences or context else 200)
+    traffic = Traffic(visitors, batch, days, end_known, delay)
+    workload: Workload | AudienceWorkload
+    if audiences or context:
+        workload = _audience_workload(audiences, data, context or "", runs, traffic, seed)
+    else:
+        workload = _workload(rates, data, runs, traffic, seed)
+    if values is not None:
+        workload = replace(workload, values=_values(values))
     outcomes = _compare({given: _strategy(given) for given in strategy}, workload, seed, workers)
 
     title = f"{runs:,} runs of {visitors:,} visitors"
@@ -64,7 +87,7 @@ def simulate(
         setup = {"runs": runs, "visitors": visitors, "batch": batch, "seed": seed}
         typer.echo(json.dumps({"strategies": figures, **setup}, indent=2))
     else:
-        _print_table(outcomes, title, "reward" if testbed else "clicks")
+        _print_table(outcomes, title, "value" if values else "reward" if testbed else "clicks")
     if report:
         from manyarms.simulation.report import render_report
 
@@ -110,6 +133,39 @@ def _workload(
     return testbed(runs, traffic, rng)
 
 
+def _audience_workload(
+    kind: str | None, data: Path | None, context: str, runs: int, traffic: "Traffic", seed: int
+) -> "AudienceWorkload":
+    import numpy as np
+
+    from manyarms.audiences import MAX_ATTRIBUTES
+    from manyarms.simulation.audiences import EFFECTS, AudienceWorkload, made_up_population
+    from manyarms.simulation.spreadsheet import read_populations
+    from manyarms.simulation.workloads import dealt
+
+    rng = np.random.default_rng(seed)
+    if data is None:
+        effects = EFFECTS[str(kind)]
+        return AudienceWorkload([made_up_population(effects, rng) for _ in range(runs)], traffic)
+    attributes = [name.strip() for name in context.split(",")]
+    if len(attributes) > MAX_ATTRIBUTES:
+        raise typer.BadParameter(f"Name at most {MAX_ATTRIBUTES}.", param_hint="--context")
+    with _blaming("--data"):
+        tests = read_populations(data.read_bytes(), attributes)
+    return AudienceWorkload(dealt(tests, runs, rng), traffic)
+
+
+def _values(text: str) -> "Floats":
+    import numpy as np
+
+    with suppress(ValueError):
+        values = np.array(text.split(","), np.float64)
+        if ((values > 0) & (values <= 1e12)).all():
+            return values
+    advice = f"{text!r} is not a number above 0 for each arm, such as 1,3."
+    raise typer.BadParameter(advice, param_hint="--values")
+
+
 def _rates(text: str) -> list[float]:
     with suppress(ValueError):
         rates = [float(rate) for rate in text.split(",")]
@@ -120,7 +176,10 @@ def _rates(text: str) -> list[float]:
 
 
 def _compare(
-    strategies: Mapping[str, "Strategy"], workload: "Workload", seed: int, workers: int | None
+    strategies: Mapping[str, "Strategy"],
+    workload: "Workload | AudienceWorkload",
+    seed: int,
+    workers: int | None,
 ) -> dict[str, "Outcome"]:
     from rich.console import Console
     from rich.progress import Progress

@@ -1,13 +1,18 @@
 """Visitors who belong to audiences, each with its own click rates."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from manyarms.audiences import Context
-from manyarms.strategies.arrays import Floats
+from manyarms.simulation.outcome import Outcome
+from manyarms.simulation.server import Server
+from manyarms.simulation.workloads import Traffic
+from manyarms.strategies import Strategy
+from manyarms.strategies.arrays import Floats, highest
 
 _SIZES = {"device": 3, "channel": 5, "country": 30}
 _ARM_COUNT = 10
@@ -20,6 +25,48 @@ class Population(NamedTuple):
     """Each audience's part of the traffic."""
     rates: Floats
     """Shaped (audiences, arms)."""
+
+    def visit(self, server: Server, count: int, rng: np.random.Generator) -> tuple[float, float]:
+        """Serves a batch. Returns the expected value lost, and the share that got its best arm.
+
+        One draw for each audience gives the probabilities for all of its visitors.
+        """
+        sizes = rng.multinomial(count, self.shares)
+        (present,) = sizes.nonzero()
+        draws = server.draw([self.contexts[each] for each in present.tolist()])
+        plays, rates = rng.multinomial(sizes[present], draws.vectors), self.rates[present]
+        lines, arms = played = plays.nonzero()
+        clicks = rng.binomial(plays[played], rates[played])
+        notes = [draws.notes[line][0] for line in lines.tolist()]
+        server.book(arms, notes, np.stack([plays[played], clicks, clicks, clicks], axis=1))
+        worth = rates * server.values
+        gaps = highest(worth) - worth
+        return float((plays * gaps).sum()), float(plays[gaps == 0].sum() / count)
+
+
+@dataclass(frozen=True)
+class AudienceWorkload:
+    runs: Sequence[Population]
+    traffic: Traffic
+    values: Floats | None = None
+
+
+def play_audiences(
+    strategy: Strategy, workload: AudienceWorkload, seed: np.random.SeedSequence
+) -> Outcome:
+    """Plays a workload of one run."""
+    (population,), traffic, rng = workload.runs, workload.traffic, np.random.default_rng(seed)
+    values = np.ones(population.rates.shape[1]) if workload.values is None else workload.values
+    server = Server(strategy, values, rng, list(population.contexts[0]))
+    server.ends_at = traffic.time_of(traffic.visitors) if traffic.end_known else None
+    regret, checkpoints = 0.0, []
+    for start, end, is_checkpoint in traffic.batches():
+        server.now = traffic.time_of(start)
+        lost, best_share = population.visit(server, end - start, rng)
+        regret += lost
+        if is_checkpoint:
+            checkpoints.append((end, [regret], [best_share]))
+    return Outcome.at(checkpoints)
 
 
 class Effects(NamedTuple):

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from joblib import Parallel, delayed  # type: ignore[import-untyped]
 
+from manyarms.simulation.audiences import AudienceWorkload, play_audiences
 from manyarms.simulation.outcome import Outcome
 from manyarms.simulation.play import play
 from manyarms.simulation.workloads import Run, Workload
@@ -19,7 +20,7 @@ _FEWEST_RUNS_WORTH_A_PART = 64
 
 def compare(
     strategies: Mapping[str, Strategy],
-    workload: Workload,
+    workload: Workload | AudienceWorkload,
     seed: int,
     *,
     workers: int | None = None,
@@ -29,16 +30,15 @@ def compare(
 
     `advance` is told the number of runs whenever some have finished.
     """
-    if not workload.rewards.binary:
-        if workload.traffic.median_delay:
-            raise ValueError("Delays can be simulated for clicks only.")
-        for name, strategy in strategies.items():
-            if strategy.needs_verdict:
-                raise ValueError(f"{name} can be simulated for clicks only.")
-    parts = list(_parts(workload))
+    _check(strategies, workload)
+    parts: list[Workload | AudienceWorkload]
+    if isinstance(workload, AudienceWorkload):
+        parts = [replace(workload, runs=[run]) for run in workload.runs]
+    else:
+        parts = list(_parts(workload))
     seeds = np.random.SeedSequence(seed).spawn(len(parts))
     results = Parallel(n_jobs=workers or -1, return_as="generator", batch_size=1)(
-        delayed(play)(strategy, part, part_seed)
+        delayed(play if isinstance(part, Workload) else play_audiences)(strategy, part, part_seed)
         for strategy in strategies.values()
         for part, part_seed in zip(parts, seeds, strict=True)
     )
@@ -51,6 +51,21 @@ def compare(
         name: Outcome.join(finished[index * len(parts) : (index + 1) * len(parts)])
         for index, name in enumerate(strategies)
     }
+
+
+def _check(strategies: Mapping[str, Strategy], workload: Workload | AudienceWorkload) -> None:
+    if isinstance(workload, AudienceWorkload):
+        limit, arm_counts = "only without context", {run.rates.shape[1] for run in workload.runs}
+    else:
+        limit = "" if workload.rewards.binary else "for clicks only"
+        arm_counts = {len(run.second_half) for run in workload.runs}
+    if workload.values is not None and (others := arm_counts - {len(workload.values)}):
+        raise ValueError(f"There are {len(workload.values)} values for {max(others)} arms.")
+    if limit and workload.traffic.median_delay:
+        raise ValueError(f"Delays can be simulated {limit}.")
+    for name, strategy in strategies.items():
+        if limit and strategy.needs_verdict:
+            raise ValueError(f"{name} can be simulated {limit}.")
 
 
 def _parts(workload: Workload) -> Iterator[Workload]:

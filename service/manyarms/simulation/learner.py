@@ -21,6 +21,7 @@ class Learner:
         traffic, binary = workload.traffic, workload.rewards.binary
         end = traffic.time_of(traffic.visitors)
         self._strategy, self._binary = strategy, binary
+        self._values = np.ones(arm_count) if workload.values is None else workload.values
         self._ends_at = end if traffic.end_known else None
         self._cells = np.arange(runs * arm_count).reshape(runs, arm_count)
         self._memory = Memory(strategy, self._cells.size, window_seconds=end)
@@ -52,6 +53,7 @@ class Learner:
         tallies = self._memory.recall(now).reshape(4, *self._cells.shape)[..., :arm_count]
         remaining = self._memory.remaining_share(now, self._ends_at)
         summary = Summary.of(tallies, binary=self._binary, remaining=remaining)
+        summary.value = summary.value * self._values[:arm_count]
         summary.beaten = self._beaten[:, :arm_count]
         return self._strategy.probabilities(summary)
 
@@ -71,5 +73,5 @@ class Learner:
             vectors[:, present] = feedback.probabilities[run]
             contest = self._contests[run]
             contest.credit(arms, vectors, np.zeros(len(arms)), np.ones(len(arms)))
-            contest.judge(present)
+            contest.judge(present, self._values)
             self._beaten[run] = contest.beaten(present)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from manyarms.strategies.arrays import Floats, Indices
 
@@ -18,6 +19,12 @@ class Outcome:
     """Expected reward lost so far, against always showing the best arm."""
     best_share: Floats
     """The probability given to the best arm in the checkpoint's last batch."""
+
+    @classmethod
+    def at(cls, checkpoints: Sequence[tuple[int, ArrayLike, ArrayLike]]) -> "Outcome":
+        """From the visitors, and each run's regret and best share, at each checkpoint."""
+        visitors, regrets, shares = (np.array(column) for column in zip(*checkpoints, strict=True))
+        return cls(visitors, regrets.T, shares.T)
 
     @classmethod
     def join(cls, parts: Sequence["Outcome"]) -> "Outcome":

@@ -11,8 +11,6 @@ from manyarms.simulation.workloads import DAY, Workload
 from manyarms.strategies import Strategy
 from manyarms.strategies.arrays import highest
 
-_CHECKPOINTS = 200
-
 
 def play(strategy: Strategy, workload: Workload, seed: np.random.SeedSequence) -> Outcome:
     """Plays runs that have the same number of arms, all at once."""
@@ -20,12 +18,10 @@ def play(strategy: Strategy, workload: Workload, seed: np.random.SeedSequence) -
     halves = [np.array(half) for half in zip(*workload.runs, strict=True)]
     learner = Learner(strategy, workload)
     late = LateClicks(traffic, rng) if traffic.median_delay else None
-    starts = range(0, traffic.visitors, traffic.batch)
-    stride = math.ceil(len(starts) / _CHECKPOINTS)
+    values = 1.0 if workload.values is None else workload.values
     regret, checkpoints = np.zeros(len(workload.runs)), []
 
-    for batch, start in enumerate(starts):
-        end = min(start + traffic.batch, traffic.visitors)
+    for batch, (start, end, is_checkpoint) in enumerate(traffic.batches()):
         time = traffic.time_of((start + end) / 2)
         swing = 1 + traffic.daily_swing * math.sin(2 * math.pi * time / DAY)
         arms = halves[2 * start >= traffic.visitors] * swing
@@ -37,11 +33,10 @@ def play(strategy: Strategy, workload: Workload, seed: np.random.SeedSequence) -
         for arrived in late.exchange(batch, feedback) if late else [feedback]:
             learner.learn(arrived)
 
-        means = rewards.means(arms)
+        means = rewards.means(arms) * values
         gaps = highest(means) - means
         regret = regret + (plays * gaps).sum(axis=1)
-        if (batch + 1) % stride == 0 or end == traffic.visitors:
+        if is_checkpoint:
             checkpoints.append((end, regret, (probabilities * (gaps == 0)).sum(axis=1)))
 
-    visitors, regrets, shares = (np.array(column) for column in zip(*checkpoints, strict=True))
-    return Outcome(visitors, regrets.T, shares.T)
+    return Outcome.at(checkpoints)

@@ -25,38 +25,38 @@ class Server:
         self.now = 0.0
         self.ends_at: float | None = None
         self._memory = Memory(strategy, len(values), window_seconds=np.inf)
-        self._values, self._rng, self._binary = values, rng, binary
+        self.values, self._rng, self._binary = values, rng, binary
 
     def summary(self) -> Summary:
         remaining = self._memory.remaining_share(self.now, self.ends_at)
         summary = Summary.of(
             self._memory.recall(self.now), binary=self._binary, remaining=remaining
         )
-        summary.value = self._values
+        summary.value = self.values
         return summary
 
-    def choose(
-        self, contexts: Sequence[Context | None], lists: Indices | None = None, slots: int = 1
+    def draw(
+        self,
+        contexts: Sequence[Context | None],
+        eligible: Indices | None = None,
+        *,
+        listed: bool = False,
+        slots: int = 1,
     ) -> Draws:
-        """Draws a page for each request, and books its decisions as plays."""
-        eligible, listed = self.arms if lists is None else lists, lists is not None
-        draws = self.audiences.draw(
+        """A page for each request. Nothing is booked yet."""
+        eligible = self.arms if eligible is None else eligible
+        return self.audiences.draw(
             self.summary(), self.now, self._rng, contexts, eligible, listed=listed, slots=slots
         )
-        self._book(draws, np.tile([1.0, 0, 0, 0], (draws.arms.size, 1)))
-        return draws
 
-    def reward(self, draws: Draws, rewards: Floats) -> None:
-        """`rewards` is shaped like `draws.arms`."""
+    def settle(self, draws: Draws, rewards: Floats) -> None:
+        """Books each decision as a play with its reward. `rewards` is shaped like `draws.arms`."""
         each = rewards.ravel()
-        self._book(draws, np.stack([0 * each, each, each**2, each > 0], axis=1))
+        tallies = np.stack([np.ones(len(each)), each, each**2, each > 0], axis=1)
+        self.book(draws.arms.ravel(), [note for page in draws.notes for note in page], tallies)
 
-    def _book(self, draws: Draws, tallies: Floats) -> None:
-        (changed,) = tallies.any(axis=1).nonzero()
-        notes = [note for page in draws.notes for note in page]
-        arms, tallies = draws.arms.ravel()[changed], tallies[changed]
-        rows = self.audiences.changes(arms, [notes[each] for each in changed.tolist()], tallies)
-        self.audiences.record(self.now, rows)
-        by_arm = np.zeros((len(self.arms), 4))
-        np.add.at(by_arm, arms, tallies)
-        self._memory.record(self.now, self.arms, by_arm)
+    def book(self, arms: Indices, notes: Sequence[bytes], tallies: Floats) -> None:
+        """`tallies` has a line of plays, total, squares and successes for each note."""
+        self.audiences.record(self.now, self.audiences.changes(arms, notes, tallies))
+        by_arm = [np.bincount(arms, column, len(self.arms)) for column in tallies.T]
+        self._memory.record(self.now, self.arms, np.stack(by_arm, axis=1, dtype=np.float64))

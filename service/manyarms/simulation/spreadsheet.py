@@ -4,14 +4,18 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from charset_normalizer import from_bytes
 
+from manyarms.simulation.audiences import Population
 from manyarms.strategies.arrays import Floats
 
 COLUMNS = ("test_id", "arm", "impressions", "clicks")
+
+_Counts = defaultdict[tuple[tuple[str, ...], str], Floats]
+"""Impressions and clicks, by audience and arm."""
 
 # Counts are whole, so a mark before exactly three digits can only separate thousands.
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*(?!\d)")
@@ -20,24 +24,34 @@ _TOTAL = re.compile(r"(grand |sub)?totals?", re.IGNORECASE)
 
 def read_tests(data: bytes) -> list[Floats]:
     """Each test's click rates. Rows for the same arm add up. A `ValueError` names any fault."""
-    tests: defaultdict[str, defaultdict[str, Floats]]
+    return [population.rates[0] for population in read_populations(data, ())]
+
+
+def read_populations(data: bytes, attributes: Sequence[str]) -> list[Population]:
+    """Like `read_tests`, with an audience for each combination of the `attributes` columns."""
+    tests: defaultdict[str, _Counts]
     tests = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
-    for line, (test, arm, *counts) in _records(str(from_bytes(data).best() or "")):
+    columns = (*COLUMNS, *map(_column_name, attributes))
+    for line, (test, arm, *cells) in _records(str(from_bytes(data).best() or ""), columns):
         if _TOTAL.fullmatch(test) or _TOTAL.fullmatch(arm):
             continue
         if not test or not arm:
             raise ValueError(f"Line {line} needs both a test_id and an arm.")
-        impressions, clicks = (_count(cell, line) for cell in counts)
+        impressions, clicks = (_count(cell, line) for cell in cells[:2])
         if clicks > impressions:
             raise ValueError(f"Line {line} has {clicks} clicks on only {impressions} impressions.")
-        tests[test][arm] += impressions, clicks
+        tests[test][tuple(cells[2:]), arm] += impressions, clicks
     if not tests:
         raise ValueError("There are no rows below the header.")
-    return [_rates(test, arms) for test, arms in tests.items()]
+    return [_population(test, counts, attributes) for test, counts in tests.items()]
 
 
-def _records(text: str) -> Iterator[tuple[int, list[str]]]:
-    """The line number and the four cells of each row of data."""
+def _column_name(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", cell.lower())
+
+
+def _records(text: str, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """The line number and the wanted cells of each row of data."""
     for delimiter in ",;\t|":
         reader = csv.reader(
             io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
@@ -47,11 +61,11 @@ def _records(text: str) -> Iterator[tuple[int, list[str]]]:
         except csv.Error:
             continue
         for index, (_, cells) in enumerate(rows):
-            names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
-            if set(COLUMNS) <= set(names):
-                return _below_header(rows[index + 1 :], cells, [names.index(n) for n in COLUMNS])
+            names = [_column_name(cell) for cell in cells]
+            if set(columns) <= set(names):
+                return _below_header(rows[index + 1 :], cells, [names.index(n) for n in columns])
     raise ValueError(
-        f"No row names the columns {', '.join(COLUMNS)}. Save the sheet as CSV with them."
+        f"No row names the columns {', '.join(columns)}. Save the sheet as CSV with them."
     )
 
 
@@ -82,12 +96,19 @@ def _count(cell: str, line: int) -> int:
     return int(count)
 
 
-def _rates(test: str, arms: dict[str, Floats]) -> Floats:
+def _population(test: str, counts: _Counts, attributes: Sequence[str]) -> Population:
+    audiences = list(dict.fromkeys(audience for audience, _ in counts))
+    arms = list(dict.fromkeys(arm for _, arm in counts))
     if len(arms) < 2:
         raise ValueError(f"Test {test!r} has only one arm. Add its others, or remove it.")
-    for arm, (shown, _) in arms.items():
-        if not shown:
-            raise ValueError(
-                f"Arm {arm!r} of test {test!r} has no impressions, so no rate. Remove it."
-            )
-    return np.array([clicks / impressions for impressions, clicks in arms.values()])
+    table = np.array([[counts[audience, arm] for arm in arms] for audience in audiences])
+    shown, clicks = table[..., 0], table[..., 1]
+    if not shown.all():
+        line, column = np.argwhere(shown == 0)[0]
+        among = f" among {', '.join(audiences[line])}" if attributes else ""
+        raise ValueError(
+            f"Arm {arms[column]!r} of test {test!r} has no impressions{among}, so no rate. "
+            "Remove it."
+        )
+    contexts = [dict(zip(attributes, audience, strict=True)) for audience in audiences]
+    return Population(contexts, shown.sum(axis=1) / shown.sum(), clicks / shown)

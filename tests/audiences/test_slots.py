@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from manyarms.strategies import STRATEGIES
+from manyarms.strategies.auto import Auto
+from tests.audiences.worlds import COUNTRIES, clicks, odds, serve
+
+EFFECTS = np.array([1, 0.5, 0.2])
+RATES = np.array([0.2, 0.15, 0.3])
+
+
+def rank(server, rng, batches):
+    for _ in range(batches):
+        draws = server.draw([None] * 100, slots=3)
+        server.settle(draws, clicks(rng, RATES[draws.arms] * EFFECTS))
+    return draws
+
+
+@pytest.mark.parametrize("name", ["auto", "thompson", "epsilon_greedy", "ucb1"])
+def test_the_best_arm_rises_from_the_bottom_slot(name):
+    server, rng = serve(3, strategy=STRATEGIES[name]())
+    for _ in range(5):
+        pinned = server.draw([None] * 100, slots=3)._replace(arms=np.tile([0, 1, 2], (100, 1)))
+        server.settle(pinned, clicks(rng, RATES[pinned.arms] * EFFECTS))
+    assert odds(server, [None]).argmax() != 2
+    rank(server, rng, 80)
+    assert np.mean([rank(server, rng, 1).arms[:, 0] == 2 for _ in range(10)]) > 0.7
+
+
+def test_the_effects_and_the_arms_own_rates_are_recovered():
+    server, rng = serve(3, strategy=STRATEGIES["epsilon_greedy"](epsilon=0.5))
+    rank(server, rng, 120)
+    corrected = server.audiences.corrected(server.summary(), 0)
+    assert server.audiences.slot_effects(server.summary(), 0)[:3] == pytest.approx(EFFECTS, rel=0.1)
+    assert corrected.total / corrected.plays == pytest.approx(RATES, rel=0.1)
+
+
+def test_each_slot_is_drawn_by_the_strategy_from_the_arms_not_yet_taken():
+    server, _ = serve(4)
+    draws = server.draw([None] * 50, slots=4)
+    assert (np.sort(draws.arms) == np.arange(4)).all()
+    assert draws.probabilities == pytest.approx(np.tile([1 / 4, 1 / 3, 1 / 2, 1], (50, 1)))
+
+
+def test_each_audience_gets_its_own_order():
+    rates = np.array([[0.4, 0.2, 0.1], [0.1, 0.2, 0.4]])
+    server, rng = serve(3, ["country"], Auto())
+    for _ in range(50):
+        draws = server.draw(COUNTRIES * 100, slots=3)
+        server.settle(draws, clicks(rng, rates[np.arange(200)[:, None] % 2, draws.arms] * EFFECTS))
+    assert (draws.arms == [[0, 1, 2], [2, 1, 0]] * 100).mean() > 0.8

@@ -1,0 +1,116 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import chisquare
+
+from manyarms.audiences import Audiences, Rows
+from manyarms.audiences.census import MAX_VALUES, Census, cell_limit
+from manyarms.strategies import STRATEGIES, Summary
+from manyarms.strategies.auto import Auto
+from tests.audiences.worlds import COUNTRIES, clicks, odds, serve, visit
+
+PLAY, CLICK = [1, 0, 0, 0], [0, 1, 1, 1]
+
+
+def test_the_names_and_the_summed_rows_are_all_that_a_restart_needs(monkeypatch):
+    server, rng = serve(4, ["country"])
+    journal, record = [], server.audiences.record
+    monkeypatch.setattr(
+        server.audiences, "record", lambda time, rows: (journal.append(rows), record(time, rows))
+    )
+    rates = np.array([[0.2, 0.1, 0.15, 0.1], [0.1, 0.2, 0.15, 0.1]])
+    for _ in range(30):
+        lists = rng.random((200, 4)).argsort(axis=1)[:, :3]
+        draws = server.draw(COUNTRIES * 100, lists, listed=True, slots=2)
+        server.settle(draws, clicks(rng, rates[np.arange(200)[:, None] % 2, draws.arms] * [1, 0.5]))
+    before, restarted = odds(server, COUNTRIES), Audiences(Auto(), ["country"])
+    restarted.add_names(json.loads(json.dumps(server.audiences.names)))
+    restarted.record(0, Rows.merged(journal))
+    server.audiences = restarted
+    assert odds(server, COUNTRIES) == pytest.approx(before, abs=0.05)
+
+
+def test_arms_are_drawn_with_the_probabilities_that_are_reported():
+    server, rng = serve(3, ["country"], STRATEGIES["thompson"]())
+    visit(server, rng, COUNTRIES, [[0.2, 0.18, 0.19]] * 2, 2)
+    draws = server.draw([COUNTRIES[0]] * 2000)
+    shown = draws.arms[:, 0]
+    assert (draws.probabilities[:, 0] == draws.vectors[0, shown]).all()
+    assert chisquare(np.bincount(shown), 2000 * draws.vectors[0]).pvalue > 0.01
+
+
+def test_a_play_changes_one_row_for_each_thing_learned_and_a_reward_a_dozen_at_most():
+    server, _ = serve(1000, ["country"])
+    draws = server.draw(COUNTRIES[:1], np.arange(20), listed=True, slots=2)
+    decision = draws.arms[0, :1], draws.notes[0][:1]
+    assert len(draws.notes[0][0]) <= 60
+    assert len(server.audiences.changes(*decision, [PLAY]).cells) == 3
+    assert len(server.audiences.changes(*decision, [CLICK]).cells) <= 12
+
+
+def test_a_reward_sent_by_arm_teaches_nothing_about_context():
+    server, _ = serve(2, ["country"])
+    draws = server.draw(COUNTRIES[:1])
+    rows = server.audiences.changes(draws.arms[0], draws.notes[0], [CLICK], by_arm=True)
+    assert len(rows.cells) == 0
+
+
+@pytest.mark.parametrize("repeats", [1, 5])
+def test_endless_values_are_bounded_and_do_not_lock_out_a_frequent_one(repeats):
+    census = Census(["country"])
+    for junk in range(20_000):
+        census.cell_of((f"junk {junk // repeats}",), arm_count=10)
+    for junk in range(200):
+        cell = census.cell_of(("DE",), arm_count=10)
+        census.cell_of((f"more junk {junk}",), arm_count=10)
+    assert census.names[cell] == ("DE",)
+    assert len(census.names) < MAX_VALUES / 3
+
+
+def test_endless_combinations_fall_back_on_fewer_attributes():
+    census, rng = Census("abcde"), np.random.default_rng(0)
+    for name in rng.integers(10, size=(10_000, 5)).astype(str).tolist():
+        kept = census.names[cell] if (cell := census.cell_of(tuple(name), 100)) else ()
+    assert len(census.names) <= cell_limit(100)
+    assert 0 < sum(value is not None for value in kept) < 5
+    assert all(value in (None, given) for value, given in zip(kept, name, strict=True))
+
+
+def test_arms_can_be_added_beyond_what_the_cells_were_named_for():
+    contexts = [{"country": str(each)} for each in range(20)]
+    server, rng = serve(2, ["country"])
+    visit(server, rng, contexts, [[0.1, 0.2]] * 20, 3)
+    tallies = np.zeros((4, 10_000))
+    summary, arms = Summary.of(tallies, binary=True), np.array([5, 9_999])
+    assert server.audiences.draw(summary, 0, rng, contexts, arms).vectors == pytest.approx(0.5)
+
+
+AMOUNTS = st.sampled_from([0, 1, -1, 1e12, -1e12, 1e-300, 1e-9, 4.5])
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    name=st.sampled_from(sorted(STRATEGIES)),
+    amounts=st.lists(st.tuples(AMOUNTS, AMOUNTS), min_size=1, max_size=4),
+    binary=st.booleans(),
+    half_life=st.sampled_from([None, 0.001, 1]),
+    slots=st.integers(1, 3),
+    listed=st.booleans(),
+)
+def test_any_rewards_give_proper_probabilities(name, amounts, binary, half_life, slots, listed):
+    kind = STRATEGIES[name]
+    strategy = kind(half_life_seconds=half_life) if name not in ("split", "race") else kind()
+    server, rng = serve(3, ["country", "device"], strategy, binary=binary)
+    for pair in amounts:
+        draws = server.draw([*COUNTRIES, None] * 5, listed=listed, slots=slots)
+        rewards = rng.choice(pair, draws.arms.shape).astype(float)
+        server.settle(draws, (rewards > 0).astype(float) if binary else rewards)
+        chances = odds(server, COUNTRIES)
+        server.now += 1
+        assert chances.min() >= 0
+        assert chances.sum(axis=1) == pytest.approx(1)
+        for each in server.audiences.favourites(server.summary(), server.now, server.arms):
+            assert np.isfinite([each.share, each.mean]).all()
