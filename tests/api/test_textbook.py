@@ -113,3 +113,11 @@ def test_split_follows_the_weights(sqlite_site):
     counts = sqlite_site.tally(2000)
     assert "c" not in counts
     assert chisquare([counts["a"], counts["b"]], [1500, 500])[1] > 1e-3
+
+
+def test_a_batch_under_ucb1_takes_its_steps_one_by_one(sqlite_site):
+    sqlite_site.create(strategy="ucb1")
+    sqlite_site.observe(("a", 0, 10_001), ("b", 0, 10_000))
+    arms = [each["arm"] for each in sqlite_site.choose_many(41)]
+    assert arms[0] == "b"
+    assert all({*arms[step : step + 2]} == {"a", "b"} for step in range(1, 41, 2))

@@ -35,6 +35,11 @@ class Admitted:
     caller: Caller
     visitor: Visitor | None = None
 
+    def charge(self, items: int) -> None:
+        """Counts more than the request itself against a visitor's rate limit."""
+        if self.visitor:
+            self.visitor.rate_limit.charge(self.visitor.address, items)
+
 
 class Gate:
     def __init__(self, engine: Engine, rate_limit: RateLimit) -> None:

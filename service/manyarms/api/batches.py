@@ -35,8 +35,7 @@ async def serve_batch(
     prepare: Callable[[Admitted, Request], Item],
     serve: Callable[[list[Item]], Awaitable[Sequence[Outcome | Problem]]],
 ) -> list[Outcome | FailedItem]:
-    if call.visitor and requests:
-        call.visitor.rate_limit.charge(call.visitor.address, len(requests) - 1)
+    call.charge(max(len(requests) - 1, 0))
     items: list[Item] = []
     refused: list[tuple[int, Problem]] = []
     for index, request in enumerate(requests):

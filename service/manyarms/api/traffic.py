@@ -72,6 +72,7 @@ async def choose(call: Call, body: ChooseRequest) -> Decision:
 @router.post("/rank", **_CHOOSING)
 async def rank(call: Call, body: RankRequest) -> Ranking:
     """Fills several slots with different arms, the best slot first."""
+    call.charge(body["count"] - 1)
     return {"decisions": only(await call.engine.choose([_choice(call, body)]))}
 
 

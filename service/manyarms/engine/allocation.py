@@ -34,6 +34,9 @@ PLAIN = Wish()
 Pick = tuple[int, float, bytes | None, bytes | None]
 """An arm, its probability, and the vector and the note that the log keeps with the decision."""
 
+_Offer = tuple[Indices, Floats, bytes | None]
+"""The eligible arms, their probabilities, and the vector for the log."""
+
 
 @dataclass(eq=False)
 class Allocation:
@@ -47,7 +50,7 @@ class Allocation:
     schedule: Schedule
     audiences: Audiences
     time: float
-    _offers: dict[Eligibility, tuple[Indices, Floats, bytes | None]] = field(default_factory=dict)
+    _offers: dict[Eligibility, _Offer] = field(default_factory=dict)
 
     def draw(self, wishes: Sequence[Wish], random: np.random.Generator) -> list[Sequence[Pick]]:
         """For each wish, a pick for each slot that can be filled. Alike wishes share the work."""
@@ -95,30 +98,33 @@ class Allocation:
             shares[positions] = self.strategy.probabilities(self.overall.select(positions))
         return shares
 
-    def _draw_alike(
-        self, eligibility: Eligibility, count: int, random: np.random.Generator
-    ) -> list[Sequence[Pick]]:
+    def plays_of_likeliest(self) -> float:
+        positions, chances, _ = self._offer(ANY_ARM)
+        return float(self.summary.plays[positions[chances.argmax()]]) if len(positions) else 0.0
+
+    def _offer(self, eligibility: Eligibility) -> _Offer:
         if eligibility not in self._offers:
             positions = eligibility.among(self.schedule.open)
             if not len(positions):
-                return [()] * count
+                return positions, np.zeros(0), None
             if len(self._offers) * (len(positions) + 100) > _MOST_PROBABILITIES_AT_ONCE:
                 self._offers.clear()
             whole = len(positions) == len(self.schedule.open)
-            chances = self.strategy.probabilities(
-                self.summary if whole else self.summary.select(positions)
-            )
+            summary = self.summary if whole else self.summary.select(positions)
+            chances = self.strategy.probabilities(summary)
             [vector] = self._vectors(positions[None], chances[None])
             self._offers[eligibility] = positions, chances, vector
-        positions, chances, vector = self._offers[eligibility]
+        return self._offers[eligibility]
+
+    def _draw_alike(
+        self, eligibility: Eligibility, count: int, random: np.random.Generator
+    ) -> list[Sequence[Pick]]:
+        positions, chances, vector = self._offer(eligibility)
+        if not len(positions):
+            return [()] * count
         drawn = draw(chances, random.random(count))
-        return list(
-            zip(
-                zip(
-                    positions[drawn].tolist(), chances[drawn].tolist(), repeat(vector), repeat(None)
-                )
-            )
-        )
+        pairs = zip(positions[drawn].tolist(), chances[drawn].tolist(), strict=True)
+        return [((arm, chance, vector, None),) for arm, chance in pairs]
 
     def _draw_each(
         self, wishes: Sequence[Wish], eligible: Sequence[Indices], random: np.random.Generator
@@ -152,8 +158,11 @@ class Allocation:
         arm_count = len(self.schedule.open)
         if arm_count > MAX_CONTEST_ARMS:
             return [None] * len(positions)
-        vectors = np.full((len(positions), arm_count), np.nan, VECTOR)
-        vectors[np.arange(len(positions))[:, None], positions] = chances
+        if positions.shape[1] == arm_count:
+            vectors = chances.astype(VECTOR)
+        else:
+            vectors = np.full((len(positions), arm_count), np.nan, VECTOR)
+            np.put_along_axis(vectors, positions, chances, axis=1)
         return [vector.tobytes() for vector in vectors]
 
 

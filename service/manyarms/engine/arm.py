@@ -59,5 +59,6 @@ class Schedule:
             [arm.is_live(now) and not (arm.capped and arm.is_used_up(today)) for arm in arms]
         )
         self.contending = np.array([arm.in_contest(now) for arm in arms])
+        self.nobody = np.zeros(len(arms), np.bool_)
         self.weights = np.array([arm.terms.weight for arm in arms], dtype=np.float64)
         self.values = np.array([arm.terms.value for arm in arms], dtype=np.float64)

@@ -18,8 +18,17 @@ Page = list[Decision]
 """A decision for each slot. A choice is a page of one."""
 
 
-def choose_all(transaction: Transaction, requests: Sequence[ChooseRequest]) -> list[Page | Problem]:
-    chooser = _Chooser(transaction, requests)
+def choose_together(
+    transaction: Transaction, requests: Sequence[ChooseRequest]
+) -> list[Page | Problem]:
+    """For requests that came at once from different callers, and so have no order."""
+    return choose_in_turn(transaction, requests, ordered=False)
+
+
+def choose_in_turn(
+    transaction: Transaction, requests: Sequence[ChooseRequest], *, ordered: bool = True
+) -> list[Page | Problem]:
+    chooser = _Chooser(transaction, requests, ordered)
     by_experiment = defaultdict(list)
     for index, request in enumerate(requests):
         by_experiment[request["experiment"]].append(index)
@@ -33,7 +42,10 @@ def choose_all(transaction: Transaction, requests: Sequence[ChooseRequest]) -> l
 class _Chooser:
     """Requests go by their index in the batch."""
 
-    def __init__(self, transaction: Transaction, requests: Sequence[ChooseRequest]) -> None:
+    def __init__(
+        self, transaction: Transaction, requests: Sequence[ChooseRequest], ordered: bool
+    ) -> None:
+        self._ordered = ordered
         self._transaction = transaction
         self._now = transaction.now
         self._requests = requests
@@ -130,9 +142,10 @@ class _Chooser:
     def _draw(self, experiment: Experiment, wishes: dict[int, Wish]) -> None:
         """Draws as far ahead as one allocation holds, and again if a cap is reached on the way."""
         indices, wanted, done = list(wishes), list(wishes.values()), 0
+        alike = not self._ordered and len(wanted) > 1 and wanted.count(PLAIN) == len(wanted)
         while done < len(indices):
             allocation = experiment.allocation(self._transaction.session, self._now)
-            ahead = wanted[done : done + 1 + int(experiment.learner.plays_left)]
+            ahead = wanted[done : done + experiment.learner.stride(alike)]
             for picks in allocation.draw(ahead, self._transaction.random):
                 still_open = self._hand_out(
                     experiment, indices[done], picks, allocation.schedule.today

@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 from manyarms.engine import fallback, housekeeping
 from manyarms.engine.backlog import Backlog
-from manyarms.engine.choosing import Page, choose_all
+from manyarms.engine.choosing import Page, choose_in_turn, choose_together
 from manyarms.engine.claims import Claim
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.ids import DecisionIds
 from manyarms.engine.keyring import Keyring
 from manyarms.engine.rewarding import outcome_of, settle_all
 from manyarms.engine.transaction import Reference, Transaction, Workspace
-from manyarms.engine.writer import Writer
+from manyarms.engine.writer import Handler, Writer
 from manyarms.errors import DatabaseAway, Problem
 from manyarms.metrics import Metrics
 from manyarms.schemas.traffic import ChooseRequest, Receipt
@@ -87,8 +87,9 @@ class Engine:
         wanted = {request["experiment"] for request in requests}
         unknown = self._workspace.experiments.keys().isdisjoint(wanted)
         patience = self._patience * (_REWARD_PATIENCE if unknown else 1)
+        handler: Handler = choose_together if len(requests) == 1 else choose_in_turn
         try:
-            return await self._backlog.submit(choose_all, requests, wanted, patience)
+            return await self._backlog.submit(handler, requests, wanted, patience)
         except DatabaseAway as outage:
             self.metrics.degraded.inc(len(requests))
             return [self._from_memory(request, outage) for request in requests]

@@ -70,7 +70,8 @@ class Experiment:
         )
         self.learner.tailor.load(session, self.record.run, now, self.changes.cells)
         schedule = self.schedule(now)
-        beaten = self.referee.beaten(schedule)
+        asks = self.settings.strategy.needs_verdict
+        beaten = self.referee.beaten(schedule) if asks else schedule.nobody
         return self.learner.allocate(now, schedule, beaten, self.feedback.delays)
 
     def next_number(self, now: float) -> int:

@@ -38,6 +38,17 @@ class Learner:
         fresh = self.plays_left >= 0 and self.rewards_left >= 0 and now <= self._expires
         return self.allocation if fresh else None
 
+    def stride(self, alike: bool) -> int:
+        """How many draws the current allocation may serve.
+
+        An exact strategy gives one. But requests that are `alike`, and in no order, may share it
+        while they add a negligible share to the plays of the arm that it favours.
+        """
+        allocation = self.allocation
+        if alike and allocation and self.settings.strategy.exact:
+            return 1 + int(_NEGLIGIBLE * allocation.plays_of_likeliest())
+        return 1 + int(self.plays_left)
+
     def expire(self) -> None:
         self._expires = -math.inf
 

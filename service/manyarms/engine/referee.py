@@ -57,7 +57,7 @@ class Referee:
 
     def beaten(self, schedule: Schedule) -> Flags:
         if self._unsuited:
-            return np.zeros_like(schedule.contending)
+            return schedule.nobody
         return self.contest.beaten(schedule.contending)
 
     def verdict(self, schedule: Schedule) -> Verdict:

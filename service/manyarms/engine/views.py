@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
 
+import orjson
+
 from manyarms.engine.arm import read_terms
 from manyarms.engine.experiment import read_settings
 from manyarms.engine.transaction import Transaction
 from manyarms.schemas.views import (
-    ArmView,
     Edit,
     EditPage,
     ExperimentPage,
-    ExperimentView,
     ListedExperiment,
 )
 from manyarms.store import Database
@@ -47,11 +47,13 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
-def experiment_view(snapshot: Snapshot) -> ExperimentView:
+def experiment_json(snapshot: Snapshot) -> bytes:
+    """An `ExperimentView`. With thousands of arms, making a model of each would take far longer."""
     record = snapshot.record
     winner = None if record.winner is None else snapshot.arms[record.winner].key
     arms = [_arm_view(arm, snapshot.today) for arm in snapshot.arms]
-    return ExperimentView(**_settings_of(record), winner=winner, arms=arms)
+    view = {**_settings_of(record), "winner": winner, "arms": arms}
+    return orjson.dumps(view, option=orjson.OPT_UTC_Z)
 
 
 def list_experiments(database: Database, cursor: str, search: str, limit: int) -> ExperimentPage:
@@ -84,23 +86,19 @@ def list_edits(database: Database, experiment_id: int, before: int, limit: int) 
 
 
 def _settings_of(row: Any) -> dict[str, Any]:
+    settings = read_settings(row.settings).model_dump()
+    return {"key": row.key, "status": row.status, **settings, "created_at": moment(row.created_at)}
+
+
+def _arm_view(arm: ArmRecord, today: int) -> dict[str, Any]:
     return {
-        **read_settings(row.settings).model_dump(),
-        "key": row.key,
-        "status": row.status,
-        "created_at": moment(row.created_at),
-    }
-
-
-def _arm_view(arm: ArmRecord, today: int) -> ArmView:
-    return ArmView(
+        "key": arm.key,
+        "payload": orjson.Fragment(arm.payload),
+        "n": arm.n,
+        "q": arm.q,
+        "alpha": arm.alpha,
+        "beta": arm.beta,
         **vars(read_terms(arm.terms)),
-        key=arm.key,
-        payload=json.loads(arm.payload),
-        n=arm.n,
-        q=arm.q,
-        alpha=arm.alpha,
-        beta=arm.beta,
-        decisions=arm.decisions,
-        decisions_today=arm.decisions_on(today),
-    )
+        "decisions": arm.decisions,
+        "decisions_today": arm.decisions_on(today),
+    }
