@@ -103,6 +103,7 @@ class Manyarms(Server):
             f"MANYARMS_{name.upper()}": str(value)
             for name, value in {"admin_key": ADMIN_KEY, **settings}.items()
         }
+        self.database_url = env.get("MANYARMS_DATABASE_URL", f"sqlite:///{folder}/manyarms.db")
         super().__init__(command, port, folder, env)
 
     def client(self) -> httpx.Client:

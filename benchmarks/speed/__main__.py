@@ -14,19 +14,19 @@ from rich.table import Table
 
 from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import Manyarms
-from benchmarks.speed import latency
+from benchmarks.speed import latency, scale, ways_in
 from benchmarks.speed.cases import FEATURES, HEADLINE, PLAIN
 from benchmarks.speed.throughput import Services, compare, yardstick
 
-PARTS = ("headline", "features", "routes", "commands")
+PARTS = ("headline", "features", "routes", "commands", "ways-in", "stored", "experiments")
 DATABASES = ("SQLite", "PostgreSQL")
 
 
 @contextmanager
 def service_on(new_url: Callable[[], str] | None) -> Iterator[Manyarms]:
     with TemporaryDirectory() as folder:
-        url = new_url() if new_url else f"sqlite:///{folder}/manyarms.db"
-        with Manyarms(Path(folder), database_url=url) as service:
+        settings = {"database_url": new_url()} if new_url else {}
+        with Manyarms(Path(folder), **settings) as service:
             yield service
 
 
@@ -41,6 +41,13 @@ def tables(options: argparse.Namespace, services: Services) -> Iterator[Table | 
         yield latency.routes(services)
     if "commands" in options.parts:
         yield latency.commands(services)
+    if "ways-in" in options.parts:
+        for part in ways_in.PARTS:
+            part()
+    if "stored" in options.parts:
+        yield scale.many_decisions(services, options.seconds, options.rounds)
+    if "experiments" in options.parts:
+        yield scale.many_experiments(services)
 
 
 def main() -> None:

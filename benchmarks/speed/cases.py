@@ -64,6 +64,10 @@ class Traffic:
         return str(self.http.post("/keys", json=body).raise_for_status().json()["key"])
 
 
+Requests = Callable[[Traffic, int], list[bytes]]
+"""Makes so many requests."""
+
+
 def choices(traffic: Traffic, count: int) -> list[bytes]:
     return [post("/choose", traffic.choice()) for _ in range(count)]
 
@@ -73,7 +77,7 @@ def rewards(traffic: Traffic, count: int) -> list[bytes]:
     return [post("/reward", traffic.reward(each)) for each in made]
 
 
-def rewards_by(field_name: str) -> Callable[[Traffic, int], list[bytes]]:
+def rewards_by(field_name: str) -> Requests:
     def requests(traffic: Traffic, count: int) -> list[bytes]:
         asked = [traffic.choice() for _ in range(count)]
         named = (a | made for a, made in zip(asked, traffic.batch("/choose", asked), strict=True))
@@ -154,11 +158,11 @@ def _audience(traffic: Traffic) -> dict[str, Any]:
 
 @contextmanager
 def watching(http: httpx.Client) -> Iterator[None]:
-    """What an open dashboard asks for, but every second, while exports run one after another."""
+    """What an open dashboard asks for, but twice a second, while exports run one after another."""
     stop = threading.Event()
 
     def refresh() -> None:
-        while not stop.wait(1):
+        while not stop.wait(0.5):
             for page in ("", "/results", "/timeseries", "/changes"):
                 http.get(f"/experiments/e0{page}").raise_for_status()
 
@@ -181,7 +185,7 @@ def watching(http: httpx.Client) -> Iterator[None]:
 @dataclass(frozen=True)
 class Case:
     name: str
-    requests: Callable[[Traffic, int], list[bytes]] = choices
+    requests: Requests = choices
     items: int = 1
     """Decisions or rewards in a request."""
     arms: int = 10
@@ -218,6 +222,8 @@ FEATURES = [
     Case("lists of 20 of 1,000 arms", arms=1000, extras=_list_of_20),
     Case("/rank of 5", rankings, items=5),
     Case("OpenFeature", flags),
+]
+CLOSE_TO_PLAIN = [
     Case("server key", from_a_server),
     Case("browser key", from_browsers),
     Case("dashboard open, export running", watched=True),

@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -13,7 +13,7 @@ from rich.table import Table
 
 from benchmarks.rig.load import Load, post, wrk
 from benchmarks.rig.processes import Manyarms, Server, free_port
-from benchmarks.speed.cases import PLAIN, Case, Traffic, user, watching
+from benchmarks.speed.cases import PLAIN, Case, Traffic, user
 
 Services = Mapping[str, Callable[[], AbstractContextManager[Manyarms]]]
 """For each kind of database, a way to get a running service on it."""
@@ -47,8 +47,7 @@ def measure(case: Case, service: Manyarms, seconds: int) -> Run:
         ceiling = yardstick("ceiling", 1).rate
         most_a_second = ceiling * (0.9 if case.items == 1 else 3.5 / case.items)
         requests = case.requests(traffic, int(most_a_second * seconds))
-        with watching(http) if case.watched else nullcontext():
-            load = wrk(service.url, requests, seconds, case.connections)
+        load = wrk(service.url, requests, seconds, case.connections)
         if load.requests > len(requests):
             raise RuntimeError(f"{case.name}: the requests ran out, and some were sent twice")
         if "manyarms_degraded_choices_total 0.0" not in http.get("/metrics").text:

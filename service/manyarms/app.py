@@ -21,7 +21,7 @@ def create_app(config: Config, clock: Callable[[], float] = time.time) -> Api:
         engine = Engine(
             database, key, patience=config.patience_seconds, seed=config.seed, clock=clock
         )
+        return Api(engine, config, dashboard.ROUTERS)
     except BaseException:
         database.close()
         raise
-    return Api(engine, config, dashboard.ROUTERS)

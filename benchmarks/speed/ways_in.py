@@ -1,11 +1,10 @@
-"""What each way in costs. Run `python -m benchmarks.clients [PART ...]` on an idle machine."""
+"""What each way in costs: the Python clients, the kinds of key, and the test service."""
 
 import asyncio
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -13,13 +12,13 @@ from tempfile import TemporaryDirectory
 import httpx
 
 import manyarms
-from benchmarks.rig.load import post, wrk
+from benchmarks.rig.load import wrk
 from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import ADMIN_KEY, Manyarms, wait_until
+from benchmarks.speed.cases import CLOSE_TO_PLAIN, PLAIN, Traffic, watching
+from manyarms.testing import Service
 
 CHOICE = {"experiment": "ad"}
-ORIGIN = "https://shop.example"
-BROWSER = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/{}.0.0.0"
 
 
 @contextmanager
@@ -68,42 +67,23 @@ def python(pairs: int = 1500) -> None:
         asyncio.run(both(url, client))
 
 
-def keys(rounds: int = 15) -> None:
-    """Choices a second under wrk. The browsers are 20,000 visitors behind a proxy."""
-    with serving() as (url, admin):
-        server = admin.create_key("backend", "server").key
-        browser = admin.create_key("pages", "browser", origins=[ORIGIN]).key
-        visitors = [
-            {
-                "Origin": ORIGIN,
-                "User-Agent": BROWSER.format(number % 500),
-                "X-Forwarded-For": f"198.18.{number // 256}.{number % 256}",
-            }
-            for number in range(20_000)
-        ]
-        loads = {
-            "admin key": [post("/choose", CHOICE)],
-            "server key": [post("/choose", CHOICE, server)],
-            "server key, a browser's headers": [
-                post("/choose", CHOICE, server, headers) for headers in visitors
-            ],
-            "browser key": [post("/choose", CHOICE, browser, headers) for headers in visitors],
-            "OFREP": [post("/ofrep/v1/evaluate/flags/ad", {"context": {}}, server)],
-        }
+def beside_plain_choices(rounds: int = 9) -> None:
+    """Alternates on one service, since these differences are smaller than the machine's drift."""
+    with TemporaryDirectory() as folder, Manyarms(Path(folder)) as server, server.client() as http:
+        traffic = Traffic(http, PLAIN)
+        traffic.warm_up()
         rates = defaultdict(list)
-        for name in [*loads] * rounds:
-            rates[name].append(wrk(url, loads[name], seconds=1).rate)
+        for case in [PLAIN, *CLOSE_TO_PLAIN] * rounds:
+            requests = case.requests(traffic, 30_000)
+            with watching(http) if case.watched else nullcontext():
+                rates[case.name].append(wrk(server.url, requests, seconds=1).rate)
     for name, each in rates.items():
-        share = median(ours / base for ours, base in zip(each, rates["admin key"], strict=True))
-        print(f"{name}: {median(each):,.0f} a second, {share:.0%} of the admin key's")
+        share = median(ours / base for ours, base in zip(each, rates[PLAIN.name], strict=True))
+        print(f"{name}: {median(each):,.0f} a second, {share:.0%} of plain /choose")
 
 
 def fixture(times: int = 15) -> None:
     """The test service: its first use in a process, and the median of later ones."""
-    started = time.perf_counter()
-    from manyarms.testing import Service
-
-    print(f"import: {(time.perf_counter() - started) * 1e3:.0f} ms")
     spans = defaultdict(list)
     for _ in range(times):
         marks = [time.perf_counter()]
@@ -148,7 +128,4 @@ def revocation(times: int = 8) -> None:
     print(f"revocation: at most {max(lags):.2f} s")
 
 
-if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fixture, python, keys, revocation)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+PARTS = (fixture, python, beside_plain_choices, revocation)
