@@ -31,8 +31,10 @@ def _fill(url: str) -> None:
         [index] = decisions.indexes
         index.drop(connection)
         statements = [
-            f"""WITH RECURSIVE t(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM t WHERE i + 1 < {STORED})
-            INSERT INTO decisions (run, number, arm, slot, user_id, probability, vector, seen, reward, total)
+            f"""WITH RECURSIVE t(i) AS (
+                SELECT 0 UNION ALL SELECT i + 1 FROM t WHERE i + 1 < {STORED})
+            INSERT INTO decisions
+                (run, number, arm, slot, user_id, probability, vector, seen, reward, total)
             SELECT 1, {start} + CAST(i AS BIGINT) * {gap}, i % 10, 0, {user}, 0.1, {vector}, true,
                 {reward}, {reward} FROM t""",
             f"""INSERT INTO periods SELECT 1, 60, number / 60000000 * 60, arm, false,
