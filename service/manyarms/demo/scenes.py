@@ -24,20 +24,20 @@ class Scene:
 SCENES = (
     Scene(
         "headline",
-        {"Winter collection": 0.08, "Never be cold again": 0.125, "Wool, done well": 0.095},
-        visitors_per_hour=300,
+        {"Winter collection": 0.08, "Never be cold again": 0.108, "Wool, done well": 0.088},
+        visitors_per_hour=200,
         settings={"strategy": "race", "sticky": False},
     ),
     Scene(
         "home-ad",
-        {"boots": 0.05, "scarves": 0.075, "parkas": 0.055, "gloves": 0.06, "gift-cards": 0.03},
-        visitors_per_hour=250,
+        {"boots": 0.05, "scarves": 0.075, "parkas": 0.045, "gloves": 0.06, "gift-cards": 0.04},
+        visitors_per_hour=150,
         settings={"strategy": "thompson", "time_zone": "Europe/Berlin"},
         arm_settings={
             "boots": {"payload": {"title": "Boots for deep snow"}},
             "scarves": {"payload": {"title": "Scarves in twelve colours"}},
             "parkas": {"payload": {"title": "Parkas, down to −30°"}, "value": 2},
-            "gloves": {"payload": {"title": "Lined gloves"}, "max_decisions_per_day": 1000},
+            "gloves": {"payload": {"title": "Lined gloves"}, "max_decisions_per_day": 500},
             "gift-cards": {"payload": {"title": "Let them choose"}, "max_decisions": 5000},
         },
     ),
@@ -63,7 +63,7 @@ SCENES = (
     Scene(
         "product-shelf",
         {"socks": 0.15, "beanie": 0.3, "thermos": 0.45, "blanket": 0.22, "slippers": 0.1},
-        visitors_per_hour=6,
+        visitors_per_hour=5,
         slots=(1, 0.6, 0.35),
     ),
 )

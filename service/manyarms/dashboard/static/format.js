@@ -7,17 +7,25 @@ const formatter = (options) => {
 const signed = { signDisplay: "exceptZero" };
 
 export const count = formatter({ maximumFractionDigits: 0 });
-export const percent = formatter({ style: "percent", maximumFractionDigits: 0 });
-export const lift = formatter({ style: "percent", ...signed, minimumFractionDigits: 1, maximumFractionDigits: 1 });
-export const gain = formatter({ ...signed, maximumSignificantDigits: 3 });
-export const amount = formatter({ maximumFractionDigits: 2, maximumSignificantDigits: 3, roundingPriority: "morePrecision" });
+export const gain = formatter({
+  ...signed, maximumFractionDigits: 0, maximumSignificantDigits: 2, roundingPriority: "morePrecision",
+});
+export const amount = formatter({
+  maximumFractionDigits: 2, maximumSignificantDigits: 3, roundingPriority: "morePrecision",
+});
 
-const rate = formatter({ style: "percent", minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const percentage = (digits, options) =>
+  formatter({ style: "percent", minimumFractionDigits: digits, maximumFractionDigits: digits, ...options });
+const [whole, smallLift, largeLift] = [percentage(0), percentage(1, signed), percentage(0, signed)];
+
+export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : whole(share));
+export const lift = (value) => (Math.abs(value) < 1 ? smallLift : largeLift)(value);
+
 const tick = { maximumSignificantDigits: 6 };
 
 /** How each type of reward is named and written. */
 export const MEASURES = {
-  binary: { label: "Rate", format: rate, tick: formatter({ style: "percent", ...tick }) },
+  binary: { label: "Rate", format: percentage(2), tick: formatter({ style: "percent", ...tick }) },
   real: { label: "Mean reward", format: amount, tick: formatter({ notation: "compact", ...tick }) },
 };
 

@@ -22,6 +22,7 @@ export async function show(next) {
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
   await refresh();
+  main.querySelector("[autofocus]")?.focus();
 }
 
 export async function refresh() {

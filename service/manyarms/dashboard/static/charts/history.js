@@ -21,7 +21,7 @@ export function historyCharts(experiment, arms, history, options) {
     refresh();
   };
   const periods = arms.length && history.points.length ? toPeriods(history) : null;
-  const quiet = () => emptyState("No plays", "These arms had no plays in this time.");
+  const quiet = () => emptyState("Nothing to draw", "These arms had no decisions in this time.");
   return [
     card("Traffic share", toggle("Time range", RANGES, options.seconds, setting("seconds")),
       periods ? shares(arms, periods) : quiet(),

@@ -18,7 +18,7 @@ export function liftBars(arms) {
   const at = (value) => `${Math.max(0, Math.min(100, scale.at(value)))}%`;
 
   return ({ position, lift: estimate, lift_interval: interval }) =>
-    div({ class: `lift ${direction(interval)}` },
+    div({ class: `lift ${position ? direction(interval) : "baseline"}` },
       svg.svg({ "aria-hidden": "true" },
         svg.line({ class: "zero", x1: "50%", x2: "50%", y2: "100%" }),
         position > 0 && [

@@ -40,7 +40,7 @@ export function armsCard(experiment, results, { rows, page, first, found, search
   const last = first + rows.length;
   return card("Arms",
     [
-      note(`Ranked by ${byValue ? "value × " : ""}${measure.label.toLowerCase()}`),
+      note(`Judged by ${byValue ? "value × " : ""}${measure.label.toLowerCase()}`),
       searchable && searchBox("Search arms", arranging((text) => list.find(text))),
       session.isAdmin && button("Add arm", () => addArm(experiment)),
     ],

@@ -9,19 +9,29 @@ export function audiencesCard(experiment, { audiences }) {
   const measure = MEASURES[experiment.reward.type];
   const describe = ({ context }) =>
     name(experiment.context.map((attribute) => context[attribute] ?? "other").join(" · "));
+  const seen = audiences.filter(({ share }) => share > 0);
   const columns = [
     { label: experiment.context.join(" · "), kind: "subject", cell: describe },
     { label: "Best arm", cell: ({ arm }) => name(arm) },
     { label: measure.label, kind: "number", cell: ({ q }) => measure.format(q) },
     { label: "Of all plays", kind: "number", cell: ({ share }) => percent(share) },
   ];
-  const extent = audiences.length > AUDIENCES_SHOWN ? `The ${AUDIENCES_SHOWN} largest. ` : "";
-  return card("Best arm for each audience", note(`${extent}Estimates, not verdicts`), audiences.length
-    ? table(columns, audiences.slice(0, AUDIENCES_SHOWN))
+  const extent = seen.length > AUDIENCES_SHOWN ? `The ${AUDIENCES_SHOWN} largest. ` : "";
+  return card("Best arm for each audience", note(`${extent}Estimates, not verdicts`), seen.length
+    ? table(columns, seen.slice(0, AUDIENCES_SHOWN))
     : emptyState("No audiences yet", "They appear once choices come with a context."));
 }
 
-export function slotsCard({ slot_effects: effects }) {
+/** The list may end in a run of slots that were never filled, all with the same guess. */
+function filledSlots(effects) {
+  const guess = effects.at(-1);
+  if (effects.at(-2) !== guess) return effects;
+  return effects.slice(0, effects.findLastIndex((effect) => effect !== guess) + 1);
+}
+
+export function slotsCard(results) {
+  const effects = filledSlots(results.slot_effects);
+  if (effects.length < 2) return null;
   const strongest = Math.max(...effects);
   const columns = [
     { label: "Slot", kind: "subject", cell: ([slot]) => `Slot ${slot + 1}` },

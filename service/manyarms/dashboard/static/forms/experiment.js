@@ -43,8 +43,8 @@ function armsField() {
   const container = div({ class: "fields" });
 
   function addRow() {
-    const number = rows.length + 1;
-    rows.push(row(text("key", `Arm ${number}`, { required: number === 1 }), payload(`Payload ${number}`)));
+    const place = rows.length + 1;
+    rows.push(row(text("key", `Arm ${place}`, { required: place === 1 }), payload(`Payload ${place}`)));
     container.append(rows.at(-1).element);
     rows.at(-1).element.querySelector("input").focus();
   }

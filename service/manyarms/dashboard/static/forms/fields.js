@@ -83,14 +83,19 @@ export function group(members, wrap = (elements) => div({ class: "fields" }, ele
 
 export const row = (...fields) => group(fields, (elements) => div({ class: "row" }, elements));
 
-export const folded = (title, ...fields) =>
-  group(fields, (elements) => details({}, summary({}, title), div({ class: "fields" }, elements)));
+export const folded = (title, ...fields) => group(fields, (elements) => {
+  const fold = details({}, summary({}, title), div({ class: "fields" }, elements));
+  // The browser cannot point at a fault that is out of sight.
+  fold.addEventListener("invalid", () => (fold.open = true), { capture: true });
+  return fold;
+});
 
 /** A field that exists only while the choice `name` has one of the `wanted` values. */
 export const onlyFor = (name, wanted, inner) => ({
   ...inner,
   read: () => (inner.element.hidden ? {} : inner.read()),
   reveal(values) {
-    if (name in values) inner.element.hidden = !wanted.includes(values[name]);
+    if (!(name in values)) return;
+    inner.element.hidden = inner.element.querySelector("input").disabled = !wanted.includes(values[name]);
   },
 });

@@ -46,9 +46,8 @@ export function experimentPage(key) {
         posteriorChart(experiment, listing.charted),
       ],
       experiment.context.length > 0 && audiencesCard(experiment, results),
-      results.slot_effects.length > 1 && slotsCard(results),
-      settingsCard(experiment),
-      changesCard(changes, changeCursors)),
+      slotsCard(results)),
+    div({ class: "columns" }, settingsCard(experiment), changesCard(changes, changeCursors)),
   ];
 
   return { title: key, load, view };

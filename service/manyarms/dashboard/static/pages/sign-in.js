@@ -7,7 +7,9 @@ import { note } from "../parts.js";
 const { code, div, h1 } = html;
 
 export function signInPage(notice, onSignedIn) {
-  const key = text("key", "API key", { type: "password", required: true, autocomplete: "current-password" });
+  const key = text("key", "API key", {
+    type: "password", required: true, autofocus: true, autocomplete: "current-password",
+  });
   async function submit(values) {
     await signIn(values.key);
     onSignedIn();
