@@ -1,0 +1,47 @@
+"""A user of the dashboard, in few words."""
+
+from urllib.parse import urlencode
+
+from playwright.sync_api import expect
+
+expect.set_options(timeout=15_000)
+
+
+class Tab:
+    def __init__(self, page, service):
+        self.page, self.service = page, service
+        self.dialog = page.get_by_role("dialog").last
+
+    def open(self, key=None, **place):
+        """Signs in by link. `place` is the page, such as `experiment="ad"`."""
+        self.page.goto(
+            f"{self.service.url}/#{urlencode({'key': key or self.service.admin_key, **place})}"
+        )
+        self.page.wait_for_selector("h1")
+
+    def press(self, name):
+        self._front().get_by_role("button", name=name, exact=True).click()
+
+    def fill(self, fields):
+        for label, value in fields.items():
+            control = self._front().get_by_label(label, exact=True)
+            is_choice = control.evaluate("control => control.matches('select')")
+            (control.select_option if is_choice else control.fill)(value)
+
+    def submit(self, action, fields=None):
+        """Completes the dialog, which must then close."""
+        self.fill(fields or {})
+        self.press(action)
+        self.page.wait_for_selector("dialog", state="detached")
+
+    def card(self, title):
+        return self.page.get_by_role("region", name=title, exact=True)
+
+    def cells(self, column, card=None):
+        return (self.card(card) if card else self.page).locator(f'td[data-label="{column}"]')
+
+    def let_a_minute_pass(self):
+        self.page.clock.fast_forward(60_000)
+
+    def _front(self):
+        return self.dialog if self.dialog.count() else self.page

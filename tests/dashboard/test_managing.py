@@ -1,0 +1,133 @@
+"""What an admin does, in Chromium."""
+
+import csv
+import subprocess
+from datetime import datetime
+from urllib.parse import quote
+
+from playwright.sync_api import expect
+
+from tests.site import ok
+
+
+def test_creating_and_editing_an_experiment(site, tab, page):
+    tab.open()
+    tab.press("New experiment")
+    tab.press("Another arm")
+    tab.dialog.get_by_text("Audiences, ending and more").click()
+    tab.fill({"Key": "ad", "Arm 1": "a", "Arm 2": "a", "Payload 2": '{"title": "Hats"}'})
+    tab.press("Create experiment")
+    expect(tab.dialog.get_by_role("alert")).to_contain_text("'a' is listed 2 times")
+    settings = {
+        "Arm 2": "b",
+        "Reward": "real",
+        "Context": "country, device",
+        "Time zone": "Europe/Berlin",
+        "Ends": "2999-01-02T03:04",
+        "Finishes by itself": "winner",
+        "Half-life in days": "2",
+    }
+    tab.submit("Create experiment", settings)
+    expect(tab.card("Verdict")).to_contain_text("Waiting for the first visitor")
+    created = site.read()
+    assert site.counters("payload") == {"a": (None,), "b": ({"title": "Hats"},)}
+    assert created["strategy"] == {"type": "auto", "half_life_seconds": 172_800}
+    assert created["reward"]["type"] == "real"
+    assert created["context"] == ["country", "device"]
+    assert (created["time_zone"], created["finish_when"]) == ("Europe/Berlin", "winner")
+    assert datetime.fromisoformat(created["ends_at"]) == datetime(2999, 1, 2, 3, 4).astimezone()
+
+    tab.press("Edit settings")
+    tab.submit("Save", {"Strategy": "race", "Ends": ""})
+    assert site.read() == created | {"strategy": {"type": "race"}, "ends_at": None}
+    expect(tab.card("Changes")).to_contain_text("Changed: strategy race, no ends_at")
+
+
+def test_adding_editing_and_pausing_an_arm(site, tab):
+    site.create()
+    tab.open(experiment="ad")
+    tab.press("Add arm")
+    booking = {"Value": "3", "Cap in all": "500", "Cap per day": "0", "Starts": "2020-01-02T03:04"}
+    tab.submit("Add arm", {"Key": "c", "Payload": '"42"', **booking})
+    expect(tab.cells("Booking").last).to_have_text(
+        "From 2 Jan 2020, 03:040 of 500 in all0 of 0 today"
+    )
+    expect(tab.card("Arms")).to_contain_text("Judged by value × rate")
+
+    tab.press("Edit c")
+    site.change_arm("c", value=4)
+    tab.submit("Save", {"Cap in all": "", "Cap per day": "9"})
+    tab.press("Pause c")
+    expect(tab.cells("Arm").last).to_contain_text("paused")
+    terms = site.counters("payload", "value", "max_decisions", "max_decisions_per_day", "status")
+    assert terms["c"] == ("42", 4, None, 9, "paused")
+
+
+def test_exporting_pausing_finishing_resetting_and_deleting(site, tab, page):
+    site.create()
+    decision = site.play("b", 1)
+    tab.open(experiment="ad")
+    tab.press("Export")
+    with page.expect_download() as download:
+        tab.submit("Download")
+    [row] = csv.DictReader(download.value.path().read_text().splitlines())
+    assert (download.value.suggested_filename, row["decision_id"]) == (
+        "ad.csv",
+        decision["decision_id"],
+    )
+
+    tab.press("Pause")
+    expect(tab.card("Verdict")).to_contain_text("Paused")
+    tab.press("Finish")
+    tab.submit("Finish", {"Arm to serve": "b"})
+    expect(tab.card("Verdict")).to_contain_text("Finished: visitors get b")
+    tab.press("Reset")
+    tab.submit("Reset")
+    expect(tab.cells("Plays")).to_have_text(["0", "0"])
+    tab.press("Delete")
+    tab.submit("Delete")
+    expect(page.get_by_text("No experiments yet")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_text("Nothing here")).to_be_visible()
+
+
+def test_issuing_and_revoking_a_key(site, tab, page):
+    tab.open(keys="")
+    tab.press("New key")
+    tab.fill({"Name": "ann", "Role": "read"})
+    tab.press("Create key")
+    ann = site.service.client(page.locator("pre").inner_text())
+    assert ok(ann.get("/session")) == {"name": "ann", "role": "read"}
+    page.keyboard.press("Escape")
+    page.wait_for_selector("dialog", state="detached")
+    tab.press("Revoke ann")
+    tab.submit("Revoke")
+    assert ann.get("/session").status_code == 401
+
+
+def test_each_snippet_chooses_and_rewards(site, tab, page):
+    key = """it's "$ad" <&>"""
+    arms = [{"key": arm, "payload": {"title": "Hats"}} for arm in "ab"]
+    site.create(arms, key=key, context=["country"])
+    tab.open(experiment=key)
+    tab.press("Get the code")
+    shop = site.service.url.replace("127.0.0.1", "localhost") + "/health"
+    tab.fill({"Your site": shop})
+
+    def snippet(role):
+        tab.press(f"Fill in a new {role} key")
+        expect(page.locator("pre")).to_contain_text(f"ma_{role}_")
+        return page.locator("pre").inner_text()
+
+    web_page = snippet("browser")
+    tab.press("Python")
+    names = {}
+    exec(snippet("server"), names)
+    names["client"].close()
+    tab.press("curl")
+    subprocess.run(["sh", "-ec", page.locator("pre").inner_text()], check=True)
+    page.goto(shop)
+    page.set_content(web_page.replace("data-key", 'data-timeout="15000" data-key'))
+    with page.expect_response("**/reward/batch*"):
+        page.get_by_text("Hats").click()
+    assert [row["reward"] for row in site.export(quote(key))] == [1, 1, 1]

@@ -1,0 +1,188 @@
+"""What the pages show, in Chromium."""
+
+import re
+from random import Random
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+from scipy import stats
+
+from tests.site import ok
+
+
+def test_signing_in_and_out_leaves_no_key_in_the_browser(site, tab, page):
+    def kept():
+        return page.context.cookies(), page.evaluate("({ ...localStorage, ...sessionStorage })")
+
+    page.goto(site.service.url)
+    for key, complaint in (("wrong", "not known"), (site.issue_key("server"), "admin or read")):
+        tab.fill({"API key": key})
+        page.keyboard.press("Enter")
+        expect(page.locator(".problem")).to_contain_text(complaint)
+    tab.fill({"API key": site.service.admin_key})
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("No experiments yet")).to_be_visible()
+    page.reload()
+    expect(page.get_by_text("No experiments yet")).to_be_visible()
+    assert site.service.admin_key not in str(kept())
+    tab.press("Sign out")
+    expect(page.get_by_label("API key")).to_be_visible()
+    assert kept() == ([], {})
+
+
+def test_a_read_key_gets_results_and_no_controls_until_it_is_revoked(site, tab, page):
+    site.create(strategy="split", sticky=False)
+    site.run_traffic({"a": 0.4, "b": 0.6}, 8, Random(0))
+    results = site.results()
+    b = results["arms"][1]
+    tab.open(site.issue_key("read"), experiment="ad")
+
+    assert "key=" not in page.url
+    expect(tab.card("Verdict")).to_contain_text(f"Winner: b{results['verdict']['summary']}")
+    earned = results["earnings"]["over_control"]["estimate"]
+    expect(tab.card("Verdict")).to_contain_text(f"over the control{earned:+.0f}")
+    expect(tab.cells("Rate")).to_have_text([f"{arm['q']:.2%}" for arm in results["arms"]])
+    lift = "{:+.1%}{:+.1%} to {:+.1%}".format(b["lift"], *b["lift_interval"])
+    expect(tab.cells("Lift over the control")).to_have_text(["baseline", lift])
+    expect(page.locator(".plot")).to_have_count(3)
+    ways_to_look = page.locator("th button, .toggle button").count()
+    assert page.locator("main button").count() == ways_to_look
+    expect(page.get_by_role("link", name="Keys")).to_have_count(0)
+
+    ok(site.http.delete("/keys/read"), 204)
+    tab.let_a_minute_pass()
+    expect(page.get_by_text("Your sign-in has ended")).to_be_visible()
+
+
+def test_a_control_without_rewards_draws_and_its_curve_is_the_beta_density(site, tab, page):
+    site.create()
+    site.choose_many(100, arms=["a"])
+    site.reward_many(site.choose_many(100, arms=["b"])[:5])
+    tab.open(experiment="ad")
+    expect(tab.cells("Rate")).to_have_text(["0.00%", "5.00%"])
+    assert not re.search("NaN|Infinity|undefined|null", page.inner_html("main"))
+    for alpha, beta in ((1, 101), (6, 96), (3e6, 9e7)):
+        curve = page.evaluate(
+            "async arm => (await import('./dashboard/charts/posterior.js')).density(arm)",
+            {"alpha": alpha, "beta": beta},
+        )
+        rates, heights = zip(*curve, strict=True)
+        assert heights == pytest.approx(stats.beta.pdf(rates, alpha, beta), rel=0.01)
+
+
+def test_audiences_slots_and_warnings_are_shown(site, tab, page):
+    site.create(context=["device"])
+    for device, liked in (("phone", "a"), ("desktop", "b")):
+        for arm in "ab":
+            decisions = site.choose_many(100, context={"device": device}, arms=[arm])
+            site.reward_many(decisions[: 60 if arm == liked else 5])
+    site.reward_many([site.rank(2)[0] for _ in range(10)])
+    site.service.advance(60)
+    site.batch("/reward", [{"experiment": "ad", "arm": "a", "reward": 0}] * 200)
+    results = site.results()
+    tab.open(experiment="ad")
+    rows = tab.card("Best arm for each audience").get_by_role("row")
+    expect(rows.filter(has_text="phone").locator("td").nth(1)).to_have_text("a")
+    expect(rows.filter(has_text="desktop").locator("td").nth(1)).to_have_text("b")
+    effects = [f"{effect:.0%}" for effect in results["slot_effects"][:2]]
+    expect(tab.cells("Beside the top slot")).to_have_text(effects)
+    expect(page.locator(".warning")).to_contain_text("matched no decision")
+
+
+def test_names_stay_text_and_fit_a_phone(site, tab, page):
+    key = "<img src=x onerror=alert(1)> ?#%&+" + "W" * 90
+    arms = ["<b>bold &amp; 100%?", "__proto__", "W" * 128]
+    site.create([{"key": arm, "payload": "<i>" * 99} for arm in arms], key=key)
+    site.choose_many(50, experiment=key)
+    page.set_viewport_size({"width": 360, "height": 740})
+    tab.open()
+    page.get_by_role("link", name=key).click()
+    expect(page.locator(".arm .name")).to_have_text(arms)
+    expect(tab.card("Traffic share").locator(".name")).to_have_text(arms)
+    expect(page.locator("main").locator("img, b, i")).to_have_count(0)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    tab.press(f"Pause {arms[0]}")
+    expect(page.locator(".arm").first).to_contain_text("paused")
+
+
+def test_long_lists_are_paged_searched_and_sorted(site, tab, page):
+    site.create([f"item-{number}" for number in range(1000)])
+    site.choose_many(3, arms=["item-700"])
+    site.play("item-300", 1)
+    for number in range(50):
+        site.create(key=f"other-{number:02}")
+    tab.open()
+    tab.press("Next")
+    expect(tab.cells("Experiment")).to_have_text(["other-49"])
+    tab.fill({"Search experiments": "ad"})
+    expect(tab.cells("Experiment")).to_have_text(["ad"])
+
+    page.get_by_role("link", name="ad", exact=True).click()
+    names = page.locator(".arm .name")
+    expect(names).to_have_count(20)
+    expect(names.first).to_have_text("item-700")
+    tab.press("Rate")
+    expect(names.first).to_have_text("item-300")
+    tab.press("Next")
+    expect(tab.card("Arms")).to_contain_text("21–40 of 1,000")
+    tab.fill({"Search arms": "item-700"})
+    expect(names).to_have_text(["item-700"])
+    expect(tab.card("Traffic share").locator("title").first).to_contain_text("item-700")
+
+
+def test_refreshing_disturbs_nothing_outlasts_an_outage_and_rests_while_hidden(site, tab, page):
+    site.create(list("abcdefghij"))
+    tab.open(experiment="ad")
+    plays = tab.cells("Plays")
+    pause = page.get_by_role("button", name="Pause j")
+    pause.focus()
+    site.play("j", 1)
+    tab.let_a_minute_pass()
+    expect(plays.last).to_have_text("1")
+    expect(pause).to_be_focused()
+
+    tab.press("Add arm")
+    tab.fill({"Key": "half-typ"})
+    page.evaluate("scrollTo(0, 200)")
+    page.route("**/results", lambda route: route.abort())
+    tab.let_a_minute_pass()
+    expect(page.locator("#trouble")).to_contain_text("cannot be reached")
+    page.unroute("**/results")
+    site.play("j", 1)
+    tab.let_a_minute_pass()
+    expect(plays.last).to_have_text("2")
+    expect(page.locator("#trouble")).to_be_empty()
+    expect(page.get_by_label("Key", exact=True)).to_have_value("half-typ")
+    assert page.evaluate("scrollY") == 200
+
+    page.evaluate("""() => {
+        Object.defineProperty(document, "hidden", { value: true, configurable: true });
+        const send = fetch;
+        window.requests = 0;
+        window.fetch = (...given) => (requests++, send(...given));
+    }""")
+    site.play("j", 1)
+    tab.let_a_minute_pass()
+    assert page.evaluate("requests") == 0
+    page.evaluate("delete document.hidden; document.dispatchEvent(new Event('visibilitychange'))")
+    expect(plays.last).to_have_text("3")
+
+
+def test_it_works_behind_a_proxy_that_adds_a_prefix(site, page):
+    prefix = f"{site.service.url}/tools/ab"
+
+    def proxy(route):
+        request = route.request
+        assert request.url.startswith(prefix)
+        with httpx.Client(transport=site.service.transport) as client:
+            url = request.url.replace(prefix, site.service.url)
+            answer = client.request(request.method, url, headers=request.all_headers())
+        route.fulfill(status=answer.status_code, headers=dict(answer.headers), body=answer.content)
+
+    site.create()
+    page.route("**/*", proxy)
+    page.goto(f"{prefix}/#key={site.service.admin_key}&experiment=ad")
+    page.get_by_role("button", name="Get the code").click()
+    expect(page.locator("pre")).to_contain_text(f"{prefix}/manyarms.js")
+    assert [cookie["path"] for cookie in page.context.cookies()] == ["/tools/ab"]
