@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import typer
-from benchmarks.regret_ratio import ratio_cells
 
+from benchmarks.regret.ratio import ratio_cells
 from manyarms.simulation import Run, Traffic, Workload, compare
 from manyarms.simulation.audiences import EFFECTS, Population, made_up_population
 from manyarms.simulation.rewards import Clicks

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 import typer
-from benchmarks.regret_ratio import ratio_cells
 
 from benchmarks.context import batches
+from benchmarks.regret.ratio import ratio_cells
 from manyarms.simulation.server import Server
 from manyarms.strategies.arrays import Floats, Indices
 from manyarms.strategies.auto import Auto

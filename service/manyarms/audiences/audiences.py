@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manyarms.audiences.census import Census, Context, Name
-from manyarms.audiences.ledger import LISTED, Ledger, Rows
+from manyarms.audiences.ledger import LISTED, Ledger, Rows, sum_by
 from manyarms.audiences.lists import list_rows
 from manyarms.audiences.model import Model
 from manyarms.audiences.notes import Notes, blank, from_bytes, to_bytes
-from manyarms.audiences.report import Favourite, favourites
+from manyarms.audiences.report import Favourite, best_columns, favourites
 from manyarms.audiences.slots import MAX_SLOTS, slot_rows
 from manyarms.strategies import Strategy, Summary, draw
 from manyarms.strategies.arrays import Flags, Floats, Indices
@@ -135,7 +135,7 @@ class Audiences:
         """The best of the `eligible` arms for each of the largest audiences, largest first."""
         rows = self._ledger.recall(now)
         rows = rows.where(rows.cells >= 0)
-        plays = np.bincount(rows.cells, rows.tallies[:, 0])
+        plays = sum_by(rows.cells, rows.tallies[:, 0])
         cells = np.argsort(-plays, kind="stable")[: min(limit, np.count_nonzero(plays))]
         if not (len(cells) and len(eligible)):
             return []
@@ -150,7 +150,7 @@ class Audiences:
         found = np.zeros(len(summary.plays), np.bool_)
         if self.names and len(eligible):
             seen = self._seen_by(self.names, summary, now, eligible)
-            found[eligible[(seen.value * seen.total / (seen.plays + 1)).argmax(axis=1)]] = True
+            found[eligible[best_columns(seen)]] = True
         return found
 
     def corrected(self, summary: Summary, now: float) -> Summary:

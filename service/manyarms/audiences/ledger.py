@@ -28,16 +28,15 @@ class Rows(NamedTuple):
         """One row for each cell and arm, leaving out those that change nothing."""
         cells, arms, tallies = map(np.concatenate, zip(*parts, strict=True))
         _, first, row = np.unique(_keys(cells, arms), return_index=True, return_inverse=True)
-        sums = np.stack([np.bincount(row, column) for column in tallies.T], axis=1)
-        return cls(cells[first], arms[first], sums).where(sums.any(axis=1))
+        sums = np.stack([sum_by(row, column) for column in tallies.T], axis=1)
+        return cls(cells[first], arms[first], sums).where(np.abs(sums).sum(axis=1) > 0)
 
     def where(self, wanted: Flags) -> Self:
         return type(self)(self.cells[wanted], self.arms[wanted], self.tallies[wanted])
 
     def by_arm(self, arm_count: int) -> Floats:
         """The four sums over all cells, with a column for each arm."""
-        sums = [np.bincount(self.arms, column, arm_count) for column in self.tallies.T]
-        return np.array(sums, np.float64)
+        return np.array([sum_by(self.arms, column, arm_count) for column in self.tallies.T])
 
 
 class Ledger:
@@ -62,6 +61,10 @@ class Ledger:
     def recall(self, now: float) -> Rows:
         cells, arms = np.divmod(np.fromiter(self._places, np.intp), 1 << _ARM_BITS)
         return Rows(cells, arms, self._memory.recall(now).T[: len(self)])
+
+
+def sum_by(groups: Indices, values: Floats, group_count: int = 0) -> Floats:
+    return np.bincount(groups, values, group_count).astype(np.float64, copy=False)
 
 
 def _keys(cells: Indices, arms: Indices) -> Indices:

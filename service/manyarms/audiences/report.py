@@ -1,6 +1,7 @@
 """The best arm for each audience."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from manyarms.audiences.census import Name
 from manyarms.strategies import Summary
 from manyarms.strategies.arrays import Floats, Indices
-from manyarms.strategies.thompson import Thompson
+from manyarms.strategies.auto import Auto
 
 
 class Favourite(NamedTuple):
@@ -19,15 +20,18 @@ class Favourite(NamedTuple):
     arm: int
     mean: float
     """The arm's estimated mean reward for this audience."""
-    chance: float
-    """Roughly, that no other arm is better for it."""
+
+
+def best_columns(seen: Summary) -> Indices:
+    """For each audience, the arm that `auto` would play if there were no time left to learn."""
+    best: Indices = Auto().probabilities(replace(seen, remaining=0.0)).argmax(axis=1)
+    return best
 
 
 def favourites(
     attributes: Sequence[str], names: Sequence[Name], shares: Floats, arms: Indices, seen: Summary
 ) -> list[Favourite]:
     """From a summary with a line for each of the `names`, and a column for each of the `arms`."""
-    chances = Thompson().probabilities(seen)
     means = seen.total / np.maximum(seen.plays, 1e-9)
     return [
         Favourite(
@@ -35,7 +39,6 @@ def favourites(
             float(shares[line]),
             int(arms[best]),
             float(means[line, best]),
-            float(chances[line, best]),
         )
-        for line, (name, best) in enumerate(zip(names, chances.argmax(axis=1), strict=True))
+        for line, (name, best) in enumerate(zip(names, best_columns(seen), strict=True))
     ]

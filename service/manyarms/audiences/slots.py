@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from manyarms.audiences.ledger import TOP_SLOT, Rows
+from manyarms.audiences.ledger import TOP_SLOT, Rows, sum_by
 from manyarms.audiences.notes import Notes
 from manyarms.strategies.arrays import Floats, Indices
 
@@ -15,9 +15,8 @@ _SWEEPS = 30
 
 
 def slot_rows(arms: Indices, notes: Notes, tallies: Floats) -> Rows:
-    return Rows(TOP_SLOT + 1 - notes["slot"].astype(np.intp), arms, tallies).where(
-        notes["slot"] > 0
-    )
+    slots = notes["slot"].astype(np.intp) - 1
+    return Rows(TOP_SLOT - slots, arms, tallies).where(slots >= 0)
 
 
 class Slots:
@@ -31,14 +30,13 @@ class Slots:
         plays = np.zeros((MAX_SLOTS, arm_count))
         plays[slots, rows.arms] = rows.tallies[:, 0]
         ranked, _, _, by_arm = rows.by_arm(arm_count)
-        by_slot = np.bincount(slots, rows.tallies[:, 3], MAX_SLOTS)
+        by_slot = sum_by(slots, rows.tallies[:, 3], MAX_SLOTS)
         if by_slot.sum() < 1e-6:
             return np.ones(arm_count)
         effects = self.effects
         for _ in range(_SWEEPS):
-            effects = _rates(
-                by_slot, plays @ _rates(by_arm, effects @ plays, _ARM_PRIOR), _SLOT_PRIOR
-            )
+            arm_rates = _rates(by_arm, effects @ plays, _ARM_PRIOR)
+            effects = _rates(by_slot, plays @ arm_rates, _SLOT_PRIOR)
         self.effects = effects / effects[0]
         # Plays made outside a ranking count as plays in the top slot.
         lost = (1 - self.effects) @ plays

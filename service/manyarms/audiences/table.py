@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms.audiences.census import Name
-from manyarms.audiences.ledger import Rows
+from manyarms.audiences.ledger import Rows, sum_by
 from manyarms.strategies.arrays import Floats, Indices, across
 
 
@@ -87,5 +87,4 @@ class Table:
         return self._effects.take(places), self._doubt.take(places)
 
     def _summed(self, values: Floats) -> Floats:
-        sums = np.bincount(self._places, values, self._effects.size)
-        return sums.reshape(self._effects.shape).astype(np.float64, copy=False)
+        return sum_by(self._places, values, self._effects.size).reshape(self._effects.shape)

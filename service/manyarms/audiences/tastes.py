@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from manyarms.audiences.census import Name
-from manyarms.audiences.ledger import Rows
+from manyarms.audiences.ledger import Rows, sum_by
 from manyarms.audiences.table import Table
 from manyarms.strategies.arrays import Floats, Indices
 
@@ -56,11 +56,11 @@ class Tastes:
         self._heed = variance**2 / (variance**2 + half_heeded**2)
         factors = np.exp(self._heed * sum(table.at_rows() for table in self._tables))
         self._usual = (plays @ factors + 1e-9) / (plays.sum() + 1e-9)
-        met = np.bincount(rows.arms, plays * factors / self._usual, arm_count)
-        return (met + 1e-9) / (np.bincount(rows.arms, plays, arm_count) + 1e-9)
+        met = sum_by(rows.arms, plays * factors / self._usual, arm_count)
+        return (met + 1e-9) / (sum_by(rows.arms, plays, arm_count) + 1e-9)
 
     def predict(self, names: Sequence[Name], arms: Indices) -> tuple[Floats, Floats]:
         """Each audience's factor for each of its `arms`, and the variance of its logarithm."""
         effects, doubts = zip(*(table.look_up(names, arms) for table in self._tables), strict=True)
         factors = np.exp(self._heed * sum(effects)) / self._usual
-        return factors, self._heed * _DOUBT_KEPT * sum(doubts)
+        return factors, self._heed * _DOUBT_KEPT * np.add.reduce(doubts)
