@@ -26,11 +26,12 @@ export function liftBars(arms) {
           estimate != null && svg.circle({ cx: at(estimate), cy: "50%", r: 4 }),
         ]),
       position > 0
-        ? div({}, strong({}, lift(estimate)), note(interval ? range(interval, lift) : "no interval"))
+        ? div({}, strong({}, lift(estimate)), note(interval ? range(interval, lift) : "very uncertain"))
         : note("baseline"));
 }
 
 function direction(interval) {
-  if (interval?.[0] > 0) return "better";
-  return interval?.[1] < 0 ? "worse" : "open";
+  if (!interval) return "unbounded";
+  if (interval[0] > 0) return "better";
+  return interval[1] < 0 ? "worse" : "open";
 }

@@ -10,7 +10,7 @@ const DEVIATIONS = 4;
 
 export function posteriorChart({ reward }, arms) {
   const played = arms.filter((arm) => arm.n);
-  const subject = reward.type === "binary" ? "true rate" : "chance of earning anything";
+  const subject = reward.type === "binary" ? "overall rate" : "chance of earning anything";
   return card("Posterior curves", note(`Where each arm's ${subject} may lie`),
     played.length ? curves(played, subject) : emptyState("No plays", "These arms have not been played."));
 }
