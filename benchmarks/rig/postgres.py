@@ -59,16 +59,20 @@ class Cluster:
     def stopped(self) -> Iterator[None]:
         """A clean shutdown, as for an upgrade."""
         self.stop(signal.SIGINT)
-        yield
-        self.start()
+        try:
+            yield
+        finally:
+            self.start()
 
     @contextmanager
     def killed(self) -> Iterator[None]:
         """`kill -9` of all its processes at once."""
         self._signal_all(signal.SIGKILL)
         self._server.wait()
-        yield
-        self.start()
+        try:
+            yield
+        finally:
+            self.start()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:

@@ -118,6 +118,7 @@ def upgrade() -> None:
         sa.Column("version", sa.BigInteger(), nullable=False),
         sa.Column("feedback", sa.Text(), nullable=True),
         sa.Column("contest", sa.LargeBinary(), nullable=True),
+        sa.Column("repairs", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("experiments_pk")),
         sa.UniqueConstraint("key", name=op.f("experiments_key_unique")),
         sqlite_autoincrement=True,
@@ -167,9 +168,24 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "pruned",
+        sa.Column("run", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("number", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("arm", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("earned", sa.Boolean(), autoincrement=False, nullable=False),
+        sa.Column("n", sa.BigInteger(), nullable=False),
+        sa.Column("total", sa.Double(), nullable=False),
+        sa.Column("squares", sa.Double(), nullable=False),
+        sa.Column("successes", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("run", "number", "arm", "earned", name=op.f("pruned_pk")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "runs",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("discarded", sa.Boolean(), nullable=False),
+        sa.Column("pruned_to", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("swept_to", sa.BigInteger(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("runs_pk")),
         sqlite_autoincrement=True,
     )

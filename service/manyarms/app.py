@@ -19,7 +19,12 @@ def create_app(config: Config, clock: Callable[[], float] = time.time) -> Api:
         migrate(database)
         key = admin_key(config, database)
         engine = Engine(
-            database, key, patience=config.patience_seconds, seed=config.seed, clock=clock
+            database,
+            key,
+            patience=config.patience_seconds,
+            retention_days=config.retention_days,
+            seed=config.seed,
+            clock=clock,
         )
         return Api(engine, config, dashboard.ROUTERS)
     except BaseException:

@@ -15,6 +15,10 @@ class Config(BaseSettings):
     """Makes a sequence of choices repeatable."""
     patience_seconds: Annotated[float, Field(gt=0)] = 0.2
     """How long a choice waits for the database before it is answered from memory."""
+    drain_seconds: Annotated[int, Field(ge=0)] = 0
+    """How long a stopping server still answers, while its proxy's connections move elsewhere."""
+    retention_days: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """How long a decision is kept after its reward window has closed. By default, for ever."""
     browser_rate_limit: Annotated[int, Field(ge=1)] = 600
     """How many requests a minute one visitor may make with a browser key."""
     trusted_proxies: str = "127.0.0.0/8,::1,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7"

@@ -37,8 +37,10 @@ UVICORN_OPTIONS: dict[str, Any] = {
 
 
 def serve(config: Config, host: str, port: int, workers: int) -> None:
+    options = {"host": host, "port": port, "workers": workers, **UVICORN_OPTIONS}
+    options["timeout_lame_duck"] = config.drain_seconds
     if workers == 1:
-        uvicorn.run(load_app(config), host=host, port=port, workers=1, **UVICORN_OPTIONS)
+        uvicorn.run(load_app(config), **options)
         return
     set_up_logs()
     # Fail here, once and clearly, rather than in each worker.
@@ -51,7 +53,7 @@ def serve(config: Config, host: str, port: int, workers: int) -> None:
         raise StartupError("A seed needs a single worker: several would repeat each other's draws.")
     target = f"{__name__}:{load_app.__name__}"
     with TemporaryDirectory(prefix="manyarms-metrics-") as os.environ[WORKERS_FOLDER]:
-        uvicorn.run(target, factory=True, host=host, port=port, workers=workers, **UVICORN_OPTIONS)
+        uvicorn.run(target, factory=True, **options)
 
 
 def load_app(config: Config | None = None) -> Api:

@@ -36,6 +36,7 @@ WHO_MAY = {
     "POST /experiments/{key}/arms": ADMINS,
     "PATCH /experiments/{key}/arms/{arm}": ADMINS,
     "POST /experiments/{key}/observations": ADMINS,
+    "DELETE /users/{user_id}": ADMINS,
     "GET /keys": ADMINS,
     "POST /keys": ADMINS,
     "DELETE /keys/{name}": ADMINS,

@@ -1,5 +1,6 @@
 """What an operator does, in few words."""
 
+import asyncio
 from contextlib import closing
 
 import pytest
@@ -47,3 +48,9 @@ def assert_exact(traffic):
 def needs(program):
     reason = f"needs {program} (Debian: apt install {program})"
     return pytest.mark.skipif(find_program(program) is None, reason=reason)
+
+
+def on_the_writer(site, task):
+    """Runs it in a transaction, as the service does its own chores."""
+    running = site.service.app.engine
+    return asyncio.run_coroutine_threadsafe(running.run(task), running.writer._loop).result()

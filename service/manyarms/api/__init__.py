@@ -19,6 +19,7 @@ from manyarms.api import (
     reports,
     script,
     traffic,
+    users,
 )
 from manyarms.api.access import Gate
 from manyarms.api.fast_lane import Lane, preflight
@@ -31,6 +32,7 @@ _ROUTERS = (
     experiments.router,
     reports.router,
     keys.router,
+    users.router,
     click.router,
     script.router,
     ofrep.router,

@@ -71,7 +71,7 @@ async def export(
     start: From = None,
     to: To = None,
 ) -> StreamingResponse:
-    """One row for each counted decision, and then for each observation."""
+    """One row for each counted decision and each observation, after the sums of any pruned."""
     engine = call.engine
     timeseries.check_range(start, to)
     snapshot = await engine.run(lambda transaction: views.snapshot(transaction, key))

@@ -36,3 +36,10 @@ def to_bytes(notes: Notes) -> list[list[bytes]]:
 
 def from_bytes(packed: Sequence[bytes]) -> Notes:
     return np.array(packed, _BYTES).view(_FIELDS)
+
+
+def without_audience(packed: bytes) -> bytes | None:
+    """None if the note said nothing else."""
+    note = from_bytes([packed])
+    note["cell"] = 0
+    return to_bytes(note[np.newaxis])[0][0] or None

@@ -5,6 +5,7 @@ import typer
 from manyarms.cli.demo import demo
 from manyarms.cli.service import migrate, serve
 from manyarms.cli.simulate import simulate
+from manyarms.cli.upkeep import backup, verify
 
 app = typer.Typer(
     help="Bandit recommendation and A/B testing, as a service that you host.",
@@ -14,5 +15,5 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (serve, demo, simulate, migrate):
+for command in (serve, demo, simulate, migrate, verify, backup):
     app.command()(command)

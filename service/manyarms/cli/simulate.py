@@ -4,12 +4,13 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Option
+
+from manyarms.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from manyarms.simulation import Outcome, Traffic, Workload
@@ -181,16 +182,10 @@ def _compare(
     seed: int,
     workers: int | None,
 ) -> dict[str, "Outcome"]:
-    from rich.console import Console
-    from rich.progress import Progress
-
     from manyarms.simulation import compare
 
-    console = Console(stderr=True)
-    progress = Progress(console=console, transient=True, disable=not console.is_terminal)
-    task = progress.add_task("Simulating", total=len(strategies) * len(workload.runs))
-    with progress, _blaming(None):
-        advance = partial(progress.advance, task)
+    runs = len(strategies) * len(workload.runs)
+    with progress_bar("Simulating", runs) as advance, _blaming(None):
         return compare(strategies, workload, seed, workers=workers, advance=advance)
 
 

@@ -39,6 +39,7 @@ class Engine:
         admin_key: str,
         *,
         patience: float,
+        retention_days: int | None = None,
         seed: int | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
@@ -50,6 +51,7 @@ class Engine:
         self.ids = DecisionIds(self.secret)
         self.metrics = Metrics()
         self._patience = patience
+        self._housekeeper = housekeeping.Housekeeper(retention_days)
         self._workspace = Workspace(shared=database.shared, secret=self.secret, seed=seed)
         self._writer = Writer(database, self._workspace, clock, self.metrics)
         self._backlog: Backlog
@@ -145,7 +147,7 @@ class Engine:
             await asyncio.sleep(pause)
             started, pause = time.monotonic(), _TIDY_SECONDS
             with suppress(Problem):
-                if await self.run(housekeeping.tidy):
+                if await self.run(self._housekeeper.tidy):
                     # At most a fifth of the writer's time.
                     pause = min(4 * (time.monotonic() - started), _TIDY_SECONDS)
 

@@ -1,7 +1,9 @@
 """Work that no request waits for, done in steps small enough not to hold up choices."""
 
+from manyarms.engine.experiment import read_settings
 from manyarms.engine.transaction import Transaction
-from manyarms.store import experiments, sweeping
+from manyarms.store import experiments, pruning, sweeping
+from manyarms.store.history import DAY
 
 _FINISHED_IN_A_STEP = 20
 
@@ -13,6 +15,39 @@ def finish_overdue(transaction: Transaction) -> bool:
     return bool(overdue)
 
 
-def tidy(transaction: Transaction) -> bool:
-    """Takes one step, and tells whether more may be waiting."""
-    return finish_overdue(transaction) or sweeping.sweep(transaction.session)
+class Housekeeper:
+    def __init__(self, retention_days: int | None) -> None:
+        self._retention_days = retention_days
+        self._today = 0.0
+        self._last_pruned = 0
+        """Pruning goes through the experiments once a day, in the order of their ids."""
+
+    def tidy(self, transaction: Transaction) -> bool:
+        """Takes one step, and tells whether more may be waiting."""
+        return (
+            finish_overdue(transaction)
+            or sweeping.sweep(transaction.session)
+            or self._prune(transaction)
+        )
+
+    def _prune(self, transaction: Transaction) -> bool:
+        if self._retention_days is None:
+            return False
+        session, today = transaction.session, transaction.now // DAY * DAY
+        if today != self._today:
+            self._today, self._last_pruned = today, 0
+        experiment_id = pruning.experiment_after(session, self._last_pruned)
+        if experiment_id is None:
+            return False
+        # Only the row is locked: opening the experiment would keep it in memory.
+        for record in experiments.lock(session, [experiment_id]):
+            settings = read_settings(record.settings)
+            if not pruning.prune(
+                session,
+                record.run,
+                before=today - self._retention_days * DAY - settings.reward.window_seconds,
+                keep_users=bool(settings.sticky),
+                rewarded_only=settings.reward.missing == "ignore",
+            ):
+                self._last_pruned = experiment_id
+        return True

@@ -11,7 +11,7 @@ from manyarms.engine.experiment import Experiment
 from manyarms.engine.ids import DecisionIds
 from manyarms.engine.judging import finish_at_end, finish_on_verdict
 from manyarms.errors import UnknownExperiment
-from manyarms.store import Session, history
+from manyarms.store import Session, following, history
 from manyarms.store import experiments as store
 from manyarms.store.records import ArmRecord, ExperimentRecord
 
@@ -19,6 +19,8 @@ Reference = str | int
 """An experiment's key or id."""
 
 _counters_of = attrgetter("position", *store.ARM_COUNTERS)
+# After a reset or a repair, the journal does not lead from what was known to what is.
+_lineage = attrgetter("run", "repairs")
 
 
 class Workspace:
@@ -36,6 +38,11 @@ class Workspace:
     def keep(self, experiment: Experiment) -> None:
         record = experiment.record
         self.experiments[record.key] = self.experiments[record.id] = experiment
+
+    def place(self, experiment_id: int) -> following.Place:
+        if known := self.experiments.get(experiment_id):
+            return following.Place(experiment_id, known.record.run, known.record.version)
+        return following.Place(experiment_id)
 
     def forget(self, experiment_id: int) -> None:
         gone = self.experiments.pop(experiment_id, None)
@@ -145,19 +152,24 @@ class Transaction:
                 self._take(known)
             elif id_ not in self._held:
                 unsure.append(id_)
-        for record in store.lock(self.session, unsure):
-            self._take(self._up_to_date(record))
+        for record, entries in self._lock(unsure):
+            self._take(self._up_to_date(record, entries))
         for id_ in unsure:
             if id_ not in self._held:
                 workspace.forget(id_)
+
+    def _lock(self, ids: Sequence[int]) -> list[tuple[ExperimentRecord, list[history.Entry]]]:
+        if not self._workspace.shared:
+            return [(record, []) for record in store.lock(self.session, ids)]
+        return following.lock(self.session, list(map(self._workspace.place, ids)))
 
     def _take(self, experiment: Experiment) -> None:
         self._held[experiment.record.key] = self._held[experiment.record.id] = experiment
         finish_at_end(experiment, self.session, self.now)
 
-    def _up_to_date(self, record: ExperimentRecord) -> Experiment:
+    def _up_to_date(self, record: ExperimentRecord, entries: Sequence[history.Entry]) -> Experiment:
         known = self._workspace.experiments.get(record.id)
-        if known and known.trusted and known.record.run == record.run:
+        if known and known.trusted and _lineage(known.record) == _lineage(record):
             behind = record.version - known.record.version
             if behind == 0:
                 return known
@@ -165,7 +177,6 @@ class Transaction:
                 arms: list[ArmRecord] = []
                 if record.revision != known.record.revision:
                     arms = store.arms_since(self.session, record.id, known.record.revision)
-                entries = history.entries_since(self.session, record.run, known.record.version)
                 known.trusted = False
                 known.catch_up(record, arms, entries)
                 known.trusted = True

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import orjson
@@ -12,9 +13,9 @@ import orjson
 from manyarms.engine.experiment import read_settings
 from manyarms.engine.ids import DecisionIds
 from manyarms.engine.views import Snapshot, moment
-from manyarms.store import Database
+from manyarms.store import Connection, Database, pruning
 from manyarms.store import reports as store
-from manyarms.store.records import MICROSECONDS, DecisionRecord, ObservationRecord
+from manyarms.store.records import MICROSECONDS, DecisionRecord
 
 _PAGE = 500
 # A spreadsheet that splits on semicolons starts a new cell after each.
@@ -35,7 +36,7 @@ class Line(NamedTuple):
 
 
 class Export:
-    """The counted decisions in order, and then the observations."""
+    """The sums of pruned decisions, the counted decisions in order, and then the observations."""
 
     def __init__(
         self,
@@ -68,10 +69,16 @@ class Export:
             yield b"".join(orjson.dumps(line._asdict()) + b"\n" for line in page)
 
     def _pages(self) -> Iterator[list[Line]]:
-        for decisions in self._read(store.decisions_in):
+        with self._database.read() as connection:
+            pruned_to = pruning.pruned_to(connection, self._record.run)
+            pruned = pruning.pruned_in(connection, self._record.run, self._numbers)
+        yield [
+            self._of_plays(sums.number, sums.arm, sums.total / sums.n, sums.n) for sums in pruned
+        ]
+        for decisions in self._read(partial(_unpruned_decisions, pruned_to)):
             yield [self._of_decision(decision) for decision in decisions if decision.seen]
         for observations in self._read(store.observations_in):
-            yield [self._of_observation(observation) for observation in observations]
+            yield [self._of_plays(o.number, o.arm, o.reward, o.plays) for o in observations]
 
     def _read(self, query: Any) -> Iterator[list[Any]]:
         numbers, run = self._numbers, self._record.run
@@ -99,9 +106,16 @@ class Export:
             decision.slot,
         )
 
-    def _of_observation(self, each: ObservationRecord) -> Line:
-        time, arm = _time_of(each.number), self._arm_keys[each.arm]
-        return Line(None, time, None, arm, None, each.reward, each.plays, None)
+    def _of_plays(self, number: int, arm: int, reward: float, plays: int) -> Line:
+        return Line(None, _time_of(number), None, self._arm_keys[arm], None, reward, plays, None)
+
+
+def _unpruned_decisions(
+    pruned_at_first: int, connection: Connection, run: int, numbers: range, limit: int
+) -> list[DecisionRecord]:
+    if pruning.pruned_to(connection, run) > max(pruned_at_first, numbers.start):
+        raise RuntimeError("Decisions were pruned before their export reached them")
+    return store.decisions_in(connection, run, numbers, limit)
 
 
 def _number_at(time: datetime) -> int:

@@ -12,6 +12,8 @@ from manyarms.errors import InvalidRequest, UnknownArm
 from manyarms.store import Database
 from manyarms.store import reports as store
 from manyarms.store.history import DAY, HOUR, MINUTE
+from manyarms.store.pruning import pruned_to
+from manyarms.store.records import MICROSECONDS
 
 MAX_POINTS = 200_000
 _STEPS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 28 * DAY, 364 * DAY)
@@ -46,6 +48,11 @@ def timeseries(
             )
         if step % MINUTE == 0:
             tallies = store.sums_by_period(connection, run, first, last, step, arms)
+        elif first * MICROSECONDS < pruned_to(connection, run):
+            raise InvalidRequest(
+                "Some of those decisions have been pruned, and only sums by the minute are left. "
+                "Take a `step` of whole minutes, or a later `from`."
+            )
         else:
             ignores = read_settings(snapshot.record.settings).reward.missing == "ignore"
             tallies = store.sums_from_log(

@@ -91,7 +91,7 @@ class Edit(View):
     time: datetime
     by: str
     """The name of the key that made it, or the setting that finished the experiment."""
-    action: Literal["create", "change", "add_arm", "change_arm", "reset"]
+    action: Literal["create", "change", "add_arm", "change_arm", "reset", "repair"]
     details: dict[str, Any]
 
 

@@ -1,6 +1,6 @@
 """Tables and SQL. Only this package knows SQLite from PostgreSQL."""
 
-from sqlalchemy import make_url
+from sqlalchemy import Connection, make_url
 from sqlalchemy.exc import ArgumentError
 
 from manyarms.errors import StartupError
@@ -8,7 +8,7 @@ from manyarms.store.database import Database, Session
 from manyarms.store.postgres import Postgres
 from manyarms.store.sqlite import SQLite
 
-__all__ = ["Database", "Postgres", "SQLite", "Session", "database_at"]
+__all__ = ["Connection", "Database", "Postgres", "SQLite", "Session", "database_at"]
 
 _KINDS: dict[str, type[Database]] = {"sqlite": SQLite, "postgresql": Postgres, "postgres": Postgres}
 

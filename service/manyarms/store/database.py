@@ -59,6 +59,10 @@ class Session(ABC):
     def commit(self) -> None: ...
 
     @abstractmethod
+    def leave_no_copies(self) -> None:
+        """Has the commit clear old versions of rows out of the files, as far as that is cheap."""
+
+    @abstractmethod
     def _flush(self) -> None:
         """Sends whatever has been held back."""
 

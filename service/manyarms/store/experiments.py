@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import ClauseElement, Connection, Row, TableClause, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from manyarms.store.bulk import bulk, inserting, replacing, updating
@@ -22,17 +22,15 @@ _IDS = bulk(
     ["key"],
     lambda given: select(experiments.c.id).where(experiments.c.key.in_(select(given.c.key))),
 )
-# Locks are taken in the order of ids, so that replicas cannot deadlock.
-_LOCK = bulk(
-    experiments,
-    ["id"],
-    lambda given: (
-        select(experiments)
-        .where(experiments.c.id.in_(select(given.c.id)))
-        .order_by(experiments.c.id)
-    ),
-    locking=True,
-)
+
+
+def in_order_of_ids(given: TableClause) -> ClauseElement:
+    """Locks are taken in this order, so that replicas cannot deadlock."""
+    wanted = select(experiments).where(experiments.c.id.in_(select(given.c.id)))
+    return wanted.order_by(experiments.c.id)
+
+
+_LOCK = bulk(experiments, ["id"], in_order_of_ids, locking=True)
 _ARMS_SINCE = bulk(
     arms,
     ["experiment_id", "revision"],

@@ -58,7 +58,7 @@ def encode(run: int, version: int, entry: Entry) -> JournalRecord:
     return JournalRecord(run, version, orjson.dumps(entry, default=tuple).decode())
 
 
-def _decode(text: str) -> Entry:
+def decode(text: str) -> Entry:
     tallies, *rest = orjson.loads(text)
     return Entry([Tally(*tally) for tally in tallies], *rest)
 
@@ -71,7 +71,7 @@ def append(session: Session, records: Sequence[JournalRecord]) -> None:
 
 
 def entries_since(session: Session, run: int, version: int) -> list[Entry]:
-    return [_decode(text) for (text,) in session.look_up(_SINCE, [(run, version)])]
+    return [decode(text) for (text,) in session.look_up(_SINCE, [(run, version)])]
 
 
 def _fold(session: Session, run: int, folded: int) -> None:
@@ -101,7 +101,7 @@ def latest(source: Session | Connection, run: int) -> dict[int, Entry]:
     """All that the journal holds, by version."""
     statement = select(journal.c["version", "entry"]).where(journal.c.run == run)
     rows = source.execute(statement.order_by(journal.c.version))
-    return {version: _decode(text) for version, text in rows}
+    return {version: decode(text) for version, text in rows}
 
 
 def unfolded(source: Session | Connection, run: int) -> list[Entry]:

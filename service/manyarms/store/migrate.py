@@ -1,5 +1,7 @@
 """Brings a database's schema up to date."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from alembic import command
@@ -11,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from manyarms.errors import DatabaseAway, StartupError
 from manyarms.store.database import Database
+from manyarms.store.sqlite import SQLite
 
 VERSION_TABLE = "manyarms_version"
 _PACKAGE = Path(__file__).parents[1]
@@ -19,11 +22,28 @@ _PACKAGE = Path(__file__).parents[1]
 def migrate(database: Database) -> None:
     """Replicas that start together take turns, so the first migrates and the rest find it done."""
     database.claim()
+    with _explaining(database), database.alter() as connection:
+        config = _config(connection)
+        _revision(connection, config)
+        command.upgrade(config, "head")
+
+
+def require_schema(database: Database) -> None:
+    """For a command that runs beside the service, and so must neither create nor migrate."""
+    if isinstance(database, SQLite) and not database.path.exists():
+        raise StartupError(f"There is no database at {database.path}. Set MANYARMS_DATABASE_URL.")
+    with _explaining(database), database.read() as connection:
+        config = _config(connection)
+        if _revision(connection, config) != ScriptDirectory.from_config(config).get_current_head():
+            raise StartupError(
+                f"The schema of {database.url} is not current. Run: manyarms migrate"
+            )
+
+
+@contextmanager
+def _explaining(database: Database) -> Iterator[None]:
     try:
-        with database.alter() as connection:
-            config = _config(connection)
-            _refuse_newer_schema(connection, config)
-            command.upgrade(config, "head")
+        yield
     except (DatabaseAway, DBAPIError) as error:
         cause = str(error.__cause__).splitlines()[0]
         raise StartupError(f"Cannot use the database at {database.url}: {cause}") from None
@@ -38,7 +58,8 @@ def _config(connection: Connection) -> Config:
     return config
 
 
-def _refuse_newer_schema(connection: Connection, config: Config) -> None:
+def _revision(connection: Connection, config: Config) -> str | None:
+    """Refuses one that this release does not know."""
     context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
     found = context.get_current_revision()
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
@@ -46,3 +67,4 @@ def _refuse_newer_schema(connection: Connection, config: Config) -> None:
         raise StartupError(
             f"The database has schema {found}, which a newer manyarms wrote. Upgrade this one."
         )
+    return found

@@ -10,17 +10,28 @@ from typing import Any
 import orjson
 import psycopg
 from psycopg.pq import Escaping
-from sqlalchemy import Column, Connection, Engine, LargeBinary, NullPool, create_engine
+from sqlalchemy import Column, Connection, Engine, LargeBinary, NullPool, create_engine, event
 
 from manyarms.store.bulk import DIALECT, Bulk
 from manyarms.store.database import Database, Rows, Session, Stopwatch
+from manyarms.store.postgres_connection import PostgresConnection
 
-# The time limit frees the experiments that a frozen replica has locked.
-_BEGIN = (
-    b"BEGIN ISOLATION LEVEL READ COMMITTED;"
-    b"SET LOCAL synchronous_commit = on;"
-    b"SET LOCAL idle_in_transaction_session_timeout = '10s'"
+_BEGIN = b";".join(
+    [
+        b"BEGIN ISOLATION LEVEL READ COMMITTED",
+        b"SET LOCAL synchronous_commit = on",
+        # This frees the experiments that a frozen replica has locked.
+        b"SET LOCAL idle_in_transaction_session_timeout = '10s'",
+        # The writer looks rows up by an index, whatever the statistics make of a big batch.
+        b"SET LOCAL enable_seqscan = off",
+        b"SET LOCAL enable_bitmapscan = off",
+        b"SET LOCAL enable_hashjoin = off",
+        b"SET LOCAL enable_mergejoin = off",
+        # A plan that cannot obey those looks so costly that it would be compiled.
+        b"SET LOCAL jit = off",
+    ]
 )
+_TIME_LIMIT_SECONDS = 15.0
 _MIGRATION_LOCK = int.from_bytes(b"manyarms")
 # A peer that vanished without a word is given up on within about 15 seconds.
 _CONNECTION_DEFAULTS = {
@@ -57,6 +68,7 @@ class _Session(Session):
 
     def __init__(self, connection: Connection, waiting: Stopwatch) -> None:
         super().__init__(connection, waiting)
+        self._driver.time_limit = _TIME_LIMIT_SECONDS
         self._unsent = [_BEGIN]
 
     def commit(self) -> None:
@@ -64,13 +76,17 @@ class _Session(Session):
         with self._waiting:
             self._send()
 
+    def leave_no_copies(self) -> None:
+        """That is up to autovacuum, and to whoever keeps the WAL."""
+
     def _flush(self) -> None:
         if self._unsent:
             self._send()
 
-    def _send(self) -> Any:
+    def _send(self) -> Rows:
         script, self._unsent = b";".join(self._unsent), []
-        return self._driver.execute(script)
+        found: Rows = self._driver.run(script)
+        return found
 
     def _write(self, bulk: Bulk, rows: Rows) -> None:
         document = orjson.dumps(rows, default=bytes.hex)
@@ -80,8 +96,7 @@ class _Session(Session):
     def _look_up(self, bulk: Bulk, rows: Rows) -> Rows:
         self._write(bulk, rows)
         with self._waiting:
-            found: Rows = self._send().set_result(-1).fetchall()
-        return found
+            return self._send()
 
 
 class Postgres(Database):
@@ -102,13 +117,23 @@ class Postgres(Database):
             if writing
             else {"pool_size": 2, "max_overflow": 4, "pool_timeout": 5, "pool_pre_ping": True}
         )
-        return create_engine(
+        engine = create_engine(
             url,
             isolation_level="AUTOCOMMIT",
             connect_args={"prepare_threshold": None},
             hide_parameters=True,
             **pool,
         )
+
+        @event.listens_for(engine, "do_connect")
+        def connect(_dialect: Any, _record: Any, arguments: Any, options: Any) -> Any:
+            connection = PostgresConnection.connect(*arguments, **options)
+            # A migration may take any time, so a writing connection gets its limit with a session.
+            if not writing:
+                connection.time_limit = _TIME_LIMIT_SECONDS
+            return connection
+
+        return engine
 
     def claim(self) -> None:
         """Every process may write: row locks keep them apart."""

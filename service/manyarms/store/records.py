@@ -23,6 +23,7 @@ class ExperimentRecord:
     version: int = 0
     feedback: str | None = None
     contest: bytes | None = None
+    repairs: int = 0
 
 
 @dataclass(slots=True, eq=False)

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Row, Table, case, func, select
 
 from manyarms.store import history
 from manyarms.store.records import MICROSECONDS, DecisionRecord, ObservationRecord, Tally
+from manyarms.store.stretches import is_play, within
 from manyarms.store.tables import arms, decisions, experiments, observations, periods, runs
 
 OTHER_ARMS = -1
@@ -94,9 +95,8 @@ def sums_from_log(
         decisions.c.number // (step * MICROSECONDS) * step,
         only,
         1,
-        decisions.c.run == run,
-        decisions.c.number.between(start * MICROSECONDS, end * MICROSECONDS - 1),
-        decisions.c.total.is_not(None) if rewarded_only else decisions.c.seen,
+        within(decisions, run, range(start * MICROSECONDS, end * MICROSECONDS)),
+        is_play(rewarded_only=rewarded_only),
     )
 
 
@@ -140,6 +140,5 @@ def observations_in(
 def _first(
     connection: Connection, log: Table, run: int, numbers: range, limit: int
 ) -> Sequence[Row[Any]]:
-    within = log.c.number.between(numbers.start, numbers.stop - 1)
-    statement = select(log).where(log.c.run == run, within).order_by(log.c.number).limit(limit)
+    statement = select(log).where(within(log, run, numbers)).order_by(log.c.number).limit(limit)
     return connection.execute(statement).all()

@@ -20,10 +20,13 @@ _WRITER_SETTINGS = """
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA cache_size = -32000;
+    PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;
     PRAGMA wal_autocheckpoint = 500;
     PRAGMA journal_size_limit = 67108864;
 """
+# It gives up at once if a report or a backup is reading: waiting would hold up choices.
+_EMPTY_WAL = "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000"
 
 
 @cache
@@ -36,12 +39,18 @@ def _statement(bulk: Bulk, row_count: int) -> str:
 class _Session(Session):
     def __init__(self, connection: Connection, waiting: Stopwatch) -> None:
         super().__init__(connection, waiting)
+        self._empties_wal = False
         with waiting:
             self._driver.execute("BEGIN IMMEDIATE")
 
     def commit(self) -> None:
         with self._waiting:
             self._driver.execute("COMMIT")
+            if self._empties_wal:
+                self._driver.executescript(_EMPTY_WAL)
+
+    def leave_no_copies(self) -> None:
+        self._empties_wal = True
 
     def _flush(self) -> None:
         """Nothing is held back."""

@@ -67,6 +67,9 @@ runs = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("discarded", Boolean, nullable=False, index=True),
+    # The decision numbers that retention, and the sweep of a discarded run, have come to.
+    Column("pruned_to", BigInteger, nullable=False, server_default="0"),
+    Column("swept_to", BigInteger, nullable=False, server_default="0"),
     sqlite_autoincrement=True,
 )
 
@@ -91,6 +94,8 @@ experiments = Table(
     _required("version", BigInteger),
     Column("feedback", Text),
     Column("contest", LargeBinary),
+    # How often `manyarms verify` has corrected the counters.
+    _required("repairs", Integer),
     sqlite_autoincrement=True,
 )
 
@@ -178,6 +183,18 @@ observations = Table(
     _required("arm", Integer),
     _required("reward", Double),
     _required("plays", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# The plays of deleted decisions, by day (its first `number`) and by whether they earned anything.
+pruned = Table(
+    "pruned",
+    metadata,
+    _key("run", Integer),
+    _key("number", BigInteger),
+    _key("arm", Integer),
+    _key("earned", Boolean),
+    *_sums(),
     sqlite_with_rowid=False,
 )
 

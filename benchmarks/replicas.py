@@ -1,0 +1,102 @@
+"""What replicas cost PostgreSQL when all their traffic is for one experiment.
+
+    python -m benchmarks.replicas [--seconds 4]
+
+64 connections, shared out among the replicas, ask /choose of an experiment with 10 arms.
+"""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import psycopg
+import typer
+
+from benchmarks.rig.load import post, wrk
+from benchmarks.rig.postgres import Cluster
+from benchmarks.rig.processes import Manyarms
+from benchmarks.rig.relay import Relay
+
+CONNECTIONS = 64
+REQUESTS = 60_000
+# A transaction gets its id with its first row lock, and keeps both until it has committed.
+LOCK_IS_HELD = """
+    SELECT count(*) > 0 FROM pg_stat_get_activity(NULL)
+    WHERE backend_xid IS NOT NULL AND application_name = 'manyarms'
+    AND wait_event_type IS DISTINCT FROM 'Lock'
+"""
+PROGRESS = """
+    SELECT version, (SELECT sum(n) FROM arms), pg_current_wal_lsn() - '0/0' FROM experiments
+"""
+
+
+def progress(cluster: Cluster, observer: psycopg.Connection[Any]) -> Any:
+    """The time, and so far: the server's seconds of CPU, commits, decisions and bytes of WAL."""
+    others = set(cluster.process_ids()) - {observer.info.backend_pid}
+    nanoseconds = sum(int(Path(f"/proc/{id_}/schedstat").read_text().split()[0]) for id_ in others)
+    [counts] = observer.execute(PROGRESS)
+    return np.array([time.monotonic(), nanoseconds / 1e9, *counts], dtype=float)
+
+
+def measure(cluster: Cluster, url: str, servers: list[Manyarms], seconds: int) -> list[str]:
+    share = len(servers)
+    loads = [
+        [
+            post("/choose", {"experiment": "ad", "user_id": uuid4().hex})
+            for _ in range(REQUESTS // share)
+        ]
+        for _ in servers
+    ]
+    with psycopg.connect(url, autocommit=True) as observer, ThreadPoolExecutor(share) as pool:
+        running = [
+            pool.submit(wrk, server.url, load, seconds + 1, CONNECTIONS // share)
+            for server, load in zip(servers, loads, strict=True)
+        ]
+        time.sleep(0.75)
+        before, held = progress(cluster, observer), []
+        while time.monotonic() < before[0] + seconds:
+            held += observer.execute(LOCK_IS_HELD).fetchall()[0]
+            time.sleep(0.01)
+        elapsed, cpu, commits, decisions, wal = progress(cluster, observer) - before
+        p99 = max(each.result().p99_ms for each in running)
+    return [
+        f"{decisions / elapsed:,.0f}",
+        f"{p99:.0f}",
+        f"{decisions / commits:.0f}",
+        f"{fmean(held) * elapsed / commits * 1e3:.1f}",
+        f"{fmean(held):.0%}",
+        f"{cpu / decisions * 1e6:.0f}",
+        f"{wal / decisions:.0f}",
+    ]
+
+
+def main(seconds: int = 4) -> None:
+    print(
+        "| Replicas | Added delay, ms | Decisions/s | p99, ms | Decisions a commit "
+        "| Lock held, ms | Share of time locked | Database CPU, µs a decision "
+        "| WAL, bytes a decision |\n" + "|---" * 9 + "|"
+    )
+    for delay_ms in (0, 2):
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(TemporaryDirectory()))
+            cluster = stack.enter_context(Cluster())
+            url = cluster.new_database()
+            route = stack.enter_context(Relay(url, delay_ms / 1e3)).url if delay_ms else url
+            servers: list[Manyarms] = []
+            for count in (1, 2, 8):
+                while len(servers) < count:
+                    servers.append(stack.enter_context(Manyarms(folder, database_url=route)))
+                    with servers[-1].client() as admin:
+                        admin.post("/experiments", json={"key": "ad", "arms": list(range(10))})
+                cells = [str(count), str(delay_ms), *measure(cluster, url, servers, seconds)]
+                print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

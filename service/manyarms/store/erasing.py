@@ -1,0 +1,47 @@
+"""Finds a user's decisions, and takes the user out of them."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select, tuple_
+
+from manyarms.store.bulk import bulk, updating
+from manyarms.store.database import Session
+from manyarms.store.records import DecisionRecord
+from manyarms.store.sweeping import STEP
+from manyarms.store.tables import decisions, events, experiments, runs
+
+_BLANK = updating(decisions, "user_id", "note")
+_DELETE_EVENTS = bulk(
+    events,
+    ["run", "number"],
+    lambda given: events.delete().where(tuple_(*events.c["run", "number"]).in_(select(given))),
+)
+
+
+def lock_next_run(session: Session, user_id: str, after: int) -> int | None:
+    """Finds the next run that knows the user, discarded or not, and keeps other writers off it."""
+    run = next((each.run for each in _from_run_on(session, user_id, after + 1, 1)), None)
+    if run is not None:
+        session.execute(select(experiments.c.id).where(experiments.c.run == run).with_for_update())
+        session.execute(select(runs.c.id).where(runs.c.id == run).with_for_update())
+    return run
+
+
+def some_decisions(session: Session, user_id: str, run: int) -> list[DecisionRecord]:
+    """At most `STEP`."""
+    return [each for each in _from_run_on(session, user_id, run, STEP) if each.run == run]
+
+
+def save_blanked(session: Session, records: Sequence[DecisionRecord]) -> None:
+    session.write(_BLANK, records)
+    session.write(_DELETE_EVENTS, records)
+
+
+def _from_run_on(session: Session, user_id: str, run: int, limit: int) -> list[DecisionRecord]:
+    # With a range in place of `=`, the index by user is the only one that gives this order.
+    statement = (
+        select(decisions)
+        .where(decisions.c.user_id.between(user_id, user_id), decisions.c.run >= run)
+        .order_by(decisions.c.user_id, decisions.c.run)
+    )
+    return [DecisionRecord(*row) for row in session.execute(statement.limit(limit))]

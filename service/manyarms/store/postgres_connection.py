@@ -1,0 +1,76 @@
+"""psycopg's connection, with a time limit on answers and a quicker way to run a script."""
+
+import math
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import psycopg
+from psycopg.adapt import Transformer
+from psycopg.errors import error_from_result
+from psycopg.pq import ExecStatus
+
+_WATCH_SECONDS = 0.25
+_deadlines: dict["PostgresConnection", float] = {}
+
+
+class PostgresConnection(psycopg.Connection[Any]):
+    time_limit = math.inf
+    """It hangs up after waiting this many seconds for an answer.
+
+    Only the client can tell: a frozen server enforces no timeout, and its kernel keeps TCP alive.
+    """
+
+    def run(self, script: bytes) -> Sequence[tuple[Any, ...]]:
+        """The last statement's rows.
+
+        This lets go of the GIL once, where a cursor would several times for each statement.
+        """
+        with self._watched():
+            result = self.pgconn.exec_(script)
+        if self.closed:
+            raise psycopg.OperationalError(self.pgconn.get_error_message())
+        if result.status == ExecStatus.FATAL_ERROR:
+            raise error_from_result(result)
+        if not result.ntuples:
+            return []
+        loader = Transformer(self)
+        loader.set_pgresult(result)
+        return loader.load_rows(0, result.ntuples, tuple)
+
+    def wait(self, *arguments: Any, **options: Any) -> Any:
+        with self._watched():
+            return super().wait(*arguments, **options)
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        _start_watchdog()
+        _deadlines[self] = time.monotonic() + self.time_limit
+        try:
+            yield
+        finally:
+            del _deadlines[self]
+
+
+@cache
+def _start_watchdog() -> None:
+    threading.Thread(target=_watch, name="manyarms-watchdog", daemon=True).start()
+
+
+def _watch() -> None:
+    while True:
+        time.sleep(_WATCH_SECONDS)
+        for connection, deadline in _deadlines.copy().items():
+            if time.monotonic() > deadline:
+                _hang_up(connection)
+
+
+def _hang_up(connection: PostgresConnection) -> None:
+    """Wakes the waiting thread with an error, and leaves the closing to it."""
+    with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(connection.fileno())) as end:
+        end.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,1 @@
+"""Looking after the data: checking the counters, and erasing users."""

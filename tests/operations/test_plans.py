@@ -1,0 +1,75 @@
+"""No statement of PostgreSQL's writer reads much more of a big table than it needs."""
+
+import json
+import re
+
+import pytest
+
+from manyarms.engine import engine
+from manyarms.engine.housekeeping import Housekeeper
+from manyarms.store.history import DAY
+from tests.operations.tools import on_the_writer, sql
+from tests.site import ok
+
+ROWS = 20_000
+FILLINGS = (
+    "INSERT INTO decisions (run, number, arm, slot, user_id, probability, seen) "
+    "SELECT 1, i, 0, 0, 'user' || i, 0.5, true FROM {numbers}",
+    "INSERT INTO events SELECT 1, sha256(i::text::bytea), i, 0, 1 FROM {numbers}",
+)
+
+
+def scans(plan):
+    if plan.get("Relation Name") in ("decisions", "events") and "Scan" in plan["Node Type"]:
+        yield plan
+    for child in plan.get("Plans", ()):
+        yield from scans(child)
+
+
+def exercise(site):
+    site.batch("/choose", [{"experiment": "ad", "user_id": user} for user in range(300)])
+    site.reward_many(site.choose_many(300))
+    for name in ({"user_id": 7}, {"arm": "a"}):
+        ok(site.post("/reward", experiment="ad", reward=1, event_id=str(name), **name))
+    ok(site.http.delete("/users/7"), 204)
+    site.service.advance(40 * DAY)
+    on_the_writer(site, Housekeeper(retention_days=1).tidy)
+    ok(site.post("/experiments/ad/reset"))
+    on_the_writer(site, Housekeeper(None).tidy)
+
+
+@pytest.mark.parametrize("analysed", ["never", "when nearly empty", "when full"])
+def test_the_writer_never_scans_the_log(cluster, postgres_url, serve, monkeypatch, analysed):
+    monkeypatch.setattr(engine, "_TIDY_SECONDS", 3600)
+    site = serve(postgres_url)
+    site.create("a", strategy="split")
+    site.reward(site.choose(user_id="first"), event_id="first")
+    if analysed == "when nearly empty":
+        sql(postgres_url, "ANALYZE")
+    for filling in FILLINGS:
+        sql(postgres_url, filling.format(numbers=f"generate_series(1, {ROWS}) AS i"))
+    if analysed == "when full":
+        sql(postgres_url, "ANALYZE")
+    for setting in (
+        "session_preload_libraries = auto_explain",
+        *(f"auto_explain.log_{each}" for each in ("min_duration = 0", "format = json")),
+        *(f"auto_explain.log_{each} = on" for each in ("analyze", "buffers")),
+    ):
+        sql(postgres_url, f"ALTER DATABASE {postgres_url.rpartition('/')[2]} SET {setting}")
+    site.restart()
+    logged_before = cluster.log.stat().st_size
+
+    exercise(site)
+
+    log = cluster.log.read_bytes()[logged_before:].decode()
+    plans = [json.loads(text) for text in re.findall(r"plan:\n(\t{.*?\n\t})\n", log, re.DOTALL)]
+    found = [(plan["Query Text"][-300:], scan) for plan in plans for scan in scans(plan["Plan"])]
+    assert len(found) > 15
+    for query, scan in found:
+        rows = scan["Actual Rows"] + scan.get("Rows Removed by Filter", 0)
+        pages = (scan["Shared Hit Blocks"] + scan["Shared Read Blocks"]) / (
+            scan["Actual Loops"] or 1
+        )
+        assert scan["Node Type"].startswith("Index"), query
+        assert rows * scan["Actual Loops"] <= 1000, query
+        assert pages <= 10 + 3 * rows, query

@@ -1,0 +1,124 @@
+"""What is deleted in the background: old decisions if asked for, and discarded runs always."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from benchmarks.rig.processes import wait_until
+from manyarms.engine import engine, views
+from manyarms.engine.housekeeping import Housekeeper
+from manyarms.reports.export import Export
+from manyarms.store.history import DAY
+from manyarms.store.sweeping import STEP
+from manyarms.store.tables import metadata
+from tests.operations.tools import count, manyarms, on_the_writer
+from tests.site import ok, refused
+
+WINDOW = {"window_seconds": DAY}
+
+
+@pytest.fixture(autouse=True)
+def eager_housekeeping(monkeypatch):
+    monkeypatch.setattr(engine, "_TIDY_SECONDS", 0.05)
+
+
+def tidy_fully(site, retention_days):
+    housekeeper = Housekeeper(retention_days)
+    while on_the_writer(site, housekeeper.tidy):
+        pass
+
+
+def sums_of_export(site):
+    sums = Counter()
+    for row in site.export():
+        sums[row["arm"], "n"] += row["plays"]
+        sums[row["arm"], "total"] += row["plays"] * (row["reward"] or 0)
+        sums[row["arm"], "successes"] += row["plays"] * ((row["reward"] or 0) > 0)
+    return dict(+sums)
+
+
+@pytest.mark.parametrize("missing", ["zero", "ignore"])
+def test_pruning_changes_no_counter_verdict_chart_or_sum(database_url, serve, missing):
+    site = serve(database_url, retention_days=1)
+    site.create(strategy="split", sticky=False, reward={**WINDOW, "missing": missing})
+    site.choose(defer=True)
+    old = site.run_traffic({"a": 0.1, "b": 0.4}, 3, random.Random(0), size=STEP)[0]
+    site.reward(old, event_id="order")
+
+    def reports():
+        results, chart = site.results(), ok(site.http.get("/experiments/ad/timeseries"))
+        return site.counters("n", "q", "alpha", "beta"), results["verdict"], chart
+
+    before, sums = reports(), sums_of_export(site)
+    site.service.advance(3 * DAY + 1)
+    wait_until(lambda: count(database_url, "decisions") == 0, "the pruning")
+    assert count(database_url, "events") == 0
+    site.restart()
+    assert reports() == before
+    assert sums_of_export(site) == pytest.approx(sums)
+    assert manyarms(database_url, "verify").exit_code == 0
+    assert ok(site.send_reward(old))["reason"] == "late"
+    refused(site.http.get("/experiments/ad/timeseries?step=1"), 422, "invalid_request")
+
+
+def test_only_what_is_past_both_its_window_and_the_retention_goes(site, database_url):
+    site.create("a", key="patient", reward={"window_seconds": 30 * DAY})
+    site.create("a", reward=WINDOW)
+    waiting = site.choose(experiment="patient")
+    site.choose(user_id="old")
+    site.service.advance(4 * DAY)
+    site.choose(user_id="recent")
+    site.service.advance(3 * DAY - 60)
+    tidy_fully(site, retention_days=None)
+    assert count(database_url, "decisions") == 3
+    tidy_fully(site, retention_days=2)
+    assert [row["user_id"] for row in site.export()] == [None, "recent"]
+    assert site.reward(waiting) == "applied"
+
+
+def test_sticky_users_keep_their_arms(site, database_url):
+    site.create(strategy="split", reward=WINDOW)
+    users = [{"experiment": "ad", "user_id": number} for number in range(STEP + 1)]
+    first = [each["decision_id"] for each in site.batch("/choose", users)]
+    site.choose_many(10)
+    site.service.advance(5 * DAY)
+    tidy_fully(site, retention_days=1)
+    assert count(database_url, "decisions") == len(users)
+    assert [each["decision_id"] for each in site.batch("/choose", users)] == first
+    assert manyarms(database_url, "verify").exit_code == 0
+
+
+def test_an_export_that_pruning_overtakes_fails_rather_than_fall_short(sqlite_site):
+    site, running = sqlite_site, sqlite_site.service.app.engine
+    site.create(reward=WINDOW)
+    site.choose_many(10)
+    snapshot = on_the_writer(site, lambda transaction: views.snapshot(transaction, "ad"))
+    pages = Export(running.database, running.secret, snapshot, None, None).as_ndjson()
+    next(pages)
+    site.service.advance(5 * DAY)
+    tidy_fully(site, retention_days=1)
+    with pytest.raises(RuntimeError, match="pruned"):
+        next(pages)
+
+
+@pytest.mark.parametrize("request_", ["POST /experiments/ad/reset", "DELETE /experiments/ad"])
+def test_a_discarded_run_is_swept_in_steps_and_leaves_nothing(
+    database_url, serve, monkeypatch, request_
+):
+    monkeypatch.setattr(engine, "_TIDY_SECONDS", 3600)
+    site = serve(database_url)
+    site.create(context=["country"])
+    site.create(key="other")
+    site.choose(experiment="other")
+    site.reward(site.choose_many(2 * STEP + 1, context={"country": "DE"})[-1], event_id="order")
+    site.observe(("a", 1, 1))
+    assert site.http.request(*request_.split()).is_success
+    assert count(database_url, "decisions WHERE run = 1") == 2 * STEP + 1
+    on_the_writer(site, Housekeeper(None).tidy)
+    assert count(database_url, "decisions WHERE run = 1") == STEP + 1
+    tidy_fully(site, retention_days=None)
+    for table in (table for table in metadata.sorted_tables if "run" in table.c):
+        assert count(database_url, f"{table.name} WHERE run = 1") == 0
+    assert count(database_url, "runs WHERE discarded") == 0
+    assert len(site.export("other")) == 1
