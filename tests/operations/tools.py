@@ -52,5 +52,5 @@ def needs(program):
 
 def on_the_writer(site, task):
     """Runs it in a transaction, as the service does its own chores."""
-    running = site.service.app.engine
-    return asyncio.run_coroutine_threadsafe(running.run(task), running.writer._loop).result()
+    loop = site.service.transport._loop
+    return asyncio.run_coroutine_threadsafe(site.service.app.engine.run(task), loop).result()

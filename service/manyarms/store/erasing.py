@@ -41,7 +41,9 @@ def _from_run_on(session: Session, user_id: str, run: int, limit: int) -> list[D
     # With a range in place of `=`, the index by user is the only one that gives this order.
     statement = (
         select(decisions)
-        .where(decisions.c.user_id.between(user_id, user_id), decisions.c.run >= run)
+        .where(
+            decisions.c.user_id >= user_id, decisions.c.user_id <= user_id, decisions.c.run >= run
+        )
         .order_by(decisions.c.user_id, decisions.c.run)
     )
     return [DecisionRecord(*row) for row in session.execute(statement.limit(limit))]
