@@ -2,8 +2,9 @@
 
 import gc
 import os
+import socket
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -36,11 +37,23 @@ UVICORN_OPTIONS: dict[str, Any] = {
 }
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Stops listening before it drains, so that a proxy takes new requests elsewhere.
+
+        uvicorn's own listens to the end, and then drops requests that it has yet to read.
+        """
+        for listener in self.servers:
+            listener.close()
+        await super().shutdown(sockets)
+
+
 def serve(config: Config, host: str, port: int, workers: int) -> None:
     options = {"host": host, "port": port, "workers": workers, **UVICORN_OPTIONS}
     options["timeout_lame_duck"] = config.drain_seconds
     if workers == 1:
-        uvicorn.run(load_app(config), **options)
+        with suppress(KeyboardInterrupt):
+            _Server(uvicorn.Config(load_app(config), **options)).run()
         return
     set_up_logs()
     # Fail here, once and clearly, rather than in each worker.

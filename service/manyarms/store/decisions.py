@@ -2,7 +2,16 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import ClauseElement, ColumnElement, FromClause, TableClause, and_, literal, select
+from sqlalchemy import (
+    ClauseElement,
+    ColumnElement,
+    FromClause,
+    TableClause,
+    and_,
+    literal,
+    select,
+    tuple_,
+)
 
 from manyarms.store.bulk import bulk, finding, inserting, inserting_new, matches, updating
 from manyarms.store.database import Session
@@ -15,6 +24,11 @@ ADD_DECISIONS = inserting(decisions, without=["reward", "total"])
 SAVE_OUTCOMES = updating(decisions, "seen", "previous", "reward", "total")
 ADD_EVENTS = inserting_new(events)
 ADD_OBSERVATIONS = inserting(observations)
+DELETE_EVENTS = bulk(
+    events,
+    ["run", "number"],
+    lambda given: events.delete().where(tuple_(events.c.run, events.c.number).in_(select(given))),
+)
 
 
 def _is_users(log: FromClause, given: TableClause) -> ColumnElement[bool]:

@@ -2,20 +2,16 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import select, tuple_
+from sqlalchemy import select
 
-from manyarms.store.bulk import bulk, updating
+from manyarms.store.bulk import updating
 from manyarms.store.database import Session
+from manyarms.store.decisions import DELETE_EVENTS
 from manyarms.store.records import DecisionRecord
 from manyarms.store.sweeping import STEP
-from manyarms.store.tables import decisions, events, experiments, runs
+from manyarms.store.tables import decisions, experiments, runs
 
 _BLANK = updating(decisions, "user_id", "note")
-_DELETE_EVENTS = bulk(
-    events,
-    ["run", "number"],
-    lambda given: events.delete().where(tuple_(*events.c["run", "number"]).in_(select(given))),
-)
 
 
 def lock_next_run(session: Session, user_id: str, after: int) -> int | None:
@@ -34,7 +30,7 @@ def some_decisions(session: Session, user_id: str, run: int) -> list[DecisionRec
 
 def save_blanked(session: Session, records: Sequence[DecisionRecord]) -> None:
     session.write(_BLANK, records)
-    session.write(_DELETE_EVENTS, records)
+    session.write(DELETE_EVENTS, records)
 
 
 def _from_run_on(session: Session, user_id: str, run: int, limit: int) -> list[DecisionRecord]:

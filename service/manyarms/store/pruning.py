@@ -2,15 +2,16 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Connection, exists, func, literal, select
+from sqlalchemy import Connection, func, literal, select
 
 from manyarms.store.bulk import adding
 from manyarms.store.database import Session
+from manyarms.store.decisions import DELETE_EVENTS
 from manyarms.store.history import DAY
 from manyarms.store.records import MICROSECONDS
 from manyarms.store.stretches import first_stretch, is_play, sums_of, within
 from manyarms.store.sweeping import STEP
-from manyarms.store.tables import decisions, events, experiments, pruned, runs
+from manyarms.store.tables import decisions, experiments, pruned, runs
 
 _DAY = DAY * MICROSECONDS
 _ADD_TO_PRUNED = adding(pruned)
@@ -61,8 +62,7 @@ def prune(
         .group_by("day", "arm", "earned")
     )
     session.write(_ADD_TO_PRUNED, [PrunedRecord(run, *row) for row in session.execute(sums)])
-    session.execute(decisions.delete().where(doomed))
-    kept = exists().where(decisions.c.run == events.c.run, decisions.c.number == events.c.number)
-    session.execute(events.delete().where(within(events, run, stretch), ~kept))
+    deleting = decisions.delete().where(doomed).returning(decisions.c.run, decisions.c.number)
+    session.write(DELETE_EVENTS, session.execute(deleting))
     session.execute(runs.update().where(runs.c.id == run).values(pruned_to=stretch.stop))
     return True
