@@ -130,3 +130,18 @@ def test_a_warning_when_one_arm_is_seen_less(sqlite_site, seen_of_b, expected):
     seen = [d for d in site.choose_many(900, defer=True) if dice.random() < chance[d["arm"]]]
     site.batch("/seen", [{"decision_id": each["decision_id"]} for each in seen])
     assert codes(site) == expected
+
+
+def test_visitors_who_could_see_only_one_arm_do_not_make_it_win(sqlite_site):
+    site, dice = sqlite_site, random.Random(0)
+    site.create(strategy="split")
+    for _ in range(5):
+        eager, usual = site.choose_many(400, arms=["b"]), site.choose_many(400)
+        site.reward_many(
+            [d for d in eager if dice.random() < 0.6] + [d for d in usual if dice.random() < 0.2]
+        )
+    results = site.results()
+    control, other = results["arms"]
+    assert other["q"] > 2 * control["q"]
+    assert results["verdict"]["state"] == "collecting"
+    assert other["lift_interval"][0] < 0 < other["lift_interval"][1]
