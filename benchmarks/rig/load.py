@@ -41,7 +41,7 @@ def post(path: str, body: object, key: str = ADMIN_KEY, headers: Mapping[str, st
 
 
 def wrk(url: str, requests: Iterable[bytes], seconds: int, connections: int = 64) -> Load:
-    """Sends the requests in order, from the first again if they run out. Any failure is an error."""
+    """Sends the requests in order, and again if they run out. Any failure is an error."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(b"\0".join(requests))
         file.flush()

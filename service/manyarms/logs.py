@@ -12,7 +12,8 @@ class _WithoutMessages(logging.Formatter):
     """An exception's message may quote a key or a user id, so only its type and stack are kept."""
 
     def formatException(self, ei: Any) -> str:
-        error, lines = ei[1], []
+        error = ei[1]
+        lines: list[str] = []
         while error is not None and len(lines) < 200:
             lines += [*traceback.format_tb(error.__traceback__), f"{type(error).__qualname__}\n"]
             error = error.__cause__

@@ -87,7 +87,8 @@ def test_where_there_is_no_verdict_the_summary_says_why(sqlite_site, settings, c
 def test_a_lift_over_nothing_is_null(sqlite_site):
     sqlite_site.create(strategy="split")
     sqlite_site.reward_many([d for d in sqlite_site.choose_many(200) if d["arm"] == "b"][:5])
-    assert sqlite_site.results()["arms"][1]["lift"] is None
+    results = sqlite_site.results()
+    assert (results["arms"][1]["lift"], results["earnings"]["over_control"]) == (None, None)
 
 
 def test_results_with_every_arm_paused(sqlite_site):

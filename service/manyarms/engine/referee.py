@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from manyarms.engine.allocation import VECTOR
 from manyarms.engine.arm import Schedule
 from manyarms.schemas.settings import ExperimentSettings
 from manyarms.stats import Contest, Verdict, why_no_verdict
 from manyarms.store.records import DecisionRecord
-from manyarms.strategies.arrays import Flags, Floats
+from manyarms.strategies.arrays import Flags
 
 _NOT_ELIGIBLE = np.array(np.nan, VECTOR).tobytes()
 
@@ -65,7 +66,7 @@ class Referee:
             return Verdict("collecting")
         return self.contest.verdict(schedule.contending, schedule.values)
 
-    def _matrix(self, vectors: Sequence[bytes]) -> Floats:
+    def _matrix(self, vectors: Sequence[bytes]) -> ArrayLike:
         """Arms that were added after a decision were not eligible in it."""
         padding = _NOT_ELIGIBLE * self.contest.arm_count
         joined = b"".join([vector + padding[len(vector) :] for vector in vectors])

@@ -33,7 +33,7 @@ def summarise(
         margin = f"{1 - GOOD_ENOUGH:.0%}"
         return f"{name} is good enough: its {measure}{scope} is within {margin} of the best."
     if spared.any():
-        names = _names([keys[arm] for arm in np.flatnonzero(spared)])
+        names = _names([keys[arm] for arm in np.flatnonzero(spared).tolist()])
         return f"No arm wins everywhere: one leads{scope}, but some audiences prefer {names}."
     if contending.sum() < 2:
         return "There is no verdict while fewer than two arms are active."

@@ -37,7 +37,11 @@ def estimate_earnings(sums: Sums, values: Floats) -> Earnings:
     from_control[:, 0] += sums.against_control[0]
     from_control[0] -= sums.against_control[1]
     from_control[0, 0] = 0.0
-    return Earnings(_gain(sums, sums.surplus, values), _gain(sums, from_control, values))
+    # Traffic is measured by the rewards of the arm that had more of it, and that arm may have none.
+    met = sums.earned[0, 1:] + sums.earned[1:, 0] > sums.negligible
+    measured = from_control[1:, 0] - from_control[0, 1:] > sums.negligible
+    over_control = None if (met & ~measured).any() else _gain(sums, from_control, values)
+    return Earnings(_gain(sums, sums.surplus, values), over_control)
 
 
 def _gain(sums: Sums, moved: Floats, values: Floats) -> Estimate | None:

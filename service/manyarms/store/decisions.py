@@ -1,6 +1,7 @@
 """The log: decisions, the events that rewarded them, and observations."""
 
 from collections.abc import Iterable
+from itertools import starmap
 
 from sqlalchemy import (
     ClauseElement,
@@ -72,23 +73,23 @@ _EVENTS = finding(events)
 
 
 def by_number(session: Session, keys: Iterable[tuple[int, int]]) -> list[DecisionRecord]:
-    return [DecisionRecord(*row) for row in session.look_up(_BY_NUMBER, keys)]
+    return list(starmap(DecisionRecord, session.look_up(_BY_NUMBER, keys)))
 
 
 def of_users(session: Session, users: Iterable[tuple[int, str]]) -> list[DecisionRecord]:
     """Oldest first."""
-    return [DecisionRecord(*row) for row in sorted(session.look_up(_OF_USERS, users))]
+    return list(starmap(DecisionRecord, sorted(map(tuple, session.look_up(_OF_USERS, users)))))
 
 
 def newest_of_users(session: Session, users: Iterable[tuple[int, str]]) -> list[DecisionRecord]:
     """Each user's newest decision that was seen; of a ranking, the top slot."""
-    return [DecisionRecord(*row) for row in session.look_up(_NEWEST_OF_USERS, users)]
+    return list(starmap(DecisionRecord, session.look_up(_NEWEST_OF_USERS, users)))
 
 
 def stack_from(session: Session, run: int, number: int) -> list[DecisionRecord]:
     """A decision and the next few below it on its arm's stack."""
-    return [DecisionRecord(*row) for row in session.look_up(_STACK, [(run, number)])]
+    return list(starmap(DecisionRecord, session.look_up(_STACK, [(run, number)])))
 
 
 def events_by_digest(session: Session, keys: Iterable[tuple[int, bytes]]) -> list[EventRecord]:
-    return [EventRecord(*row) for row in session.look_up(_EVENTS, keys)]
+    return list(starmap(EventRecord, session.look_up(_EVENTS, keys)))

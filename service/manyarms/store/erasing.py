@@ -1,6 +1,7 @@
 """Finds a user's decisions, and takes the user out of them."""
 
 from collections.abc import Sequence
+from itertools import starmap
 
 from sqlalchemy import select
 
@@ -42,4 +43,4 @@ def _from_run_on(session: Session, user_id: str, run: int, limit: int) -> list[D
         )
         .order_by(decisions.c.user_id, decisions.c.run)
     )
-    return [DecisionRecord(*row) for row in session.execute(statement.limit(limit))]
+    return list(starmap(DecisionRecord, session.execute(statement.limit(limit))))

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
+from itertools import starmap
 from typing import Any
 
-from sqlalchemy import ClauseElement, Connection, Row, TableClause, func, select
+from sqlalchemy import ClauseElement, Connection, TableClause, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from manyarms.store.bulk import bulk, inserting, replacing, updating
@@ -57,11 +58,11 @@ def ids_of(session: Session, keys: Iterable[str]) -> list[int]:
 
 def lock(session: Session, ids: Collection[int]) -> list[ExperimentRecord]:
     """Whoever holds an experiment's row may change all that belongs to the experiment."""
-    return [ExperimentRecord(*row) for row in session.look_up(_LOCK, [(id_,) for id_ in ids])]
+    return list(starmap(ExperimentRecord, session.look_up(_LOCK, [(id_,) for id_ in ids])))
 
 
 def arms_since(session: Session, experiment_id: int, revision: int) -> list[ArmRecord]:
-    return [ArmRecord(*row) for row in session.look_up(_ARMS_SINCE, [(experiment_id, revision)])]
+    return list(starmap(ArmRecord, session.look_up(_ARMS_SINCE, [(experiment_id, revision)])))
 
 
 def create(session: Session, record: ExperimentRecord) -> bool:
@@ -95,13 +96,13 @@ def due(session: Session, now: float, limit: int) -> Sequence[int]:
     return session.execute(statement).scalars().all()
 
 
-def page(connection: Connection, after: str, search: str, limit: int) -> Sequence[Row[Any]]:
+def page(connection: Connection, after: str, search: str, limit: int) -> Sequence[Any]:
     """Experiments by key, each with `winner_key`, and `arm_count`, `n` and `total` of its arms."""
     its_arms = arms.c.experiment_id == experiments.c.id
     winner = arms.c.position == experiments.c.winner
     statement = (
         select(
-            experiments.c["key", "status", "settings", "created_at"],
+            *experiments.c["key", "status", "settings", "created_at"],
             select(arms.c.key).where(its_arms, winner).label("winner_key"),
             select(func.count()).where(its_arms).label("arm_count"),
             select(func.sum(arms.c.n)).where(its_arms).label("n"),
@@ -123,4 +124,4 @@ def edits_before(
         .order_by(edits.c.revision.desc())
         .limit(limit)
     )
-    return [EditRecord(*row) for row in connection.execute(statement)]
+    return list(starmap(EditRecord, connection.execute(statement)))

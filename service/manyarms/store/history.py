@@ -1,6 +1,5 @@
 """Sums over time: the journal of the latest commits, and the periods that it is folded into."""
 
-from collections import namedtuple
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -39,7 +38,17 @@ class JournalRecord(NamedTuple):
     entry: str
 
 
-_PeriodRecord = namedtuple("_PeriodRecord", periods.c.keys())  # type: ignore[misc]
+class _PeriodRecord(NamedTuple):
+    run: int
+    span: int
+    start: int
+    arm: int
+    observed: bool
+    n: int
+    total: float
+    squares: float
+    successes: int
+
 
 _APPEND = inserting(journal)
 _ADD_TO_PERIODS = adding(periods)
@@ -99,9 +108,9 @@ def coarsen(tallies: Iterable[Tally], span: int) -> list[Tally]:
 
 def latest(source: Session | Connection, run: int) -> dict[int, Entry]:
     """All that the journal holds, by version."""
-    statement = select(journal.c["version", "entry"]).where(journal.c.run == run)
+    statement = select(journal.c.version, journal.c.entry).where(journal.c.run == run)
     rows = source.execute(statement.order_by(journal.c.version))
-    return {version: decode(text) for version, text in rows}
+    return {row.version: decode(row.entry) for row in rows}
 
 
 def unfolded(source: Session | Connection, run: int) -> list[Entry]:
@@ -133,7 +142,7 @@ def since(
             (MINUTE, minutes_from, 2**62),
         )
     ]
-    rows = session.execute(select(periods).where(or_(*stretches))).all()
+    rows = map(_PeriodRecord._make, session.execute(select(periods).where(or_(*stretches))))
     folded = [Tally(min(row.start + row.span // 2, int(now)), *row[3:]) for row in rows]
     fresh = [
         tally for tally in (*unfolded_tallies(session, run), *unsaved) if tally.time >= days_from

@@ -1,5 +1,7 @@
 """API keys, and the secret behind decision ids."""
 
+from itertools import starmap
+
 from sqlalchemy import Connection, select
 from sqlalchemy.dialects.postgresql import insert
 
@@ -9,7 +11,7 @@ from manyarms.store.tables import keys, secrets
 
 
 def every_key(source: Session | Connection) -> list[KeyRecord]:
-    return [KeyRecord(*row) for row in source.execute(select(keys).order_by(keys.c.name))]
+    return list(starmap(KeyRecord, source.execute(select(keys).order_by(keys.c.name))))
 
 
 def add_key(session: Session, record: KeyRecord) -> bool:

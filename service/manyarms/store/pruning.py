@@ -1,5 +1,6 @@
 """Folds old decisions into sums by day, and deletes them."""
 
+from itertools import starmap
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, literal, select
@@ -40,7 +41,7 @@ def pruned_to(source: Session | Connection, run: int) -> int:
 
 def pruned_in(connection: Connection, run: int, numbers: range) -> list[PrunedRecord]:
     statement = select(pruned).where(within(pruned, run, numbers)).order_by(*pruned.primary_key)
-    return [PrunedRecord(*row) for row in connection.execute(statement)]
+    return list(starmap(PrunedRecord, connection.execute(statement)))
 
 
 def prune(
@@ -61,7 +62,9 @@ def prune(
         .where(doomed, is_play(rewarded_only=rewarded_only))
         .group_by("day", "arm", "earned")
     )
-    session.write(_ADD_TO_PRUNED, [PrunedRecord(run, *row) for row in session.execute(sums)])
+    session.write(
+        _ADD_TO_PRUNED, [PrunedRecord._make((run, *row)) for row in session.execute(sums)]
+    )
     deleting = decisions.delete().where(doomed).returning(decisions.c.run, decisions.c.number)
     session.write(DELETE_EVENTS, session.execute(deleting))
     session.execute(runs.update().where(runs.c.id == run).values(pruned_to=stretch.stop))

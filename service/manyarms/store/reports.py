@@ -1,11 +1,13 @@
 """The queries behind reports. They run on a snapshot, beside the writer."""
 
 from collections.abc import Collection, Sequence
+from itertools import starmap
 from typing import Any
 
 from sqlalchemy import Connection, Row, Table, case, func, select
 
 from manyarms.store import history
+from manyarms.store.database import Rows
 from manyarms.store.records import MICROSECONDS, DecisionRecord, ObservationRecord, Tally
 from manyarms.store.stretches import is_play, within
 from manyarms.store.tables import arms, decisions, experiments, observations, periods, runs
@@ -17,7 +19,7 @@ def is_live(connection: Connection, run: int) -> bool:
     return connection.execute(select(runs.c.discarded).where(runs.c.id == run)).scalar() is False
 
 
-def busiest_arms(connection: Connection, limit: int) -> tuple[Sequence[Row[Any]], int]:
+def busiest_arms(connection: Connection, limit: int) -> tuple[Rows, int]:
     """Of running experiments: experiment, arm, n and total; and how many such arms there are."""
     running = select(experiments.c.key, *arms.c["key", "n", "total"]).where(
         experiments.c.id == arms.c.experiment_id, experiments.c.status == "running"
@@ -127,14 +129,14 @@ def _grouped(
 def decisions_in(
     connection: Connection, run: int, numbers: range, limit: int
 ) -> list[DecisionRecord]:
-    return [DecisionRecord(*row) for row in _first(connection, decisions, run, numbers, limit)]
+    return list(starmap(DecisionRecord, _first(connection, decisions, run, numbers, limit)))
 
 
 def observations_in(
     connection: Connection, run: int, numbers: range, limit: int
 ) -> list[ObservationRecord]:
     rows = _first(connection, observations, run, numbers, limit)
-    return [ObservationRecord(*row) for row in rows]
+    return list(starmap(ObservationRecord, rows))
 
 
 def _first(
