@@ -36,6 +36,13 @@ class Case(NamedTuple):
     """The one with the lowest mean regret is reported."""
 
 
+def revenue(
+    rate_spread: float, size_spread: float, visitors: int = 100_000, runs: int = 3000
+) -> Case:
+    shops = partial(workloads.revenue, rate_spread, size_spread, Traffic(visitors))
+    return Case(shops, runs, ("epsilon_greedy",))
+
+
 def cases(folder: Path) -> dict[str, Case]:
     upworthy = partial(workloads.upworthy, folder / "upworthy.csv")
     late, cycle = Traffic(median_delay=12 * 3600), Traffic(1_000_000, daily_swing=0.3)
@@ -44,14 +51,17 @@ def cases(folder: Path) -> dict[str, Case]:
         "upworthy-end-known": Case(partial(upworthy, Traffic(end_known=True)), 1956),
         "ads50": Case(partial(workloads.ads, 50), 200),
         "ads500": Case(partial(workloads.ads, 500), 30),
-        "revenue": Case(partial(workloads.revenue, 0.15), 1000, ("epsilon_greedy",)),
-        "revenue-close": Case(partial(workloads.revenue, 0.15 / 2**0.5), 1000, ("epsilon_greedy",)),
+        "revenue": revenue(0.15, 0.15),
+        "revenue-close": revenue(0.15 / 2**0.5, 0.15 / 2**0.5),
+        "revenue-rates": revenue(0.15, 0),
+        "revenue-sizes": revenue(0, 0.15),
+        "revenue-long": revenue(0.15, 0.15, visitors=1_000_000, runs=400),
         "delay": Case(
             partial(workloads.headlines, workloads.better_arm_joins, late),
             120,
             ("auto, unweighted",),
         ),
-        "daily-cycle": Case(partial(workloads.headlines, workloads.no_change, cycle), 400),
+        "daily-cycle": Case(partial(workloads.headlines, workloads.no_change, cycle), 2400),
         "swap": Case(partial(workloads.headlines, workloads.best_arm_swaps, Traffic()), 1000),
         "testbed": Case(lambda runs, rng: testbed(runs, Traffic(1000, 1), rng), 1000, TEXTBOOK),
         "captions": Case(partial(workloads.captions, folder / "captions.csv"), 500, TEXTBOOK),

@@ -66,10 +66,12 @@ def ads(arm_count: int, runs: int, rng: Rng) -> Workload:
     return Workload(Clicks(), [Run.steady(arms) for arms in rates], Traffic(200_000))
 
 
-def revenue(spread: float, runs: int, rng: Rng) -> Workload:
-    """Five arms whose buying rates and mean orders each spread by the given share."""
-    shops = np.array([0.03, 50]) * rng.lognormal(0, spread, (runs, 5, 2))
-    return Workload(Orders(), [Run.steady(arms) for arms in shops], Traffic())
+def revenue(
+    rate_spread: float, size_spread: float, traffic: Traffic, runs: int, rng: Rng
+) -> Workload:
+    """Five arms whose buying rates and mean orders spread by the given shares."""
+    shops = np.array([0.03, 50]) * rng.lognormal(0, [rate_spread, size_spread], (runs, 5, 2))
+    return Workload(Orders(), [Run.steady(arms) for arms in shops], traffic)
 
 
 def headlines(

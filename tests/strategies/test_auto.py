@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 
+from manyarms.strategies import Summary
 from manyarms.strategies.auto import Auto
 from tests.strategies.summaries import clicks, rewards
 
 
 @pytest.mark.parametrize("scale", [1e-100, 0.01, 1e10])
-def test_the_unit_of_reward_does_not_matter(scale):
-    arms = np.random.default_rng(0).exponential(size=(3, 200))
+@pytest.mark.parametrize("buying_rate", [0.1, 1])
+def test_the_unit_of_reward_does_not_matter(scale, buying_rate):
+    rng = np.random.default_rng(0)
+    arms = rng.exponential(size=(3, 200)) * (rng.random((3, 200)) < buying_rate)
     chances = Auto().probabilities(rewards(*arms))
     assert chances.max() < 0.99
     assert Auto().probabilities(rewards(*arms * scale)) == pytest.approx(chances)
@@ -31,3 +34,36 @@ def test_it_explores_less_as_the_end_nears():
     assert trailing == sorted(trailing, reverse=True)
     assert trailing[0] > 0.1
     assert trailing[-1] < 0.002
+
+
+def shop(*arms):
+    """Each arm is a number of orders and their mean. Orders are log-normal, with σ = 1."""
+    orders, mean = np.array(arms, float).T
+    tallies = [np.full(len(arms), 10_000), orders * mean, np.e * orders * mean**2, orders]
+    return Summary.of(np.array(tallies), binary=False)
+
+
+def test_more_buyers_are_better_evidence_than_larger_orders():
+    more_buyers, larger_orders, _ = Auto().probabilities(shop((330, 50), (300, 55), (300, 50)))
+    assert more_buyers > 1.5 * larger_orders
+
+
+def test_clearly_larger_orders_win_with_fewer_buyers():
+    assert Auto().probabilities(shop((300, 50), (200, 150)))[1] > 0.99
+
+
+def test_orders_of_one_price_are_as_good_as_clicks():
+    sold = [300, 280, 250]
+    orders = rewards(*([19.99] * count + [0] * (10_000 - count) for count in sold))
+    as_clicks = Auto().probabilities(clicks([10_000] * 3, sold))
+    assert Auto().probabilities(orders) == pytest.approx(as_clicks, abs=0.002)
+
+
+def test_refunds_count_against_an_arm_with_more_buyers():
+    refunded, kept = [50] * 300 + [-50] * 200 + [0] * 9500, [50] * 200 + [0] * 9800
+    assert Auto().probabilities(rewards(refunded, kept))[1] > 0.99
+
+
+def test_rare_costs_are_avoided():
+    often, seldom = [-50] * 300 + [0] * 9700, [-50] * 200 + [0] * 9800
+    assert Auto().probabilities(rewards(often, seldom))[1] > 0.99

@@ -1,11 +1,12 @@
 """Maillard sampling on an empirical-Bayes posterior. Its constants were tuned by simulation."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from manyarms.strategies.arrays import Floats, across, among_best, highest, in_proportion
 from manyarms.strategies.base import LearningStrategy
+from manyarms.strategies.orders import take_apart
 from manyarms.strategies.pooled import Pooled, pool
 from manyarms.strategies.summary import Summary
 
@@ -13,6 +14,8 @@ _LEADER_SHARE = 0.25
 """Set aside for the leader, so that no trial takes all the traffic and a verdict has overlap."""
 _EVEN_SHARE = 0.002
 """Spread over all arms, so that an unlucky start is never final."""
+_USEFUL_PRECISION = 1000
+"""Mean² over error²: an even split would have measured each arm's order size to about 3%."""
 
 
 class Auto(LearningStrategy):
@@ -25,19 +28,46 @@ class Auto(LearningStrategy):
 
     def probabilities(self, summary: Summary) -> Floats:
         pooled = pool(summary)
-        prior_mean, prior_plays = _fit_prior(summary.plays, pooled)
-        evidence = summary.plays + prior_plays
         value = np.maximum(in_proportion(summary.value), 1e-30)
-        mean = value * (pooled.total + prior_plays * prior_mean) / evidence
-        variance = value * value * pooled.variance / evidence
-        return allocate(mean, variance, pooled.plays / prior_plays, summary.remaining)
+        estimate = _posterior if summary.binary else _posterior_of_orders
+        return _allocate(estimate(summary, pooled, value), summary.remaining)
 
 
-def allocate(mean: Floats, variance: Floats, maturity: Floats, remaining: float | None) -> Floats:
-    """Traffic goes to arms that are uncertain, and near the leader for their uncertainty.
+class _Posterior(NamedTuple):
+    """What each arm is believed to earn."""
 
-    `mean` and `variance` are each arm's posterior. `maturity` is all plays over the prior's plays.
-    """
+    mean: Floats
+    variance: Floats
+    maturity: Floats
+    """All plays over the prior's plays."""
+
+
+def _posterior(summary: Summary, pooled: Pooled, value: Floats) -> _Posterior:
+    prior_mean, prior_plays = _fit_prior(summary.plays, pooled)
+    evidence = summary.plays + prior_plays
+    mean = value * (pooled.total + prior_plays * prior_mean) / evidence
+    variance = value * value * pooled.variance / evidence
+    return _Posterior(mean, variance, pooled.plays / prior_plays)
+
+
+def _posterior_of_orders(summary: Summary, pooled: Pooled, value: Floats) -> _Posterior:
+    """Arms may differ in buying and not in order size, or the reverse: each has its own prior."""
+    orders = take_apart(pooled, summary.successes)
+    buying, size = (_posterior(summary, part, value) for part in orders)
+    size_share = orders.size.variance / pooled.variance
+    # Doubt about sizes is worth little exploring until the traffic suffices to settle it.
+    precision = pooled.plays / value.shape[-1] * orders.buying.mean**2 / orders.size.variance
+    worth_exploring = np.clip(precision / _USEFUL_PRECISION, size_share**3, 1)
+    return _Posterior(
+        buying.mean + size.mean,
+        buying.variance + worth_exploring * size.variance,
+        (1 - size_share**2) * buying.maturity + size_share**2 * size.maturity,
+    )
+
+
+def _allocate(posterior: _Posterior, remaining: float | None) -> Floats:
+    """Traffic goes to arms that are uncertain, and near the leader for their uncertainty."""
+    mean, variance, maturity = posterior
     arm_count = mean.shape[-1]
     focus = 0.7 * arm_count**0.25 * np.minimum(1 + maturity / arm_count, 30) ** 0.4
     if remaining is not None:

@@ -8,7 +8,7 @@ from manyarms.strategies.arrays import TINY, Floats, across, highest
 from manyarms.strategies.summary import Summary
 
 _FEWEST_PLAYS = 1e-9
-_LEAST_VARIANCE = 1e-15
+LEAST_VARIANCE = 1e-15
 
 
 class Pooled(NamedTuple):
@@ -36,4 +36,4 @@ def pool(summary: Summary) -> Pooled:
     overall = squares / all_plays - mean * mean
     played = across(np.minimum(plays, 1))
     variance = (squares - explained + played * overall) / all_plays
-    return Pooled(total, all_plays, mean, np.maximum(variance, _LEAST_VARIANCE))
+    return Pooled(total, all_plays, mean, np.maximum(variance, LEAST_VARIANCE))
