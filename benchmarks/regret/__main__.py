@@ -36,11 +36,9 @@ class Case(NamedTuple):
     """The one with the lowest mean regret is reported."""
 
 
-def revenue(
-    rate_spread: float, size_spread: float, visitors: int = 100_000, runs: int = 3000
-) -> Case:
-    shops = partial(workloads.revenue, rate_spread, size_spread, Traffic(visitors))
-    return Case(shops, runs, ("epsilon_greedy",))
+def revenue(rate_spread: float, size_spread: float) -> Case:
+    shops = partial(workloads.revenue, rate_spread, size_spread, Traffic())
+    return Case(shops, 3000, ("epsilon_greedy",))
 
 
 def cases(folder: Path) -> dict[str, Case]:
@@ -55,13 +53,12 @@ def cases(folder: Path) -> dict[str, Case]:
         "revenue-close": revenue(0.15 / 2**0.5, 0.15 / 2**0.5),
         "revenue-rates": revenue(0.15, 0),
         "revenue-sizes": revenue(0, 0.15),
-        "revenue-long": revenue(0.15, 0.15, visitors=1_000_000, runs=400),
         "delay": Case(
             partial(workloads.headlines, workloads.better_arm_joins, late),
             120,
             ("auto, unweighted",),
         ),
-        "daily-cycle": Case(partial(workloads.headlines, workloads.no_change, cycle), 2400),
+        "daily-cycle": Case(partial(workloads.headlines, workloads.no_change, cycle), 400),
         "swap": Case(partial(workloads.headlines, workloads.best_arm_swaps, Traffic()), 1000),
         "testbed": Case(lambda runs, rng: testbed(runs, Traffic(1000, 1), rng), 1000, TEXTBOOK),
         "captions": Case(partial(workloads.captions, folder / "captions.csv"), 500, TEXTBOOK),
