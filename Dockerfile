@@ -1,11 +1,11 @@
-FROM python:3.13-slim AS build
+FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv --without-pip /opt/manyarms \
     && pip --python /opt/manyarms/bin/python install --no-cache-dir -c constraints.txt . \
     && find /opt/manyarms -type d -name tests -prune -exec rm -r {} +
 
-FROM python:3.13-slim
+FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home manyarms && install -d -o manyarms -m 700 /data
 COPY --from=build /opt/manyarms /opt/manyarms
 ENV PATH=/opt/manyarms/bin:$PATH

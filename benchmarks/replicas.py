@@ -2,7 +2,7 @@
 
     python -m benchmarks.replicas [--seconds 4]
 
-64 connections, shared out among the replicas, ask /choose of an experiment with 10 arms.
+The connections, shared out among the replicas, ask /choose of an experiment with 10 arms.
 """
 
 import time
@@ -23,7 +23,7 @@ from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import Manyarms
 from benchmarks.rig.relay import Relay
 
-CONNECTIONS = 64
+REPLICAS_AND_CONNECTIONS = ((1, 64), (2, 64), (8, 64), (8, 512))
 REQUESTS = 60_000
 # A transaction gets its id with its first row lock, and keeps both until it has committed.
 LOCK_IS_HELD = """
@@ -44,7 +44,9 @@ def progress(cluster: Cluster, observer: psycopg.Connection[Any]) -> Any:
     return np.array([time.monotonic(), nanoseconds / 1e9, *counts], dtype=float)
 
 
-def measure(cluster: Cluster, url: str, servers: list[Manyarms], seconds: int) -> list[str]:
+def measure(
+    cluster: Cluster, url: str, servers: list[Manyarms], connections: int, seconds: int
+) -> list[str]:
     share = len(servers)
     loads = [
         [
@@ -55,7 +57,7 @@ def measure(cluster: Cluster, url: str, servers: list[Manyarms], seconds: int) -
     ]
     with psycopg.connect(url, autocommit=True) as observer, ThreadPoolExecutor(share) as pool:
         running = [
-            pool.submit(wrk, server.url, load, seconds + 1, CONNECTIONS // share)
+            pool.submit(wrk, server.url, load, seconds + 1, connections // share)
             for server, load in zip(servers, loads, strict=True)
         ]
         time.sleep(0.75)
@@ -78,9 +80,9 @@ def measure(cluster: Cluster, url: str, servers: list[Manyarms], seconds: int) -
 
 def main(seconds: int = 4) -> None:
     print(
-        "| Replicas | Added delay, ms | Decisions/s | p99, ms | Decisions a commit "
+        "| Replicas | Connections | Added delay, ms | Decisions/s | p99, ms | Decisions a commit "
         "| Lock held, ms | Share of time locked | Database CPU, µs a decision "
-        "| WAL, bytes a decision |\n" + "|---" * 9 + "|"
+        "| WAL, bytes a decision |\n" + "|---" * 10 + "|"
     )
     for delay_ms in (0, 2):
         with ExitStack() as stack:
@@ -89,13 +91,13 @@ def main(seconds: int = 4) -> None:
             url = cluster.new_database()
             route = stack.enter_context(Relay(url, delay_ms / 1e3)).url if delay_ms else url
             servers: list[Manyarms] = []
-            for count in (1, 2, 8):
+            for count, connections in REPLICAS_AND_CONNECTIONS:
                 while len(servers) < count:
                     servers.append(stack.enter_context(Manyarms(folder, database_url=route)))
                     with servers[-1].client() as admin:
                         admin.post("/experiments", json={"key": "ad", "arms": list(range(10))})
-                cells = [str(count), str(delay_ms), *measure(cluster, url, servers, seconds)]
-                print(f"| {' | '.join(cells)} |", flush=True)
+                figures = measure(cluster, url, servers, connections, seconds)
+                print(f"| {count}", connections, delay_ms, *figures, sep=" | ", end=" |\n")
 
 
 if __name__ == "__main__":
