@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed  # type: ignore[import-untyped]
 
 from benchmarks.regret.peer_players import PEERS, Player
 from benchmarks.regret.ratio import ratio_cells

@@ -72,7 +72,7 @@ def with_error(regret: Floats) -> str:
 
 
 def main(
-    strategy: str, runs: int = 60, visitors: int = 5000, seed: int = 1, defer: bool = False
+    strategy: str, runs: int = 20, visitors: int = 5000, seed: int = 1, defer: bool = False
 ) -> None:
     """Print the mean clicks lost both ways, with standard errors."""
     with (

@@ -41,10 +41,11 @@ class Ratings(RealRewards):
     """An arm is the chance of each of the three scores."""
 
     def means(self, arms: Floats) -> Floats:
-        return arms @ SCORES
+        means: Floats = arms @ SCORES
+        return means
 
     def sample(self, shown: Floats, rng: Rng) -> Floats:
-        return rng.multinomial(1, shown) @ SCORES
+        return self.means(rng.multinomial(1, shown).astype(np.float64))
 
 
 def upworthy(path: Path, traffic: Traffic, runs: int, rng: Rng) -> Workload:
@@ -94,7 +95,7 @@ def better_arm_joins(rates: Floats, rng: Rng) -> Run:
 def best_arm_swaps(rates: Floats, rng: Rng) -> Run:
     """With another arm, taken at random."""
     best = int(rates.argmax())
-    other = (best + rng.integers(1, len(rates))) % len(rates)
+    other = (best + int(rng.integers(1, len(rates)))) % len(rates)
     swapped = rates.copy()
     swapped[[best, other]] = rates[[other, best]]
     return Run(rates, swapped)
