@@ -3,7 +3,7 @@
 python -m benchmarks.context each pair none base [--runs 20]
 
 pip install '.[peers]'
-python -m benchmarks.context each --player 'linucb 0.2 100' --player 'vw --epsilon 0.05'
+python -m benchmarks.context each --player 'linucb 0.3 300' --player 'vw --epsilon 0.05'
 """
 
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ def main(
     player: list[str] | None = None,
     runs: int = 20,
     visitors: int = 500_000,
-    first_seed: int = 1000,
+    first_seed: int = 2000,
 ) -> None:
     print("| Workload | Player | Clicks lost | Without context | Share |\n|---|---|---|---|---|")
     seeds = range(first_seed, first_seed + runs)

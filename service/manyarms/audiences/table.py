@@ -26,7 +26,7 @@ class Guess(NamedTuple):
 
 # For tables of no attribute, of one and of two. Tuned by simulation.
 _BASE_GUESSES = Guess(10, 1), Guess(0.05, 0.5), Guess(0.002, 0.5)
-_TASTE_GUESSES = Guess(0.16, 2), Guess(0.03, 0.4), Guess(0.002, 0.15)
+_TASTE_GUESSES = Guess(0.16, 2), Guess(0.03, 0.7), Guess(0.002, 0.15)
 
 
 class Table:

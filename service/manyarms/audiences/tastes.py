@@ -18,11 +18,11 @@ from manyarms.strategies.arrays import Floats, Indices
 _MAX_SWEEPS = 20
 _SETTLED = 0.5
 """A sweep whose steps are all smaller than this is the last. The next fit goes on from there."""
-_HALF_HEEDED = 0.03
+_HALF_HEEDED = 0.02
 """The variance of all tastes together at which context counts half. Far below, it is ignored."""
 _AMPLE_COUNT = 6000
 """Beyond so many successes, or their worth in other rewards, ever smaller tastes count."""
-_DOUBT_KEPT = 0.4
+_DOUBT_KEPT = 0.6
 """Audiences that share a value share what exploring it teaches, so each need do only a part."""
 
 
