@@ -36,6 +36,7 @@ def nested(depth):
         ("/reward/batch", {"requests": [{}] * 1001}, "1000"),
         ("/rank", {"experiment": "ad", "count": 101}, "100"),
         ("/experiments", {"key": "k" * 129, "arms": ["a"]}, "128"),
+        ("/experiments", {"key": "k", "arms": [".."]}, "lead somewhere else"),
         ("/experiments", {"key": "k", "arms": []}, "arms"),
         ("/experiments", {"key": "k", "arms": [7, "7"]}, "'7' is listed 2 times"),
         ("/experiments", {"key": "k", "arms": list(range(10_001))}, "10000"),

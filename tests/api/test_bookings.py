@@ -77,3 +77,18 @@ def test_an_arm_worth_three_times_as_much_wins_at_half_the_rate(sqlite_site):
     last = site.run_traffic({"a": 0.4, "b": 0.2}, 15, random.Random(0))
     assert sum(each["arm"] == "b" for each in last) > 180
     assert site.results()["ranked_by"] == "value"
+
+
+def test_a_new_time_zone_does_not_grant_the_daily_cap_again(sqlite_site):
+    arms = ["a", {"key": "b", "max_decisions_per_day": 3}]
+    sqlite_site.create(arms, strategy="split", time_zone="Pacific/Pago_Pago")
+    assert sqlite_site.tally(100)["b"] == 3
+    sqlite_site.change(time_zone="Pacific/Kiritimati")
+    assert sqlite_site.tally(100)["b"] == 0
+
+
+def test_within_a_batch_a_returning_user_sees_that_their_arm_was_used_up(sqlite_site):
+    sqlite_site.create(["a", {"key": "b", "max_decisions": 2}], sticky=True)
+    sqlite_site.choose(user_id="u", arms=["b"])
+    requests = [{"experiment": "ad", "arms": ["b"]}, {"experiment": "ad", "user_id": "u"}]
+    assert sqlite_site.batch("/choose", requests)[1]["reason"] == "unavailable"

@@ -81,6 +81,9 @@ def test_arms_are_added_paused_and_changed_while_live(site):
         ({"winner": "a", "strategy": "ucb1"}, "finished"),
         ({"time_zone": "Mars/Olympus"}, "not a time zone"),
         ({"ends_at": "2099-01-01T00:00:00"}, "no time zone"),
+        ({"time_zone": "__init__/x"}, "not a time zone"),
+        ({"ends_at": "1970-01-01T00:00:00+02:00"}, "1970 to 8999"),
+        ({"ends_at": 1_900_000_000}, "epoch seconds"),
         ({"finish_when": "winner", "clear": ["finish_when"]}, "both"),
     ],
 )

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import pytest
 
+from manyarms.store import history
 from tests.site import ok, refused
 
 HOUR, DAY = 3600, 86_400
@@ -29,7 +30,7 @@ def points(site, start, **query):
     ]
 
 
-@pytest.mark.parametrize("commits_since", [0, 130])
+@pytest.mark.parametrize("commits_since", [0, 160])
 def test_a_reward_belongs_to_its_decisions_period(site, commits_since):
     site.create()
     start = start_of_next_day(site)
@@ -93,3 +94,11 @@ def test_text_in_the_csv_cannot_run_as_a_formula(sqlite_site):
     rows = list(csv.DictReader(response.text.splitlines()))
     assert [row["user_id"] for row in rows] == list(texts.values())
     assert {(row["arm"], row["reward"]) for row in rows} == {("'=1+1", "-3.0")}
+
+
+def test_folding_the_journal_counts_each_commit_once(site, monkeypatch):
+    monkeypatch.setattr(history, "FOLD_AT_SIZE", 100)
+    site.create(["a"])
+    for plays in range(1, 13):
+        site.choose()
+        assert sum(point["n"] for point in series(site)["points"]) == plays

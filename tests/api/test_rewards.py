@@ -219,3 +219,57 @@ def test_a_bad_number_is_refused_and_leaves_no_trace(site):
 def test_a_reward_names_its_decision_in_exactly_one_way(sqlite_site, naming):
     detail = refused(sqlite_site.post("/reward", reward=1, **naming), 422, "invalid_request")
     assert "decision_id" in detail
+
+
+def test_a_huge_reward_that_is_taken_back_leaves_the_odds_as_they_were(site):
+    def shares():
+        return [arm["share"] for arm in site.results()["arms"]]
+
+    site.create(strategy="thompson", reward=REAL)
+    for arm, reward in (("a", 30), ("b", 31)):
+        site.reward_many(site.choose_many(90, arms=[arm])[:30], reward)
+    mistaken, before = site.choose(arms=["a"]), shares()
+    site.reward(mistaken, 1e12, event_id="barcode")
+    site.reward(mistaken, -1e12, event_id="correction")
+    assert shares() == pytest.approx(before, abs=1e-3)
+    site.change(strategy="auto")
+    site.restart()
+    assert 0.1 < shares()[0] < 0.9
+
+
+def test_a_batch_sees_its_own_sightings(site):
+    site.create(reward=REAL)
+    site.choose(user_id="u", arms=["a"])
+    deferred = site.choose(user_id="u", arms=["b"], defer=True)
+    by_user = {"experiment": "ad", "user_id": "u", "reward": 50, "event_id": "order"}
+    site.batch("/reward", [{"decision_id": deferred["decision_id"], "reward": 1}, by_user])
+    assert site.counters() == {"a": (1, 0), "b": (1, 51)}
+
+
+def test_an_expired_decision_does_not_block_rewards_by_arm(site):
+    site.create(["a"], reward={"window_seconds": 600})
+    old = site.choose(defer=True)
+    site.service.advance(500)
+    fresh = site.choose()
+    ok(site.post("/seen", decision_id=old["decision_id"]))
+    site.service.advance(150)
+    by_arm = ok(site.post("/reward", experiment="ad", arm="a", reward=1))
+    assert (by_arm["status"], by_arm["decision_id"]) == ("applied", fresh["decision_id"])
+
+
+def test_a_reward_by_arm_finds_its_decision_under_thousands_of_rewarded_ones(site):
+    site.create(["a"])
+    oldest, *rest = site.choose_many(6000)
+    site.reward_many(rest, 0)
+    by_arm = {"experiment": "ad", "arm": "a", "reward": 1}
+    found, none_left = site.batch("/reward", [by_arm, by_arm])
+    assert found["decision_id"] == oldest["decision_id"]
+    assert none_left["error"]["code"] == "no_open_decision"
+
+
+def test_max_bounds_each_reward_and_not_a_refund(sqlite_site):
+    sqlite_site.create(["a"], reward={**REAL, "max": 100})
+    decision = sqlite_site.choose()
+    for event_id, reward in enumerate((80, 80, -10)):
+        assert sqlite_site.reward(decision, reward, event_id=event_id) == "applied"
+    assert sqlite_site.counters() == {"a": (1, 150)}

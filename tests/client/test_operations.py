@@ -89,7 +89,7 @@ def test_a_tour_of_the_methods_reaches_every_route(manyarms_service, connect):
 
 
 def test_any_key_reaches_its_own_route(client):
-    for key in [".", "..", "a?b#c", "100% é 😀", "%2F", "a\\b", 7]:
+    for key in ["...", "a?b#c", "100% é 😀", "%2F", "a\\b", 7]:
         client.create_experiment(key, [key])
         experiment = client.update_arm(key, key, status="paused")
         assert (experiment.key, experiment.arms[0].status) == (str(key), "paused")

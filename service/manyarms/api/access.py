@@ -62,7 +62,7 @@ class Gate:
                 f"The origin {origin[:256]!r} is not among this browser key's `origins`."
             )
         address = self._rate_limit.visitor(scope)
-        self._rate_limit.admit(address)
+        self._rate_limit.charge(address, 1)
         user_agent = headers.get(b"user-agent", b"")[:2048].decode("latin-1")
         return Admitted(self.engine, caller, Visitor(address, user_agent, self._rate_limit))
 

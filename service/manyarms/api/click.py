@@ -1,11 +1,10 @@
 """Links that count their clicks, for ads and newsletters."""
 
 import asyncio
+import json
 import re
 from contextlib import suppress
-from dataclasses import replace
 
-import orjson
 from fastapi import BackgroundTasks, Request
 from fastapi.responses import RedirectResponse
 
@@ -42,16 +41,13 @@ async def click(
     ticket = engine.ids.read(decision_id)
     if ticket is None:
         raise claims.unknown_decision()
-    claim = Claim(ticket.experiment_id, 1, ticket, decision_id, public=True)
-    # An uncounted claim earns nothing, but the writer brings the experiment up to date for it.
-    look_up = replace(claim, ticket=ticket._replace(counted=False))
     if _link_of(engine, ticket) is None:
-        await engine.settle([look_up])
+        await engine.refresh(ticket.experiment_id)
     link = _link_of(engine, ticket)
     if link is None:
         raise _no_link() if _arm_of(engine, ticket) else claims.unknown_decision()
 
-    booking = asyncio.create_task(_book(engine, claim if _is_by_a_person(request) else look_up))
+    booking = asyncio.create_task(_book(engine, ticket, decision_id, _is_by_a_person(request)))
     afterwards.add_task(asyncio.wait_for, booking, None)
     while engine.database_is_up and not booking.done():
         await asyncio.wait([booking], timeout=_POLL_SECONDS)
@@ -69,10 +65,14 @@ def _is_by_a_person(request: Request) -> bool:
     )
 
 
-async def _book(engine: Engine, claim: Claim) -> None:
+async def _book(engine: Engine, ticket: Ticket, decision_id: str, by_a_person: bool) -> None:
     """Whatever becomes of the reward, the visitor goes on to the link."""
+    experiment = engine.last_known(ticket.experiment_id)
     with suppress(Problem):
-        await engine.settle([claim])
+        if by_a_person and experiment and experiment.settings.reward.type == "binary":
+            await engine.settle([Claim(ticket.experiment_id, 1, ticket, decision_id, public=True)])
+        else:
+            await engine.refresh(ticket.experiment_id)
 
 
 def _arm_of(engine: Engine, ticket: Ticket) -> Arm | None:
@@ -83,7 +83,7 @@ def _arm_of(engine: Engine, ticket: Ticket) -> Arm | None:
 
 def _link_of(engine: Engine, ticket: Ticket) -> str | None:
     arm = _arm_of(engine, ticket)
-    match arm and orjson.loads(arm.record.payload):
+    match arm and json.loads(arm.record.payload):
         case {"url": str(url)} if _WEB_ADDRESS.match(url):
             return url
     return None

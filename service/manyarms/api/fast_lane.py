@@ -25,6 +25,7 @@ from manyarms.schemas.fields import describe_errors
 
 logger = logging.getLogger(__name__)
 
+_MOST_FAULTS_READ = 1000
 _HEADERS = [(b"content-type", b"application/json"), (b"cache-control", b"no-store")]
 # The gate has checked the origin, and these routes take no cookies.
 _ANY_ORIGIN = (b"access-control-allow-origin", b"*")
@@ -86,4 +87,6 @@ class Lane:
 
 
 def invalid(error: ValidationError) -> InvalidRequest:
+    if error.error_count() > _MOST_FAULTS_READ:
+        return InvalidRequest(f"{error.error_count()} fields are unknown or wrong. See /docs.")
     return InvalidRequest(describe_errors(error.errors(include_url=False, include_input=False)))

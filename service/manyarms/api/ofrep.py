@@ -1,6 +1,7 @@
 """OpenFeature's Remote Evaluation Protocol, which reads an experiment as a flag."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Annotated, Any, Literal, NotRequired
 
 import orjson
@@ -15,7 +16,7 @@ from manyarms.api.fast_lane import Lane, invalid
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
 from manyarms.api.traffic import only
 from manyarms.errors import NoEligibleArm, Problem, UnknownExperiment
-from manyarms.schemas.fields import Context, Identifier, Key
+from manyarms.schemas.fields import MAX_CONTEXT, Context, Identifier, Key
 from manyarms.schemas.traffic import ChooseRequest, Reason
 
 router = new_router("openfeature")
@@ -102,6 +103,7 @@ def _choice(key: str, context: EvaluationContext) -> ChooseRequest:
 
 def _usable(attributes: Mapping[str, object]) -> Any:
     """An application sends one context for all its flags, so a list in it is no reason to fail."""
+    attributes = dict(islice(attributes.items(), MAX_CONTEXT))
     try:
         return _check_context(attributes)
     except ValidationError as error:

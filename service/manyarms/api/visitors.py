@@ -36,16 +36,15 @@ class RateLimit:
         self._window_ends = 0.0
         self._spent: dict[str, int] = {}
 
-    def admit(self, visitor: str) -> None:
+    def charge(self, visitor: str, requests: int) -> None:
         now = self._clock()
         if now >= self._window_ends or len(self._spent) > _MOST_VISITORS_TRACKED:
             self._window_ends, self._spent = now + _WINDOW_SECONDS, {}
-        if self._spent.get(visitor, 0) >= self._per_minute:
+        spent = self._spent.get(visitor, 0) + requests
+        if spent > self._per_minute:
             raise RateLimited(
-                f"A visitor may make {self._per_minute} requests a minute with a browser key.",
+                f"A visitor may make {self._per_minute} requests a minute with a browser key, "
+                "counting each item of a batch and each slot of a ranking.",
                 retry_after=math.ceil(self._window_ends - now),
             )
-        self.charge(visitor, 1)
-
-    def charge(self, visitor: str, requests: int) -> None:
-        self._spent[visitor] = self._spent.get(visitor, 0) + requests
+        self._spent[visitor] = spent

@@ -56,28 +56,26 @@ class Allocation:
         """For each wish, a pick for each slot that can be filled. Alike wishes share the work."""
         if wishes.count(PLAIN) == len(wishes) and not self.audiences.active:
             return self._draw_alike(ANY_ARM, len(wishes), random)
-        groups: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
         eligible = {
             each: each.among(self.schedule.open) for each in {w.eligibility for w in wishes}
         }
+        alike: defaultdict[Eligibility, list[int]] = defaultdict(list)
+        of_a_shape: defaultdict[tuple[int, int, bool], list[int]] = defaultdict(list)
         for index, (eligibility, slots, _) in enumerate(wishes):
             listed = eligibility != ANY_ARM
             if self.audiences.active or slots > 1 or (listed and isinstance(self.strategy, Auto)):
-                groups[len(eligible[eligibility]), slots, listed].append(index)
+                of_a_shape[len(eligible[eligibility]), slots, listed].append(index)
             else:
-                groups[eligibility,].append(index)
-        picks: list[Sequence[Pick]] = [()] * len(wishes)
-        for shape, indices in groups.items():
+                alike[eligibility].append(index)
+        picks: dict[int, Sequence[Pick]] = {}
+        for eligibility, indices in alike.items():
+            drawn = self._draw_alike(eligibility, len(indices), random)
+            picks.update(zip(indices, drawn, strict=True))
+        for indices in of_a_shape.values():
             group = [wishes[index] for index in indices]
-            if len(shape) == 1:
-                drawn = self._draw_alike(group[0].eligibility, len(group), random)
-            else:
-                drawn = list(
-                    self._draw_each(group, [eligible[w.eligibility] for w in group], random)
-                )
-            for index, each in zip(indices, drawn, strict=True):
-                picks[index] = each
-        return picks
+            each = self._draw_each(group, [eligible[wish.eligibility] for wish in group], random)
+            picks.update(zip(indices, each, strict=True))
+        return [picks[index] for index in range(len(wishes))]
 
     @cached_property
     def overall(self) -> Summary:

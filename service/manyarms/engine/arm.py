@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from datetime import datetime, time, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -46,7 +47,7 @@ class Arm:
 
 
 class Schedule:
-    """Which arms are open now. It holds until `expires`, an edit, or a cap being reached."""
+    """Which arms are open now. It holds until `expires`, or an edit."""
 
     def __init__(self, arms: Sequence[Arm], time_zone: str, now: float) -> None:
         zone = ZoneInfo(time_zone)
@@ -62,3 +63,10 @@ class Schedule:
         self.nobody = np.zeros(len(arms), np.bool_)
         self.weights = np.array([arm.terms.weight for arm in arms], dtype=np.float64)
         self.values = np.array([arm.terms.value for arm in arms], dtype=np.float64)
+
+    def without(self, position: int) -> "Schedule":
+        """For an arm that has just been used up."""
+        rest = copy(self)
+        rest.open = self.open.copy()
+        rest.open[position] = False
+        return rest

@@ -23,5 +23,8 @@ class Changes:
     feedback: bool = False
     """Whether the contest or the statistics of rewards changed."""
 
+    blurred: bool = False
+    """Whether a reward was taken back that had swamped the learner's sums."""
+
     def __bool__(self) -> bool:
         return bool(self.booked or self.counted_arms or self.edits or self.feedback)

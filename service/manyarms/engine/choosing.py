@@ -76,8 +76,8 @@ class _Chooser:
             try:
                 experiment = experiment or self._transaction.experiment(key)
                 user = self._requests[index].get("user_id") if experiment.settings.sticky else None
-                if user in new_users:
-                    # This request must see the arm that its user is about to get.
+                if user and wishes and (user in new_users or self._holds_capped(experiment, user)):
+                    # Its answer depends on what the requests before it are about to get.
                     self._draw(experiment, wishes)
                     wishes, new_users = {}, set()
                 if wish := self._wish(experiment, index, user):
@@ -98,6 +98,10 @@ class _Chooser:
             page or self._problems.get(index) or fallback.none_eligible(self._requests[index])
             for index, page in enumerate(self._pages)
         ]
+
+    def _holds_capped(self, experiment: Experiment, user: str) -> bool:
+        assigned = self._assigned[experiment.record.run, user]
+        return bool(assigned) and any(experiment.arms[each.arm].capped for each in assigned)
 
     def _wish(self, experiment: Experiment, index: int, sticky_user: str | None) -> Wish | None:
         """Fills the slots that need no draw, and says what the others need."""

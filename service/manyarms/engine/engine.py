@@ -13,6 +13,7 @@ from manyarms.engine.claims import Claim
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.ids import DecisionIds
 from manyarms.engine.keyring import Keyring
+from manyarms.engine.ledger import StillSearching
 from manyarms.engine.rewarding import outcome_of, settle_all
 from manyarms.engine.transaction import Reference, Transaction, Workspace
 from manyarms.engine.writer import Handler, Writer
@@ -99,11 +100,21 @@ class Engine:
     async def settle(self, claims: Sequence[Claim]) -> Sequence[Receipt | Problem]:
         wanted = {claim.experiment for claim in claims}
         patience = self._patience * _REWARD_PATIENCE
-        receipts = await self._backlog.submit(settle_all, claims, wanted, patience)
+        receipts = list(await self._backlog.submit(settle_all, claims, wanted, patience))
+        while again := [at for at, each in enumerate(receipts) if type(each) is StillSearching]:
+            rest = [claims[at] for at in again]
+            outcomes = await self._backlog.submit(settle_all, rest, wanted, patience)
+            for at, outcome in zip(again, outcomes, strict=True):
+                receipts[at] = outcome
         for claim, receipt in zip(claims, receipts, strict=True):
             if claim.reward is not None:
                 self.metrics.rewards(outcome_of(receipt)).inc()
         return receipts
+
+    async def refresh(self, experiment_id: int) -> None:
+        """Brings `last_known` up to date."""
+        patience = self._patience * _REWARD_PATIENCE
+        await self._backlog.submit(_only_open, (), [experiment_id], patience)
 
     async def run(self, task: Callable[[Transaction], Result]) -> Result:
         """Runs `task` on the writer, in a transaction of its own."""
@@ -160,3 +171,7 @@ def _run_tasks(
         return [task(transaction)]
     except Problem as refusal:
         return [refusal]
+
+
+def _only_open(_transaction: Transaction, _items: Sequence[object]) -> list[object]:
+    return []

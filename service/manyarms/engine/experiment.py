@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from operator import add
+from operator import add, attrgetter
 from typing import Any
 
 from pydantic_core import to_json
@@ -25,6 +25,10 @@ from manyarms.store.records import (
     ExperimentRecord,
     Tally,
 )
+
+# A square this many times the rest leaves too few of their digits in a plain sum.
+_SWAMPING = 1e9
+_for_learner = attrgetter("strategy", "ends_at")
 
 
 @lru_cache(maxsize=1024)
@@ -85,7 +89,9 @@ class Experiment:
         arm.record.count_decision(today)
         self.changes.counted_arms.add(arm.record)
         if arm.capped and arm.is_used_up(today):
-            self._reschedule()
+            if self._schedule:
+                self._schedule = self._schedule.without(position)
+            self.learner.expire()
             return False
         return True
 
@@ -120,11 +126,18 @@ class Experiment:
             arm = self.arms[position].record
             arm.n += n
             arm.total += total
-            arm.squares += squares
             arm.successes += successes
             changes.counted_arms.add(arm)
+            if squares:
+                arm.add_squares(squares)
+                changes.blurred |= arm.successes > 0 and -squares > _SWAMPING * arm.squares
         self.learner.teach(tallies)
         changes.cells += self.learner.tailor.count()
+
+    def relearn(self) -> None:
+        """Drops the learner, here and on other replicas. The next is built from what is stored."""
+        self.record.repairs += 1
+        self.learner = Learner(self.settings, self._max_lag)
 
     def edit(
         self, now: float, by: str, action: str, details: Any, arms: Sequence[ArmRecord] = ()
@@ -160,7 +173,7 @@ class Experiment:
                 for name, value in zip(ARM_COUNTERS, values, strict=True):
                     setattr(arm.record, name, value)
                 if arm.capped and arm.is_used_up(arm.record.day):
-                    self._reschedule()
+                    self.reschedule()
             self.learner.plays_left -= sum(tally.n for tally in tallies)
             self.learner.rewards_left -= sum(tally.total != 0 for tally in tallies)
             self.learner.teach(tallies)
@@ -175,12 +188,12 @@ class Experiment:
         for arm in map(Arm, arms):
             self.arms[arm.position : arm.position + 1] = [arm]
             self.arms_by_key[arm.key] = arm
-        if self.settings != self.learner.settings:
+        if _for_learner(self.settings) != _for_learner(self.learner.settings):
             self.learner = Learner(self.settings, self._max_lag)
         self.learner.grow(len(self.arms))
         self.referee.revise(self.settings, len(self.arms))
-        self._reschedule()
+        self.reschedule()
 
-    def _reschedule(self) -> None:
+    def reschedule(self) -> None:
         self._schedule = None
         self.learner.expire()

@@ -54,9 +54,13 @@ def stand_ins(
     An arm with a cap never stands in, because it would be served uncounted.
     """
     first = favourite if experiment.record.winner is None else experiment.record.winner
-    leading = [] if first is None else [experiment.arms[first]]
-    for arm in chain(leading, (arm for arm in experiment.arms if arm.position != first)):
-        if eligibility.admits(arm.position) and arm.is_live(now) and not arm.capped:
+    allowed = eligibility.allowed
+    positions = range(len(experiment.arms)) if allowed is None else sorted(allowed)
+    for position in chain(
+        [] if first is None else [first], (at for at in positions if at != first)
+    ):
+        arm = experiment.arms[position]
+        if eligibility.admits(position) and arm.is_live(now) and not arm.capped:
             yield arm
 
 

@@ -84,7 +84,7 @@ class Learner:
         if recent:
             table = np.array(recent, dtype=np.float64)
             np.subtract.at(earlier, table[:, 1].astype(np.intp), table[:, 3:])
-        (played,) = earlier[:, 0].nonzero()
+        played = np.flatnonzero(earlier.any(axis=1))
         self._memory = Memory(strategy, len(arms), window)
         if len(played):
             self._memory.record_settled(start, played, earlier[played])

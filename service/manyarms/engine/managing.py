@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from manyarms.engine.experiment import Experiment
-from manyarms.engine.judging import standing
+from manyarms.engine.judging import finish_at_end, standing
 from manyarms.engine.rewarding import check_reward
 from manyarms.engine.transaction import Transaction
 from manyarms.errors import ArmExists, ExperimentExists, InvalidRequest, UnknownArm
@@ -56,7 +56,9 @@ def create(transaction: Transaction, by: str, draft: Draft) -> bool:
                 arm.experiment_id = record.id
             _set_status(record, settings, "running", None)
             details = {**settings.model_dump(exclude_none=True), "arm_count": len(draft.arms)}
-            transaction.replace(record, draft.arms).edit(now, by, "create", details, draft.arms)
+            experiment = transaction.replace(record, draft.arms)
+            experiment.edit(now, by, "create", details, draft.arms)
+            finish_at_end(experiment, session, now)
             return True
         # Another replica has just created it.
         transaction.forget(draft.key)
@@ -87,9 +89,13 @@ def change(transaction: Transaction, by: str, key: str, request: ExperimentChang
         if settings.finish_when and verdict.state in ("winner", settings.finish_when):
             raise InvalidRequest(_would_finish_again("finish_when"))
     if (settings, status, winner) != (experiment.settings, record.status, record.winner):
+        old_today = experiment.schedule(now).today
         record.settings = settings.model_dump_json()
         _set_status(record, settings, status, winner)
         experiment.edit(now, by, "change", _given(request))
+        if (today := experiment.schedule(now).today) != old_today:
+            _carry_day_over(experiment, old_today, today)
+        finish_at_end(experiment, transaction.session, now)
 
 
 def add_arm(transaction: Transaction, by: str, key: str, request: ArmSettings) -> bool:
@@ -97,7 +103,7 @@ def add_arm(transaction: Transaction, by: str, key: str, request: ArmSettings) -
     experiment = transaction.experiment(key)
     arm = _arm_record(request, len(experiment.arms))
     if known := experiment.arms_by_key.get(arm.key):
-        if (known.record.terms, known.record.payload) != (arm.terms, arm.payload):
+        if (known.record.terms, json.loads(known.record.payload)) != (arm.terms, request.payload):
             raise ArmExists(f"Arm {arm.key!r} exists with other settings. Change it with PATCH.")
         return False
     if arm.position >= MAX_ARMS:
@@ -143,10 +149,10 @@ def reset(transaction: Transaction, by: str, key: str) -> None:
     transaction.save()
     store.discard_run(session, old.record.run)
     first_number = old.next_number(transaction.now) + 1
-    record = replace(old.record, run=store.start_run(session), version=0, feedback=None)
+    record = replace(old.record, run=store.start_run(session), version=0, unfolded=0, feedback=None)
     record.contest, record.first_number, record.last_number = None, first_number, first_number
     arms = [
-        replace(arm.record, n=0, total=0.0, squares=0.0, successes=0, newest=None)
+        replace(arm.record, n=0, total=0.0, squares=0.0, successes=0, residue=0.0, newest=None)
         for arm in old.arms
     ]
     experiment = transaction.replace(record, arms)
@@ -159,6 +165,14 @@ def delete(transaction: Transaction, key: str) -> None:
     store.discard_run(transaction.session, record.run)
     store.delete(transaction.session, record.id)
     transaction.forget(key)
+
+
+def _carry_day_over(experiment: Experiment, old_today: int, today: int) -> None:
+    """A new time zone may change the date, which must not grant the daily caps again."""
+    for record in (arm.record for arm in experiment.arms):
+        record.day, record.decisions_that_day = today, record.decisions_on(old_today)
+        experiment.changes.counted_arms.add(record)
+    experiment.reschedule()
 
 
 def _set_status(

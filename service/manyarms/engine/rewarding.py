@@ -83,7 +83,7 @@ class _Clerk:
             raise _note_unknown(experiment, unknown_decision())
         applied = self._apply(experiment, claim, decision)
         if applied:
-            self.ledger.changed.add(decision)
+            self.ledger.note_change(decision)
         return self._receipt("applied" if applied else "duplicate", experiment, claim, arm, number)
 
     def _experiment_of(self, claim: Claim) -> Experiment:
@@ -93,7 +93,10 @@ class _Clerk:
         if experiment is None or claim.ticket.arm >= len(experiment.arms):
             raise unknown_decision()
         if claim.ticket.number < experiment.record.first_number:
-            raise _note_unknown(experiment, unknown_decision())
+            problem = unknown_decision()
+            # Links outlive a reset, so a visitor's click is no sign of trouble.
+            stray = claim.reward is not None and not claim.public
+            raise _note_unknown(experiment, problem) if stray else problem
         return experiment
 
     def _find(self, experiment: Experiment, claim: Claim) -> DecisionRecord | None:
@@ -119,8 +122,8 @@ class _Clerk:
 
         total = _add(settings, old_total, reward)
         if claim.event_id is not None:
-            if reward < 0:
-                check_reward(settings, total)
+            if reward < 0 and settings.min is not None and total < settings.min:
+                raise InvalidReward(f"This refund would leave {total:g}, below the `min`.")
             self.ledger.add_event(claim.event_id, reward, decision, experiment.arms[decision.arm])
         elif reward == decision.reward or (reward == 0 and old_total is not None):
             return False

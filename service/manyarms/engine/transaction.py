@@ -64,7 +64,7 @@ class Transaction:
         known = self._workspace.experiments
         wanted = [each for each in references if each not in self._held]
         cached = {known[each].record.id for each in wanted if each in known}
-        ids = cached | {each for each in wanted if isinstance(each, int) and each}
+        ids = cached | {each for each in wanted if isinstance(each, int)}
         new_keys = [each for each in wanted if isinstance(each, str) and each not in known]
         self._hold(ids.union(store.ids_of(self.session, new_keys)))
         # A cached key may have been deleted and made again by another replica.
@@ -115,6 +115,8 @@ class Transaction:
         write(store.SAVE_COUNTERS, chain.from_iterable(counted))
         history.append(self.session, entries)
         for experiment in changed:
+            if not experiment.record.unfolded:
+                history.fold(self.session, experiment.record.run, experiment.record.version)
             experiment.changes = Changes()
 
     def distrust(self) -> None:
@@ -141,6 +143,12 @@ class Transaction:
         counters = list(map(_counters_of, changes.counted_arms)) if self._workspace.shared else []
         record.version += 1
         entry = history.Entry(changes.tallies, changes.cells, names, counters)
+        record.unfolded += entry.size
+        if changes.blurred:
+            experiment.relearn()
+        if changes.blurred or record.unfolded >= history.FOLD_AT_SIZE:
+            # Zero tells `save` to fold.
+            record.unfolded = 0
         return history.encode(record.run, record.version, entry)
 
     def _hold(self, ids: Collection[int]) -> None:

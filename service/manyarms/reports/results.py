@@ -18,7 +18,10 @@ from manyarms.reports.warnings import warnings
 from manyarms.schemas.results import ArmResult, AudienceResult, EarningsView, Results, VerdictView
 from manyarms.stats import Contest, Earnings, Lift
 from manyarms.store import Database, history
+from manyarms.store.records import ExperimentRecord
 from manyarms.strategies.arrays import Floats
+
+_LATEST_COMMITS = 100
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ def results(database: Database, findings: Findings) -> Results:
             earnings = contest.earnings(values)
     shares = findings.shares
     if settings.context and record.status == "running":
-        shares = _latest_shares(database, record.run, findings.schedule, shares)
+        shares = _latest_shares(database, record, findings.schedule, shares)
     sentence = findings.obstacle or summarise(
         verdict, keys, beaten, spared, contending, settings, by_value, sum(arm.n for arm in arms)
     )
@@ -115,11 +118,15 @@ def results(database: Database, findings: Findings) -> Results:
     )
 
 
-def _latest_shares(database: Database, run: int, schedule: Schedule, otherwise: Floats) -> Floats:
+def _latest_shares(
+    database: Database, record: ExperimentRecord, schedule: Schedule, otherwise: Floats
+) -> Floats:
     """Each audience has its own probabilities, so only the latest plays can show the mix."""
     plays = np.zeros(len(otherwise))
     with database.read() as connection:
-        for entry in history.latest(connection, run).values():
+        for entry in history.entries_since(
+            connection, record.run, record.version - _LATEST_COMMITS
+        ):
             for tally in entry.tallies:
                 if not tally.observed and tally.arm < len(plays):
                     plays[tally.arm] += tally.n

@@ -46,6 +46,8 @@ def timeseries(
                 f"That could be more than {MAX_POINTS} points. "
                 "Take a longer `step`, a shorter range, or a few arms with `arm`."
             )
+        if step % MINUTE and last - first > DAY + 2 * step:
+            raise InvalidRequest("Over more than a day, `step` must be a whole number of minutes.")
         if step % MINUTE == 0:
             tallies = store.sums_by_period(connection, run, first, last, step, arms)
         elif first * MICROSECONDS < pruned_to(connection, run):

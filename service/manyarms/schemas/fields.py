@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from typing import Annotated, Any
-from zoneinfo import ZoneInfo
+from zoneinfo import available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -21,10 +23,13 @@ from pydantic_core import core_schema, to_json
 
 MAX_ARMS = 10_000
 MAX_BATCH = 1_000
+MAX_CONTEXT = 64
 MAX_SLOTS = 100
 MAX_REWARD = 1e12
 MAX_PAYLOAD_BYTES = 64 * 1024
 MAX_PAYLOAD_DEPTH = 32
+
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC) for year in (1970, 9000))
 
 
 def _text_or_integer(longest: int, *, slashes: bool) -> GetPydanticSchema:
@@ -84,37 +89,50 @@ def _check_moment(moment: datetime) -> datetime:
         raise ValueError(
             f"{moment.isoformat()} has no time zone: add Z for UTC, or an offset such as +02:00"
         )
-    if not 1970 <= moment.year < 9000:
-        raise ValueError(f"The year should be from 1970 to 8999, not {moment.year}")
+    if not _EARLIEST <= moment < _LATEST:
+        raise ValueError("The year should be from 1970 to 8999, in UTC")
     return moment.astimezone(UTC)
 
 
 def _from_milliseconds(value: Any) -> Any:
     """Left to itself, pydantic would guess seconds or milliseconds from the number's size."""
-    if isinstance(value, str) and value.isascii() and value.isdigit():
-        value = int(value)
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
     if isinstance(value, int | float) and not isinstance(value, bool):
         if not 0 <= value < 2e14:
             raise ValueError("Epoch milliseconds should be from 0 to 2e14")
+        if 1e9 <= value < 1e10:
+            raise ValueError(f"{value:.0f} looks like epoch seconds; send milliseconds")
         return datetime.fromtimestamp(value / 1000, UTC)
     return value
 
 
+@cache
+def _zones() -> set[str]:
+    return available_timezones() - {"localtime"}
+
+
 def _check_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"{name!r} is not a time zone; use a name such as Europe/Berlin") from None
+    if name != "UTC" and name not in _zones():
+        raise ValueError(f"{name!r} is not a time zone; use a name such as Europe/Berlin")
     return name
 
 
+def _check_addressable(key: str) -> str:
+    if key in (".", ".."):
+        raise ValueError(f"{key!r} cannot be a key: in an address it would lead somewhere else")
+    return key
+
+
 Key = Annotated[str, _text_or_integer(128, slashes=False)]
+NewName = Annotated[Key, AfterValidator(_check_addressable)]
 Identifier = Annotated[str, _text_or_integer(256, slashes=True)]
 Keys = Annotated[list[Key], Field(max_length=MAX_ARMS, fail_fast=True)]
 ContextValue = Annotated[str, Field(max_length=256)] | StrictBool | StrictInt | FiniteFloat | None
 Context = Annotated[
     dict[Annotated[str, Field(max_length=128)], ContextValue],
-    Field(max_length=64),
+    Field(max_length=MAX_CONTEXT),
     AfterValidator(_as_texts),
 ]
 Payload = Annotated[JsonValue, AfterValidator(_check_payload)]

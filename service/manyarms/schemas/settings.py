@@ -12,6 +12,7 @@ from manyarms.schemas.fields import (
     Amount,
     Key,
     Moment,
+    NewName,
     Payload,
     RewardValue,
     TimeZone,
@@ -19,7 +20,8 @@ from manyarms.schemas.fields import (
 from manyarms.schemas.views import ArmStatus, FinishWhen, RewardType, Status
 from manyarms.strategies import STRATEGIES, AnyStrategy
 
-DAY = 86_400
+_THIRTY_DAYS, _TEN_YEARS = 2_592_000, 315_360_000
+
 Weight = Annotated[float, Field(ge=0, le=1e9)]
 Value = Annotated[float, Field(ge=1e-9, le=1e9)]
 Cap = Annotated[int, Field(ge=0, le=10**15)]
@@ -30,7 +32,7 @@ class RewardSettings(Model):
     """`binary` takes 0 and 1; `real` takes any amount."""
     missing: Literal["zero", "ignore"] = "zero"
     """Whether a decision without a reward is a play that earned 0, or no play at all."""
-    window_seconds: Annotated[float, Field(gt=0, le=3650 * DAY)] = 30 * DAY
+    window_seconds: Annotated[float, Field(gt=0, le=_TEN_YEARS)] = _THIRTY_DAYS
     """A reward that comes later than this after its decision is ignored."""
     min: Amount | None = None
     max: Amount | None = None
@@ -70,7 +72,7 @@ class ArmSettings(ArmTerms):
         json_schema_extra={"examples": [{"key": "bags", "payload": {"title": "Bags"}}]}
     )
 
-    key: Key
+    key: NewName
     payload: Payload = None
     """Any JSON; it comes back with each decision. `/click` goes to its `url`."""
 
@@ -122,7 +124,7 @@ class NewExperiment(ExperimentSettings):
         }
     )
 
-    key: Key
+    key: NewName
     arms: Annotated[list[NewArm], Field(min_length=1, max_length=MAX_ARMS, fail_fast=True)]
     """Keys or full settings. The first arm is the control."""
 

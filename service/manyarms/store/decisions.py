@@ -9,6 +9,7 @@ from sqlalchemy import (
     FromClause,
     TableClause,
     and_,
+    case,
     literal,
     select,
     tuple_,
@@ -19,7 +20,8 @@ from manyarms.store.database import Session
 from manyarms.store.records import DecisionRecord, EventRecord
 from manyarms.store.tables import decisions, events, observations
 
-STACK_STEP = 32
+STACK_STRETCH = 1_000
+_WAITING_AT_ONCE = 32
 
 ADD_DECISIONS = inserting(decisions, without=["reward", "total"])
 SAVE_OUTCOMES = updating(decisions, "seen", "previous", "reward", "total")
@@ -54,15 +56,25 @@ def _newest_of_users(given: TableClause) -> ClauseElement:
 
 
 def _stack(given: TableClause) -> ClauseElement:
-    top = select(decisions, literal(1).label("depth")).where(matches(decisions, given))
-    stack = top.cte("stack", recursive=True, nesting=True)
-    below = select(decisions, stack.c.depth + 1).where(
+    """The decisions on a stretch of the stack that wait for a reward, and the stretch's last."""
+
+    def waits(rows: FromClause) -> ColumnElement[int]:
+        return case((rows.c.total.is_(None), 1), else_=0)
+
+    top = select(decisions, literal(1).label("depth"), waits(decisions).label("found"))
+    stack = top.where(matches(decisions, given)).cte("stack", recursive=True, nesting=True)
+    below = select(decisions, stack.c.depth + 1, stack.c.found + waits(decisions)).where(
         decisions.c.run == stack.c.run,
         decisions.c.number == stack.c.previous,
-        stack.c.depth < STACK_STEP,
+        stack.c.depth < STACK_STRETCH,
+        stack.c.found < _WAITING_AT_ONCE,
     )
     walk = select(stack.union_all(below)).subquery()
-    return select(*(walk.c[each.name] for each in decisions.c)).order_by(walk.c.depth)
+    return (
+        select(*(walk.c[each.name] for each in decisions.c))
+        .where(walk.c.total.is_(None) | (walk.c.depth == STACK_STRETCH))
+        .order_by(walk.c.depth)
+    )
 
 
 _BY_NUMBER = finding(decisions)
@@ -87,7 +99,10 @@ def newest_of_users(session: Session, users: Iterable[tuple[int, str]]) -> list[
 
 
 def stack_from(session: Session, run: int, number: int) -> list[DecisionRecord]:
-    """A decision and the next few below it on its arm's stack."""
+    """From this decision down its arm's stack: the next few that wait for a reward.
+
+    If the search had to stop short of them, the last one is where it stopped.
+    """
     return list(starmap(DecisionRecord, session.look_up(_STACK, [(run, number)])))
 
 

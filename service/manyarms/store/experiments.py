@@ -14,7 +14,7 @@ from manyarms.store.records import ArmRecord, EditRecord, ExperimentRecord
 from manyarms.store.tables import arms, edits, experiments, runs
 
 ARM_COUNTERS = (
-    *("n", "total", "squares", "successes", "q", "alpha", "beta"),
+    *("n", "total", "squares", "successes", "residue", "q", "alpha", "beta"),
     *("decisions", "day", "decisions_that_day", "newest"),
 )
 
@@ -42,11 +42,13 @@ _ARMS_SINCE = bulk(
     ),
 )
 
+_PROGRESS = ("last_number", "version", "unfolded")
+
 SAVE_EXPERIMENTS = updating(
     experiments, *(each.name for each in experiments.c if each.name not in ("id", "key"))
 )
-SAVE_PROGRESS = updating(experiments, "last_number", "version")
-SAVE_FEEDBACK = updating(experiments, "last_number", "version", "feedback", "contest")
+SAVE_PROGRESS = updating(experiments, *_PROGRESS)
+SAVE_FEEDBACK = updating(experiments, *_PROGRESS, "feedback", "contest", "repairs")
 SAVE_ARMS = replacing(arms)
 SAVE_COUNTERS = updating(arms, *ARM_COUNTERS)
 ADD_EDITS = inserting(edits)

@@ -7,14 +7,17 @@ import orjson
 from sqlalchemy import Connection, and_, or_, select
 
 from manyarms.store import audiences
-from manyarms.store.bulk import adding, bulk, inserting
+from manyarms.store.bulk import adding, inserting
 from manyarms.store.database import Session
 from manyarms.store.records import Tally
-from manyarms.store.tables import journal, periods
+from manyarms.store.tables import journal, periods, runs
 
 MINUTE, HOUR, DAY = SPANS = (60, 3_600, 86_400)
 JOURNAL_LENGTH = 128
-"""The journal is folded after this many entries, and always holds at least the last so many."""
+"""The journal always holds at least so many of the last entries."""
+FOLD_AT_SIZE = 3_000
+"""Every request waits for a fold, so one is due while it still takes only a few milliseconds."""
+_ENTRY_OVERHEAD = 20
 
 
 CellChanges = tuple[int, Sequence[Sequence[float]]]
@@ -30,6 +33,10 @@ class Entry(NamedTuple):
     """Of the audiences that turned up."""
     counters: Sequence[Sequence[Any]]
     """For each arm that it touched, the position and then the counters as they now stand."""
+
+    @property
+    def size(self) -> int:
+        return _ENTRY_OVERHEAD + len(self.tallies) + sum(len(rows) for _, rows in self.cells)
 
 
 class JournalRecord(NamedTuple):
@@ -52,15 +59,6 @@ class _PeriodRecord(NamedTuple):
 
 _APPEND = inserting(journal)
 _ADD_TO_PERIODS = adding(periods)
-_SINCE = bulk(
-    journal,
-    ["run", "version"],
-    lambda given: (
-        select(journal.c.entry)
-        .where(journal.c.run == given.c.run, journal.c.version > given.c.version)
-        .order_by(journal.c.version)
-    ),
-)
 
 
 def encode(run: int, version: int, entry: Entry) -> JournalRecord:
@@ -74,24 +72,20 @@ def decode(text: str) -> Entry:
 
 def append(session: Session, records: Sequence[JournalRecord]) -> None:
     session.write(_APPEND, records)
-    for run, version, _ in records:
-        if version % JOURNAL_LENGTH == 0:
-            _fold(session, run, version - JOURNAL_LENGTH)
 
 
-def entries_since(session: Session, run: int, version: int) -> list[Entry]:
-    return [decode(text) for (text,) in session.look_up(_SINCE, [(run, version)])]
-
-
-def _fold(session: Session, run: int, folded: int) -> None:
-    entries = entries_since(session, run, folded)
+def fold(session: Session, run: int, version: int) -> None:
+    """Adds the journal, whose last entry is `version`, to the periods and cells."""
+    entries = unfolded(session, run)
     cells = (row for entry in entries for _, rows in entry.cells for row in rows)
     audiences.add_to_cells(session, run, cells)
     tallies = [tally for entry in entries for tally in entry.tallies]
     for span in SPANS:
         tallies = coarsen(tallies, span)
         session.write(_ADD_TO_PERIODS, (_PeriodRecord(run, span, *tally) for tally in tallies))
-    session.execute(journal.delete().where(journal.c.run == run, journal.c.version <= folded))
+    session.execute(runs.update().where(runs.c.id == run).values(folded_to=version))
+    stale = journal.c.version <= version - JOURNAL_LENGTH
+    session.execute(journal.delete().where(journal.c.run == run, stale))
 
 
 def coarsen(tallies: Iterable[Tally], span: int) -> list[Tally]:
@@ -106,18 +100,15 @@ def coarsen(tallies: Iterable[Tally], span: int) -> list[Tally]:
     return [Tally(*key, *sums) for key, sums in merged.items()]
 
 
-def latest(source: Session | Connection, run: int) -> dict[int, Entry]:
-    """All that the journal holds, by version."""
-    statement = select(journal.c.version, journal.c.entry).where(journal.c.run == run)
-    rows = source.execute(statement.order_by(journal.c.version))
-    return {row.version: decode(row.entry) for row in rows}
+def entries_since(source: Session | Connection, run: int, after: Any) -> list[Entry]:
+    statement = select(journal.c.entry).where(journal.c.run == run, journal.c.version > after)
+    return list(map(decode, source.execute(statement.order_by(journal.c.version)).scalars()))
 
 
 def unfolded(source: Session | Connection, run: int) -> list[Entry]:
     """What the periods and cells do not hold yet."""
-    entries = latest(source, run)
-    folded = max(entries, default=0) // JOURNAL_LENGTH * JOURNAL_LENGTH
-    return [entry for version, entry in entries.items() if version > folded]
+    folded_to = select(runs.c.folded_to).where(runs.c.id == run)
+    return entries_since(source, run, folded_to.scalar_subquery())
 
 
 def unfolded_tallies(source: Session | Connection, run: int) -> list[Tally]:

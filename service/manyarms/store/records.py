@@ -1,5 +1,6 @@
 """Rows as the engine holds them. The fields are the table's columns, in order."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ class ExperimentRecord:
     last_number: int = 0
     revision: int = 0
     version: int = 0
+    unfolded: int = 0
     feedback: str | None = None
     contest: bytes | None = None
     repairs: int = 0
@@ -34,6 +36,7 @@ class ArmRecord:
     total: float = 0.0
     squares: float = 0.0
     successes: int = 0
+    residue: float = 0.0
     q: float = 0.0
     alpha: float = 1.0
     beta: float = 1.0
@@ -55,6 +58,12 @@ class ArmRecord:
         if day > self.day:
             self.day, self.decisions_that_day = day, 0
         self.decisions_that_day += 1
+
+    def add_squares(self, change: float) -> None:
+        """Loses nothing to rounding, so a huge reward that is taken back leaves the rest whole."""
+        terms = (self.squares, self.residue, change)
+        self.squares = math.fsum(terms)
+        self.residue = math.fsum((*terms, -self.squares))
 
     def derive_counters(self, prior: tuple[float, float]) -> None:
         self.q = self.total / self.n if self.n else 0.0

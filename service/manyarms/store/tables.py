@@ -67,6 +67,8 @@ runs = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("discarded", Boolean, nullable=False, index=True),
+    # The periods and cells hold the journal up to this version.
+    Column("folded_to", BigInteger, nullable=False, server_default="0"),
     # The decision numbers that retention, and the sweep of a discarded run, have come to.
     Column("pruned_to", BigInteger, nullable=False, server_default="0"),
     Column("swept_to", BigInteger, nullable=False, server_default="0"),
@@ -92,6 +94,8 @@ experiments = Table(
     # `revision` counts changes of settings, and `version` the entries in the journal.
     _required("revision", BigInteger),
     _required("version", BigInteger),
+    # The size of the entries that have yet to be folded.
+    _required("unfolded", Integer),
     Column("feedback", Text),
     Column("contest", LargeBinary),
     # How often `manyarms verify` has corrected the counters.
@@ -105,6 +109,8 @@ arms = Table(
     _key("experiment_id", Integer),
     _key("position", Integer),
     *_sums(),
+    # What rounding has left out of `squares`.
+    _required("residue", Double),
     _required("q", Double),
     _required("alpha", Double),
     _required("beta", Double),
