@@ -1,6 +1,6 @@
 """The regret of traffic sent through `manyarms serve`, beside the simulator's.
 
-python -m benchmarks.regret.served STRATEGY [--defer]
+python -m benchmarks.regret.served STRATEGY
 """
 
 from pathlib import Path
@@ -22,19 +22,9 @@ SIMULATED_RUNS = 2000
 
 
 def served_regret(
-    http: httpx.Client,
-    strategy: str,
-    rates: Floats,
-    visitors: int,
-    runs: int,
-    seed: int,
-    *,
-    defer: bool,
+    http: httpx.Client, strategy: str, rates: Floats, visitors: int, runs: int, seed: int
 ) -> Floats:
-    """The expected clicks lost in each run, which is an experiment of its own.
-
-    With `defer`, plays count only once their whole batch is drawn, as they do in the simulator.
-    """
+    """The expected clicks lost in each run, which is an experiment of its own."""
     # A service with the same seed would otherwise draw its arms from the visitors' numbers.
     [rng] = np.random.default_rng(seed).spawn(1)
     regret = np.zeros(runs)
@@ -46,12 +36,10 @@ def served_regret(
     for run in range(runs):
         key = f"{strategy}-{run}"
         post("/experiments", key=key, arms=arms, strategy=strategy)
-        requests = [{"experiment": key, "defer": defer}] * BATCH
+        requests = [{"experiment": key}] * BATCH
         for _ in range(visitors // BATCH):
             decisions = post("/choose/batch", requests=requests)["results"]
             ids = [{"decision_id": decision["decision_id"]} for decision in decisions]
-            if defer:
-                post("/seen/batch", requests=ids)
             shown = rates[[int(decision["arm"]) for decision in decisions]]
             regret[run] += (rates.max() - shown).sum()
             if clicked := np.flatnonzero(rng.random(BATCH) < shown).tolist():
@@ -71,9 +59,7 @@ def with_error(regret: Floats) -> str:
     return f"{regret.mean():.1f} ± {regret.std(ddof=1) / np.sqrt(len(regret)):.1f}"
 
 
-def main(
-    strategy: str, runs: int = 20, visitors: int = 5000, seed: int = 1, defer: bool = False
-) -> None:
+def main(strategy: str, runs: int = 20, visitors: int = 5000, seed: int = 1) -> None:
     """Print the mean clicks lost both ways, with standard errors."""
     with (
         TemporaryDirectory() as folder,
@@ -81,7 +67,7 @@ def main(
         Manyarms(Path(folder), seed=seed, patience_seconds=60) as service,
         service.client() as http,
     ):
-        served = served_regret(http, strategy, RATES, visitors, runs, seed, defer=defer)
+        served = served_regret(http, strategy, RATES, visitors, runs, seed)
     print(f"Over HTTP: {with_error(served)}")
     print(f"Simulated: {with_error(simulated_regret(strategy, RATES, visitors, seed))}")
 

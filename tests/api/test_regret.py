@@ -11,7 +11,7 @@ VISITORS, RUNS = 500, 20
 
 @pytest.mark.parametrize("strategy", ["auto", "thompson"])
 def test_traffic_through_the_service_loses_what_the_simulator_says(sqlite_site, strategy):
-    served = served_regret(sqlite_site.http, strategy, RATES, VISITORS, RUNS, seed=0, defer=True)
+    served = served_regret(sqlite_site.http, strategy, RATES, VISITORS, RUNS, seed=0)
     simulated = simulated_regret(strategy, RATES, VISITORS, seed=0)
     error = simulated.std() / np.sqrt(RUNS)
     assert served.mean() == pytest.approx(simulated.mean(), abs=3 * error)

@@ -149,7 +149,7 @@ class _Chooser:
         alike = not self._ordered and len(wanted) > 1 and wanted.count(PLAIN) == len(wanted)
         while done < len(indices):
             allocation = experiment.allocation(self._transaction.session, self._now)
-            ahead = wanted[done : done + experiment.learner.stride(alike)]
+            ahead = wanted[done : done + experiment.learner.stride(len(wanted), alike)]
             for picks in allocation.draw(ahead, self._transaction.random):
                 still_open = self._hand_out(
                     experiment, indices[done], picks, allocation.schedule.today

@@ -38,16 +38,18 @@ class Learner:
         fresh = self.plays_left >= 0 and self.rewards_left >= 0 and now <= self._expires
         return self.allocation if fresh else None
 
-    def stride(self, alike: bool) -> int:
-        """How many draws the current allocation may serve.
+    def stride(self, wanted: int, alike: bool) -> int:
+        """How many of the draws that are wanted now the current allocation may serve.
 
-        An exact strategy gives one. But requests that are `alike`, and in no order, may share it
-        while they add a negligible share to the plays of the arm that it favours.
+        Usually all: none of them can earn anything before the others are drawn. An exact strategy
+        gives one, except that requests which are `alike`, and in no order, may share it while they
+        add a negligible share to the plays of the arm that it favours.
         """
-        allocation = self.allocation
-        if alike and allocation and self.settings.strategy.exact:
-            return 1 + int(_NEGLIGIBLE * allocation.plays_of_likeliest())
-        return 1 + int(self.plays_left)
+        if not self.settings.strategy.exact:
+            return wanted
+        if alike and self.allocation:
+            return 1 + int(_NEGLIGIBLE * self.allocation.plays_of_likeliest())
+        return 1
 
     def expire(self) -> None:
         self._expires = -math.inf
