@@ -61,7 +61,8 @@ def measure(
             for server, load in zip(servers, loads, strict=True)
         ]
         time.sleep(0.75)
-        before, held = progress(cluster, observer), []
+        before = progress(cluster, observer)
+        held: list[bool] = []
         while time.monotonic() < before[0] + seconds:
             held += observer.execute(LOCK_IS_HELD).fetchall()[0]
             time.sleep(0.01)
