@@ -59,7 +59,7 @@ def with_error(regret: Floats) -> str:
     return f"{regret.mean():.1f} ± {regret.std(ddof=1) / np.sqrt(len(regret)):.1f}"
 
 
-def main(strategy: str, runs: int = 20, visitors: int = 5000, seed: int = 1) -> None:
+def main(strategy: str, runs: int = 100, visitors: int = 5000, seed: int = 1) -> None:
     """Print the mean clicks lost both ways, with standard errors."""
     with (
         TemporaryDirectory() as folder,
