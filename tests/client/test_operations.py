@@ -59,6 +59,9 @@ def tour(client):
     assert decision.decision_id not in client.export("ad", start=tomorrow)
     assert f'"{decision.decision_id}"' in client.export("ad", "ndjson")
 
+    assert "u/1" in client.export("ad")
+    client.delete_user("u/1")
+    assert "u/1" not in client.export("ad")
     assert "manyarms_" in client.metrics()
 
     assert client.create_key("shop", "server").key.startswith("ma_server_")

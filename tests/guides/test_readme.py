@@ -18,3 +18,10 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
         assert page == readme or f"(docs/{page.name})" in readme.read_text()
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_every_promise_names_a_test_that_exists():
+    tests = "".join(file.read_text() for file in (DOCS.parent / "tests").rglob("test_*.py"))
+    named = re.findall(r"`(test_\w+)`", (DOCS / "promises.md").read_text())
+    assert named
+    assert [name for name in named if f"def {name}(" not in tests] == []
