@@ -14,7 +14,7 @@ from manyarms.strategies.auto import Auto
 BATCH, WARM_BATCH, WARM_BATCHES, TIMED_BATCHES = 30, 1000, 50, 200
 CASES = {
     "3 attributes (450 audiences), 10 arms": (10, (3, 5, 30), None, 1),
-    "5 attributes at the limit of cells, 16 arms": (16, (3, 4, 5, 8, 30), None, 1),
+    "5 attributes (14,400 audiences), 16 arms": (16, (3, 4, 5, 8, 30), None, 1),
     "20 of 1,000 arms, listed anew each time": (1000, (), 20, 1),
     "Rank 5 of 10 arms": (10, (), None, 5),
     "Rank 5 of 1,000 arms": (1000, (), None, 5),
