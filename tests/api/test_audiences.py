@@ -133,4 +133,4 @@ def test_the_best_arm_rises_from_the_bottom_slot(sqlite_site):
         shown = [(d, slot) for _ in range(12) for d, slot in zip(site.rank(3), slots, strict=True)]
         site.reward_many([d for d, slot in shown if dice.random() < rates[d["arm"]] * slot])
     assert sum(site.rank(3)[0]["arm"] == "c" for _ in range(20)) >= 17
-    assert site.results()["slot_effects"][:3] == pytest.approx(slots, abs=0.15)
+    assert site.results()["slot_effects"] == pytest.approx(slots, abs=0.15)

@@ -28,13 +28,11 @@ def costs(rng, means):
 
 @pytest.mark.parametrize("strategy", [Auto(), Thompson()], ids=lambda each: each.type)
 @pytest.mark.parametrize("law", [clicks, orders, ratings, gains_and_losses, costs])
-def test_each_audience_gets_its_own_best_arm_in_most_runs(strategy, law):
-    lead = 0
-    for seed in range(5 if strategy.type == "auto" else 1):
+def test_each_audience_gets_its_own_best_arm(strategy, law):
+    for seed in range(3 if strategy.type == "auto" else 1):
         server, rng = serve(3, ["country"], strategy, seed, binary=law is clicks)
         visit(server, rng, COUNTRIES, OPPOSED, 40, law)
-        lead += 1 if odds(server, COUNTRIES).diagonal().min() > 0.8 else -1
-    assert lead > 0
+        assert odds(server, COUNTRIES).diagonal().min() > 0.8
 
 
 def test_two_attributes_that_matter_only_together_are_found():

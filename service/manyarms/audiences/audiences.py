@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manyarms.audiences.census import Census, Context, Name
-from manyarms.audiences.ledger import LISTED, Ledger, Rows, sum_by
+from manyarms.audiences.ledger import LISTED, TOP_SLOT, Ledger, Rows, sum_by
 from manyarms.audiences.lists import list_rows
 from manyarms.audiences.model import Model
 from manyarms.audiences.notes import Notes, blank, from_bytes, to_bytes
@@ -159,8 +159,9 @@ class Audiences:
         return model.restate(summary, arms, *model.factors([], arms))
 
     def slot_effects(self, summary: Summary, now: float) -> Floats:
-        """How often each slot succeeds beside the top one, with the same arm in both."""
-        return self._fitted(summary, now).slots.effects
+        """How often each slot in use succeeds beside the top one, with the same arm in both."""
+        lowest_cell = self._ledger.recall(now).cells.min(initial=0)
+        return self._fitted(summary, now).slots.effects[: max(TOP_SLOT + 1 - lowest_cell, 0)]
 
     def _start_notes(self, count: int, names: Sequence[Name], slots: int) -> Notes:
         notes = blank((count, slots))

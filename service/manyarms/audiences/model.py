@@ -70,4 +70,5 @@ class Model:
         scatter = np.maximum(some.squares - some.total**2 / np.maximum(some.plays, _FEWEST), 0)
         total = plays * mean
         squares = total * mean + scatter * kept
-        return replace(some, plays=plays, total=total, squares=squares)
+        successes = np.minimum(some.successes * kept, plays)
+        return replace(some, plays=plays, total=total, squares=squares, successes=successes)

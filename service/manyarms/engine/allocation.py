@@ -14,7 +14,7 @@ from manyarms.engine.arm import Schedule
 from manyarms.engine.eligibility import ANY_ARM, Eligibility
 from manyarms.stats import MAX_CONTEST_ARMS
 from manyarms.strategies import Strategy, Summary, draw
-from manyarms.strategies.arrays import Floats, Indices
+from manyarms.strategies.arrays import Flags, Floats, Indices
 from manyarms.strategies.auto import Auto
 
 VECTOR = np.dtype("<f4")
@@ -88,6 +88,12 @@ class Allocation:
     def favourite(self) -> int:
         """Reads nothing that the writer changes, so any thread may ask."""
         return leader(self.summary, self.schedule)
+
+    @cached_property
+    def favoured(self) -> Flags:
+        """The contenders that are the best for some audience."""
+        (contenders,) = self.schedule.contending.nonzero()
+        return self.audiences.wins_somewhere(self.summary, self.time, contenders)
 
     def shares(self) -> Floats:
         """Each arm's chance for a request that bars none and has no context."""

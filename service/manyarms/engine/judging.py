@@ -23,8 +23,7 @@ def standing(experiment: Experiment, session: Session, now: float) -> Standing:
     verdict, beaten = referee.verdict(schedule), referee.beaten(schedule)
     spared = np.zeros_like(beaten)
     if experiment.settings.context and (verdict.arm is not None or beaten.any()):
-        experiment.allocation(session, now)
-        spared = experiment.learner.favoured(now)
+        spared = experiment.allocation(session, now).favoured.copy()
         beaten = beaten & ~spared
         if verdict.arm is None:
             spared[:] = False

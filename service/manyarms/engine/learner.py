@@ -120,14 +120,8 @@ class Learner:
         self._expires = min(now + self._max_lag, math.nextafter(schedule.expires, 0))
         self.allocation = Allocation(strategy, summary, schedule, self.tailor.audiences, now)
         if settings.context and beaten.any():
-            summary.beaten = beaten & ~self.favoured(now)
+            summary.beaten = beaten & ~self.allocation.favoured
         return self.allocation
-
-    def favoured(self, now: float) -> Flags:
-        """The contenders that are the best for some audience."""
-        assert self.allocation is not None
-        (contenders,) = self.allocation.schedule.contending.nonzero()
-        return self.tailor.audiences.wins_somewhere(self.allocation.summary, now, contenders)
 
     def _catch_up(self, memory: Memory) -> None:
         tallies, self._untaught = coarsen(self._untaught, 1), []

@@ -19,7 +19,7 @@ class ArmResult(View):
     q: float
     value: float
     share: float
-    """Its share of the traffic now."""
+    """Its share of the traffic now; of rankings, its chance of the top slot."""
     beaten: bool
     lift: float | None
     """Over the control: 0.1 is 10% better."""

@@ -22,15 +22,7 @@ export function audiencesCard(experiment, { audiences }) {
     : emptyState("No audiences yet", "They appear once choices come with a context."));
 }
 
-/** The list may end in a run of slots that were never filled, all with the same guess. */
-function filledSlots(effects) {
-  const guess = effects.at(-1);
-  if (effects.at(-2) !== guess) return effects;
-  return effects.slice(0, effects.findLastIndex((effect) => effect !== guess) + 1);
-}
-
-export function slotsCard(results) {
-  const effects = filledSlots(results.slot_effects);
+export function slotsCard({ slot_effects: effects }) {
   if (effects.length < 2) return null;
   const strongest = Math.max(...effects);
   const columns = [
