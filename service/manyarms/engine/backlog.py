@@ -20,6 +20,7 @@ MAX_WAITING_ITEMS = 100_000
 _MOST_ITEMS_IN_A_COMMIT = 2_000
 _WATCH_SECONDS = 0.02
 _LONGEST_PAUSE = 0.004
+_ROUNDS_TO_GATHER = 4
 
 
 class Backlog:
@@ -61,7 +62,7 @@ class Backlog:
         self._waiting_items += len(items)
         if self._idle:
             self._idle = False
-            self._loop.call_soon(self._take_turn, ())
+            self._loop.call_soon(self._start)
             if not self._watching:
                 self._watching = True
                 self._loop.call_later(_WATCH_SECONDS, self._watch)
@@ -74,11 +75,13 @@ class Backlog:
         return not self._thread.is_alive()
 
     def _take_turn(self, outcomes: Sequence[Outcomes]) -> None:
-        """Starts the next batch, and then answers the one that has just been committed."""
-        served, self._serving = self._serving, self._next_batch()
-        self._idle = not self._serving
-        if self._serving:
-            self._hand_over(self._serving)
+        """Answers the batch that has just been committed, and starts the next.
+
+        A commit on PostgreSQL costs as much as dozens of choices. So there, the callers that are
+        being answered get a few rounds of the loop in which to join the next one.
+        """
+        served, self._serving = self._serving, []
+        self._start(rounds_to_wait=_ROUNDS_TO_GATHER if self._database.shared and served[1:] else 0)
         for job, outcome in zip(served, outcomes, strict=True):
             if job.answer.done():
                 continue
@@ -86,6 +89,15 @@ class Backlog:
                 job.answer.set_exception(outcome)
             else:
                 job.answer.set_result(outcome)
+
+    def _start(self, rounds_to_wait: int = 0) -> None:
+        if rounds_to_wait:
+            self._loop.call_soon(self._start, rounds_to_wait - 1)
+            return
+        self._serving = self._next_batch()
+        self._idle = not self._serving
+        if self._serving:
+            self._hand_over(self._serving)
 
     def _next_batch(self) -> list[Job]:
         batch: list[Job] = []
