@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.verdict_worlds import WORLDS, Runs
+from benchmarks.verdict.worlds import WORLDS, Runs
 from manyarms.strategies import STRATEGIES
 
 

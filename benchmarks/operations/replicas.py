@@ -1,6 +1,6 @@
 """What replicas cost PostgreSQL when all their traffic is for one experiment.
 
-    python -m benchmarks.replicas [--seconds 4]
+    python -m benchmarks.operations.replicas [--seconds 4]
 
 The connections, shared out among the replicas, ask /choose of an experiment with 10 arms.
 """

@@ -1,4 +1,4 @@
-"""Times the dashboard's pages in Chromium: `python -m benchmarks.dashboard`."""
+"""Times the dashboard's pages in Chromium: `python -m benchmarks.speed.dashboard`."""
 
 import shutil
 import statistics

@@ -1,6 +1,6 @@
 """Overload, and choices beside the heaviest chores.
 
-python -m benchmarks.pressure
+python -m benchmarks.operations.pressure
 """
 
 import asyncio

@@ -1,6 +1,6 @@
 """Runs each fault under load, and holds the service to the clients' ledger.
 
-    python -m benchmarks.faults [--only postgres_frozen] [--kills 50]
+    python -m benchmarks.operations.faults [--only postgres_frozen] [--kills 50]
 
 The full disks take root, to mount a small file system.
 """

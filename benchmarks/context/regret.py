@@ -1,9 +1,9 @@
 """Clicks lost with context, as a share of what `auto` loses without it, as a Markdown table.
 
-python -m benchmarks.context each pair none base [--runs 20]
+python -m benchmarks.context.regret each pair none base [--runs 20]
 
 pip install '.[peers]'
-python -m benchmarks.context each --player 'linucb 0.3 300' --player 'vw --epsilon 0.05'
+python -m benchmarks.context.regret each --player 'linucb 0.3 300' --player 'vw --epsilon 0.05'
 """
 
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ def batches(visitors: int) -> Iterator[int]:
 def regret(player: str, population: Population, visitors: int, seed: int) -> float:
     rng = np.random.default_rng([seed, 1])
     if player not in STRATEGIES:
-        from benchmarks.context_peers import peer, peer_regret
+        from benchmarks.context.peers import peer, peer_regret
 
         return peer_regret(peer(player)(population), population, batches(visitors), rng)
     values = np.ones(population.rates.shape[1])

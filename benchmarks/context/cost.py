@@ -1,13 +1,13 @@
 """What `Audiences` costs for each decision, refits included, as a Markdown table.
 
-python -m benchmarks.context_speed
+python -m benchmarks.context.cost
 """
 
 from time import perf_counter
 
 import numpy as np
 
-from benchmarks.context_lists import random_lists
+from benchmarks.context.lists import random_lists
 from manyarms.simulation.server import Server
 from manyarms.strategies.auto import Auto
 

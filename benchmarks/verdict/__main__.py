@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from benchmarks.verdict_worlds import WORLDS, Runs, World
+from benchmarks.verdict.worlds import WORLDS, Runs, World
 from manyarms.stats import Contest, Estimate, Lift
 from manyarms.strategies import STRATEGIES
 

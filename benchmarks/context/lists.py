@@ -1,6 +1,6 @@
 """Clicks lost under eligibility lists, with and without the correction, as a Markdown table.
 
-python -m benchmarks.context_lists [--runs 40]
+python -m benchmarks.context.lists [--runs 40]
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import typer
 
-from benchmarks.context import batches
+from benchmarks.context.regret import batches
 from benchmarks.regret.ratio import ratio_cells
 from manyarms.simulation.server import Server
 from manyarms.strategies.arrays import Floats, Indices

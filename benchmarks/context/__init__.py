@@ -1,0 +1,1 @@
+"""Regret and cost with context, rankings and eligibility lists."""

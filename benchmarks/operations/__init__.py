@@ -1,0 +1,1 @@
+"""Faults, overload and replicas, on real processes."""

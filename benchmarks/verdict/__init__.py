@@ -1,0 +1,1 @@
+"""How far the verdict and its intervals can be trusted."""
