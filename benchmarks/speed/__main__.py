@@ -14,11 +14,20 @@ from rich.table import Table
 
 from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import Manyarms
-from benchmarks.speed import latency, scale, ways_in
+from benchmarks.speed import dashboard, latency, scale, ways_in
 from benchmarks.speed.cases import FEATURES, HEADLINE, PLAIN
 from benchmarks.speed.throughput import Services, compare, yardstick
 
-PARTS = ("headline", "features", "routes", "commands", "ways-in", "stored", "experiments")
+PARTS = (
+    "headline",
+    "features",
+    "routes",
+    "commands",
+    "ways-in",
+    "dashboard",
+    "stored",
+    "experiments",
+)
 DATABASES = ("SQLite", "PostgreSQL")
 
 
@@ -44,6 +53,8 @@ def tables(options: argparse.Namespace, services: Services) -> Iterator[Table | 
     if "ways-in" in options.parts:
         for part in ways_in.PARTS:
             part()
+    if "dashboard" in options.parts:
+        dashboard.main()
     if "stored" in options.parts:
         yield scale.many_decisions(services, options.seconds, options.rounds)
     if "experiments" in options.parts:

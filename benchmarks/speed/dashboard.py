@@ -1,4 +1,4 @@
-"""Times the dashboard's pages in Chromium: `python -m benchmarks.speed.dashboard`."""
+"""Times the dashboard's pages in Chromium."""
 
 import shutil
 import statistics
@@ -67,7 +67,3 @@ def main() -> None:
                 runs = [measure(page, f"{service.url}/{place}") for _ in range(LOADS)]
                 load, refresh, cpu = map(statistics.median, zip(*runs, strict=True))
                 print(f"{title}: load {load:.0f} ms, refresh {refresh:.0f} ms, CPU {cpu:.0f} ms")
-
-
-if __name__ == "__main__":
-    main()

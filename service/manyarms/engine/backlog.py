@@ -9,7 +9,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from manyarms.engine.transaction import Reference
+from manyarms.engine.workspace import Reference
 from manyarms.engine.writer import Handler, Job, Outcomes, Writer
 from manyarms.errors import Overloaded, Problem
 from manyarms.metrics import Metrics
@@ -18,6 +18,7 @@ from manyarms.store.database import away
 MAX_WAITING_JOBS = 5_000
 MAX_WAITING_ITEMS = 100_000
 _MOST_ITEMS_IN_A_COMMIT = 2_000
+_PATIENCE_FOR_AN_ITEM = 0.001
 _WATCH_SECONDS = 0.02
 _LONGEST_PAUSE = 0.004
 _ROUNDS_TO_GATHER = 4
@@ -53,6 +54,7 @@ class Backlog:
         alone: bool = False,
     ) -> asyncio.Future[Sequence[Any]]:
         """The outcomes, once they are on disk. Unless `alone`, the job shares its transaction."""
+        patience += len(items) * _PATIENCE_FOR_AN_ITEM
         if self._database.waiting.seconds > patience:
             raise away()
         if len(self._waiting) >= MAX_WAITING_JOBS or self._waiting_items > MAX_WAITING_ITEMS:

@@ -15,7 +15,8 @@ from manyarms.engine.ids import DecisionIds
 from manyarms.engine.keyring import Keyring
 from manyarms.engine.ledger import StillSearching
 from manyarms.engine.rewarding import outcome_of, settle_all
-from manyarms.engine.transaction import Reference, Transaction, Workspace
+from manyarms.engine.transaction import Transaction
+from manyarms.engine.workspace import Reference, Workspace
 from manyarms.engine.writer import Handler, Writer
 from manyarms.errors import DatabaseAway, Problem
 from manyarms.metrics import Metrics

@@ -1,53 +1,19 @@
-"""One transaction of the writer: it locks experiments, brings them up to date, and saves them."""
+"""One transaction of the writer: it locks experiments and brings them up to date."""
 
 from collections.abc import Collection, Sequence
-from itertools import chain
 from operator import attrgetter
 
-import numpy as np
-
-from manyarms.engine.changes import Changes
+from manyarms.engine import saving
 from manyarms.engine.experiment import Experiment
-from manyarms.engine.ids import DecisionIds
-from manyarms.engine.judging import finish_at_end, finish_on_verdict
+from manyarms.engine.judging import finish_at_end
+from manyarms.engine.workspace import Reference, Workspace
 from manyarms.errors import UnknownExperiment
 from manyarms.store import Session, following, history
 from manyarms.store import experiments as store
 from manyarms.store.records import ArmRecord, ExperimentRecord
 
-Reference = str | int
-"""An experiment's key or id."""
-
-_counters_of = attrgetter("position", *store.ARM_COUNTERS)
 # After a reset or a repair, the journal does not lead from what was known to what is.
 _lineage = attrgetter("run", "repairs")
-
-
-class Workspace:
-    """What the writer keeps from one transaction to the next."""
-
-    def __init__(self, *, shared: bool, secret: bytes, seed: int | None) -> None:
-        self.shared = shared
-        self.ids = DecisionIds(secret)
-        self.random = np.random.default_rng(seed)
-        # With a seed, no allocation may depend on how quickly the calls come.
-        self.max_lag = 1.0 if seed is None else 0.0
-        self.experiments: dict[Reference, Experiment] = {}
-        """Each is loaded when it is first used, and is listed under its key and its id."""
-
-    def keep(self, experiment: Experiment) -> None:
-        record = experiment.record
-        self.experiments[record.key] = self.experiments[record.id] = experiment
-
-    def place(self, experiment_id: int) -> following.Place:
-        if known := self.experiments.get(experiment_id):
-            return following.Place(experiment_id, known.record.run, known.record.version)
-        return following.Place(experiment_id)
-
-    def forget(self, experiment_id: int) -> None:
-        gone = self.experiments.pop(experiment_id, None)
-        if gone and self.experiments.get(gone.record.key) is gone:
-            del self.experiments[gone.record.key]
 
 
 class Transaction:
@@ -101,23 +67,7 @@ class Transaction:
 
     def save(self) -> None:
         changed = [each for each in self._experiments() if each.changes]
-        entries = [self._conclude(experiment) for experiment in changed]
-        edited = [each for each in changed if each.changes.edits]
-        rewarded = [each for each in changed if each.changes.feedback and not each.changes.edits]
-        played = [each for each in changed if not (each.changes.feedback or each.changes.edits)]
-        write = self.session.write
-        write(store.SAVE_EXPERIMENTS, (each.record for each in edited))
-        write(store.SAVE_FEEDBACK, (each.record for each in rewarded))
-        write(store.SAVE_PROGRESS, (each.record for each in played))
-        write(store.ADD_EDITS, (edit for each in edited for edit in each.changes.edits))
-        write(store.SAVE_ARMS, (arm for each in edited for arm in each.changes.edited_arms))
-        counted = (each.changes.counted_arms - each.changes.edited_arms for each in changed)
-        write(store.SAVE_COUNTERS, chain.from_iterable(counted))
-        history.append(self.session, entries)
-        for experiment in changed:
-            if not experiment.record.unfolded:
-                history.fold(self.session, experiment.record.run, experiment.record.version)
-            experiment.changes = Changes()
+        saving.save(self.session, changed, self.now, shared=self._workspace.shared)
 
     def distrust(self) -> None:
         """After a failure, memory may be ahead of the database, so the next use reloads."""
@@ -126,30 +76,6 @@ class Transaction:
 
     def _experiments(self) -> list[Experiment]:
         return [each for name, each in self._held.items() if each and isinstance(name, int)]
-
-    def _conclude(self, experiment: Experiment) -> history.JournalRecord:
-        record, changes = experiment.record, experiment.changes
-        experiment.count()
-        names = experiment.learner.tailor.save_names(self.session, record.run)
-        if changes.feedback or changes.edits:
-            experiment.referee.judge(experiment.schedule(self.now))
-            finish_on_verdict(experiment, self.session, self.now)
-            record.feedback = experiment.feedback.dumps()
-            record.contest = experiment.referee.contest.to_bytes()
-        prior = experiment.settings.strategy.prior
-        for arm in changes.counted_arms:
-            arm.derive_counters(prior)
-        # Only other replicas read the counters from the journal.
-        counters = list(map(_counters_of, changes.counted_arms)) if self._workspace.shared else []
-        record.version += 1
-        entry = history.Entry(changes.tallies, changes.cells, names, counters)
-        record.unfolded += entry.size
-        if changes.blurred:
-            experiment.relearn()
-        if changes.blurred or record.unfolded >= history.FOLD_AT_SIZE:
-            # Zero tells `save` to fold.
-            record.unfolded = 0
-        return history.encode(record.run, record.version, entry)
 
     def _hold(self, ids: Collection[int]) -> None:
         workspace = self._workspace

@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from manyarms.engine.transaction import Reference, Transaction, Workspace
+from manyarms.engine.transaction import Transaction
+from manyarms.engine.workspace import Reference, Workspace
 from manyarms.errors import DatabaseAway, InternalError, Problem
 from manyarms.metrics import Metrics
 from manyarms.store import Database
@@ -27,7 +28,7 @@ class Job:
     items: Sequence[Any]
     experiments: Collection[Reference]
     patience: float
-    """It fails once one transaction has waited this many seconds for the database."""
+    """It fails once one call to the database has taken this many seconds."""
     alone: bool
     answer: asyncio.Future[Sequence[Any]]
 

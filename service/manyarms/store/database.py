@@ -17,25 +17,25 @@ Rows = Sequence[Sequence[Any]]
 
 
 class Stopwatch:
-    """Adds up the time spent inside `with`. Any thread may read it."""
+    """Tells any thread for how long the `with` block now running has run."""
 
     def __init__(self) -> None:
-        self._state: tuple[float, float | None] = (0.0, None)
+        self._since: float | None = None
 
     def __enter__(self) -> None:
-        self._state = (self._state[0], time.monotonic())
+        self._since = time.monotonic()
 
     def __exit__(self, *_: object) -> None:
-        self._state = (self.seconds, None)
+        self._since = None
 
     @property
     def seconds(self) -> float:
-        total, since = self._state
-        return total if since is None else total + time.monotonic() - since
+        since = self._since
+        return 0.0 if since is None else time.monotonic() - since
 
 
 class Session(ABC):
-    """One writing transaction. `waiting` times how long it has waited for the database."""
+    """One writing transaction. `waiting` times its calls to the database."""
 
     def __init__(self, connection: Connection, waiting: Stopwatch) -> None:
         self._connection = connection
@@ -101,7 +101,6 @@ class Database(ABC):
     @contextmanager
     def write(self) -> Iterator[Session]:
         """A transaction that is on disk when the block ends."""
-        self.waiting = Stopwatch()
         try:
             with self._naming_outages():
                 if self._writer is None:
@@ -114,8 +113,6 @@ class Database(ABC):
             # Hanging up rolls back whatever state the connection is in.
             self._hang_up()
             raise
-        finally:
-            self.waiting = Stopwatch()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from manyarms.engine.experiment import read_settings
-from manyarms.engine.transaction import Transaction, Workspace
+from manyarms.engine.transaction import Transaction
+from manyarms.engine.workspace import Workspace
 from manyarms.store import Database, keys, recounting
 from manyarms.store.records import ArmRecord, ExperimentRecord
 from manyarms.store.recounting import SUMS
