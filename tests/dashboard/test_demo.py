@@ -23,7 +23,7 @@ def test_the_command_prints_a_working_link_and_leaves_nothing_behind(tmp_path):
             listed = ok(httpx.get(f"{url}experiments", headers={"authorization": f"Bearer {key}"}))
         finally:
             demo.send_signal(signal.SIGINT)
-        assert demo.communicate()[1] == ""
+        assert demo.communicate(timeout=60)[1] == ""
     assert demo.returncode == 0
     assert [each["n"] > 0 for each in listed["experiments"]] == [True] * len(SCENES)
     assert not list(tmp_path.iterdir())

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 from sqlalchemy import text
@@ -16,7 +17,9 @@ def manyarms(database_url, *arguments, **settings):
     """Runs a command in this process."""
     settings = {"database_url": database_url, "admin_key": None, **settings}
     env = {f"MANYARMS_{name.upper()}": value for name, value in settings.items()}
-    return CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
+    # It would point this process's logs at a stream that is closed afterwards.
+    with patch("manyarms.server.set_up_logs"):
+        return CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
 
 
 def error_line(result):

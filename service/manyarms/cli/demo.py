@@ -13,7 +13,9 @@ def demo(
     hours: Annotated[int, typer.Option(min=0, help="How much history to simulate first.")] = 72,
 ) -> None:
     """Try the dashboard on a throwaway service with simulated visitors."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell starts a background job with SIGINT ignored.
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as cleanup:
         typer.echo(f"Simulating {hours} hours of a shop's visitors...")
         from manyarms.demo import open_shop
