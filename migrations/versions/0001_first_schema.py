@@ -50,6 +50,7 @@ def upgrade() -> None:
         sa.Column("total", sa.Double(), nullable=False),
         sa.Column("squares", sa.Double(), nullable=False),
         sa.Column("successes", sa.Double(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("run", "cell", "arm", name=op.f("cells_pk")),
         sqlite_with_rowid=False,
     )
@@ -96,6 +97,7 @@ def upgrade() -> None:
         sa.Column("number", sa.BigInteger(), nullable=False),
         sa.Column("arm", sa.Integer(), nullable=False),
         sa.Column("reward", sa.Double(), nullable=False),
+        sa.Column("as_sent", sa.Boolean(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("run", "digest", name=op.f("events_pk")),
         sqlite_with_rowid=False,
     )

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from manyarms.store import history
 from tests.site import ok, refused
 
 TASTES = {"DE": {"a": 0.4, "b": 0.1}, "FR": {"a": 0.1, "b": 0.4}}
@@ -45,6 +46,19 @@ def test_what_audiences_like_survives_the_folding_of_the_journal(site):
     site.restart()
     after = site.results()["audiences"][:2]
     assert [each["q"] for each in after] == pytest.approx([each["q"] for each in before], abs=0.02)
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_what_audiences_liked_stays_faded_after_a_restart(site, folded, monkeypatch):
+    if folded:
+        monkeypatch.setattr(history, "FOLD_AT_SIZE", 0)
+    site.create(strategy={"type": "thompson", "half_life_seconds": 3600}, context=["country"])
+    site.choose_many(100, context={"country": "DE"})
+    site.service.advance(2 * 3600)
+    site.choose_many(75, context={"country": "FR"})
+    site.restart()
+    shares = {each["context"]["country"]: each["share"] for each in site.results()["audiences"]}
+    assert shares == pytest.approx({"DE": 0.25, "FR": 0.75}, abs=0.01)
 
 
 def test_the_verdict_keeps_an_arm_that_wins_for_some_audience(sqlite_site):

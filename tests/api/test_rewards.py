@@ -273,3 +273,20 @@ def test_max_bounds_each_reward_and_not_a_refund(sqlite_site):
     for event_id, reward in enumerate((80, 80, -10)):
         assert sqlite_site.reward(decision, reward, event_id=event_id) == "applied"
     assert sqlite_site.counters() == {"a": (1, 150)}
+
+
+@pytest.mark.parametrize("first", [{"user_id": "u"}, {"arm": "a"}])
+def test_an_order_sent_for_a_user_or_arm_is_not_new_to_their_next_decision(site, first):
+    site.create(["a"], reward=REAL)
+    site.choose(user_id="u")
+    ok(site.post("/reward", experiment="ad", reward=50, event_id="order", **first))
+    assert site.reward(site.choose(user_id="u"), 50, event_id="order") == "duplicate"
+    assert site.counters() == {"a": (2, 25)}
+
+
+def test_a_returning_user_books_no_play_that_is_too_old_to_be_rewarded(site):
+    site.create(["a"], sticky=True, reward={"window_seconds": 60})
+    site.choose(user_id="u", defer=True)
+    site.service.advance(61)
+    assert site.reward(site.choose(user_id="u")) == "ignored"
+    assert site.counters() == {"a": (0, 0)}

@@ -127,5 +127,5 @@ def _sighting(call: Admitted, request: SeenRequest) -> Claim:
 
 def _reward(call: Admitted, request: RewardRequest) -> Claim:
     if call.visitor:
-        visitors.check_reward(request)
+        visitors.check_claim(request)
     return claims.of_reward(call.engine.ids, request, public=bool(call.visitor))

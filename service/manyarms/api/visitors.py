@@ -21,7 +21,7 @@ def check_choice(request: ChooseRequest) -> None:
         raise Forbidden("With a browser key, `user_id` must be 'v_' and 32 random hex digits.")
 
 
-def check_reward(request: RewardRequest) -> None:
+def check_claim(request: RewardRequest) -> None:
     if request.get("decision_id") is None or request.get("event_id") is not None:
         raise Forbidden("A browser key rewards by `decision_id` only, and without an `event_id`.")
 

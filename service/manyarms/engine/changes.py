@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from manyarms.store.history import CellChanges
+from manyarms.store.audiences import CellChanges
 from manyarms.store.records import ArmRecord, EditRecord, Tally
 
 
@@ -20,11 +20,10 @@ class Changes:
     counted_arms: set[ArmRecord] = field(default_factory=set)
     edited_arms: set[ArmRecord] = field(default_factory=set)
     edits: list[EditRecord] = field(default_factory=list)
-    feedback: bool = False
+    rewarded: bool = False
     """Whether the contest or the statistics of rewards changed."""
-
     blurred: bool = False
     """Whether a reward was taken back that had swamped the learner's sums."""
 
     def __bool__(self) -> bool:
-        return bool(self.booked or self.counted_arms or self.edits or self.feedback)
+        return bool(self.booked or self.counted_arms or self.edits or self.rewarded)

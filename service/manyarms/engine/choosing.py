@@ -133,7 +133,8 @@ class _Chooser:
         left = eligibility.without(*(decision.arm for decision in assigned))
         for decision in assigned:
             if is_open[decision.arm] and eligibility.admits(decision.arm):
-                if not decision.seen and not self._requests[index].get("defer"):
+                seen_now = not (decision.seen or self._requests[index].get("defer"))
+                if seen_now and not experiment.is_past_window(decision.number, self._now):
                     plays.count_deferred(experiment, decision)
                     self._now_seen.append(decision)
                 page.append(self._answer(experiment, decision, "sticky"))

@@ -1,12 +1,12 @@
 """A reward, a click or a sighting, as it waits for the writer."""
 
-import hashlib
 from dataclasses import dataclass
 
 from manyarms.engine.ids import DecisionIds, Ticket
 from manyarms.errors import InvalidRequest, UnknownDecision
 from manyarms.schemas.traffic import RewardRequest
 
+# No experiment has the id 0, so an unreadable id is refused like any other unknown one.
 _NO_TICKET = Ticket(experiment_id=0, arm=0, counted=False, number=0)
 
 
@@ -52,8 +52,3 @@ def of_reward(ids: DecisionIds, request: RewardRequest, *, public: bool) -> Clai
         )
     claim.event_id = request.get("event_id")
     return claim
-
-
-def event_digest(event_id: str, way: str, name: object) -> bytes:
-    """Files an event under a decision, a user or an arm."""
-    return hashlib.blake2b(f"{way}\0{name}\0{event_id}".encode(), digest_size=16).digest()

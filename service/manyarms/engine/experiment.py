@@ -83,6 +83,10 @@ class Experiment:
         record.last_number = max(record.last_number + 1, int(now * MICROSECONDS))
         return record.last_number
 
+    def is_past_window(self, number: int, now: float) -> bool:
+        """Whether this decision is too old to be seen or rewarded."""
+        return now - number / MICROSECONDS > self.settings.reward.window_seconds
+
     def hand_out(self, position: int, today: int) -> bool:
         """Counts a decision against the arm's caps. False if that uses the arm up."""
         arm = self.arms[position]

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from manyarms.engine.arm import Arm
-from manyarms.engine.claims import Claim, event_digest
+from manyarms.engine.claims import Claim
+from manyarms.engine.events import Events
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.transaction import Transaction
 from manyarms.errors import Problem
 from manyarms.store import decisions as store
-from manyarms.store.records import DecisionRecord, EventRecord
+from manyarms.store.records import DecisionRecord
 
 _MOST_FRUITLESS_SEARCHES = 4
 
@@ -25,35 +26,29 @@ class StillSearching(Problem, status=503, code="overloaded"):
 class Ledger:
     def __init__(self, transaction: Transaction, claims: Sequence[Claim]) -> None:
         self._session = session = transaction.session
-        numbers, users, digests = set(), set(), set()
-        for claim in claims:
-            if experiment := transaction.find(claim.experiment):
-                run = experiment.record.run
-                if claim.ticket:
-                    numbers.add((run, claim.ticket.number))
-                elif claim.user_id:
-                    users.add((run, claim.user_id))
-                if claim.event_id:
-                    digests.add((run, _digest_of(claim, claim.event_id)))
+        found = [(e, claim) for claim in claims if (e := transaction.find(claim.experiment))]
+        numbers = {(e.record.run, claim.ticket.number) for e, claim in found if claim.ticket}
+        users = {(e.record.run, claim.user_id) for e, claim in found if claim.user_id}
         self._decisions = {(d.run, d.number): d for d in store.by_number(session, numbers)}
         self._newest = {
             (d.run, d.user_id): self._same(d) for d in store.newest_of_users(session, users)
         }
-        self._events = {(e.run, e.digest): e for e in store.events_by_digest(session, digests)}
-        self._new_events: list[EventRecord] = []
+        self.events = Events(
+            session, [(e, claim, self.named_by(e, claim)) for e, claim in found if claim.event_id]
+        )
         self._now = transaction.now
         self._fruitless_searches = 0
         self._changed: set[DecisionRecord] = set()
 
     def save(self) -> None:
         self._session.write(store.SAVE_OUTCOMES, self._changed)
-        self._session.write(store.ADD_EVENTS, self._new_events)
+        self.events.save()
 
-    def by_number(self, experiment: Experiment, number: int) -> DecisionRecord | None:
-        return self._decisions.get((experiment.record.run, number))
-
-    def newest_of_user(self, experiment: Experiment, user_id: str) -> DecisionRecord | None:
-        return self._newest.get((experiment.record.run, user_id))
+    def named_by(self, experiment: Experiment, claim: Claim) -> DecisionRecord | None:
+        """None for a claim by arm, whose decision takes a search."""
+        if claim.ticket:
+            return self._decisions.get((experiment.record.run, claim.ticket.number))
+        return self._newest.get((experiment.record.run, claim.user_id)) if claim.user_id else None
 
     def newest_waiting(self, experiment: Experiment, arm: Arm) -> DecisionRecord | None:
         """Pops the arm's stack down to a decision that can still take its first reward."""
@@ -77,19 +72,6 @@ class Ledger:
             if decision.number > self._newest.setdefault(user, decision).number:
                 self._newest[user] = decision
 
-    def known_event(self, experiment: Experiment, claim: Claim) -> EventRecord | None:
-        if claim.event_id is None:
-            return None
-        return self._events.get((experiment.record.run, _digest_of(claim, claim.event_id)))
-
-    def add_event(self, event_id: str, reward: float, decision: DecisionRecord, arm: Arm) -> None:
-        names = {"decision": decision.number, "user": decision.user_id, "arm": arm.key}
-        for way, name in names.items():
-            key = decision.run, event_digest(event_id, way, name)
-            if name is not None and key not in self._events:
-                self._events[key] = EventRecord(*key, decision.number, decision.arm, reward)
-                self._new_events.append(self._events[key])
-
     def _on_stack(self, run: int, number: int, oldest: float) -> DecisionRecord | None:
         """The decision or, if it has its reward, the next one below that is worth a look."""
         if (run, number) in self._decisions:
@@ -107,11 +89,3 @@ class Ledger:
     def _same(self, decision: DecisionRecord) -> DecisionRecord:
         """Claims that reach one decision in different ways must see one object."""
         return self._decisions.setdefault((decision.run, decision.number), decision)
-
-
-def _digest_of(claim: Claim, event_id: str) -> bytes:
-    if claim.ticket:
-        return event_digest(event_id, "decision", claim.ticket.number)
-    if claim.user_id:
-        return event_digest(event_id, "user", claim.user_id)
-    return event_digest(event_id, "arm", claim.arm)

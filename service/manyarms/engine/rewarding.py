@@ -12,7 +12,7 @@ from manyarms.engine.transaction import Transaction
 from manyarms.errors import Forbidden, InvalidReward, NoOpenDecision, Problem, RewardConflict
 from manyarms.schemas.settings import RewardSettings
 from manyarms.schemas.traffic import Receipt
-from manyarms.store.records import MICROSECONDS, DecisionRecord
+from manyarms.store.records import DecisionRecord
 from manyarms.strategies import delay_bucket
 
 
@@ -56,7 +56,12 @@ class _Clerk:
         experiment = self._experiment_of(claim)
         if claim.reward is not None:
             _check_claim(experiment.settings.reward, claim, claim.reward)
-        if event := self.ledger.known_event(experiment, claim):
+        ticket = claim.ticket
+        if ticket and not ticket.counted:
+            receipt = self._receipt("ignored", experiment, claim, ticket.arm, ticket.number)
+            return {**receipt, "reason": "uncounted"}
+        decision = self.ledger.named_by(experiment, claim)
+        if event := self.ledger.events.repeated_by(experiment, claim, decision):
             if event.reward != claim.reward:
                 raise RewardConflict(
                     f"This `event_id` was sent with the reward {event.reward:g}. "
@@ -64,20 +69,15 @@ class _Clerk:
                 )
             return self._receipt("duplicate", experiment, claim, event.arm, event.number)
 
-        if ticket := claim.ticket:
-            arm, number = ticket.arm, ticket.number
-            if not ticket.counted:
-                return {**self._receipt("ignored", experiment, claim, arm), "reason": "uncounted"}
-            decision = self.ledger.by_number(experiment, number)
-        elif decision := self._find(experiment, claim):
-            arm, number = decision.arm, decision.number
-        else:
+        if claim.arm is not None:
+            decision = self._waiting_on(experiment, claim.arm)
+        if not (named := ticket or decision):
             return {"status": "ignored", "decision_id": None, "arm": None, "reason": "no_decision"}
-
+        arm, number = named.arm, named.number
         # This comes before asking for the row, which may have been pruned.
-        if self._now - number / MICROSECONDS > experiment.settings.reward.window_seconds:
+        if experiment.is_past_window(number, self._now):
             experiment.feedback.late += claim.reward is not None
-            experiment.changes.feedback = True
+            experiment.changes.rewarded = True
             return {**self._receipt("ignored", experiment, claim, arm, number), "reason": "late"}
         if decision is None:
             raise _note_unknown(experiment, unknown_decision())
@@ -99,10 +99,8 @@ class _Clerk:
             raise _note_unknown(experiment, problem) if stray else problem
         return experiment
 
-    def _find(self, experiment: Experiment, claim: Claim) -> DecisionRecord | None:
-        if claim.user_id is not None:
-            return self.ledger.newest_of_user(experiment, claim.user_id)
-        arm = experiment.arm(str(claim.arm))
+    def _waiting_on(self, experiment: Experiment, key: str) -> DecisionRecord:
+        arm = experiment.arm(key)
         if decision := self.ledger.newest_waiting(experiment, arm):
             return decision
         problem = NoOpenDecision(
@@ -124,7 +122,7 @@ class _Clerk:
         if claim.event_id is not None:
             if reward < 0 and settings.min is not None and total < settings.min:
                 raise InvalidReward(f"This refund would leave {total:g}, below the `min`.")
-            self.ledger.add_event(claim.event_id, reward, decision, experiment.arms[decision.arm])
+            self.ledger.events.add(experiment, claim, decision, reward)
         elif reward == decision.reward or (reward == 0 and old_total is not None):
             return False
         elif decision.reward:
@@ -150,7 +148,7 @@ class _Clerk:
         experiment: Experiment,
         claim: Claim,
         arm: int,
-        number: int = 0,
+        number: int,
     ) -> Receipt:
         issue = self._transaction.ids.issue
         decision_id = claim.decision_id or issue(experiment.record.id, arm, number)
@@ -177,5 +175,5 @@ def _add(settings: RewardSettings, total: float | None, reward: float) -> float:
 
 def _note_unknown(experiment: Experiment, problem: Problem) -> Problem:
     experiment.feedback.unknown += 1
-    experiment.changes.feedback = True
+    experiment.changes.rewarded = True
     return problem

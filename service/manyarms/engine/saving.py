@@ -17,13 +17,14 @@ def save(session: Session, changed: Sequence[Experiment], now: float, *, shared:
     for experiment in changed:
         _conclude(experiment, session, now)
     entries = [_journal_entry(experiment, session, shared) for experiment in changed]
-    to_fold = [each.record for each in changed if _is_due_for_folding(each)]
-    for record in to_fold:
-        record.unfolded = 0
+    to_fold = list(filter(_is_due_for_folding, changed))
+    for experiment in to_fold:
+        experiment.record.unfolded = 0
     _write_rows(session, changed)
-    history.append(session, entries)
-    for record in to_fold:
-        history.fold(session, record.run, record.version)
+    session.write(history.APPEND, entries)
+    for experiment in to_fold:
+        record, half_life = experiment.record, experiment.settings.strategy.half_life
+        history.fold(session, record.run, record.version, now, half_life)
     for experiment in changed:
         experiment.changes = Changes()
 
@@ -32,7 +33,7 @@ def _conclude(experiment: Experiment, session: Session, now: float) -> None:
     """Brings the records up to all that has been booked."""
     record, changes = experiment.record, experiment.changes
     experiment.count()
-    if changes.feedback or changes.edits:
+    if changes.rewarded or changes.edits:
         experiment.referee.judge(experiment.schedule(now))
         finish_on_verdict(experiment, session, now)
         record.feedback = experiment.feedback.dumps()
@@ -63,8 +64,8 @@ def _is_due_for_folding(experiment: Experiment) -> bool:
 def _write_rows(session: Session, changed: Sequence[Experiment]) -> None:
     """Each experiment's row gets the narrowest statement that covers its changes."""
     edited = [each for each in changed if each.changes.edits]
-    rewarded = [each for each in changed if each.changes.feedback and not each.changes.edits]
-    played = [each for each in changed if not (each.changes.feedback or each.changes.edits)]
+    rewarded = [each for each in changed if each.changes.rewarded and not each.changes.edits]
+    played = [each for each in changed if not (each.changes.rewarded or each.changes.edits)]
     session.write(store.SAVE_EXPERIMENTS, (each.record for each in edited))
     session.write(store.SAVE_FEEDBACK, (each.record for each in rewarded))
     session.write(store.SAVE_PROGRESS, (each.record for each in played))

@@ -9,14 +9,14 @@ from manyarms.audiences import Audiences, Rows
 from manyarms.schemas.settings import ExperimentSettings
 from manyarms.store import Session, history
 from manyarms.store import audiences as store
-from manyarms.store.history import CellChanges
+from manyarms.store.audiences import CellChanges
 from manyarms.store.records import MICROSECONDS, DecisionRecord
 
 
 class Tailor:
     def __init__(self, settings: ExperimentSettings) -> None:
         self.audiences = Audiences(settings.strategy, settings.context)
-        self._fades = settings.strategy.half_life is not None
+        self._half_life = settings.strategy.half_life
         self._loaded = False
         self._saved_names = 0
         self._noted: defaultdict[tuple[int, bool], list[tuple[int, bytes, Sequence[float]]]]
@@ -28,9 +28,9 @@ class Tailor:
             return
         self._loaded = True
         fresh = [each for entry in history.unfolded(session, run) for each in entry.cells]
-        rows = store.folded_cells(session, run)
-        rows += [row for _, changed in (*fresh, *unsaved) for row in changed]
-        self.learn(store.names(session, run), [(int(now), rows)] if rows else [])
+        changes = *store.folded_cells(session, run), *fresh, *unsaved
+        rows = store.merged_cells(changes, now, self._half_life)
+        self.learn(store.names(session, run), [(now, rows)] if rows else [])
 
     def learn(self, names: Sequence[Sequence[str | None]], cells: Iterable[CellChanges]) -> None:
         """Takes in what was stored earlier or elsewhere."""
@@ -48,7 +48,7 @@ class Tailor:
     ) -> None:
         """Notes a change to a decision's plays, total, squares and successes."""
         if decision.note:
-            second = decision.number // MICROSECONDS if self._fades else 0
+            second = decision.number // MICROSECONDS if self._half_life else 0
             self._noted[second, by_arm].append((decision.arm, decision.note, sums))
 
     def count(self) -> list[CellChanges]:

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Connection, select
 
-from manyarms.store.bulk import adding, inserting
+from manyarms.store.bulk import finding, inserting, replacing
 from manyarms.store.database import Session
 from manyarms.store.tables import audiences, cells
+
+CellChanges = tuple[float, Sequence[Sequence[float]]]
+"""When decisions were made (0 if nothing fades), and rows of a cell, an arm and four sums."""
 
 
 class _AudienceRecord(NamedTuple):
@@ -25,10 +28,12 @@ class _CellRecord(NamedTuple):
     total: float
     squares: float
     successes: float
+    time: float
 
 
 _ADD_AUDIENCES = inserting(audiences)
-_ADD_TO_CELLS = adding(cells)
+_CELLS = finding(cells)
+_SAVE_CELLS = replacing(cells)
 
 
 def add_names(session: Session, run: int, names: Sequence[Any], first_cell: int) -> None:
@@ -42,16 +47,32 @@ def names(source: Session | Connection, run: int) -> list[list[str | None]]:
     return [orjson.loads(name) for name in source.execute(statement).scalars()]
 
 
-def add_to_cells(session: Session, run: int, rows: Iterable[Sequence[Any]]) -> None:
+def add_to_cells(
+    session: Session, run: int, changes: Sequence[CellChanges], now: float, half_life: float | None
+) -> None:
+    keys = {(run, int(cell), int(arm)) for _, rows in changes for cell, arm, *_ in rows}
+    stored = map(_as_changes, session.look_up(_CELLS, keys))
+    rows = merged_cells((*stored, *changes), now, half_life)
+    session.write(_SAVE_CELLS, (_CellRecord._make((run, *row, now)) for row in rows))
+
+
+def folded_cells(session: Session, run: int) -> list[CellChanges]:
+    return list(map(_as_changes, session.execute(select(cells).where(cells.c.run == run))))
+
+
+def merged_cells(changes: Iterable[CellChanges], now: float, half_life: float | None) -> list[Any]:
+    """A row for each cell and arm, faded up to now."""
     merged: dict[tuple[int, int], list[float]] = {}
-    for cell, arm, plays, total, squares, successes in rows:
-        sums = merged.setdefault((int(cell), int(arm)), [0.0] * 4)
-        sums[0] += plays
-        sums[1] += total
-        sums[2] += squares
-        sums[3] += successes
-    session.write(_ADD_TO_CELLS, (_CellRecord(run, *key, *sums) for key, sums in merged.items()))
+    for time, rows in changes:
+        weight = 2 ** min((time - now) / half_life, 0) if time and half_life else 1
+        for cell, arm, plays, total, squares, successes in rows:
+            sums = merged.setdefault((int(cell), int(arm)), [0.0] * 4)
+            sums[0] += weight * plays
+            sums[1] += weight * total
+            sums[2] += weight * squares
+            sums[3] += weight * successes
+    return [(*key, *sums) for key, sums in merged.items()]
 
 
-def folded_cells(session: Session, run: int) -> list[Sequence[float]]:
-    return [row[1:] for row in session.execute(select(cells).where(cells.c.run == run))]
+def _as_changes(row: Sequence[Any]) -> CellChanges:
+    return row[-1], [row[1:-1]]

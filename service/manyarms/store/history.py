@@ -7,6 +7,7 @@ import orjson
 from sqlalchemy import Connection, and_, or_, select
 
 from manyarms.store import audiences
+from manyarms.store.audiences import CellChanges
 from manyarms.store.bulk import adding, inserting
 from manyarms.store.database import Session
 from manyarms.store.records import Tally
@@ -18,10 +19,6 @@ JOURNAL_LENGTH = 128
 FOLD_AT_SIZE = 3_000
 """Every request waits for a fold, so one is due while it still takes only a few milliseconds."""
 _ENTRY_OVERHEAD = 20
-
-
-CellChanges = tuple[int, Sequence[Sequence[float]]]
-"""A second, and for the decisions made in it, rows of a cell, an arm and four sums."""
 
 
 class Entry(NamedTuple):
@@ -57,7 +54,7 @@ class _PeriodRecord(NamedTuple):
     successes: int
 
 
-_APPEND = inserting(journal)
+APPEND = inserting(journal)
 _ADD_TO_PERIODS = adding(periods)
 
 
@@ -70,15 +67,11 @@ def decode(text: str) -> Entry:
     return Entry([Tally(*tally) for tally in tallies], *rest)
 
 
-def append(session: Session, records: Sequence[JournalRecord]) -> None:
-    session.write(_APPEND, records)
-
-
-def fold(session: Session, run: int, version: int) -> None:
+def fold(session: Session, run: int, version: int, now: float, half_life: float | None) -> None:
     """Adds the journal, whose last entry is `version`, to the periods and cells."""
     entries = unfolded(session, run)
-    cells = (row for entry in entries for _, rows in entry.cells for row in rows)
-    audiences.add_to_cells(session, run, cells)
+    cells = [each for entry in entries for each in entry.cells]
+    audiences.add_to_cells(session, run, cells, now, half_life)
     tallies = [tally for entry in entries for tally in entry.tallies]
     for span in SPANS:
         tallies = coarsen(tallies, span)

@@ -97,6 +97,7 @@ class EventRecord(NamedTuple):
     number: int
     arm: int
     reward: float
+    as_sent: bool
 
 
 class ObservationRecord(NamedTuple):

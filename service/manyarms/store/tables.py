@@ -177,6 +177,8 @@ events = Table(
     _required("number", BigInteger),
     _required("arm", Integer),
     _required("reward", Double),
+    # Whether this is the way in which it was first sent.
+    Column("as_sent", Boolean, nullable=False, server_default="0"),
     Index(None, "run", "number"),
     sqlite_with_rowid=False,
 )
@@ -241,5 +243,7 @@ cells = Table(
     _key("cell", Integer),
     _key("arm", Integer),
     *(_required(name, Double) for name in ("plays", "total", "squares", "successes")),
+    # Under a half-life, the sums have faded up to this time.
+    _required("time", Double),
     sqlite_with_rowid=False,
 )
