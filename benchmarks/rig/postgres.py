@@ -44,8 +44,18 @@ class Cluster:
     def new_database(self) -> str:
         name = f"db{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            # From version 15, the default sends every page of the template through the WAL.
+            quickly = "STRATEGY file_copy" if connection.info.server_version >= 150_000 else ""
+            connection.execute(f"CREATE DATABASE {name} {quickly}")
         return self.url(name)
+
+    @contextmanager
+    def database(self) -> Iterator[str]:
+        """Dropped at the end, before the kernel has spent time writing its files to disk."""
+        url = self.new_database()
+        yield url
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
     def start(self) -> None:
         """Does nothing if it is running."""

@@ -1,5 +1,6 @@
 """Servers as child processes, on loopback."""
 
+import atexit
 import os
 import signal
 import socket
@@ -17,8 +18,15 @@ ADMIN_KEY = "rig-admin-key"
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """It stays bound, so the kernel gives it to nobody else while its server starts or is down.
+
+    Connections to it are refused until a server that sets SO_REUSEADDR listens on it.
+    """
+    holder = socket.socket()
+    atexit.register(holder.close)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return int(holder.getsockname()[1])
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 60) -> None:

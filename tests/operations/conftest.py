@@ -16,7 +16,11 @@ def started():
 
 @pytest.fixture
 def serve(started):
-    """Starts a service in this process. Several on one PostgreSQL are replicas."""
+    """Starts a service in this process. Several on one PostgreSQL are replicas.
+
+    It has no seed, because only then does it keep allocations between commits, as in production.
+    So assert nothing that depends on how the draws fall.
+    """
 
     def start(database_url, **settings):
         service = Service(database_url=database_url, admin_key=ADMIN_KEY, seed=None, **settings)

@@ -1,7 +1,8 @@
 """The database goes away, and the service carries on and recovers by itself."""
 
 import resource
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from unittest.mock import patch
 
 import pytest
 
@@ -11,11 +12,9 @@ from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import Manyarms, wait_until
 from benchmarks.rig.relay import Relay
 from manyarms.errors import DatabaseAway
-from manyarms.store import postgres
-from tests.operations.tools import assert_exact
+from manyarms.store import database_at, postgres
+from tests.operations.tools import PATIENT, assert_exact
 from tests.site import ok, refused
-
-IMPATIENT = {"patience_seconds": 0.05}
 
 
 @pytest.fixture(scope="module")
@@ -25,26 +24,45 @@ def victim(cluster):
         yield running
 
 
+@pytest.fixture
+def victim_url(victim):
+    with victim.database() as url:
+        yield url
+
+
+@contextmanager
+def impatient(*sites):
+    """Only around an outage: at any other time, a busy test machine would pass for one."""
+    with ExitStack() as stack:
+        for site in sites:
+            stack.enter_context(patch.object(site.service.app.engine, "_patience", 0.05))
+        yield
+
+
 def until_counted(site):
     wait_until(lambda: site.post("/choose", experiment="ad").json().get("counted"), "recovery")
 
 
 @pytest.mark.parametrize("cause", [Cluster.killed, Cluster.stopped, Cluster.frozen])
-def test_an_outage_of_postgres_loses_nothing_and_counts_nothing_twice(victim, serve, cause):
-    url = victim.new_database()
-    with Traffic([serve(url, **IMPATIENT).service.url for _ in range(2)]) as traffic:
-        faults.outage(traffic, cause(victim))
+def test_an_outage_of_postgres_loses_nothing_and_counts_nothing_twice(
+    victim, victim_url, serve, cause
+):
+    sites = serve(victim_url), serve(victim_url)
+    with Traffic([site.service.url for site in sites]) as traffic:
+        with impatient(*sites):
+            faults.outage(traffic, cause(victim))
+        traffic.wait_for()
     assert "/choose 503" not in traffic.outcomes
     assert_exact(traffic)
 
 
 @pytest.mark.parametrize("cause", [Cluster.stopped, Cluster.frozen])
-def test_every_route_answers_while_postgres_is_away(victim, serve, cause):
-    site = serve(victim.new_database(), **IMPATIENT)
+def test_every_route_answers_while_postgres_is_away(victim, victim_url, serve, cause):
+    site = serve(victim_url)
     site.create(strategy={"type": "epsilon_greedy", "epsilon": 0})
     site.observe(("a", 0, 10), ("b", 1, 10))
     earlier = site.choose()
-    with cause(victim):
+    with impatient(site), cause(victim):
         decision = site.choose()
         assert (decision["arm"], decision["counted"], decision["reason"]) == (
             "b",
@@ -88,9 +106,11 @@ def test_a_connection_that_goes_silent_is_replaced(postgres_url, started, serve,
     until_counted(site)
 
 
-def test_a_report_gives_up_on_a_database_that_freezes_under_it(victim, serve, monkeypatch):
+def test_a_report_gives_up_on_a_database_that_freezes_under_it(
+    victim, victim_url, started, monkeypatch
+):
     monkeypatch.setattr(postgres, "_TIME_LIMIT_SECONDS", 0.3)
-    database = serve(victim.new_database()).service.database
+    database = started(closing(database_at(victim_url)))
     with pytest.raises(DatabaseAway), database.read() as connection, victim.frozen():
         connection.exec_driver_sql("SELECT 1")
 
@@ -105,7 +125,7 @@ def without_room(server):
 
 
 def test_sqlite_without_room_acknowledges_nothing_that_it_cannot_keep(tmp_path):
-    with Manyarms(tmp_path) as server:
+    with Manyarms(tmp_path, **PATIENT) as server:
         with Traffic([server.url]) as traffic:
             faults.outage(traffic, without_room(server))
         assert_exact(traffic)

@@ -42,6 +42,8 @@ def exercise(site):
 def test_the_writer_never_scans_the_log(cluster, postgres_url, serve, monkeypatch, analysed):
     monkeypatch.setattr(engine, "_TIDY_SECONDS", 3600)
     site = serve(postgres_url)
+    for table in ("decisions", "events"):
+        sql(postgres_url, f"ALTER TABLE {table} SET (autovacuum_enabled = false)")
     site.create("a", strategy="split")
     site.reward(site.choose(user_id="first"), event_id="first")
     if analysed == "when nearly empty":

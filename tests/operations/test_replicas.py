@@ -8,8 +8,8 @@ import pytest
 from benchmarks.rig.ledger import Traffic
 from benchmarks.rig.processes import Manyarms, wait_until
 from benchmarks.rig.proxies import PgBouncer
-from manyarms.store.history import JOURNAL_LENGTH
-from tests.operations.tools import assert_exact, manyarms, needs
+from manyarms.store.history import DAY, HOUR, JOURNAL_LENGTH
+from tests.operations.tools import PATIENT, assert_exact, manyarms, needs
 from tests.site import at_once, ok, refused
 
 
@@ -62,6 +62,9 @@ def test_rewards_by_arm_each_reach_a_decision_of_their_own(replicas):
 
 @pytest.mark.parametrize("cap", ["max_decisions", "max_decisions_per_day"])
 def test_a_cap_is_never_overshot(replicas, cap):
+    to_just_after_midnight = DAY + HOUR - replicas[0].service.now() % DAY
+    for site in replicas:
+        site.service.advance(to_just_after_midnight)
     replicas[0].create(["house", {"key": "paid", cap: 10}], strategy="split")
     assert on_both(replicas, lambda site: site.choose()["arm"], 200).count("paid") == 10
 
@@ -153,7 +156,7 @@ def test_every_replica_gives_the_same_verdict(replicas, serve, postgres_url):
 
 
 def test_workers_share_one_port_and_one_set_of_counters(postgres_url, tmp_path):
-    with Manyarms(tmp_path, "--workers", "2", database_url=postgres_url) as server:
+    with Manyarms(tmp_path, "--workers", "2", database_url=postgres_url, **PATIENT) as server:
         wait_until(lambda: server.log.read_text().count("startup complete") == 2, "both workers")
         with Traffic([server.url], visitors=16) as traffic:
             traffic.wait_for(count=300)

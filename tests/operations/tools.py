@@ -12,6 +12,9 @@ from benchmarks.rig.proxies import find_program
 from manyarms.cli import app
 from manyarms.store import database_at
 
+PATIENT = {"patience_seconds": 60}
+"""For a real process, so that a busy test machine does not pass for a hung database."""
+
 
 def manyarms(database_url, *arguments, **settings):
     """Runs a command in this process."""
