@@ -10,7 +10,7 @@ from manyarms.audiences.census import Census, Context, Name
 from manyarms.audiences.ledger import LISTED, TOP_SLOT, Ledger, Rows, sum_by
 from manyarms.audiences.lists import list_rows
 from manyarms.audiences.model import Model
-from manyarms.audiences.notes import Notes, blank, from_bytes, to_bytes
+from manyarms.audiences.notes import Notes, blank, cells_in, from_bytes, to_bytes
 from manyarms.audiences.report import Favourite, best_columns, favourites
 from manyarms.audiences.slots import MAX_SLOTS, slot_rows
 from manyarms.strategies import Strategy, Summary, draw
@@ -88,6 +88,8 @@ class Audiences:
         lines, shown, probabilities = np.arange(len(arms)), [], []
         for slot in range(slots):
             chances = self._strategy.probabilities(model.restate(summary, arms, factors, doubts))
+            if slot == 0 and names and self._tailors:
+                chances = model.trials.granted(chances, cells_in(notes[:, 0]), arms)
             drawn = draw(chances, rng.random(len(arms)))
             shown.append(arms[lines, drawn])
             probabilities.append(chances[lines, drawn])
@@ -114,7 +116,7 @@ class Audiences:
         read = from_bytes(notes)
         dimmed = sums.copy()
         dimmed[:, 0] *= 1 - read["dimming"]
-        cells = read["cell"].astype(np.intp) - 1
+        cells = cells_in(read)
         return Rows.merged(
             [
                 Rows(cells, shown, dimmed).where((cells >= 0) & (not by_arm)),

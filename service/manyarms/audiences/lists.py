@@ -98,7 +98,10 @@ def eagerness(rows: Rows, plays: Floats, successes: Floats, worth: Floats) -> tu
         share = (2 * _PRIOR_SHARE + unusual @ trust) / (2 + trust.sum())
     doubt = plays * unusual * trust * (variance + (1 - unusual) * trust * gap**2)
     # Only plays of its rivals can settle the doubt about an arm, so they are the ones to bear it.
-    return np.exp(unusual * trust * gap), 2 * (doubt.sum() - doubt) / (plays.sum() + 1)
+    borne = 2 * (doubt.sum() - doubt) / (plays.sum() + 1)
+    eager = np.exp(unusual * trust * gap)
+    appeal = successes / (plays * worth * eager * _usual_rate(plays, successes) + 1e-9)
+    return eager, borne * appeal
 
 
 def _disagreement(

@@ -10,6 +10,7 @@ from manyarms.audiences.ledger import LISTED, TOP_SLOT, Rows
 from manyarms.audiences.lists import Yardsticks, eagerness
 from manyarms.audiences.slots import Slots
 from manyarms.audiences.tastes import Tastes
+from manyarms.audiences.trials import Trials
 from manyarms.strategies import Summary
 from manyarms.strategies.arrays import Floats, Indices
 
@@ -34,9 +35,10 @@ class Model:
         self._mix: Floats = np.ones(arm_count)
         self._doubt: Floats = np.zeros(arm_count)
         self._has_tastes = bool(names)
+        names = names[: cell_limit(arm_count)]
+        named = rows.where((rows.cells >= 0) & (rows.cells < len(names)))
+        self.trials = Trials(named, len(names), arm_count)
         if names:
-            names = names[: cell_limit(arm_count)]
-            named = rows.where((rows.cells >= 0) & (rows.cells < len(names)))
             self._mix = self._tastes.fit(named, names, arm_count)
         if lists and (rows.cells == LISTED).any():
             eager, self._doubt = eagerness(rows, plays, successes, self._worth * self._mix)
@@ -62,8 +64,9 @@ class Model:
         lift = factors / self._mix[arms]
         plays = some.plays * self._worth[arms]
         mean = some.total / np.maximum(plays, _FEWEST)
-        kept = 1 / (1 + doubts * plays * np.abs((mean + shift) * (usual + shift)) / noise)
-        mean, plays = mean * lift + shift * (lift - 1), plays / lift * kept
+        mean, plays = mean * lift + shift * (lift - 1), plays / lift
+        kept = 1 / (1 + doubts * plays * ((usual + shift) ** 2 / noise))
+        plays = plays * kept
         if summary.binary:
             total = plays * np.minimum(mean, 1)
             return replace(some, plays=plays, total=total, squares=total, successes=total)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyarms.strategies.arrays import Indices
+
 RIVAL_COUNT = 8
 
 Notes = NDArray[Any]
@@ -26,6 +28,12 @@ _BYTES = f"S{_FIELDS.itemsize}"
 
 def blank(shape: tuple[int, ...]) -> Notes:
     return np.zeros(shape, _FIELDS)
+
+
+def cells_in(notes: Notes) -> Indices:
+    """-1 where there is no context."""
+    cells: Indices = notes["cell"].astype(np.intp) - 1
+    return cells
 
 
 def to_bytes(notes: Notes) -> list[list[bytes]]:

@@ -67,7 +67,7 @@ class Table:
         # Plain Newton weighs by the fitted counts, and overshoots where they are far too low.
         weight = np.maximum(fitted, (fitted + self._counts) / 2)
         target = self._counts - fitted + weight * self._effects
-        self._doubt = doubt = 1 / (weight + 1 / self.taste_variance)
+        doubt = 1 / (weight + 1 / self.taste_variance)
         known = weight * doubt
         base_precision = across(known) + self.taste_variance / self._base_variance
         base = across(target * doubt) / base_precision
@@ -79,6 +79,10 @@ class Table:
         self._effects += step
         expected *= np.exp(step).take(self._places)
         return float((weight * step * step).max())
+
+    def weigh(self, usual_counts: Floats) -> None:
+        """Sets the doubt by plays, lest an arm that is thought bad be thought well known too."""
+        self._doubt = 1 / (self._summed(usual_counts) + 1 / self.taste_variance)
 
     def look_up(self, names: Sequence[Name], arms: Indices) -> tuple[Floats, Floats]:
         """The effects on each audience's `arms`, and the doubt about them."""

@@ -46,11 +46,14 @@ class Tastes:
         tables = [self._overall, *self._tables]
         for table in tables:
             table.lay_out(rows, counts, names, arm_count)
-        expected = plays * (level**2 / noise) * np.exp(sum(table.at_rows() for table in tables))
+        usual_counts = plays * (level**2 / noise)
+        expected = usual_counts * np.exp(sum(table.at_rows() for table in tables))
         for _ in range(_MAX_SWEEPS):
             if max([table.improve(expected) for table in tables]) < _SETTLED and self._warm:
                 break
         self._warm = True
+        for table in self._tables:
+            table.weigh(usual_counts)
         variance = sum(table.taste_variance for table in self._tables)
         half_heeded = _HALF_HEEDED / max(counts.sum() / _AMPLE_COUNT, 1)
         self._heed = variance**2 / (variance**2 + half_heeded**2)
