@@ -1,19 +1,25 @@
 """The settings that come from the environment."""
 
+import os
+from difflib import get_close_matches
 from typing import Annotated
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from manyarms.errors import StartupError
+
+_PREFIX = "MANYARMS_"
 
 
 class Config(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="MANYARMS_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True)
 
     database_url: str = Field(default="sqlite:///manyarms.db", repr=False)
     admin_key: SecretStr | None = None
     seed: Annotated[int, Field(ge=0)] | None = None
     """Makes a sequence of choices repeatable."""
-    patience_seconds: Annotated[float, Field(gt=0)] = 0.2
+    patience_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 0.2
     """How long a choice waits for the database before it is answered from memory."""
     drain_seconds: Annotated[int, Field(ge=0)] = 0
     """How long a stopping server still answers, while its proxy's connections move elsewhere."""
@@ -23,3 +29,24 @@ class Config(BaseSettings):
     """How many requests a minute one visitor may make with a browser key."""
     trusted_proxies: str = "127.0.0.0/8,::1,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7"
     """The networks whose `X-Forwarded-For` is believed."""
+
+
+def read_config() -> Config:
+    try:
+        config = Config()
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise StartupError(f"{_PREFIX}{str(fault['loc'][0]).upper()}: {fault['msg']}") from None
+    _refuse_misspellings(config)
+    return config
+
+
+def _refuse_misspellings(config: Config) -> None:
+    """Only near misses: callers' own variables, and those that Kubernetes adds, have the prefix."""
+    unset = [name.upper() for name in Config.model_fields.keys() - config.model_fields_set]
+    for variable in os.environ:
+        name = variable.removeprefix(_PREFIX)
+        if name == variable or name.lower() in Config.model_fields:
+            continue
+        if meant := get_close_matches(name, unset, n=1, cutoff=0.85):
+            raise StartupError(f"{variable} is not a setting. Did you mean {_PREFIX}{meant[0]}?")

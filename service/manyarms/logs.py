@@ -26,7 +26,6 @@ class _Json(_WithoutMessages, OrjsonFormatter):
 
 def set_up_logs() -> None:
     handler = logging.StreamHandler()
-    handler.addFilter(_drop_colours)
     handler.setFormatter(
         _WithoutMessages("%(levelname)-8s %(message)s")
         if sys.stderr.isatty()
@@ -37,11 +36,4 @@ def set_up_logs() -> None:
         )
     )
     logging.basicConfig(handlers=[handler], force=True)
-    for name in ("manyarms", "uvicorn.error"):
-        logging.getLogger(name).setLevel(logging.INFO)
-
-
-def _drop_colours(record: logging.LogRecord) -> bool:
-    """uvicorn attaches a second copy of some messages, with terminal escapes."""
-    vars(record).pop("color_message", None)
-    return True
+    logging.getLogger("manyarms").setLevel(logging.INFO)

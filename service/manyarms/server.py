@@ -1,16 +1,18 @@
 """Runs the app under uvicorn."""
 
+import asyncio
 import gc
+import logging
 import os
 import socket
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
+from functools import partial
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
 
-from manyarms.admin_key import admin_key
 from manyarms.api import Api
 from manyarms.app import create_app
 from manyarms.config import Config
@@ -18,8 +20,11 @@ from manyarms.connections import Connection
 from manyarms.errors import StartupError
 from manyarms.logs import set_up_logs
 from manyarms.metrics import WORKERS_FOLDER
+from manyarms.ports import bind, url_of, waiting_at
 from manyarms.store import database_at
-from manyarms.store.migrate import migrate
+from manyarms.workers import supervise
+
+logger = logging.getLogger(__name__)
 
 UVICORN_OPTIONS: dict[str, Any] = {
     # An access log would hold browser keys, user ids and decision ids.
@@ -38,44 +43,66 @@ UVICORN_OPTIONS: dict[str, Any] = {
 
 
 class _Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        # The URL masks its own password, but not one in its query.
+        database = cast(Api, self.config.app).engine.database.url.set(query={})
+        for listener in sockets or ():
+            logger.info("Serving %s from %s", url_of(listener), database)
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Stops listening before it drains, so that a proxy takes new requests elsewhere.
 
         uvicorn's own listens to the end, and then drops requests that it has yet to read.
         """
-        for listener in self.servers:
-            listener.close()
+        # Closing a port resets the connections that wait there, so those are taken in first.
+        latecomers = [each for listener in sockets or () for each in waiting_at(listener)]
+        for server in self.servers:
+            server.close()
+        logger.info("Stopping")
+        protocol = partial(Connection, self.config, self.server_state, self.lifespan.state)
+        for latecomer in latecomers:
+            await asyncio.get_running_loop().connect_accepted_socket(protocol, latecomer)
         await super().shutdown(sockets)
 
 
 def serve(config: Config, host: str, port: int, workers: int) -> None:
-    options = {"host": host, "port": port, "workers": workers, **UVICORN_OPTIONS}
-    options["timeout_lame_duck"] = config.drain_seconds
-    if workers == 1:
-        with suppress(KeyboardInterrupt):
-            _Server(uvicorn.Config(load_app(config), **options)).run()
-        return
-    set_up_logs()
-    # Fail here, once and clearly, rather than in each worker.
-    with closing(database_at(config.database_url)) as database:
-        if not database.shared:
-            raise StartupError("More than one worker needs PostgreSQL: set MANYARMS_DATABASE_URL.")
-        admin_key(config, database)
-        migrate(database)
+    # The port comes first, so that a mistake there leaves no database behind.
+    with bind(host, port) as listener, suppress(KeyboardInterrupt):
+        if workers == 1:
+            _run(config, listener)
+            return
+        set_up_logs()
+        _try_for_workers(config)
+        with TemporaryDirectory(prefix="manyarms-metrics-") as os.environ[WORKERS_FOLDER]:
+            supervise(partial(_run_as_worker, config), listener, workers)
+
+
+def _try_for_workers(config: Config) -> None:
+    """What cannot work fails here, once, rather than in each worker again and again."""
+    if not database_at(config.database_url).shared:
+        raise StartupError("More than one worker needs PostgreSQL: set MANYARMS_DATABASE_URL.")
     if config.seed is not None:
         raise StartupError("A seed needs a single worker: several would repeat each other's draws.")
-    target = f"{__name__}:{load_app.__name__}"
-    with TemporaryDirectory(prefix="manyarms-metrics-") as os.environ[WORKERS_FOLDER]:
-        uvicorn.run(target, factory=True, **options)
+    create_app(config).engine.database.close()
 
 
-def load_app(config: Config | None = None) -> Api:
-    """The app, in a process that is tuned to do nothing else."""
+def _run_as_worker(config: Config, listener: socket.socket) -> None:
+    with suppress(KeyboardInterrupt):
+        try:
+            _run(config, listener)
+        except StartupError as error:
+            logger.error("%s", error)
+
+
+def _run(config: Config, listener: socket.socket) -> None:
+    """Serves until a signal comes, in a process that is tuned to do nothing else."""
     set_up_logs()
-    app = create_app(config or Config())
+    app = create_app(config)
     # Nearly all that a request allocates is freed by its reference count.
     gc.freeze()
     gc.set_threshold(50_000)
     # The writer needs the GIL back after each statement, and every request waits for the writer.
     sys.setswitchinterval(0.0002)
-    return app
+    options = uvicorn.Config(app, timeout_lame_duck=config.drain_seconds, **UVICORN_OPTIONS)
+    _Server(options).run([listener])

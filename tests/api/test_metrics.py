@@ -56,7 +56,7 @@ def test_workers_add_their_metrics_up_and_log_no_secrets(postgres_url, tmp_path)
     server = Manyarms(tmp_path, "--workers", "2", database_url=postgres_url)
     with server, server.client() as http:
         ok(http.post("/experiments", json={"key": "ad", "arms": ["a"]}), 201)
-        wait_until(lambda: server.log.read_text().count("startup complete") == 2, "workers")
+        wait_until(lambda: server.log.read_text().count("Serving") == 2, "workers")
         decision, *_ = at_once(choose, 60)
         http.get(f"/click/{decision['decision_id']}?key={ADMIN_KEY}")
         ok(http.post("/experiments/ad/reset"))

@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from benchmarks.rig.processes import is_listening
+from manyarms.errors import StartupError
 from manyarms.testing import Service
 from tests.site import Site, ok
 
@@ -61,5 +62,5 @@ def test_it_leaves_nothing_behind_even_in_the_middle_of_a_request():
 
 
 def test_a_port_that_is_taken_is_an_error_and_not_a_hang(manyarms_service):
-    with pytest.raises(RuntimeError, match="did not start"):
+    with pytest.raises(StartupError, match="already in use"):
         Service(port=httpx.URL(manyarms_service.url).port).__enter__()

@@ -2,11 +2,12 @@
 
 import random
 from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 
 from benchmarks.rig.ledger import Traffic
-from benchmarks.rig.processes import Manyarms, wait_until
+from benchmarks.rig.processes import Manyarms, is_listening, wait_until
 from benchmarks.rig.proxies import PgBouncer
 from manyarms.store.history import DAY, HOUR, JOURNAL_LENGTH
 from tests.operations.tools import PATIENT, assert_exact, manyarms, needs
@@ -155,12 +156,18 @@ def test_every_replica_gives_the_same_verdict(replicas, serve, postgres_url):
     )
 
 
-def test_workers_share_one_port_and_one_set_of_counters(postgres_url, tmp_path):
-    with Manyarms(tmp_path, "--workers", "2", database_url=postgres_url, **PATIENT) as server:
-        wait_until(lambda: server.log.read_text().count("startup complete") == 2, "both workers")
+def test_workers_share_a_port_and_counters_and_free_the_port_as_they_drain(postgres_url, tmp_path):
+    settings = {"database_url": f"{postgres_url}?password=secret", "drain_seconds": 600, **PATIENT}
+    with Manyarms(tmp_path, "--workers", "2", **settings) as server, ExitStack() as cleanup:
+        cleanup.callback(server.kill)
+        wait_until(lambda: server.log.read_text().count("Serving") == 2, "both workers")
         with Traffic([server.url], visitors=16) as traffic:
             traffic.wait_for(count=300)
         assert_exact(traffic)
+        server.process.terminate()
+        wait_until(lambda: not is_listening(server.port), "the port to be free")
+        assert server.process.poll() is None
+    assert "secret" not in server.log.read_text()
 
 
 @needs("pgbouncer")

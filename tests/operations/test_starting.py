@@ -1,7 +1,9 @@
 """What cannot work says so in one line, and what can work starts."""
 
+import socket
 import stat
 from contextlib import closing
+from importlib.metadata import version
 
 import pytest
 
@@ -12,10 +14,12 @@ from manyarms.testing import Service
 from tests.operations.tools import count, error_line, manyarms, sql
 from tests.site import at_once, ok
 
+SERVE = ("serve", "--port", 0)
+
 
 def test_a_second_process_on_one_sqlite_file_is_refused(sqlite_url, serve):
     site = serve(sqlite_url)
-    assert "Another manyarms process is using" in error_line(manyarms(sqlite_url, "serve"))
+    assert "Another manyarms process is using" in error_line(manyarms(sqlite_url, *SERVE))
     site.create()
 
 
@@ -41,25 +45,44 @@ def test_the_key_and_the_database_are_private_and_the_key_lasts(sqlite_url, tmp_
         ("sqlite:///{folder}/notes.txt", [], {}, "file is not a database"),
         ("sqlite:///{folder}/ad.db", ["--workers", 2], {}, "needs PostgreSQL"),
         ("sqlite:///{folder}/ad.db", [], {"patience_seconds": "x"}, "MANYARMS_PATIENCE_SECONDS"),
+        ("", [], {"databse_url": "postgres://secret"}, "Did you mean MANYARMS_DATABASE_URL?"),
+        ("sqlite:///{folder}/ad.db", ["--host", "[::1]:80"], {}, "Give --host an address"),
         ("postgres://me:secret@127.0.0.1:{port}/db", [], {"admin_key": "k"}, "Connection refused"),
     ],
 )
 def test_a_bad_set_up_is_explained_in_one_line(tmp_path, url, options, settings, says):
     (tmp_path / "notes.txt").write_text("Not a database. " * 100)
     url = url.format(folder=tmp_path, port=free_port())
-    line = error_line(manyarms(url, "serve", *options, **settings))
+    line = error_line(manyarms(url, *SERVE, *options, **settings))
     assert says in line
     assert "secret" not in line
 
 
+def test_a_port_in_use_is_explained_before_any_file_is_made(sqlite_url, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        line = error_line(manyarms(sqlite_url, "serve", "--port", taken.getsockname()[1]))
+    assert "already in use" in line
+    assert "--port" in line
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_other_programs_variables_are_no_misspellings(sqlite_url):
+    others = {"key": "k", "api_key": "k", "port": "tcp://10.0.0.1:8000", "service_host": "10.0.0.1"}
+    assert manyarms(sqlite_url, "migrate", **others).exit_code == 0
+
+
+def test_the_version_is_shown():
+    assert manyarms("", "--version").stdout == f"manyarms {version('manyarms')}\n"
+
+
 def test_postgres_needs_an_admin_key(postgres_url):
-    assert "MANYARMS_ADMIN_KEY" in error_line(manyarms(postgres_url, "serve"))
+    assert "MANYARMS_ADMIN_KEY" in error_line(manyarms(postgres_url, *SERVE))
 
 
 def test_a_newer_schema_is_refused(database_url):
     assert manyarms(database_url, "migrate").exit_code == 0
     sql(database_url, "UPDATE manyarms_version SET version_num = '9999'")
-    assert "a newer manyarms" in error_line(manyarms(database_url, "serve", admin_key="k"))
+    assert "a newer manyarms" in error_line(manyarms(database_url, *SERVE, admin_key="k"))
 
 
 def test_replicas_that_start_together_migrate_once(postgres_url):

@@ -1,5 +1,8 @@
 """The `manyarms` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+from importlib.metadata import version
+from typing import Annotated
+
 import typer
 
 from manyarms.cli.demo import demo
@@ -14,6 +17,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"manyarms {version('manyarms')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
 
 for command in (serve, demo, simulate, migrate, verify, backup):
     app.command()(command)

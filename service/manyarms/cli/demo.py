@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from manyarms.cli.service import explained
+
 
 def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
@@ -16,15 +18,11 @@ def demo(
     # A shell starts a background job with SIGINT ignored.
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), ExitStack() as cleanup:
+    with explained(), suppress(KeyboardInterrupt), ExitStack() as cleanup:
         typer.echo(f"Simulating {hours} hours of a shop's visitors...")
         from manyarms.demo import open_shop
 
-        try:
-            shop = cleanup.enter_context(open_shop(hours=hours, port=port))
-        except RuntimeError as error:
-            typer.echo(f"Error: {error}", err=True)
-            raise typer.Exit(1) from None
+        shop = cleanup.enter_context(open_shop(hours=hours, port=port))
         typer.echo(f"\nThe dashboard is live, and this link signs you in:\n\n  {shop.link}\n")
         typer.echo("Ctrl-C stops the demo and deletes its data.")
         while True:

@@ -13,22 +13,21 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def configured() -> Iterator["Config"]:
-    """Reads the environment. What cannot work as it is set up ends in one line, not a traceback."""
-    from pydantic import ValidationError
-
-    from manyarms.config import Config
-
+def explained() -> Iterator[None]:
+    """What cannot work as it is set up ends in one line, not a traceback."""
     try:
-        try:
-            config = Config()
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise StartupError(f"MANYARMS_{str(fault['loc'][0]).upper()}: {fault['msg']}") from None
-        yield config
+        yield
     except (StartupError, Problem) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def configured() -> Iterator["Config"]:
+    from manyarms.config import read_config
+
+    with explained():
+        yield read_config()
 
 
 def serve(
@@ -53,4 +52,4 @@ def migrate() -> None:
 
     with configured() as config, closing(database_at(config.database_url)) as database:
         migrate(database)
-        typer.echo(f"The schema of {database.url} is up to date.")
+        typer.echo(f"The schema of {database.url.set(query={})} is up to date.")

@@ -77,7 +77,7 @@ def open_shop(*, hours: int, port: int = 0, seed: int = 0) -> Iterator[Shop]:
     """A shop that has traded for `hours` already. Its data is deleted at the end."""
     with (
         _BackdatedService(hours, port=port, seed=seed) as service,
-        Client(service.url, service.admin_key, timeout=30) as client,
+        Client(service.url, service.admin_key, transport=service.transport) as client,
     ):
         shop = Shop(service, client, seed)
         for _ in range(hours):

@@ -1,11 +1,7 @@
 """The real service, on a thread of this process."""
 
-import asyncio
 import secrets
-import socket
-import threading
 import time
-from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +12,9 @@ import uvicorn
 
 from manyarms.app import create_app
 from manyarms.config import Config
+from manyarms.ports import bind, url_of
 from manyarms.server import UVICORN_OPTIONS
+from manyarms.testing.threaded import ThreadedServer
 from manyarms.testing.transport import InProcessTransport
 
 # A busy test machine, or a debugger, must not be taken for a hung database.
@@ -58,6 +56,7 @@ class Service:
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
+            listener = cleanup.enter_context(bind("127.0.0.1", self._port))
             folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="manyarms-")))
             settings = {
                 **{name: field.default for name, field in Config.model_fields.items()},
@@ -66,10 +65,10 @@ class Service:
                 **self._settings,
             }
             app = create_app(Config(**settings), self.now)
-            server = _Server(uvicorn.Config(app, port=self._port, **UVICORN_OPTIONS))
-            loop, port = server.start()
+            server = ThreadedServer(uvicorn.Config(app, **UVICORN_OPTIONS))
+            loop = server.start(listener)
             cleanup.callback(server.stop)
-            self.url, self.transport = f"http://127.0.0.1:{port}", InProcessTransport(app, loop)
+            self.url, self.transport = url_of(listener), InProcessTransport(app, loop)
             self.app, self.database = app, app.engine.database
             # FastAPI builds its routes at the first request, and parses their source as it does.
             # That must not meet another thread's parsing, which can fail on Python 3.11.
@@ -80,43 +79,3 @@ class Service:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
-
-
-class _Server(uvicorn.Server):
-    """Starts and stops when it is told to, where uvicorn's own would be polled."""
-
-    def start(self) -> tuple[asyncio.AbstractEventLoop, int]:
-        self._listening: Future[tuple[asyncio.AbstractEventLoop, int]] = Future()
-        self._stopping: Future[None] = Future()
-        self._thread = threading.Thread(target=self._run, name="manyarms-service", daemon=True)
-        self._thread.start()
-        return self._listening.result()
-
-    def stop(self) -> None:
-        self._stopping.set_result(None)
-        self._thread.join()
-
-    def _run(self) -> None:
-        try:
-            self.run()
-        except (Exception, SystemExit) as error:
-            if self._listening.done():
-                raise
-            cause = error.__context__ or error
-            self._listening.set_exception(RuntimeError(f"The service did not start: {cause}"))
-
-    async def main_loop(self) -> None:
-        await self.on_tick(0)
-        port = self.servers[0].sockets[0].getsockname()[1]
-        self._listening.set_result((asyncio.get_running_loop(), port))
-        await asyncio.wrap_future(self._stopping)
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Hangs up on idle and busy connections alike, without uvicorn's pauses."""
-        for server in self.servers:
-            server.close()
-        for connection in list(self.server_state.connections):
-            connection.transport.abort()
-        if tasks := self.server_state.tasks:
-            await asyncio.wait(tasks, timeout=self.config.timeout_graceful_shutdown)
-        await self.lifespan.shutdown()
