@@ -56,6 +56,7 @@ UNSAFE = [
     ("fault", "safe_tries", "unsafe_tries"),
     [
         (httpx.ConnectError("Never sent"), 2, 2),
+        (httpx.ConnectTimeout("Never sent"), 2, 2),
         (httpx.ReadTimeout("Perhaps saved"), 2, 1),
         (problem(503, "database_unavailable"), 2, 1),
         (problem(500, "internal_error"), 1, 1),
@@ -99,7 +100,16 @@ def test_a_fault_is_an_error_unless_there_is_a_fallback(connect, caplog, fault, 
     assert (decision.arm, decision.payload, decision.counted) == ("0", "Own", False)
     assert code in caplog.text
     assert client.reward(decision.decision_id).status == client.seen(decision).status == "ignored"
+    assert [receipt.status for receipt in client.seen_batch([decision])] == ["ignored"]
     assert len(script.requests) == 1
+
+
+@pytest.mark.parametrize("user_id", [object(), "half a pair: \ud83d"], ids=["object", "surrogate"])
+def test_a_value_that_is_not_json_is_refused_or_gets_the_fallback(connect, user_id):
+    client = connect(URL, "key", transport=Script())
+    with pytest.raises(manyarms.InvalidRequest):
+        client.choose("ad", user_id=user_id)
+    assert client.choose("ad", user_id=user_id, fallback="own").arm == "own"
 
 
 def test_a_ranking_falls_back_when_nothing_listens(connect):

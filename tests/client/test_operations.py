@@ -1,14 +1,17 @@
 """The clients against the real service."""
 
 import re
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from unittest.mock import patch
 from uuid import uuid4
 
 import httpx
 import pytest
 
 import manyarms
+from manyarms.connections import Connection
 
 # Browsers and OpenFeature's providers call these.
 NOT_FOR_THIS_CLIENT = ("/click/", "/manyarms.js", "/ofrep/")
@@ -128,6 +131,25 @@ def test_each_refusal_has_its_class_and_code(client):
 
 def test_a_fallback_among_real_rewards_is_ignored(client):
     client.create_experiment("ad", ["a"])
-    decisions = [client.choose(key, fallback="own") for key in ("ad", "missing")]
+    decisions = [client.choose(key, fallback="own") for key in ("missing", "ad")]
     rewards = [{"decision_id": each.decision_id, "reward": 1} for each in decisions]
-    assert [receipt.status for receipt in client.reward_batch(rewards)] == ["applied", "ignored"]
+    assert [receipt.status for receipt in client.reward_batch(rewards)] == ["ignored", "applied"]
+    assert "unknown_decision" not in client.metrics()
+
+
+def test_a_forked_process_does_not_use_its_parents_connection(client):
+    def note_caller(connection, transport):
+        callers.append(transport.get_extra_info("peername"))
+        connection_made(connection, transport)
+
+    callers, connection_made = [], Connection.connection_made
+    with patch.object(Connection, "connection_made", note_caller), closing(client._http):
+        client.health()
+        with patch("os.getpid", return_value=0):
+            client.health()
+    assert len(callers) == 2
+
+
+def test_an_empty_key_is_refused_and_not_taken_for_an_outage(manyarms_service, connect):
+    with pytest.raises(manyarms.AccessDenied):
+        connect(manyarms_service.url, "", timeout=60).choose("ad")

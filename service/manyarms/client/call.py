@@ -7,15 +7,17 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 import httpx
+from pydantic_core import PydanticSerializationError
 
 from manyarms.client.errors import ManyarmsError, Unavailable, error_for
 
 Result = TypeVar("Result")
-Outcome = httpx.Response | httpx.RequestError
+Outcome = httpx.Response | httpx.RequestError | PydanticSerializationError
 
 logger = logging.getLogger("manyarms.client")
 
 _PASSING_FAULTS = (502, 503, 504)
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 
 @dataclass(slots=True)
@@ -35,9 +37,9 @@ class Call(Generic[Result]):
     """The result, if it is known without asking."""
 
     def may_retry(self, outcome: Outcome) -> bool:
-        if self.fallback:
+        if self.fallback or isinstance(outcome, PydanticSerializationError):
             return False
-        if isinstance(outcome, httpx.ConnectError):
+        if isinstance(outcome, _NEVER_SENT):
             return True
         failed = isinstance(outcome, httpx.RequestError) or outcome.status_code in _PASSING_FAULTS
         return failed and (self.idempotent or self.method == "GET")
@@ -52,6 +54,8 @@ class Call(Generic[Result]):
             return self.fallback()
 
     def _read(self, outcome: Outcome) -> Result:
+        if isinstance(outcome, PydanticSerializationError):
+            raise error_for("invalid_request", f"A value is not JSON: {outcome}") from outcome
         if isinstance(outcome, httpx.RequestError):
             code = "timeout" if isinstance(outcome, httpx.TimeoutException) else "unreachable"
             raise Unavailable(code, f"The service did not answer: {outcome!r}") from outcome

@@ -1,13 +1,15 @@
 """The two clients. They differ only in how they wait."""
 
+import os
 import time
+from functools import partial
 from itertools import count
 from random import SystemRandom
 from typing import Any, Generic, Self, TypeVar
 
 import anyio
 import httpx
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
 from manyarms.client.administration import Administration
 from manyarms.client.call import Call, Outcome, Result
@@ -18,6 +20,7 @@ from manyarms.client.traffic import Traffic
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 Transport = TypeVar("Transport", httpx.BaseTransport, httpx.AsyncBaseTransport)
 
+_FAILURES = (httpx.RequestError, PydanticSerializationError)
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2.0
 
@@ -39,12 +42,21 @@ class _BaseClient(Traffic, Experiments, Reports, Administration, Generic[Http, T
         if httpx.URL(url).scheme not in ("http", "https"):
             raise ValueError(f"The URL should start with http:// or https://, unlike {url!r}")
         # A key that was read from a file ends in a newline.
-        headers = {"authorization": f"Bearer {key.strip()}", "content-type": "application/json"}
-        self._http: Http = self._http_class(headers=headers, transport=transport)
+        headers = {"authorization": f"Bearer {key}".strip(), "content-type": "application/json"}
+        self._new_http = partial(self._http_class, headers=headers, transport=transport)
+        self._http: Http = self._new_http()
+        self._process = os.getpid()
         self._url = url.rstrip("/")
         self._timeout = timeout
         self._slow_timeout = slow_timeout
         self._retries = retries
+
+    def _connections(self) -> Http:
+        """Forked workers that shared their parent's would read each other's answers."""
+        if self._process != os.getpid():
+            self._http = self._new_http()
+            self._process = os.getpid()
+        return self._http
 
     def _request(self, call: Call[Any]) -> httpx.Request:
         query = call.query and to_jsonable_python(call.query)
@@ -75,8 +87,8 @@ class Client(_BaseClient[httpx.Client, httpx.BaseTransport]):
         outcome: Outcome
         for retried in count():
             try:
-                outcome = self._http.send(self._request(call))
-            except httpx.RequestError as error:
+                outcome = self._connections().send(self._request(call))
+            except _FAILURES as error:
                 outcome = error
             if (pause := self._pause(call, outcome, retried)) is None:
                 break
@@ -104,8 +116,8 @@ class AsyncClient(_BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
         outcome: Outcome
         for retried in count():
             try:
-                outcome = await self._http.send(self._request(call))
-            except httpx.RequestError as error:
+                outcome = await self._connections().send(self._request(call))
+            except _FAILURES as error:
                 outcome = error
             if (pause := self._pause(call, outcome, retried)) is None:
                 break

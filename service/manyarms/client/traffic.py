@@ -1,7 +1,7 @@
 """Choosing and rewarding: what a `server` key may do."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from pydantic_core import from_json
 
@@ -18,6 +18,8 @@ from manyarms.client.arguments import (
 from manyarms.client.call import Call
 from manyarms.client.errors import ManyarmsError, error_for
 from manyarms.client.operation import operation
+
+Item = TypeVar("Item", Decision, Receipt)
 
 
 class Traffic:
@@ -73,8 +75,7 @@ class Traffic:
         """Up to 1,000 choices. One that fails has its error in its place."""
 
         def read(content: bytes) -> list[Decision | ManyarmsError]:
-            results = from_json(content)["results"]
-            return [_error_in(each) or Decision.model_validate(each) for each in results]
+            return [_item(Decision, each) for each in from_json(content)["results"]]
 
         return Call("POST", "/choose/batch", read, {"requests": list(requests)})
 
@@ -109,20 +110,27 @@ def _read_ranking(content: bytes) -> list[Decision]:
 
 
 def _settle(path: str, claim: Mapping[str, Any]) -> Call[Receipt]:
-    read, safe, known = Receipt.model_validate_json, _counts_once(claim), _foregone(claim)
+    read, safe = Receipt.model_validate_json, _counts_once(claim)
+    known = FALLBACK_RECEIPT if _is_made_up(claim) else None
     return Call("POST", path, read, claim, urgent=True, idempotent=safe, foregone=known)
 
 
 def _settle_all(
     path: str, claims: Sequence[Mapping[str, Any]]
 ) -> Call[list[Receipt | ManyarmsError]]:
+    sent = [claim for claim in claims if not _is_made_up(claim)]
+
     def read(content: bytes) -> list[Receipt | ManyarmsError]:
+        results = from_json(content)["results"][::-1]
         return [
-            _foregone(claim) or _error_in(result) or Receipt.model_validate(result)
-            for claim, result in zip(claims, from_json(content)["results"], strict=True)
+            FALLBACK_RECEIPT if _is_made_up(claim) else _item(Receipt, results.pop())
+            for claim in claims
         ]
 
-    return Call("POST", path, read, {"requests": claims}, idempotent=all(map(_counts_once, claims)))
+    call = Call("POST", path, read, {"requests": sent}, idempotent=all(map(_counts_once, sent)))
+    if not sent:
+        call.foregone = [FALLBACK_RECEIPT for _ in claims]
+    return call
 
 
 def _id_of(decision: Decision | str) -> str:
@@ -133,10 +141,11 @@ def _counts_once(claim: Mapping[str, Any]) -> bool:
     return claim.get("decision_id") is not None or claim.get("event_id") is not None
 
 
-def _foregone(claim: Mapping[str, Any]) -> Receipt | None:
-    return FALLBACK_RECEIPT if claim.get("decision_id") == FALLBACK_ID else None
+def _is_made_up(claim: Mapping[str, Any]) -> bool:
+    return claim.get("decision_id") == FALLBACK_ID
 
 
-def _error_in(result: Mapping[str, Any]) -> ManyarmsError | None:
-    error = result.get("error")
-    return error_for(error["code"], error["detail"]) if error else None
+def _item(kind: type[Item], result: dict[str, Any]) -> Item | ManyarmsError:
+    if "error" in result:
+        return error_for(result["error"]["code"], result["error"]["detail"])
+    return kind.model_validate(result)
