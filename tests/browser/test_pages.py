@@ -161,6 +161,35 @@ def test_ranked_slots_differ_and_a_spare_one_keeps_its_content(site, page, visit
     assert page.locator("p").all_inner_texts() in (["a", "b", "Own"], ["b", "a", "Own"])
 
 
+def test_a_click_rewards_the_slots_around_it_and_no_other(site, page, visit):
+    site.create([{"key": key, "payload": {"title": key}} for key in "abc"])
+    site.create(["wide"], key="layout")
+    slot = """<p data-manyarms="ad" data-manyarms-rank><b data-manyarms-text="title"></b>
+        <input type="submit" data-manyarms-reward="ad"></p>"""
+    visit(f'<main data-manyarms="layout">{slot * 3}</main><i data-manyarms-reward="ad">Join</i>')
+    reaches(site, dict.fromkeys("abc", (1, 0)))
+    top, middle, bottom = page.locator("b").all_inner_texts()
+    page.locator("input").nth(1).click()
+    reaches(site, {top: (1, 0), middle: (1, 1), bottom: (1, 0)})
+    assert site.read("layout")["arms"][0]["q"] == 1
+    page.get_by_text("Join").click()
+    reaches(site, {top: (1, 1), middle: (1, 1), bottom: (1, 0)})
+
+
+def test_later_slots_and_a_second_script_agree_with_the_page(site, page, visit):
+    site.create([{"key": "a", "payload": 19.99}])
+    site.create([{"key": key, "payload": key} for key in "ab"], key="shelf")
+    ranked = '<p data-manyarms="shelf" data-manyarms-rank>Own</p>'
+    again = f'<script src="{site.service.url}/manyarms.js"></script>'
+    visit(HEADLINE + ranked + again, attributes="data-context={oops}")
+    expect(page.locator("[data-manyarms-arm]")).to_have_count(2)
+    add = "html => { document.body.insertAdjacentHTML('beforeend', html); return manyarms.fill() }"
+    page.evaluate(add, HEADLINE + ranked * 2)
+    assert page.locator("h1").all_inner_texts() == ["19.99", "19.99"]
+    assert sorted(page.locator("p").all_inner_texts()) == ["Own", "a", "b"]
+    assert site.counters("decisions") == {"a": (1,)}
+
+
 def test_the_context_of_the_page_and_of_the_call_are_both_sent(site, page, visit):
     site.create(context=["country", "device"])
     visit(attributes="""data-context='{"country": "DE", "device": "desktop"}'""")

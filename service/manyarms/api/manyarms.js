@@ -2,6 +2,9 @@
 (() => {
   "use strict";
 
+  // A second copy, from a tag manager or a swapped body, would count each slot again.
+  if (window.manyarms?.fill) return;
+
   const script = document.currentScript;
   const settings = script.dataset;
   const service = settings.url ? settings.url.replace(/\/?$/, "/") : script.src;
@@ -82,8 +85,16 @@
   const sendReward = batched(beacon, "reward/batch");
   const naming = (decision) => ({ decision_id: decision.decision_id ?? decision });
 
+  function pageContext() {
+    try {
+      return JSON.parse(settings.context ?? "{}");
+    } catch {
+      warn("data-context is not JSON, so it is left out.");
+    }
+  }
+
   function choice(experiment, options) {
-    const context = { ...JSON.parse(settings.context ?? "{}"), ...options?.context };
+    const context = { ...pageContext(), ...options?.context };
     const known = Object.keys(context).length > 0;
     return { experiment, user_id: visitorId, ...options, context: known ? context : undefined };
   }
@@ -102,15 +113,24 @@
   const WAITING = "[data-manyarms]:not([data-manyarms-arm])";
   const taken = new WeakSet();
   const decisionOf = new WeakMap();
-  const lastSeen = new Map();
+  const counted = new WeakSet();
+  // For each experiment, the decision that a goal rewards: of a ranking, the highest one seen.
+  const credited = new Map();
+
+  const decisionsOnPage = (experiment) =>
+    Array.from(document.querySelectorAll("[data-manyarms]"), (slot) => decisionOf.get(slot))
+      .filter((decision) => decision?.experiment === experiment);
 
   const watcher = new IntersectionObserver((entries) => {
     for (const { target, isIntersecting } of entries) {
       if (!isIntersecting) continue;
       watcher.unobserve(target);
       const decision = decisionOf.get(target);
-      if (lastSeen.get(decision.experiment) !== decision) seen(decision);
-      lastSeen.set(decision.experiment, decision);
+      if (counted.has(decision)) continue;
+      counted.add(decision);
+      seen(decision);
+      const highest = decisionsOnPage(decision.experiment).find((each) => counted.has(each));
+      credited.set(decision.experiment, highest ?? decision);
     }
   });
 
@@ -118,7 +138,7 @@
     /^https?:$/.test(Object.assign(document.createElement("a"), { href: text }).protocol);
 
   function show(slot, payload) {
-    if (typeof payload === "string") slot.textContent = payload;
+    if (["string", "number"].includes(typeof payload)) slot.textContent = payload;
     for (const kind of ["text", "href", "src", "alt"]) {
       const marker = `data-manyarms-${kind}`;
       for (const element of [slot, ...slot.querySelectorAll(`[${marker}]`)]) {
@@ -147,25 +167,36 @@
     watcher.observe(slot);
   }
 
+  // Slots that join a page agree with those that it has: the same arm, or in a ranking other arms.
+  async function decide(experiment, slots) {
+    const present = decisionsOnPage(experiment);
+    if (!slots.some((slot) => "manyarmsRank" in slot.dataset)) {
+      return Array(slots.length).fill(present[0] ?? await choose(experiment, { defer: true }));
+    }
+    const exclude = present.length ? present.map(({ arm }) => arm) : undefined;
+    return rank(experiment, slots.length, { defer: true, exclude });
+  }
+
   async function fill(start) {
     const slots = [...document.querySelectorAll(WAITING)].filter((slot) => !taken.has(slot));
     slots.forEach((slot) => taken.add(slot));
     const experiments = new Set(slots.map((slot) => slot.dataset.manyarms));
     await Promise.all(Array.from(experiments, async (experiment) => {
       const group = slots.filter((slot) => slot.dataset.manyarms === experiment);
-      const decisions = group.some((slot) => "manyarmsRank" in slot.dataset)
-        ? await rank(experiment, group.length, { defer: true })
-        : Array(group.length).fill(await choose(experiment, { defer: true }));
+      const decisions = await decide(experiment, group);
       group.forEach((slot, index) => settle(slot, decisions[index], start + timeout));
     }));
   }
 
-  function onClick({ target, button }) {
-    if (button > 1 || !target.closest) return;
-    const goal = target.closest("[data-manyarms-reward]");
-    const slot = target.closest("[data-manyarms]");
-    if (goal) reward(lastSeen.get(goal.dataset.manyarmsReward));
-    if (slot && target.closest("a[href], button")) reward(decisionOf.get(slot));
+  // Slots and goals may hold each other. A goal in a slot of its own experiment means that slot.
+  function onClick(event) {
+    if (event.button > 1) return;
+    const around = event.composedPath().filter((node) => node instanceof Element);
+    const own = around.map((element) => decisionOf.get(element)).filter(Boolean);
+    const goals = around.map((element) => element.getAttribute("data-manyarms-reward"));
+    const reached = goals.map((goal) => own.find((each) => each.experiment === goal) ?? credited.get(goal));
+    const acts = around.some((element) => element.matches("a[href], button, [type=submit], [type=button]"));
+    new Set(acts ? [...reached, ...own] : reached).forEach((decision) => reward(decision));
   }
 
   // Ahead of the body, slots can still be hidden before anyone has seen them.
