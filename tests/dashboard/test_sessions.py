@@ -3,7 +3,8 @@
 import httpx
 import pytest
 
-from manyarms.api.sessions import LIFETIME_SECONDS
+from manyarms.api.sessions import LIFETIME_SECONDS, Sessions
+from manyarms.engine.keyring import digest
 from manyarms.testing import Service
 from tests.site import ok, refused
 
@@ -51,6 +52,14 @@ def test_neither_half_of_a_sign_in_works_alone(site):
         {**ours, "cookie": ours["cookie"].encode() + b"\xff"},
     ):
         refused(send(site.service, headers, "POST", "/experiments/ad/reset"), 401, "unauthorized")
+
+
+def test_what_the_database_holds_is_not_enough_to_sign_in(site):
+    stored = digest(site.issue_key("admin").encode())
+    sessions = Sessions(site.service.app.engine.secret, site.service.now)
+    cookie, proof = sessions.start(stored)
+    headers = {"cookie": f"{sessions.cookie_name}={cookie}", "x-manyarms-proof": proof}
+    refused(send(site.service, headers), 401, "unauthorized")
 
 
 def test_a_sign_in_holds_on_a_replica_and_not_on_another_service(site, postgres_url):

@@ -3,6 +3,9 @@
 A sign-in has two halves, and every request needs both. The cookie is out of reach of scripts, but
 a browser also sends it to other ports of the host, and with forms that neighbouring sites submit.
 The proof is kept by the page, where no other origin can read it.
+
+The cookie seals the key itself. With only its digest in there, a copy of the database would hold
+all that it takes to make a sign-in.
 """
 
 import base64
@@ -15,6 +18,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from starlette.requests import HTTPConnection
 from starlette.types import Scope
 
+from manyarms.engine.keyring import digest
 from manyarms.errors import Unauthorized
 
 LIFETIME_SECONDS = 7 * 86_400
@@ -27,10 +31,10 @@ class Sessions:
         # Two services on one host would otherwise overwrite each other's cookie.
         self.cookie_name = f"manyarms-{hmac.digest(secret, b'cookie', 'sha256').hex()[:8]}"
 
-    def start(self, key_digest: bytes) -> tuple[str, str]:
+    def start(self, key: bytes) -> tuple[str, str]:
         """The cookie and its proof."""
         proof = secrets.token_hex(16)
-        sealed = self._fernet.encrypt_at_time(b"%s %s" % (proof.encode(), key_digest), self._now())
+        sealed = self._fernet.encrypt_at_time(b"%s %s" % (proof.encode(), key), self._now())
         return sealed.decode(), proof
 
     def key_digest(self, scope: Scope) -> bytes | None:
@@ -43,9 +47,9 @@ class Sessions:
         cookie = request.cookies.get(self.cookie_name, "")
         with suppress(InvalidToken, ValueError):
             content = self._fernet.decrypt_at_time(cookie, LIFETIME_SECONDS, self._now())
-            proof, _, key_digest = content.partition(b" ")
+            proof, _, key = content.partition(b" ")
             if hmac.compare_digest(proof, claimed.encode()):
-                return key_digest
+                return digest(key)
         raise Unauthorized("This sign-in has ended. Sign in again.")
 
     def _now(self) -> int:

@@ -1,4 +1,4 @@
-"""Trades a key for a sign-in, so that the browser never keeps the key."""
+"""Trades a key for a sign-in, so that the browser never keeps a key that can be read."""
 
 from typing import Annotated
 
@@ -7,7 +7,6 @@ from fastapi import Depends, Header, Request, Response
 from manyarms.api.access import READERS
 from manyarms.api.routing import Call, allow, new_router
 from manyarms.api.sessions import LIFETIME_SECONDS, Sessions
-from manyarms.engine.keyring import digest
 
 router = new_router("dashboard")
 
@@ -30,7 +29,7 @@ async def sign_in(
     origin: Annotated[str, Header()] = "",
 ) -> dict[str, str]:
     key = authorization.encode("latin-1").partition(b" ")[2].strip()
-    cookie, proof = sessions.start(digest(key))
+    cookie, proof = sessions.start(key)
     response.set_cookie(
         sessions.cookie_name,
         cookie,
