@@ -63,6 +63,18 @@ def test_adding_editing_and_pausing_an_arm(site, tab):
     assert terms["c"] == ("42", 4, None, 9, "paused")
 
 
+def test_a_payload_keeps_every_digit(site, tab):
+    site.create([{"key": "a", "payload": {"id": 2**63 - 1, "title": "Hats"}}])
+    tab.open(experiment="ad")
+    tab.press("Edit a")
+    shown = tab.dialog.get_by_label("Payload").input_value()
+    tab.submit("Save", {"Payload": shown.replace("Hats", "Caps")})
+    tab.press("Add arm")
+    tab.submit("Add arm", {"Key": "b", "Payload": "19.90"})
+    payloads = {"a": ({"id": 2**63 - 1, "title": "Caps"},), "b": ("19.90",)}
+    assert site.counters("payload") == payloads
+
+
 def test_exporting_pausing_finishing_resetting_and_deleting(site, tab, page):
     site.create()
     decision = site.play("b", 1)

@@ -31,6 +31,30 @@ def test_signing_in_and_out_leaves_no_key_in_the_browser(site, tab, page):
     assert kept() == ([], {})
 
 
+def test_signing_out_needs_no_service_and_reaches_other_tabs(site, tab, page):
+    tab.open()
+    with page.context.new_page() as other:
+        other.goto(site.service.url)
+        expect(other.get_by_text("No experiments yet")).to_be_visible()
+        other.route("**/experiments*", lambda route: route.abort())
+        page.route("**/session", lambda route: route.abort())
+        tab.press("Sign out")
+        expect(page.get_by_label("API key")).to_be_visible()
+        expect(other.get_by_label("API key")).to_be_visible()
+
+
+def test_a_repair_is_among_the_changes(site, tab, page):
+    def with_a_repair(route):
+        [created] = route.fetch().json()["changes"]
+        repair = {**created, "action": "repair", "details": {"arms": ["a"]}}
+        route.fulfill(json={"changes": [repair], "next": None})
+
+    site.create()
+    page.route("**/ad/changes*", with_a_repair)
+    tab.open(experiment="ad")
+    expect(tab.card("Changes")).to_contain_text("Corrected the counters of 1 arm")
+
+
 def test_a_read_key_gets_results_and_no_controls_until_it_is_revoked(site, tab, page):
     site.create(strategy="split", sticky=False)
     site.run_traffic({"a": 0.4, "b": 0.6}, 8, Random(0))
@@ -129,6 +153,9 @@ def test_long_lists_are_paged_searched_and_sorted(site, tab, page):
     tab.fill({"Search arms": "item-700"})
     expect(names).to_have_text(["item-700"])
     expect(tab.card("Traffic share").locator("title").first).to_contain_text("item-700")
+    page.route("**/timeseries", lambda route: route.abort())
+    tab.fill({"Search arms": "no such arm"})
+    expect(tab.card("Arms")).to_contain_text("No match")
 
 
 def test_refreshing_disturbs_nothing_outlasts_an_outage_and_rests_while_hidden(site, tab, page):

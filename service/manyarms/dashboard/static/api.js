@@ -1,5 +1,7 @@
 // Calls the service. Addresses are relative, so a proxy may add a prefix.
 
+import { parseJson } from "./format.js";
+
 export const serviceUrl = new URL("..", import.meta.url).href;
 
 const STORED_PROOF = `manyarms.proof ${serviceUrl}`;
@@ -23,7 +25,7 @@ async function request(method, url, body, headers = { "x-manyarms-proof": proof(
   const response = await fetch(url, options).catch(() => {
     throw new Error("The service cannot be reached.");
   });
-  if (response.ok) return response.status === 204 ? null : response.json();
+  if (response.ok) return response.status === 204 ? null : parseJson(await response.text());
   const { status } = response;
   const { detail = `The service answered with status ${status}.` } = await response.json().catch(() => ({}));
   if (status === 401 && session.name) session.dispatchEvent(new Event("ended"));
@@ -53,6 +55,10 @@ export async function resumeSession() {
   if (caller) Object.assign(session, { name: caller.name, isAdmin: caller.role === "admin" });
   return Boolean(caller);
 }
+
+/** Calls back when another tab signs in or out, which it does for this one too. */
+export const onSignInElsewhere = (listener) =>
+  addEventListener("storage", ({ key }) => key === STORED_PROOF && listener());
 
 export function forgetSession() {
   localStorage.removeItem(STORED_PROOF);

@@ -49,6 +49,11 @@ export function duration(seconds) {
   return `${amount(seconds / size)} ${unit}${seconds === size ? "" : "s"}`;
 }
 
+// A payload may hold an id with more digits than a number can. Those must come back as they were.
+const keepDigits = (_, value, { source } = {}) =>
+  (/^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value);
+
+export const parseJson = (text) => JSON.parse(text, /(?<![.\d])\d{16}/.test(text) ? keepDigits : undefined);
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
 export function strategyText({ type, ...settings }) {

@@ -17,6 +17,7 @@ let newestLoad = 0;
 
 export async function show(next) {
   [page, shown] = [next, null];
+  update(trouble);
   document.title = `${page.title} · manyarms`;
   main.replaceChildren(html.p({ class: "loading" }, "Loading…"));
   main.focus({ preventScroll: true });
@@ -42,6 +43,8 @@ function report({ status, message }) {
   if (shown && status !== 404) {
     return update(trouble, `${message} These figures are from ${dateTime(shown.time)}. Trying again…`);
   }
+  shown = null;
+  update(trouble);
   const title = status === 404 ? "Nothing here" : "This page could not be loaded";
   update(main, emptyState(title, message, html.a({ class: "button", href: "#/" }, "All experiments")));
 }

@@ -1,13 +1,13 @@
 // Signs in, and picks the page that the address names.
 
-import { forgetSession, remove, resumeSession, session, signIn } from "./api.js";
+import { forgetSession, onSignInElsewhere, remove, resumeSession, session, signIn } from "./api.js";
 import { html, update } from "./dom.js";
 import { show } from "./live.js";
 import { experimentPage } from "./pages/experiment.js";
 import { keysPage } from "./pages/keys.js";
 import { listPage } from "./pages/list.js";
 import { signInPage } from "./pages/sign-in.js";
-import { attempt, button, name } from "./parts.js";
+import { button, name } from "./parts.js";
 
 const { a, span } = html;
 const place = () => new URLSearchParams(location.hash.slice(1));
@@ -27,8 +27,14 @@ const navigation = (atKeys) => [
   session.isAdmin && a({ href: "#keys", "aria-current": atKeys && "page" }, "Keys"),
   a({ href: "docs" }, "API"),
   span({ class: "who" }, name(session.name), !session.isAdmin && " (read only)"),
-  button("Sign out", () => attempt(() => remove("session").then(() => leave())), "quiet"),
+  button("Sign out", signOut, "quiet"),
 ];
+
+// The cookie is of no use without the page's proof, so this works while the service is away too.
+async function signOut() {
+  await remove("session").catch(() => {});
+  leave();
+}
 
 function leave(notice) {
   forgetSession();
@@ -51,5 +57,6 @@ async function arrive() {
 }
 
 session.addEventListener("ended", () => leave("Your sign-in has ended, or its key was revoked."));
+onSignInElsewhere(() => location.reload());
 addEventListener("hashchange", arrive);
 arrive();

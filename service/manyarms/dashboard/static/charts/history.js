@@ -20,7 +20,7 @@ export function historyCharts(experiment, arms, history, options) {
     options[option] = value;
     refresh();
   };
-  const periods = arms.length && history.points.length ? toPeriods(history) : null;
+  const periods = history.points.length ? toPeriods(history) : null;
   const quiet = () => emptyState("Nothing to draw", "These arms had no decisions in this time.");
   return [
     card("Traffic share", toggle("Time range", RANGES, options.seconds, setting("seconds")),

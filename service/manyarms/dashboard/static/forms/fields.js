@@ -2,7 +2,7 @@
 // An empty field reads as null.
 
 import { html } from "../dom.js";
-import { asText } from "../format.js";
+import { parseJson } from "../format.js";
 
 const { details, div, input, label, option, select, small, summary, textarea } = html;
 
@@ -55,21 +55,26 @@ export const payload = (title, hint) =>
   field("payload", title, textarea({ rows: 1, spellcheck: "false", placeholder: "Text or JSON" }), {
     hint,
     parse(typed) {
-      if (isJson(typed)) return JSON.parse(typed);
+      if (isJson(typed)) return parseJson(typed);
       if (/^[{[]/.test(typed)) throw new Error("A payload starts like JSON but is not. If it is text, put it in double quotes.");
       return typed;
     },
-    show: (value) => (isJson(asText(value)) || /^[{[]/.test(value) ? JSON.stringify(value, null, 2) : value),
+    show: (value) => (isPlainText(value) ? value : JSON.stringify(value, null, 2)),
   });
 
+/** A number that would be written otherwise, such as the price 19.90, is text. */
 function isJson(typed) {
   try {
-    JSON.parse(typed);
-    return true;
+    const value = parseJson(typed);
+    return typeof value !== "number" || String(value) === typed;
   } catch {
     return false;
   }
 }
+
+/** Whether it would be read back as it is, without quotes. */
+const isPlainText = (value) =>
+  typeof value === "string" && value === value.trim() && !isJson(value) && !/^[{[]/.test(value);
 
 export function group(members, wrap = (elements) => div({ class: "fields" }, elements)) {
   const fields = members.filter(Boolean);

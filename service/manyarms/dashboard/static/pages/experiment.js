@@ -27,7 +27,8 @@ export function experimentPage(key) {
       get(`${route}/changes`, { limit: CHANGES_PER_PAGE, cursor: changeCursors.at(-1) }),
     ]);
     const listing = armList.arrange(experiment, results);
-    const history = await get(`${route}/timeseries`, {
+    // Naming no arm would ask for all of them.
+    const history = listing.charted.length === 0 ? { points: [] } : await get(`${route}/timeseries`, {
       arm: listing.charted.map((arm) => arm.key),
       from: chartOptions.seconds && Date.now() - 1000 * chartOptions.seconds,
     });
