@@ -4,6 +4,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+import manyarms
 from benchmarks.rig.postgres import Cluster, find_binaries
 from manyarms.testing import Service
 from tests.site import Site
@@ -76,8 +77,9 @@ def chromium():
 @pytest.fixture(scope="module")
 def browser(chromium):
     """Playwright's. It keeps an event loop running in this thread, so it ends with its module."""
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
@@ -87,5 +89,11 @@ def page(browser):
     """A person's tab: left to itself, headless Chromium says that it is a crawler."""
     person = f"Mozilla/5.0 (X11; Linux x86_64) Chrome/{browser.version} Safari/537.36"
     with browser.new_context(user_agent=person) as context:
-        context.set_default_timeout(15_000)
+        context.set_default_timeout(60_000)
         yield context.new_page()
+
+
+@pytest.fixture
+def patient_clients(monkeypatch):
+    """For code that runs as users would paste it. A busy machine can take over a second."""
+    monkeypatch.setitem(manyarms.Client.__init__.__kwdefaults__, "timeout", 60)

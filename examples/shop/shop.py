@@ -92,8 +92,7 @@ def main() -> None:
         browser_key = admin.create_key("pages", "browser", origins=origins).key
         with manyarms.Client(service.url, admin.create_key("backend", "server").key) as client:
             print(f"Shop:      {origins[0]}")
-            print(f"manyarms:  {service.url}")
-            print(f"Admin key: {service.admin_key}", flush=True)
+            print(f"Dashboard: {service.url}/#key={service.admin_key}", flush=True)
             shop = create_shop(service.url, browser_key, client)
             uvicorn.run(shop, port=port, log_level="warning")
 

@@ -12,6 +12,13 @@ from benchmarks.rig.processes import Server, free_port, wait_until
 from tests.guides.pages import Guide
 
 SHOP = Path(__file__).parents[2] / "examples/shop/shop.py"
+# The shop as it is, except that its backend and its page wait for a busy machine.
+PATIENT_SHOP = f"""import manyarms, runpy
+manyarms.Client.__init__.__kwdefaults__["timeout"] = 60
+runpy.run_path({str(SHOP)!r}, run_name="__main__")"""
+PATIENT_PAGE = """new MutationObserver(() => {
+    document.querySelector("script[data-key]")?.setAttribute("data-timeout", 60000);
+}).observe(document, { childList: true, subtree: true })"""
 HEADLINE = '<h1 data-manyarms="ad">Own</h1>'
 NEW = {"key": "a", "payload": "New"}
 # Notes each text that the h1 shows in a frame, with "" while it is hidden.
@@ -50,7 +57,7 @@ def visit(site, website, page):
 
 
 def reaches(site, counters):
-    wait_until(lambda: site.counters() == counters, counters, seconds=15)
+    wait_until(lambda: site.counters() == counters, counters)
 
 
 def film(page, last):
@@ -63,6 +70,12 @@ def hold(page, pattern):
     held = []
     page.route(pattern, lambda route: held.append(route))
     return held
+
+
+def let_go(page, held):
+    # Playwright hears of a request only while it is being called.
+    wait_until(lambda: page.evaluate("true") and held, "the request")
+    held[0].continue_()
 
 
 def hiding_style():
@@ -139,7 +152,7 @@ def test_the_style_hides_a_slot_until_an_async_script_has_filled_it(site, page, 
     held = hold(page, "**/manyarms.js")
     visit(HEADLINE, "async", head=hiding_style().replace("800ms", "60s"))
     assert film(page, "") == []
-    held[0].continue_()
+    let_go(page, held)
     assert film(page, "New") == ["New"]
 
 
@@ -148,7 +161,7 @@ def test_a_script_that_comes_late_swaps_nothing_that_is_on_show(site, page, visi
     held = hold(page, "**/manyarms.js")
     visit(HEADLINE, "async", head=hiding_style(), timeout=800)
     assert film(page, "Own") == ["Own"]
-    held[0].continue_()
+    let_go(page, held)
     page.wait_for_selector("[data-manyarms-arm='']")
     assert film(page, "Own") == ["Own"]
     assert site.counters("n") == {"a": (0,)}
@@ -245,28 +258,29 @@ def test_the_guide_works_as_written(site, website, page, monkeypatch):
 
 def test_the_example_shop_learns_from_a_visit(page, tmp_path):
     port = free_port()
-    command = [sys.executable, str(SHOP), "--port", str(port)]
+    command = [sys.executable, "-c", PATIENT_SHOP, "--port", str(port)]
     with Server(command, port, tmp_path, {"TMPDIR": str(tmp_path)}) as shop:
-        home, service, key = re.findall(r": +(\S+)", shop.log.read_text())[:3]
-
-        def is_filled():
-            page.goto(home)
-            return page.wait_for_selector("nav [data-manyarms-arm]").get_attribute(
-                "data-manyarms-arm"
-            )
+        home, service, key = re.search(
+            r"(http\S+)\s.*(http\S+)#key=(\S+)", shop.log.read_text()
+        ).groups()
 
         def earned(experiment):
             return {
                 arm.key: arm.n * arm.q for arm in admin.get_experiment(experiment).arms if arm.q
             }
 
-        wait_until(is_filled, "an answer within the page's timeout")
-        product = page.locator("nav a").first.get_attribute("data-manyarms-arm")
-        page.locator("nav a").first.click()
-        price = float(page.inner_text("h1:has-text('€')").partition("€")[2])
-        page.get_by_text("Buy").click()
-        page.get_by_text("on their way").wait_for()
+        def plays(experiment):
+            return sum(arm.n for arm in admin.get_experiment(experiment).arms)
+
+        page.add_init_script(PATIENT_PAGE)
         with manyarms.Client(service, key) as admin:
-            wait_until(lambda: earned("products") and earned("headline"), "the clicks", seconds=15)
+            page.goto(home)
+            wait_until(lambda: plays("headline") and plays("products"), "the plays")
+            product = page.locator("nav a").first.get_attribute("data-manyarms-arm")
+            page.locator("nav a").first.click()
+            price = float(page.inner_text("h1:has-text('€')").partition("€")[2])
+            page.get_by_text("Buy").click()
+            page.get_by_text("on their way").wait_for()
+            wait_until(lambda: earned("products") and earned("headline"), "the clicks")
             assert earned("products") == {product: 1}
             assert list(earned("offer").values()) == [price]

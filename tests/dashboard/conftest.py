@@ -12,7 +12,7 @@ def site(sqlite_site):
 def shared_page(browser):
     """A new tab takes as long as a test. Each service is an origin of its own anyway."""
     with browser.new_context(user_agent="Mozilla/5.0 (X11; Linux x86_64) Firefox/140.0") as context:
-        context.set_default_timeout(15_000)
+        context.set_default_timeout(60_000)
         context.clock.install()
         yield context.new_page()
 

@@ -1,10 +1,9 @@
 """A user of the dashboard, in few words."""
 
+from contextlib import suppress
 from urllib.parse import urlencode
 
 from playwright.sync_api import expect
-
-expect.set_options(timeout=15_000)
 
 
 class Tab:
@@ -42,6 +41,15 @@ class Tab:
 
     def let_a_minute_pass(self):
         self.page.clock.fast_forward(60_000)
+
+    def refreshes_to(self, element, text):
+        """A load that is under way as the clock jumps is stale or times out, so it jumps again."""
+        for patience in (2_000, 10_000):
+            self.let_a_minute_pass()
+            with suppress(AssertionError):
+                return expect(element).to_contain_text(text, timeout=patience)
+        self.let_a_minute_pass()
+        return expect(element).to_contain_text(text)
 
     def _front(self):
         return self.dialog if self.dialog.count() else self.page

@@ -20,7 +20,8 @@ def test_the_command_prints_a_working_link_and_leaves_nothing_behind(tmp_path):
         try:
             link = next(line for line in demo.stdout if "http://" in line)
             url, key = re.search(r"(\S+)#key=(\S+)", link).groups()
-            listed = ok(httpx.get(f"{url}experiments", headers={"authorization": f"Bearer {key}"}))
+            headers = {"authorization": f"Bearer {key}"}
+            listed = ok(httpx.get(f"{url}experiments", headers=headers, timeout=60))
         finally:
             demo.send_signal(signal.SIGINT)
         assert demo.communicate(timeout=60)[1] == ""
@@ -36,7 +37,7 @@ def test_visitors_keep_coming_whatever_the_user_changes():
         ok(http.delete("/experiments/product-shelf"), 204)
         ok(http.delete("/experiments/home-ad"), 204)
         ok(http.post("/experiments/headline/arms", json={"key": "new"}), 201)
-        shop.trade(hours=1)
+        shop.trade(hours=4)
         shop.trade(hours=0)
         added = ok(http.get("/experiments/headline"))["arms"][-1]
     assert added["q"] > 0

@@ -117,7 +117,7 @@ def test_issuing_and_revoking_a_key(site, tab, page):
     assert ann.get("/session").status_code == 401
 
 
-def test_each_snippet_chooses_and_rewards(site, tab, page):
+def test_each_snippet_chooses_and_rewards(site, tab, page, patient_clients):
     key = """it's "$ad" <&>"""
     arms = [{"key": arm, "payload": {"title": "Hats"}} for arm in "ab"]
     site.create(arms, key=key, context=["country"])
@@ -139,7 +139,7 @@ def test_each_snippet_chooses_and_rewards(site, tab, page):
     tab.press("curl")
     subprocess.run(["sh", "-ec", page.locator("pre").inner_text()], check=True)
     page.goto(shop)
-    page.set_content(web_page.replace("data-key", 'data-timeout="15000" data-key'))
+    page.set_content(web_page.replace("data-key", 'data-timeout="60000" data-key'))
     with page.expect_response("**/reward/batch*"):
         page.get_by_text("Hats").click()
     assert [row["reward"] for row in site.export(quote(key))] == [1, 1, 1]

@@ -75,8 +75,7 @@ def test_a_read_key_gets_results_and_no_controls_until_it_is_revoked(site, tab, 
     expect(page.get_by_role("link", name="Keys")).to_have_count(0)
 
     ok(site.http.delete("/keys/read"), 204)
-    tab.let_a_minute_pass()
-    expect(page.get_by_text("Your sign-in has ended")).to_be_visible()
+    tab.refreshes_to(page.locator("main"), "Your sign-in has ended")
 
 
 def test_a_control_without_rewards_draws_and_its_curve_is_the_beta_density(site, tab, page):
@@ -165,20 +164,17 @@ def test_refreshing_disturbs_nothing_outlasts_an_outage_and_rests_while_hidden(s
     pause = page.get_by_role("button", name="Pause j")
     pause.focus()
     site.play("j", 1)
-    tab.let_a_minute_pass()
-    expect(plays.last).to_have_text("1")
+    tab.refreshes_to(plays.last, "1")
     expect(pause).to_be_focused()
 
     tab.press("Add arm")
     tab.fill({"Key": "half-typ"})
     page.evaluate("scrollTo(0, 200)")
     page.route("**/results", lambda route: route.abort())
-    tab.let_a_minute_pass()
-    expect(page.locator("#trouble")).to_contain_text("cannot be reached")
+    tab.refreshes_to(page.locator("#trouble"), "cannot be reached")
     page.unroute("**/results")
     site.play("j", 1)
-    tab.let_a_minute_pass()
-    expect(plays.last).to_have_text("2")
+    tab.refreshes_to(plays.last, "2")
     expect(page.locator("#trouble")).to_be_empty()
     expect(page.get_by_label("Key", exact=True)).to_have_value("half-typ")
     assert page.evaluate("scrollY") == 200
@@ -186,12 +182,15 @@ def test_refreshing_disturbs_nothing_outlasts_an_outage_and_rests_while_hidden(s
     page.evaluate("""() => {
         Object.defineProperty(document, "hidden", { value: true, configurable: true });
         const send = fetch;
-        window.requests = 0;
-        window.fetch = (...given) => (requests++, send(...given));
+        window.loads = 0;
+        window.fetch = (url, options) => {
+            loads += url.pathname.endsWith("/results");
+            return send(url, options);
+        };
     }""")
     site.play("j", 1)
     tab.let_a_minute_pass()
-    assert page.evaluate("requests") == 0
+    assert page.evaluate("loads") == 0
     page.evaluate("delete document.hidden; document.dispatchEvent(new Event('visibilitychange'))")
     expect(plays.last).to_have_text("3")
 

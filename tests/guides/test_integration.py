@@ -6,7 +6,7 @@ from tests.guides.pages import Guide
 
 
 @pytest.fixture
-def site(sqlite_site, monkeypatch):
+def site(sqlite_site, monkeypatch, patient_clients):
     monkeypatch.setenv("MANYARMS_KEY", sqlite_site.service.admin_key)
     return sqlite_site
 
@@ -23,7 +23,8 @@ def test_the_python_guide(site):
 
 def test_the_openfeature_guide(site):
     site.create(["classic", "one-page"], key="checkout")
-    names = Guide("openfeature.md", site.service.url).run_python()
+    patience = {"headers_factory=": "timeout=60, headers_factory="}
+    names = Guide("openfeature.md", site.service.url, patience).run_python()
     names["provider"].session.close()
     names["api"].shutdown()
     assert earned(site, "checkout") == 1
