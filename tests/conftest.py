@@ -38,7 +38,8 @@ def cluster():
 
 @pytest.fixture
 def postgres_url(cluster):
-    return cluster.new_database()
+    with cluster.database() as url:
+        yield url
 
 
 @pytest.fixture

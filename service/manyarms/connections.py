@@ -2,15 +2,20 @@
 
 uvicorn times out only the pause between two requests. Left at that, a client could hold a
 connection for ever by sending nothing, sending slowly, or not reading its answer.
+Each connection is also the fast lane's `Shortcut`.
 """
 
 import asyncio
 import sys
+import weakref
 from functools import cache
 from itertools import islice
 from typing import cast
 
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from manyarms.api.shortcut import SHORTCUT
 
 MAX_HEAD_BYTES = 64 * 1024
 MAX_CONNECTIONS = 10_000
@@ -18,6 +23,7 @@ STALL_SECONDS = 30.0
 """A request has this long to arrive, and its answer as long to be read, or up to twice that."""
 
 _FILES_KEPT_FREE = 100
+_ANSWER = b"HTTP/1.1 200 OK\r\n%bcontent-length: %d\r\n\r\n%b"
 
 
 @cache
@@ -36,39 +42,15 @@ def connection_limit() -> int:
     return MAX_CONNECTIONS
 
 
-class _Joining:
-    """A transport that sends an answer's head along with its body, in one system call."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._head = b""
-        self.writes = 0
-        self.is_closing = transport.is_closing
-        self.abort = transport.abort
-
-    def write(self, data: bytes) -> None:
-        if not self._head and data.startswith(b"HTTP/1.1 200 "):
-            self._head = data
-        else:
-            self._transport.write(self._head + data)
-            self._head = b""
-            self.writes += 1
-
-    def flush(self) -> None:
-        if self._head:
-            self.write(b"")
-
-    def close(self) -> None:
-        if not self.is_closing():
-            self.flush()
-        self._transport.close()
-
-
 class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._joining = _Joining(transport)
-        self.transport = cast(asyncio.Transport, self._joining)
+        # Each scope gets a copy. A strong reference would keep closed connections for a while.
+        self.app_state = {**self.app_state, SHORTCUT: weakref.proxy(self)}
+        self._progress = 0
+        """Goes up whenever the client has taken an answer, or a part of one."""
+        self._resting = False
+        """Whether it is idle after an answer that did not start uvicorn's timer."""
         self._head_bytes = 0
         self._opened = self.loop.time()
         self._check = self.loop.call_later(STALL_SECONDS, self._end_if_stalled, 0)
@@ -80,7 +62,7 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        cycle = self.cycle
+        cycle, self._resting = self.cycle, False
         super().data_received(data)
         if self.cycle is not cycle:
             self._head_bytes = 0
@@ -89,9 +71,31 @@ class Connection(HttpToolsProtocol):
             if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
                 self.send_400_response(f"The headers may take {MAX_HEAD_BYTES} bytes at most.")
 
+    def small_body(self) -> bytearray | None:
+        cycle = self.cycle
+        unfit = self.pipeline or cycle.more_body or len(cycle.body) > HIGH_WATER_LIMIT
+        return None if unfit else cycle.body
+
+    def answer(self, headers: bytes, body: bytes) -> bool:
+        """Spares the commonest answers a second system call, a check of each header and a timer."""
+        cycle, flow = self.cycle, self.flow
+        held_up = self.pipeline or flow.read_paused or flow.write_paused
+        if held_up or not cycle.keep_alive or self.transport.is_closing():
+            return False
+        for name, value in self.server_state.default_headers:
+            headers += b"%b: %b\r\n" % (name, value)
+        self.transport.write(_ANSWER % (headers, len(body), body))
+        cycle.response_started = cycle.response_complete = self._resting = True
+        self._progress += 1
+        return True
+
     def on_response_complete(self) -> None:
-        self._joining.flush()
+        self._progress += 1
         super().on_response_complete()
+
+    def resume_writing(self) -> None:
+        self._progress += 1
+        super().resume_writing()
 
     def _waits_for_client(self) -> bool:
         cycle = self.cycle
@@ -102,17 +106,20 @@ class Connection(HttpToolsProtocol):
 
         One that is merely idle between two requests is left to uvicorn's own timer.
         """
+        if self._resting:
+            self._resting = False
+            super().on_response_complete()
         idle = self.timeout_keep_alive_task is not None and not self.transport.is_closing()
-        writes = self._joining.writes if self._waits_for_client() and not idle else None
-        if writes is not None and writes == stuck_at:
+        progress = self._progress if self._waits_for_client() and not idle else None
+        if progress is not None and progress == stuck_at:
             self.transport.abort()
         else:
-            self._check = self.loop.call_later(STALL_SECONDS, self._end_if_stalled, writes)
+            self._check = self.loop.call_later(STALL_SECONDS, self._end_if_stalled, progress)
 
     def _make_room(self) -> None:
         """Ends the least useful of a few connections, so that newcomers always get in."""
         some = cast(list[Connection], list(islice(self.connections, 32)))
         waiting = [each for each in some if each is not self and each._waits_for_client()]
-        victim = min(waiting, key=lambda c: (c._joining.writes > 0, c._opened), default=self)
+        victim = min(waiting, key=lambda c: (c._progress > 0, c._opened), default=self)
         self.connections.discard(victim)
         victim.transport.abort()

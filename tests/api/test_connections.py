@@ -1,5 +1,6 @@
 """Slow and idle clients."""
 
+import re
 import socket
 from contextlib import ExitStack, suppress
 
@@ -7,7 +8,9 @@ import httpx
 import pytest
 
 from manyarms import connections
-from tests.site import ok
+from manyarms.server import UVICORN_OPTIONS
+from manyarms.testing import Service
+from tests.site import Site, ok
 
 
 def connect(site):
@@ -46,6 +49,41 @@ def test_idle_connections_make_way_for_a_real_one(sqlite_site, monkeypatch):
         assert read_to_the_end(idle[0]) == b""
 
 
-def test_an_answer_without_a_body_is_not_held_back(sqlite_site):
-    with httpx.Client(base_url=sqlite_site.service.url, verify=False) as http:
-        assert http.head("/docs/assets/swagger-ui.css").status_code == 200
+def choice(site, experiment, *headers):
+    body = f'{{"experiment": "{experiment}"}}'
+    key = f"Authorization: Bearer {site.service.admin_key}"
+    head = ["POST /choose HTTP/1.1", key, f"Content-Length: {len(body)}", *headers]
+    return "\r\n".join([*head, "", body]).encode()
+
+
+def test_requests_sent_ahead_are_answered_in_turn(sqlite_site):
+    for key in "xyz":
+        sqlite_site.create(key=key)
+    with connect(sqlite_site) as client:
+        client.sendall(choice(sqlite_site, "x") + choice(sqlite_site, "y"))
+        client.sendall(choice(sqlite_site, "z", "Connection: close"))
+        answers = read_to_the_end(client)
+    assert re.findall(rb'"experiment":"(.)"', answers) == [b"x", b"y", b"z"]
+    assert answers.count(b"HTTP/1.1 200 OK") == 3
+
+
+def test_a_choice_has_the_same_headers_whether_or_not_its_connection_stays(sqlite_site):
+    sqlite_site.create("a")
+    admin = {"authorization": f"Bearer {sqlite_site.service.admin_key}"}
+    with httpx.Client(base_url=sqlite_site.service.url, headers=admin, verify=False) as http:
+        kept, closed = (
+            http.post("/choose", json={"experiment": "ad"}, headers={"connection": wish}).headers
+            for wish in ("keep-alive", "close")
+        )
+    assert "date" in kept
+    assert {**kept, "date": "", "connection": "close"} == {**closed, "date": ""}
+
+
+def test_a_connection_left_idle_after_a_choice_is_closed(monkeypatch):
+    monkeypatch.setattr(connections, "STALL_SECONDS", 0.3)
+    monkeypatch.setitem(UVICORN_OPTIONS, "timeout_keep_alive", 0.1)
+    with Site(Service()) as site:
+        site.create()
+        with connect(site) as client:
+            client.sendall(choice(site, "ad"))
+            assert read_to_the_end(client).startswith(b"HTTP/1.1 200 OK")

@@ -6,6 +6,7 @@ The lane takes each one's roles, body type and handler from that same declaratio
 
 import logging
 from collections.abc import Awaitable, Callable
+from functools import cache
 from time import perf_counter
 from typing import Any, get_type_hints
 
@@ -20,21 +21,30 @@ from manyarms.api.access import Gate
 from manyarms.api.bodies import MAX_TRAFFIC_BODY, MAX_VISITOR_BODY, read_body
 from manyarms.api.problems import internal_error, problem_response
 from manyarms.api.routing import roles_of
+from manyarms.api.shortcut import SHORTCUT, Shortcut
 from manyarms.errors import InvalidRequest, Problem
 from manyarms.schemas.fields import describe_errors
 
 logger = logging.getLogger(__name__)
 
 _MOST_FAULTS_READ = 1000
-_HEADERS = [(b"content-type", b"application/json"), (b"cache-control", b"no-store")]
 # The gate has checked the origin, and these routes take no cookies.
-_ANY_ORIGIN = (b"access-control-allow-origin", b"*")
+_ANY_ORIGIN = {"access-control-allow-origin": "*"}
 _PREFLIGHT = {
-    "access-control-allow-origin": "*",
+    **_ANY_ORIGIN,
     "access-control-allow-methods": "POST",
     "access-control-allow-headers": "authorization, content-type",
     "access-control-max-age": "86400",
 }
+
+
+def _json_headers(more: dict[str, str]) -> tuple[dict[str, str], bytes]:
+    """Also as the lines that are sent."""
+    headers = {"content-type": "application/json", "cache-control": "no-store", **more}
+    return headers, "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode()
+
+
+_FOR_SERVERS, _FOR_VISITORS = _json_headers({}), _json_headers(_ANY_ORIGIN)
 
 
 async def preflight(scope: Scope, receive: Receive, send: Send) -> None:
@@ -52,15 +62,16 @@ class Lane:
         self._roles = roles_of(route)
         self._observe = gate.engine.metrics.request_seconds.labels(route.path).observe
         self._handler: Callable[..., Awaitable[Any]] = route.endpoint
-        body = TypeAdapter(get_type_hints(route.endpoint)["body"])
-        self._parse: Callable[[bytes], Any] = body.validator.validate_json
+        self._parse = _body_parser(route.endpoint)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = perf_counter()
+        shortcut: Shortcut | None = scope.get("state", {}).get(SHORTCUT)
         try:
             call = self._gate.admit(scope, self._roles)
             limit = MAX_VISITOR_BODY if call.visitor else MAX_TRAFFIC_BODY
-            body = self._parse(await read_body(receive, limit))
+            arrived = shortcut and shortcut.small_body()
+            body = self._parse(arrived or await read_body(receive, limit))
             answer = orjson.dumps(await self._handler(call, body, **scope.get("path_params", {})))
         except ClientDisconnect:
             return
@@ -69,11 +80,9 @@ class Lane:
             return
         finally:
             self._observe(perf_counter() - started)
-        headers = [*_HEADERS, (b"content-length", b"%d" % len(answer))]
-        if call.visitor:
-            headers.append(_ANY_ORIGIN)
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": answer})
+        headers, lines = _FOR_VISITORS if call.visitor else _FOR_SERVERS
+        if not (shortcut and shortcut.answer(lines, answer)):
+            await Response(answer, headers=headers)(scope, receive, send)
 
     def refusal(self, error: Exception, scope: Scope) -> Response:
         if isinstance(error, ValidationError):
@@ -82,8 +91,14 @@ class Lane:
             logger.error("A request failed", exc_info=error)
             error = internal_error()
         response = problem_response(error, self._gate.engine.metrics)
-        response.raw_headers += [_ANY_ORIGIN, (b"access-control-expose-headers", b"retry-after")]
+        response.headers.update({**_ANY_ORIGIN, "access-control-expose-headers": "retry-after"})
         return response
+
+
+@cache
+def _body_parser(handler: Callable[..., Any]) -> Callable[[bytes | bytearray], Any]:
+    """Making one reads the type's source, which would slow the start of each test service."""
+    return TypeAdapter(get_type_hints(handler)["body"]).validator.validate_json
 
 
 def invalid(error: ValidationError) -> InvalidRequest:
