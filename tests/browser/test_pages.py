@@ -253,7 +253,7 @@ def test_the_guide_works_as_written(site, website, page, monkeypatch):
     page.go_back()
     page.wait_for_selector("a[data-manyarms-arm=hats], a[data-manyarms-arm=boots]")
     page.evaluate(f"async () => {{ {guide.code('js')} }}")
-    assert any(arm["q"] for arm in site.read("home-ad")["arms"])
+    assert any(arm["q"] for arm in site.read("banner")["arms"])
 
 
 def test_the_example_shop_learns_from_a_visit(page, tmp_path):

@@ -103,6 +103,15 @@ def test_exporting_pausing_finishing_resetting_and_deleting(site, tab, page):
     expect(page.get_by_text("Nothing here")).to_be_visible()
 
 
+def test_resuming_removes_the_end_date_that_has_passed(site, tab):
+    site.create()
+    assert site.change(ends_at="2020-01-01T00:00:00Z")["status"] == "finished"
+    tab.open(experiment="ad")
+    tab.press("Resume")
+    tab.submit("Resume")
+    assert (site.read()["status"], site.read()["ends_at"]) == ("running", None)
+
+
 def test_issuing_and_revoking_a_key(site, tab, page):
     tab.open(keys="")
     tab.press("New key")

@@ -18,13 +18,14 @@ def earned(site, experiment):
 def test_the_python_guide(site):
     names = Guide("python.md", site.service.url).run_python()
     assert [ad.counted for ad in names["ads"]] == [True, True]
-    assert (earned(site, "home-ad"), earned(site, "shipping")) == (1, 59.9)
+    assert (earned(site, "sidebar"), earned(site, "shipping")) == (1, 59.9)
 
 
 def test_the_openfeature_guide(site):
-    site.create(["classic", "one-page"], key="checkout")
     patience = {"headers_factory=": "timeout=60, headers_factory="}
-    names = Guide("openfeature.md", site.service.url, patience).run_python()
+    guide = Guide("openfeature.md", site.service.url, patience)
+    guide.run_shell()
+    names = guide.run_python()
     names["provider"].session.close()
     names["api"].shutdown()
     assert earned(site, "checkout") == 1

@@ -3,6 +3,8 @@ import re
 from benchmarks.rig.processes import Manyarms
 from tests.guides.pages import DOCS, Guide
 
+ON_ONE_SERVICE = ("websites", "python", "openfeature")
+
 
 def test_the_curl_session_works_as_pasted(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -25,3 +27,11 @@ def test_every_promise_names_a_test_that_exists():
     named = re.findall(r"`(test_\w+)`", (DOCS / "promises.md").read_text())
     assert named
     assert [name for name in named if f"def {name}(" not in tests] == []
+
+
+def test_no_two_guides_create_the_same_experiment():
+    """A reader who follows both on one service would get a conflict."""
+    pages = [DOCS.parent / "README.md", *(DOCS / f"{name}.md" for name in ON_ONE_SERVICE)]
+    creation = r"""(?:create_experiment\(|'\{"key": )"([^"]+)"""
+    keys = [key for page in pages for key in re.findall(creation, page.read_text())]
+    assert len(set(keys)) == len(keys) >= len(pages)

@@ -10,12 +10,27 @@ import { attempt, button } from "../parts.js";
 
 export function actions(experiment, results) {
   const route = path`experiments/${experiment.key}`;
-  const [verb, status] = experiment.status === "running" ? ["Pause", "paused"] : ["Resume", "running"];
   return html.div({ class: "tools" },
-    button(verb, () => attempt(() => patch(route, { status }).then(refresh))),
+    experiment.status === "running"
+      ? button("Pause", () => setStatus(route, "paused"))
+      : button("Resume", () => resume(route, experiment)),
     experiment.status !== "finished" && button("Finish", () => finish(route, results)),
     button("Export", () => exportDecisions(route)),
     button("Get the code", () => connect(experiment), "primary"));
+}
+
+const setStatus = (route, status) => attempt(() => patch(route, { status }).then(refresh));
+
+// What has finished an experiment would finish it again at once.
+function resume(route, { status, ends_at, finish_when }) {
+  const clear = [Date.parse(ends_at) <= Date.now() && "ends_at", finish_when && "finish_when"].filter(Boolean);
+  if (status !== "finished" || !clear.length) return setStatus(route, "running");
+  const endings = { ends_at: "its end date", finish_when: "its rule to finish by itself" };
+  formDialog("Resume the experiment", {
+    intro: `This removes ${clear.map((setting) => endings[setting]).join(" and ")}.`,
+    action: "Resume",
+    submit: () => patch(route, { status: "running", clear }),
+  });
 }
 
 function finish(route, { arms, verdict }) {
