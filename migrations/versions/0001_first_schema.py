@@ -92,13 +92,13 @@ def upgrade() -> None:
     )
     op.create_table(
         "events",
-        sa.Column("run", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("run", sa.Integer(), nullable=False),
         sa.Column("digest", sa.LargeBinary(), autoincrement=False, nullable=False),
         sa.Column("number", sa.BigInteger(), nullable=False),
         sa.Column("arm", sa.Integer(), nullable=False),
         sa.Column("reward", sa.Double(), nullable=False),
         sa.Column("as_sent", sa.Boolean(), server_default="0", nullable=False),
-        sa.PrimaryKeyConstraint("run", "digest", name=op.f("events_pk")),
+        sa.PrimaryKeyConstraint("digest", name=op.f("events_pk")),
         sqlite_with_rowid=False,
     )
     with op.batch_alter_table("events", schema=None) as batch_op:

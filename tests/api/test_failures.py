@@ -1,8 +1,12 @@
-"""A fault in our own code fails one request, and leaves nothing behind."""
+"""A fault fails one request, leaves nothing behind, and gives nothing away."""
+
+import socket
 
 import pytest
 
 from manyarms.engine import plays
+from manyarms.errors import StartupError
+from manyarms.testing import Service
 from tests.site import at_once, refused
 
 
@@ -32,3 +36,13 @@ def test_a_fault_fails_alone_and_counts_nothing(site, cursed_user):
     assert sum(response.status_code == 200 for response in responses) == 54
     assert site.counters("n", "decisions") == {"a": (54, 54)}
     assert len(site.export()) == 54
+
+
+@pytest.mark.parametrize("url", ["u:se@cret@127.0.0.1:{}/db", "u@127.0.0.1:{}/db?password=cret"])
+def test_a_failure_to_connect_shows_no_password(url):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        url = "postgresql://" + url.format(not_listening.getsockname()[1])
+        with pytest.raises(StartupError) as refusal, Service(database_url=url):
+            pass
+    assert "cret" not in str(refusal.value)

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from tests.site import ok, refused
+from manyarms.testing import Service
+from tests.site import Site, ok, refused
 
 HOUR = 3600
 
@@ -91,3 +92,17 @@ def test_auto_explores_less_as_the_end_nears(sqlite_site):
     open_ended = site.results()["arms"][1]["share"]
     site.change(ends_at=site.time(HOUR))
     assert site.results()["arms"][1]["share"] < open_ended / 5
+
+
+def test_many_young_experiments_in_one_commit_still_follow_each_reward():
+    keys = [f"ad{number}" for number in range(20)]
+    with Site(Service(seed=None)) as site:
+        for key in keys:
+            site.create(key=key, strategy="thompson")
+        requests = [{"experiment": key} for key in keys]
+        first = site.batch("/choose", requests)
+        site.reward_many(first)
+        for before, after in zip(first, site.batch("/choose", requests), strict=True):
+            # Beta(2, 1) beats Beta(1, 1) two times in three.
+            chance = 2 / 3 if after["arm"] == before["arm"] else 1 / 3
+            assert after["probability"] == pytest.approx(chance, abs=0.01)

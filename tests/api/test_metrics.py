@@ -53,7 +53,7 @@ def test_workers_add_their_metrics_up_and_log_no_secrets(postgres_url, tmp_path)
         body = {"experiment": "ad", "user_id": "secret-user"}
         return ok(http.post("/choose", json=body, headers={"connection": "close"}))
 
-    server = Manyarms(tmp_path, "--workers", "2", database_url=postgres_url)
+    server = Manyarms(tmp_path, "--workers", "2", database_url=postgres_url, patience_seconds=60)
     with server, server.client() as http:
         ok(http.post("/experiments", json={"key": "ad", "arms": ["a"]}), 201)
         wait_until(lambda: server.log.read_text().count("Serving") == 2, "workers")

@@ -126,6 +126,10 @@ class Allocation:
         positions, chances, vector = self._offer(eligibility)
         if not len(positions):
             return [()] * count
+        if count == 1:
+            # Asked for an array, the generator would hand the GIL to the event loop.
+            at = draw(chances, random.random())
+            return [((positions.item(at), chances.item(at), vector, None),)]
         drawn = draw(chances, random.random(count))
         pairs = zip(positions[drawn].tolist(), chances[drawn].tolist(), strict=True)
         return [((arm, chance, vector, None),) for arm, chance in pairs]

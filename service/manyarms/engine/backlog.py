@@ -21,7 +21,7 @@ _MOST_ITEMS_IN_A_COMMIT = 2_000
 _PATIENCE_FOR_AN_ITEM = 0.001
 _WATCH_SECONDS = 0.02
 _LONGEST_PAUSE = 0.004
-_ROUNDS_TO_GATHER = 4
+_FEWEST_JOBS_TO_SPLIT = 16
 
 
 class Backlog:
@@ -77,13 +77,9 @@ class Backlog:
         return not self._thread.is_alive()
 
     def _take_turn(self, outcomes: Sequence[Outcomes]) -> None:
-        """Answers the batch that has just been committed, and starts the next.
-
-        A commit on PostgreSQL costs as much as dozens of choices. So there, the callers that are
-        being answered get a few rounds of the loop in which to join the next one.
-        """
-        served, self._serving = self._serving, []
-        self._start(rounds_to_wait=_ROUNDS_TO_GATHER if self._database.shared and served[1:] else 0)
+        """Answers the batch that has just been committed, and starts the next."""
+        served = self._serving
+        self._start()
         for job, outcome in zip(served, outcomes, strict=True):
             if job.answer.done():
                 continue
@@ -92,16 +88,15 @@ class Backlog:
             else:
                 job.answer.set_result(outcome)
 
-    def _start(self, rounds_to_wait: int = 0) -> None:
-        if rounds_to_wait:
-            self._loop.call_soon(self._start, rounds_to_wait - 1)
-            return
-        self._serving = self._next_batch()
+    def _start(self) -> None:
+        # Half of the callers at most, so that one half is answered while the other is committed.
+        callers = len(self._serving) + len(self._waiting)
+        self._serving = self._next_batch(max(callers + 1, _FEWEST_JOBS_TO_SPLIT) // 2)
         self._idle = not self._serving
         if self._serving:
             self._hand_over(self._serving)
 
-    def _next_batch(self) -> list[Job]:
+    def _next_batch(self, most_jobs: int) -> list[Job]:
         batch: list[Job] = []
         waiting, size = self._waiting, 0
         while waiting and size < _MOST_ITEMS_IN_A_COMMIT and not (batch and waiting[0].alone):
@@ -113,6 +108,8 @@ class Backlog:
                 size += len(job.items)
                 if job.alone:
                     return batch
+                if len(batch) == most_jobs:
+                    break
         if batch:
             self._metrics.batch_size.observe(size)
         return batch

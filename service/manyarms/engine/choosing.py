@@ -148,8 +148,9 @@ class _Chooser:
         """Draws as far ahead as one allocation holds, and again if a cap is reached on the way."""
         indices, wanted, done = list(wishes), list(wishes.values()), 0
         alike = not self._ordered and len(wanted) > 1 and wanted.count(PLAIN) == len(wanted)
+        crowd = len(self._requests) - len(indices)
         while done < len(indices):
-            allocation = experiment.allocation(self._transaction.session, self._now)
+            allocation = experiment.allocation(self._transaction.session, self._now, crowd)
             ahead = wanted[done : done + experiment.learner.stride(len(wanted), alike)]
             for picks in allocation.draw(ahead, self._transaction.random):
                 still_open = self._hand_out(

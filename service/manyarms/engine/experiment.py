@@ -63,8 +63,8 @@ class Experiment:
             self._schedule = Schedule(self.arms, self.settings.time_zone, now)
         return self._schedule
 
-    def allocation(self, session: Session, now: float) -> Allocation:
-        if allocation := self.learner.current(now):
+    def allocation(self, session: Session, now: float, crowd: int = 0) -> Allocation:
+        if allocation := self.learner.current(now, crowd):
             return allocation
         self.count()
         self.learner.recollect(

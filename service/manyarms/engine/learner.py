@@ -17,6 +17,7 @@ from manyarms.strategies.arrays import Flags
 
 # An allocation is made anew once the plays, or the rewards, have grown by this share.
 _NEGLIGIBLE = 0.005
+_LARGEST_CROWD = 50
 _HALF_LIVES_REMEMBERED = 20
 _MOST_UNTAUGHT = 200
 
@@ -34,8 +35,14 @@ class Learner:
         self._untaught: list[Tally] = []
         self._delays = np.zeros(DELAY_BUCKETS)
 
-    def current(self, now: float) -> Allocation | None:
-        fresh = self.plays_left >= 0 and self.rewards_left >= 0 and now <= self._expires
+    def current(self, now: float, crowd: int) -> Allocation | None:
+        """`crowd` counts the requests in this commit that go to other experiments.
+
+        Had they all come to this one, they would share an allocation. So it may lag by as many
+        plays, and traffic costs no more for being spread over many young experiments.
+        """
+        spare = 0 if self.settings.strategy.exact else min(crowd, _LARGEST_CROWD)
+        fresh = self.plays_left + spare >= 0 and self.rewards_left >= 0 and now <= self._expires
         return self.allocation if fresh else None
 
     def stride(self, wanted: int, alike: bool) -> int:

@@ -17,6 +17,8 @@ def database_at(url: str) -> Database:
     """Nothing is opened until it is used."""
     try:
         parsed = make_url(url)
+        if "@" in (parsed.host or ""):
+            raise StartupError("In MANYARMS_DATABASE_URL, write an @ in the password as %40.")
         return _KINDS[parsed.get_backend_name()](parsed)
     except (ArgumentError, KeyError, ValueError):
         raise StartupError(

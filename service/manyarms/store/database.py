@@ -90,6 +90,10 @@ class Database(ABC):
         self._readers = self._create_engine(writing=False)
         self._writer: Connection | None = None
 
+    def __str__(self) -> str:
+        """Without a password, which the URL's query may hold too."""
+        return str(self.url.set(query={}))
+
     @abstractmethod
     def _create_engine(self, *, writing: bool) -> Engine:
         """An engine in autocommit mode: the transactions here are begun by hand."""

@@ -106,5 +106,5 @@ def stack_from(session: Session, run: int, number: int) -> list[DecisionRecord]:
     return list(starmap(DecisionRecord, session.look_up(_STACK, [(run, number)])))
 
 
-def events_by_digest(session: Session, keys: Iterable[tuple[int, bytes]]) -> list[EventRecord]:
-    return list(starmap(EventRecord, session.look_up(_EVENTS, keys)))
+def events_by_digest(session: Session, digests: Iterable[bytes]) -> list[EventRecord]:
+    return list(starmap(EventRecord, session.look_up(_EVENTS, zip(digests))))

@@ -35,9 +35,7 @@ def require_schema(database: Database) -> None:
     with _explaining(database), database.read() as connection:
         config = _config(connection)
         if _revision(connection, config) != ScriptDirectory.from_config(config).get_current_head():
-            raise StartupError(
-                f"The schema of {database.url} is not current. Run: manyarms migrate"
-            )
+            raise StartupError(f"The schema of {database} is not current. Run: manyarms migrate")
 
 
 @contextmanager
@@ -46,7 +44,7 @@ def _explaining(database: Database) -> Iterator[None]:
         yield
     except (DatabaseAway, DBAPIError) as error:
         cause = str(error.__cause__).splitlines()[0]
-        raise StartupError(f"Cannot use the database at {database.url}: {cause}") from None
+        raise StartupError(f"Cannot use the database at {database}: {cause}") from None
 
 
 def _config(connection: Connection) -> Config:

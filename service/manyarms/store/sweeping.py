@@ -10,7 +10,7 @@ STEP = 500
 _LESSER_TABLES = [
     table
     for table in metadata.sorted_tables
-    if "run" in table.c and table.c.run.primary_key and table not in (decisions, events)
+    if "run" in table.primary_key.columns and table is not decisions
 ]
 
 

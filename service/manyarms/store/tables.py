@@ -172,7 +172,8 @@ decisions = Table(
 events = Table(
     "events",
     metadata,
-    _key("run", Integer),
+    _required("run", Integer),
+    # The hash covers the run. With the run in the key, a planner might scan the other index.
     _key("digest", LargeBinary),
     _required("number", BigInteger),
     _required("arm", Integer),

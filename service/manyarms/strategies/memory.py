@@ -63,7 +63,7 @@ class Memory:
     def recall(self, now: float) -> Floats:
         """Rows of weighted plays, total, squares and successes, with a column for each arm."""
         tallies = self._tallies.T.copy()
-        self._deduct_pending(tallies, now, since=-np.inf)
+        self._deduct_pending(tallies, now)
         if self._half_life is not None:
             tallies *= 2 ** min((self._epoch - now) / self._half_life, 0)
             # Rounding can leave a trace of what has faded or been taken back.
@@ -88,12 +88,14 @@ class Memory:
         mean_age = now - self._play_times / self._play_count if self._play_count > 0 else 0.0
         return (ends_at - now) / (ends_at - now + 2 * max(mean_age, 0))
 
-    def _deduct_pending(self, tallies: Floats, now: float, since: float) -> None:
+    def _deduct_pending(self, tallies: Floats, now: float, since: float | None = None) -> None:
         """Of the plays made `since`, takes out the part whose rewards are still on their way."""
         if not self._has_delays or self._cohorts is None:
             return
         pending = 1 - arrived_share(self._delays, *self._cohorts.census(now))
-        tallies[0] -= (pending * self._cohorts.share_since(since, now)) @ self._cohorts.plays
+        if since is not None:
+            pending *= self._cohorts.share_since(since, now)
+        tallies[0] -= pending @ self._cohorts.plays
         # A play whose reward has come is a whole play, however young.
         np.maximum(tallies[0], np.maximum(tallies[3], 0), out=tallies[0])
 
