@@ -31,6 +31,20 @@ def test_the_bytes_of_format_1_stay_as_they_are():
     assert stored == pytest.approx((1, False, 2, *numbers, *[False] * 4))
 
 
+def test_rewards_leave_the_same_sums_one_by_one_as_together():
+    random = np.random.default_rng(0)
+    arms = random.integers(4, size=300)
+    vectors = random.choice([np.nan, 0, 0.1, 0.25, 0.5], (300, 4))
+    vectors[range(300), arms] = random.choice([0.1, 0.25, 0.5], 300)
+    changes = arms, vectors, *random.choice([0, 1, 7.5, -2], (2, 300))
+    singly, together = Contest(4, binary=False), Contest(4, binary=False)
+    together.credit(*changes)
+    for change in zip(*changes, strict=True):
+        singly.credit(*([part] for part in change))
+    one, other = (struct.unpack("<8x84d16x", each.to_bytes()) for each in (singly, together))
+    assert one == pytest.approx(other)
+
+
 def test_a_newer_format_is_refused():
     with pytest.raises(ValueError, match="format 2"):
         Contest.from_bytes(b"\x02" + Contest(2, binary=True).to_bytes()[1:])

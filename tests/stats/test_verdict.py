@@ -117,6 +117,35 @@ def test_a_vastly_greater_value_wins_too():
     assert contest.verdict(TWO, values) == Verdict("winner", 1)
 
 
+@pytest.mark.parametrize("binary", [True, False])
+def test_no_win_is_put_off_by_skipping_judgements(binary):
+    """A contest read from its bytes remembers no earlier judgement, so it skips nothing."""
+    random, values = np.random.default_rng(0), np.array([1.0, 1.3, 0.8])
+    for _ in range(8):
+        contest, vector = Contest(3, binary), random.dirichlet([4, 4, 4])
+        earners = vector * [1, 4, 0.3]
+        for arm in random.choice(3, 150, p=earners / earners.sum()):
+            contest.credit([arm], [vector], [0], [1 if binary else random.lognormal(0, 0.5)])
+            afresh = Contest.from_bytes(contest.to_bytes())
+            for each in (contest, afresh):
+                each.judge(THREE, values)
+            assert contest.to_bytes() == afresh.to_bytes()
+        assert contest.beaten(THREE).any()
+
+
+def test_an_arm_wins_nothing_within_its_headroom():
+    even = np.full(2, 0.5)
+    winning = bisect(range(1000), False, 500, key=lambda count: clicks(500, count).beaten(TWO)[0])
+    for count in range(500, winning):
+        assert count + clicks(500, count).headroom(even)[1] < winning
+    assert clicks(500, 500).headroom(even).min() > 60
+
+
+def test_refunds_alone_can_bring_a_win():
+    contest = book(Contest(2, binary=False), [300, 300], new=50.0)
+    assert book(contest, [200, 0], old=50.0, new=0.0).verdict(TWO) == Verdict("winner", 1)
+
+
 def test_too_many_arms_end_the_contest():
     contest, count = clicks(100, 300), MAX_CONTEST_ARMS + 1
     contest.grow(count)

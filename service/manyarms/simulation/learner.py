@@ -3,8 +3,8 @@
 import numpy as np
 
 from manyarms.simulation.feedback import Feedback
+from manyarms.simulation.verdicts import Verdicts
 from manyarms.simulation.workloads import Workload
-from manyarms.stats import Contest
 from manyarms.strategies import DELAY_BUCKETS, Memory, Strategy, Summary, delay_bucket
 from manyarms.strategies.arrays import Floats, Indices
 
@@ -25,8 +25,7 @@ class Learner:
         self._ends_at = end if traffic.end_known else None
         self._cells = np.arange(runs * arm_count).reshape(runs, arm_count)
         self._memory = Memory(strategy, self._cells.size, window_seconds=end)
-        self._beaten = np.zeros(self._cells.shape, dtype=np.bool_)
-        self._contests = [Contest(arm_count, binary) for _ in range(runs * strategy.needs_verdict)]
+        self._verdicts = Verdicts(runs, self._values) if strategy.needs_verdict else None
         self._lag = 0 if strategy.exact or strategy.half_life else _LAG
         self._latest = np.zeros((runs, 0))
         self._played, self._stale_at = 0, 0.0
@@ -46,15 +45,16 @@ class Learner:
         self._record(feedback.time, slice(1, 4), feedback.earned)
         if feedback.delay is not None:
             self._memory.record_delays(np.arange(DELAY_BUCKETS) == delay_bucket(feedback.delay))
-        if self._contests:
-            self._judge(feedback)
+        if self._verdicts:
+            self._verdicts.hear(feedback)
 
     def _compute(self, now: float, arm_count: int) -> Floats:
         tallies = self._memory.recall(now).reshape(4, *self._cells.shape)[..., :arm_count]
         remaining = self._memory.remaining_share(now, self._ends_at)
         summary = Summary.of(tallies, binary=self._binary, remaining=remaining)
         summary.value = summary.value * self._values[:arm_count]
-        summary.beaten = self._beaten[:, :arm_count]
+        if self._verdicts:
+            summary.beaten = self._verdicts.beaten[:, :arm_count]
         return self._strategy.probabilities(summary)
 
     def _record(self, time: float, columns: slice, changes: Floats) -> None:
@@ -62,16 +62,3 @@ class Learner:
         tallies = np.zeros((len(cells), 4))
         tallies[:, columns] = changes.reshape(len(changes), -1).T
         self._memory.record(time, cells, tallies)
-
-    def _judge(self, feedback: Feedback) -> None:
-        clicks = feedback.earned[0].astype(np.intp)
-        present = np.arange(self._cells.shape[1]) < clicks.shape[1]
-        undecided = (~self._beaten).sum(axis=1) > 1
-        for run in np.flatnonzero(clicks.any(axis=1) & undecided):
-            arms = np.repeat(present.nonzero()[0], clicks[run])
-            vectors = np.full((len(arms), len(present)), np.nan)
-            vectors[:, present] = feedback.probabilities[run]
-            contest = self._contests[run]
-            contest.credit(arms, vectors, np.zeros(len(arms)), np.ones(len(arms)))
-            contest.judge(present, self._values)
-            self._beaten[run] = contest.beaten(present)

@@ -30,6 +30,10 @@ class Contest:
     Above MAX_CONTEST_ARMS every call is still allowed, keeps nothing and finds nothing.
     """
 
+    _terms: tuple[bytes, bytes] | None = None
+    """The contenders and values of the last judgement, for which `_levels` hold."""
+    _levels: Floats
+
     def __init__(self, arm_count: int, binary: bool) -> None:
         self._sums = Sums(arm_count, binary)
 
@@ -49,7 +53,7 @@ class Contest:
     def grow(self, arm_count: int) -> None:
         """Make room for arms added at the end. A count that is no larger changes nothing."""
         if arm_count > self.arm_count:
-            self._sums = self._sums.grown(arm_count)
+            self._sums, self._terms = self._sums.grown(arm_count), None
 
     def credit(
         self, arms: ArrayLike, vectors: ArrayLike, old_totals: ArrayLike, new_totals: ArrayLike
@@ -82,12 +86,30 @@ class Contest:
 
     def judge(self, contending: ArrayLike, values: ArrayLike | None = None) -> None:
         """Store new wins. Call it after every credit and every change of arms."""
+        sums, mask = self._sums, _mask(contending)
+        terms = mask.tobytes(), self._values(values).tobytes()
+        is_routine = terms == self._terms and sums.only_rose
+        if is_routine and not np.count_nonzero(sums.earned > self._levels):
+            return
+        self._terms = None
         if not self.obstacle:
-            record_wins(self._sums, _mask(contending), self._worth(values))
+            self._levels = record_wins(sums, mask, self._worth(values))
+            self._terms, sums.only_rose = terms, True
+
+    def headroom(self, vector: Floats) -> Floats:
+        """Straight after `judge`: what each arm can earn, drawn from `vector`, without a win."""
+        if self._terms is None:
+            return np.zeros(self.arm_count)
+        # An arm without a chance gives its rivals no score, but 0 would not divide.
+        chances = vector + 1e-30
+        weights = chances / (chances[:, None] + chances)
+        headroom: Floats = ((self._levels - self._sums.earned) / weights).min(axis=1)
+        return headroom
 
     def reopen(self) -> None:
         """Forget all wins, as a change of value requires; `judge` finds those that still hold."""
         self._sums.beats[:] = False
+        self._terms = None
 
     def beaten(self, contending: ArrayLike) -> Mask:
         """The arms that a contender has beaten. An arm's wins rest while it is paused."""

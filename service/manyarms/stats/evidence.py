@@ -30,6 +30,50 @@ def log_threshold(sums: Sums) -> float:
 
 def log_evidence(sums: Sums, first: Indices, second: Indices, factors: Floats) -> Floats:
     """For each pair of arms, the log of the evidence that factor·rate_first > rate_second."""
+    mixed: Floats = np.logaddexp.reduce(_log_wealth(sums, first, second, factors), axis=1)
+    return mixed
+
+
+def proven(sums: Sums, factors: Floats, asked: Mask) -> Mask:
+    """Which of the asked pairs [i, j] have shown that factors[i, j]·rate_i > rate_j."""
+    return weigh(sums, factors, asked)[0]
+
+
+def weigh(sums: Sums, factors: Floats, asked: Mask) -> tuple[Mask, Floats]:
+    """The pairs that are `proven`, and for each a level that `earned` must pass before it can be.
+
+    The levels hold for as long as totals only rise from 0, since all else lowers the evidence.
+    """
+    threshold = log_threshold(sums)
+    # No stake can do better than exp(lead² / 2·variance), which rules out most pairs cheaply.
+    variance = np.maximum(sums.squares * factors**2 + sums.squares.T, 0.0)
+    levels = np.where(asked, (sums.earned.T + np.sqrt(2 * threshold * variance)) / factors, np.inf)
+    found: Mask = sums.earned > levels
+    close = first, second = found.nonzero()
+    if len(first):
+        log_shares = _log_wealth(sums, first, second, factors[close]) - threshold
+        found[close] = np.logaddexp.reduce(log_shares, axis=1) >= 0
+        # A real reward changes the unit, and with it the evidence of every pair.
+        if sums.binary:
+            levels[close] = sums.earned[close] + _least_winnings(log_shares) / factors[close]
+    return found, levels
+
+
+def _least_winnings(log_shares: Floats) -> Floats:
+    """What a bet must win, at least, before its stakes' shares of the threshold add up to 1.
+
+    Winning x multiplies a share by exp(λx) at most. Each stake is allotted a part of what is
+    missing, mostly by its share, and one of them must outgrow its part.
+    """
+    shares = np.exp(np.minimum(np.maximum(log_shares, -100), 0))
+    reached = shares.sum(axis=1, keepdims=True)
+    parts = np.maximum(1 - reached, 0) * (0.9 * shares / reached + 0.1 / len(STAKES))
+    least: Floats = (np.log1p(parts / shares) / STAKES).min(axis=1)
+    return least
+
+
+def _log_wealth(sums: Sums, first: Indices, second: Indices, factors: Floats) -> Floats:
+    """A row for each pair, and a column for each stake, which starts with its weight."""
     ahead, behind, unit = (first, second, None), (second, first, None), sums.unit
     wins, losses = sums.earned[ahead] / unit, sums.earned[behind] / unit
     win_squares = (sums.squares[ahead] + sums.rounding) / unit / unit
@@ -43,19 +87,5 @@ def log_evidence(sums: Sums, first: Indices, second: Indices, factors: Floats) -
         # Real rewards have no bound, so an arm may not have met its large ones yet.
         pooled = (sums.pooled[ahead] + sums.pooled[behind]) / unit / unit
         cost = np.maximum(cost, LOSS_COST * pooled * factor)
-    log_wealth = STAKES * (wins * factor - losses) - cost
-    mixed: Floats = np.logaddexp.reduce(log_wealth + LOG_WEIGHTS, axis=1)
-    return mixed
-
-
-def proven(sums: Sums, factors: Floats, asked: Mask) -> Mask:
-    """Which of the asked pairs [i, j] have shown that factors[i, j]·rate_i > rate_j."""
-    threshold = log_threshold(sums)
-    # No stake can do better than exp(lead² / 2·variance), which rules out most pairs cheaply.
-    lead = sums.earned * factors - sums.earned.T
-    variance = sums.squares * factors**2 + sums.squares.T
-    found: Mask = asked & (lead * np.abs(lead) > 2 * threshold * variance)
-    first, second = found.nonzero()
-    if len(first):
-        found[first, second] = log_evidence(sums, first, second, factors[found]) >= threshold
-    return found
+    log_wealth: Floats = STAKES * (wins * factor - losses) - cost + LOG_WEIGHTS
+    return log_wealth

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from functools import cache
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,10 @@ HEADER = struct.Struct("<B?xxI")  # format, binary, arm count
 # Taking a huge reward out again leaves rounding error where the other squares were.
 # Counting this share of what was taken out keeps the variance from coming out too small.
 ROUNDING_ALLOWANCE = 1e-12
+
+_LEAST_CHANCE = float(np.finfo(np.float32).tiny)
+# Up to this many terms, a loop is done before numpy has set its matrices up.
+_FEW_TERMS = 64
 
 
 @cache
@@ -57,6 +61,8 @@ class Sums:
         self.against_control: Floats = self._record["against_control"]
         self.plays: Floats = self._record["plays"]
         self.beats: Mask = self._record["beats"]
+        self.only_rose = True
+        """Cleared whenever a total falls, or had been negative."""
 
     def to_bytes(self) -> bytes:
         return HEADER.pack(FORMAT, self.binary, self.arm_count) + self._body
@@ -109,10 +115,48 @@ class Sums:
 
     def credit(self, arms: Indices, vectors: Floats, old: Floats, new: Floats) -> None:
         """Replace the terms of each decision's old total with those of its new one."""
+        if len(arms) * (self.size + 4) > _FEW_TERMS:
+            self._credit_many(arms, vectors, old, new)
+            return
+        for each in zip(arms.tolist(), vectors.tolist(), old.tolist(), new.tolist(), strict=True):
+            self._credit_one(*each)
+
+    def _credit_one(self, arm: int, vector: list[float], old: float, new: float) -> None:
+        """`_credit_many` in plain floats."""
+        moments, earned, squares, pooled, surplus, against_control = self._cells
+        change, square_change = new - old, new * new - old * old
+        own = max(vector[arm], _LEAST_CHANCE)
+        eligible = [(rival, chance) for rival, chance in enumerate(vector) if chance == chance]
+        for rival, chance in eligible:
+            pair, weight = arm * self.size + rival, chance / (own + chance)
+            earned[pair] += change * weight
+            squares[pair] += square_change * weight * weight
+            pooled[pair] += square_change * weight * (1 - weight)
+            if chance < own:
+                surplus[pair] += change * (1 - chance / own) / len(eligible)
+            if arm == 0 and chance <= own:
+                against_control[self.size + rival] += change * chance / own
+        if vector[0] < own:
+            against_control[arm] += change
+
+        gained = max(new, 0.0) - max(old, 0.0)
+        moments[0] += gained
+        moments[1] += gained - change
+        moments[2] += square_change
+        moments[3] += old * old
+        self.only_rose &= new >= old >= 0
+
+    @cached_property
+    def _cells(self) -> list["memoryview[float]"]:
+        """Flat views, whose items are quicker to reach than an array's."""
+        arrays = self._moments, *self._pairs, self.against_control
+        return [array.data.cast("B").cast("d") for array in arrays]
+
+    def _credit_many(self, arms: Indices, vectors: Floats, old: Floats, new: Floats) -> None:
         eligible = vectors == vectors
         chances = np.fmax(vectors, 0.0)
         shown = np.arange(self.size)[:, None] == arms
-        own = np.maximum(chances[shown.T], np.finfo(np.float32).tiny)[:, None]
+        own = np.maximum(chances[shown.T], _LEAST_CHANCE)[:, None]
         old_squares = old * old
         change, square_change = new - old, new * new - old_squares
         by_arm, squares_by_arm = shown * change, shown * square_change
@@ -132,3 +176,4 @@ class Sums:
 
         gained = (np.maximum(new, 0.0) - np.maximum(old, 0.0)).sum()
         self._moments += (gained, gained - change.sum(), square_change.sum(), old_squares.sum())
+        self.only_rose &= bool(min(change.min(), old.min()) >= 0)

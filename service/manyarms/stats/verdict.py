@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from manyarms.stats.arrays import Floats, Mask
-from manyarms.stats.evidence import proven
+from manyarms.stats.evidence import proven, weigh
 from manyarms.stats.sums import Sums
 
 GOOD_ENOUGH = 0.9
@@ -28,15 +28,21 @@ class Verdict:
 COLLECTING = Verdict("collecting")
 
 
-def record_wins(sums: Sums, contending: Mask, worth: Floats) -> None:
-    """Store the contenders' new wins. `worth[i, j]` is the value of arm i over that of arm j."""
+def record_wins(sums: Sums, contending: Mask, worth: Floats) -> Floats:
+    """Store the contenders' new wins. `worth[i, j]` is the value of arm i over that of arm j.
+
+    Returns the levels that `Sums.earned` must pass before there can be another.
+    """
     beats = sums.beats
-    wins = proven(sums, worth, contending[:, None] & ~(beats | beats.T))
+    undecided = contending[:, None] & ~(beats | beats.T)
+    np.fill_diagonal(undecided, False)
+    wins, levels = weigh(sums, worth, undecided)
     for winner, loser in zip(*wins.nonzero(), strict=True):
         if not beats[loser, winner]:
             above, below = beats[:, winner].copy(), beats[loser].copy()
             above[winner] = below[loser] = True
             beats |= np.outer(above, below)
+    return levels
 
 
 def beaten_arms(sums: Sums, contending: Mask) -> Mask:
