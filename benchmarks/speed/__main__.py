@@ -16,7 +16,7 @@ from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import Manyarms
 from benchmarks.speed import dashboard, latency, scale, ways_in
 from benchmarks.speed.cases import FEATURES, HEADLINE, PLAIN
-from benchmarks.speed.throughput import Services, compare, yardstick
+from benchmarks.speed.throughput import compare, yardstick
 
 PARTS = (
     "headline",
@@ -39,7 +39,8 @@ def service_on(new_url: Callable[[], str] | None) -> Iterator[Manyarms]:
             yield service
 
 
-def tables(options: argparse.Namespace, services: Services) -> Iterator[Table | str]:
+def tables(options: argparse.Namespace, new_urls: dashboard.NewUrls) -> Iterator[Table | str]:
+    services = {name: partial(service_on, new_url) for name, new_url in new_urls.items()}
     for part, cases in (("headline", HEADLINE), ("features", [PLAIN, *FEATURES])):
         if part in options.parts:
             chosen = [case for case in cases if re.search(options.only, case.name)]
@@ -51,10 +52,9 @@ def tables(options: argparse.Namespace, services: Services) -> Iterator[Table | 
     if "commands" in options.parts:
         yield latency.commands(services)
     if "ways-in" in options.parts:
-        for part in ways_in.PARTS:
-            part()
+        ways_in.main(services)
     if "dashboard" in options.parts:
-        dashboard.main()
+        dashboard.main(new_urls)
     if "stored" in options.parts:
         yield scale.many_decisions(services, options.seconds, options.rounds)
     if "experiments" in options.parts:
@@ -70,14 +70,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with ExitStack() as stack:
-        services = {
-            name: partial(
-                service_on,
-                None if name == "SQLite" else stack.enter_context(Cluster()).new_database,
-            )
+        new_urls = {
+            name: None if name == "SQLite" else stack.enter_context(Cluster()).new_database
             for name in options.databases
         }
-        for table in tables(options, services):
+        for table in tables(options, new_urls):
             if isinstance(table, Table):
                 table.box = box.MARKDOWN
             Console(width=120).print(table)

@@ -32,7 +32,8 @@ class Traffic:
         self.keys = [f"e{number}" for number in range(case.experiments)]
         self._case = case
         for key in self.keys:
-            body = {"key": key, "arms": self.arms, **case.settings}
+            arms = [{"key": arm, "payload": case.payload} for arm in self.arms]
+            body = {"key": key, "arms": arms, **case.settings}
             http.post("/experiments", json=body).raise_for_status()
 
     def warm_up(self) -> None:
@@ -92,6 +93,17 @@ def rewards_by(field_name: str) -> Requests:
 def orders(traffic: Traffic, count: int) -> list[bytes]:
     made = traffic.batch("/choose", [traffic.choice() for _ in range(count)])
     return [post("/reward", traffic.reward(each) | {"event_id": user()}) for each in made]
+
+
+def sightings(traffic: Traffic, count: int) -> list[bytes]:
+    made = traffic.batch("/choose", [traffic.choice() | {"defer": True} for _ in range(count)])
+    return [post("/seen", {"decision_id": each["decision_id"]}) for each in made]
+
+
+def clicks(traffic: Traffic, count: int) -> list[bytes]:
+    made = traffic.batch("/choose", [traffic.choice() for _ in range(count)])
+    rest = f"HTTP/1.1\r\nHost: localhost\r\nUser-Agent: {_BROWSER}\r\n\r\n"
+    return [f"GET /click/{each['decision_id']} {rest}".encode() for each in made]
 
 
 def choice_batches(traffic: Traffic, count: int) -> list[bytes]:
@@ -190,6 +202,7 @@ class Case:
     """Decisions or rewards in a request."""
     arms: int = 10
     experiments: int = 1
+    payload: object = None
     settings: dict[str, Any] = field(default_factory=dict)
     extras: Callable[[Traffic], dict[str, Any]] = lambda _: {}
     connections: int = 64
@@ -208,9 +221,12 @@ FEATURES = [
     Case("/reward by user", rewards_by("user_id")),
     Case("/reward by arm", rewards_by("arm")),
     Case("/reward with an event id", orders),
+    Case("/seen", sightings),
+    Case("/click", clicks, payload={"url": _ORIGIN}),
     Case("95% /choose, 5% /reward", mixed),
     *(Case(f"{arms:,} arms", arms=arms) for arms in (2, 1000, 10_000)),
     Case("1,000 busy experiments", experiments=1000),
+    Case("1,000 busy experiments, 5% /reward", mixed, experiments=1000),
     *(
         Case(name, settings={"strategy": name, "sticky": False})
         for name in ("thompson", "epsilon_greedy", "ucb1", "split", "race")
@@ -221,6 +237,7 @@ FEATURES = [
     Case("context", settings={"context": ["device", "channel", "country"]}, extras=_audience),
     Case("lists of 20 of 1,000 arms", arms=1000, extras=_list_of_20),
     Case("/rank of 5", rankings, items=5),
+    Case("/rank of 5 of 1,000 arms", rankings, items=5, arms=1000),
     Case("OpenFeature", flags),
 ]
 CLOSE_TO_PLAIN = [

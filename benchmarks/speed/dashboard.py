@@ -3,12 +3,16 @@
 import shutil
 import statistics
 import time
+from collections.abc import Callable, Mapping
 from random import Random
 
 from playwright.sync_api import Page, sync_playwright
 
 from manyarms import Client
 from manyarms.testing import Service
+
+NewUrls = Mapping[str, Callable[[], str] | None]
+"""For each kind of database, a way to get an empty one; None for the default."""
 
 HOURS = 24
 DECISIONS_PER_HOUR = 1000
@@ -54,8 +58,14 @@ def measure(page: Page, url: str) -> tuple[float, float, float]:
     return page.evaluate("drawn"), refresh, cpu
 
 
-def main() -> None:
-    with Service() as service, Client(service.url, service.admin_key) as client:
+def main(new_urls: NewUrls) -> None:
+    for database, new_url in new_urls.items():
+        print(f"The dashboard on {database}:")
+        time_pages(Service(database_url=new_url()) if new_url else Service())
+
+
+def time_pages(service: Service) -> None:
+    with service, Client(service.url, service.admin_key) as client:
         populate(service, client)
         with sync_playwright() as playwright:
             page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()

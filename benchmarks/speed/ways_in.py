@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -16,23 +16,13 @@ from benchmarks.rig.load import wrk
 from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import ADMIN_KEY, Manyarms, wait_until
 from benchmarks.speed.cases import CLOSE_TO_PLAIN, PLAIN, Traffic, watching
+from benchmarks.speed.throughput import Services
 from manyarms.testing import Service
 
 CHOICE = {"experiment": "ad"}
 
 
-@contextmanager
-def serving() -> Iterator[tuple[str, manyarms.Client]]:
-    with (
-        TemporaryDirectory() as folder,
-        Manyarms(Path(folder)) as server,
-        manyarms.Client(server.url, ADMIN_KEY) as admin,
-    ):
-        admin.create_experiment("ad", range(10))
-        yield server.url, admin
-
-
-def python(pairs: int = 1500) -> None:
+def python(server: Manyarms, pairs: int = 1500) -> None:
     """The clients beside plain httpx. Calls alternate, so both meet the same machine."""
 
     async def compare(name: str, *calls: Callable[[], object]) -> None:
@@ -63,13 +53,14 @@ def python(pairs: int = 1500) -> None:
 
             await compare("AsyncClient", plainly, lambda: ours.choose("ad"))
 
-    with serving() as (url, client):
-        asyncio.run(both(url, client))
+    with manyarms.Client(server.url, ADMIN_KEY) as client:
+        client.create_experiment("ad", range(10))
+        asyncio.run(both(server.url, client))
 
 
-def beside_plain_choices(rounds: int = 9) -> None:
+def beside_plain_choices(server: Manyarms, rounds: int = 9) -> None:
     """Alternates on one service, since these differences are smaller than the machine's drift."""
-    with TemporaryDirectory() as folder, Manyarms(Path(folder)) as server, server.client() as http:
+    with server.client() as http:
         traffic = Traffic(http, PLAIN)
         traffic.warm_up()
         rates = defaultdict(list)
@@ -128,4 +119,12 @@ def revocation(times: int = 8) -> None:
     print(f"revocation: at most {max(lags):.2f} s")
 
 
-PARTS = (fixture, python, beside_plain_choices, revocation)
+def main(services: Services) -> None:
+    fixture()
+    for database, start in services.items():
+        print(f"On {database}:")
+        for part in (python, beside_plain_choices):
+            with start() as server:
+                part(server)
+    if "PostgreSQL" in services:
+        revocation()
