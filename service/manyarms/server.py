@@ -45,8 +45,7 @@ UVICORN_OPTIONS: dict[str, Any] = {
 class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        # The URL masks its own password, but not one in its query.
-        database = cast(Api, self.config.app).engine.database.url.set(query={})
+        database = cast(Api, self.config.app).engine.database
         for listener in sockets or ():
             logger.info("Serving %s from %s", url_of(listener), database)
 

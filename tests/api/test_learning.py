@@ -106,3 +106,11 @@ def test_many_young_experiments_in_one_commit_still_follow_each_reward():
             # Beta(2, 1) beats Beta(1, 1) two times in three.
             chance = 2 / 3 if after["arm"] == before["arm"] else 1 / 3
             assert after["probability"] == pytest.approx(chance, abs=0.01)
+
+
+@pytest.mark.parametrize(("reward", "winner"), [(1, "b"), (0, "a")])
+def test_an_end_after_one_play_goes_by_that_play(sqlite_site, reward, winner):
+    sqlite_site.create("abc", ends_at=sqlite_site.time(HOUR))
+    sqlite_site.play("b", reward)
+    sqlite_site.service.advance(2 * HOUR)
+    assert sqlite_site.read()["winner"] == winner

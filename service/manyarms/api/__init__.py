@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import cast
 
 from fastapi import APIRouter
 from fastapi.routing import APIRoute
@@ -22,7 +23,7 @@ from manyarms.api import (
     users,
 )
 from manyarms.api.access import Gate
-from manyarms.api.fast_lane import Lane, preflight
+from manyarms.api.fast_lane import JsonLane, Lane, preflight
 from manyarms.api.visitors import RateLimit
 from manyarms.config import Config
 from manyarms.engine import Engine
@@ -43,7 +44,7 @@ _ROUTERS = (
 
 
 class Api:
-    """The ASGI app: the fast lane for choices and rewards, and FastAPI for all the rest."""
+    """The ASGI app: fast lanes for choices, rewards and clicks, and FastAPI for all the rest."""
 
     def __init__(self, engine: Engine, config: Config, more: Sequence[APIRouter] = ()) -> None:
         self.engine = engine
@@ -64,13 +65,27 @@ class Api:
             self.fastapi.include_router(router)
         self.fastapi.mount("/docs/assets", docs.assets)
 
-        self._lanes: dict[tuple[str | None, str | None], ASGIApp] = {}
-        for route in traffic.router.routes:
-            assert isinstance(route, APIRoute)
-            self._lanes["POST", route.path] = Lane(route, gate)
-            self._lanes["OPTIONS", route.path] = preflight
-        self._others = ofrep.FlagLane(gate, otherwise=self.fastapi)
+        self._by_path: dict[tuple[str | None, str | None], ASGIApp] = {}
+        for route in _routes(traffic.router):
+            self._by_path["POST", route.path] = JsonLane(route, gate)
+            self._by_path["OPTIONS", route.path] = preflight
+        self._by_pattern: list[Lane] = [
+            *(ofrep.FlagLane(route, gate) for route in _routes(ofrep.router)),
+            *(click.ClickLane(route, gate) for route in _routes(click.router)),
+        ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._lanes.get((scope.get("method"), scope.get("path")), self._others)
+        app = self._by_path.get((scope.get("method"), scope.get("path"))) or self._match(scope)
         await app(scope, receive, send)
+
+    def _match(self, scope: Scope) -> ASGIApp:
+        for lane in self._by_pattern:
+            is_its_method = scope.get("method") in (lane.route.methods or ())
+            if is_its_method and (match := lane.route.path_regex.fullmatch(scope["path"])):
+                scope["path_params"] = match.groupdict()
+                return lane
+        return self.fastapi
+
+
+def _routes(router: APIRouter) -> list[APIRoute]:
+    return cast(list[APIRoute], router.routes)

@@ -1,13 +1,16 @@
 """Links that count their clicks, for ads and newsletters."""
 
-import asyncio
 import json
 import re
-from contextlib import suppress
+from functools import lru_cache, partial
+from time import perf_counter
 
-from fastapi import BackgroundTasks, Request
+from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
+from starlette.background import BackgroundTask
+from starlette.types import Receive, Scope, Send
 
+from manyarms.api.fast_lane import Lane
 from manyarms.api.routing import OpenEngine, anyone, new_router
 from manyarms.crawlers import is_crawler
 from manyarms.engine import Engine, claims
@@ -24,16 +27,14 @@ _ROUTE = {
     **anyone(UnknownDecision, NoLink, DatabaseAway, Overloaded),
 }
 _WEB_ADDRESS = re.compile(r"(?i)https?://[^\s/\\?#]")
-_PURPOSE_HEADERS = ("sec-purpose", "purpose", "x-purpose", "x-moz")
-_AHEAD_OF_TIME = re.compile("(?i)prefetch|prerender|preview")
-_POLL_SECONDS = 0.02
+_PURPOSE_HEADERS = (b"sec-purpose", b"purpose", b"x-purpose", b"x-moz")
+_AHEAD_OF_TIME = re.compile(b"(?i)prefetch|prerender|preview")
+_HEADERS = {"x-robots-tag": "noindex, nofollow", "cache-control": "no-store"}
 
 
 @router.head("/click/{decision_id}", name="check_link", **_ROUTE)
 @router.get("/click/{decision_id}", **_ROUTE)
-async def click(
-    engine: OpenEngine, request: Request, afterwards: BackgroundTasks, decision_id: str
-) -> RedirectResponse:
+async def click(engine: OpenEngine, request: Request, decision_id: str) -> RedirectResponse:
     """Redirects to the `url` in the arm's payload, and in a binary experiment records reward 1.
 
     HEAD requests, prefetches and crawlers are redirected too, and earn nothing.
@@ -41,38 +42,55 @@ async def click(
     ticket = engine.ids.read(decision_id)
     if ticket is None:
         raise claims.unknown_decision()
-    if _link_of(engine, ticket) is None:
-        await engine.refresh(ticket.experiment_id)
     link = _link_of(engine, ticket)
+    if link is None:
+        await engine.refresh(ticket.experiment_id)
+        link = _link_of(engine, ticket)
     if link is None:
         raise _no_link() if _arm_of(engine, ticket) else claims.unknown_decision()
 
-    booking = asyncio.create_task(_book(engine, ticket, decision_id, _is_by_a_person(request)))
-    afterwards.add_task(asyncio.wait_for, booking, None)
-    while engine.database_is_up and not booking.done():
-        await asyncio.wait([booking], timeout=_POLL_SECONDS)
+    book = partial(_book, engine, ticket, decision_id, _is_by_a_person(request))
+    second_try = None if await book(hurried=True) else BackgroundTask(book, hurried=False)
     # Another replica may have changed the link.
-    link = _link_of(engine, ticket) or link
-    return RedirectResponse(link, 302, {"x-robots-tag": "noindex, nofollow"})
+    return RedirectResponse(_link_of(engine, ticket) or link, 302, _HEADERS, second_try)
+
+
+class ClickLane(Lane):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = perf_counter()
+        response: Response
+        try:
+            response = await click(self.engine, Request(scope), **scope["path_params"])
+        except Exception as error:
+            response = self.refusal(error, scope)
+        self.observe(perf_counter() - started)
+        await response(scope, receive, send)
 
 
 def _is_by_a_person(request: Request) -> bool:
-    headers = request.headers
+    headers = dict(request.scope["headers"])
+    purposes = b" ".join([headers.get(name, b"") for name in _PURPOSE_HEADERS])
     return not (
         request.method == "HEAD"
-        or any(_AHEAD_OF_TIME.search(headers.get(name, "")) for name in _PURPOSE_HEADERS)
-        or is_crawler(headers.get("user-agent", "")[:2048])
+        or _AHEAD_OF_TIME.search(purposes)
+        or is_crawler(headers.get(b"user-agent", b"")[:2048].decode("latin-1"))
     )
 
 
-async def _book(engine: Engine, ticket: Ticket, decision_id: str, by_a_person: bool) -> None:
-    """Whatever becomes of the reward, the visitor goes on to the link."""
+async def _book(
+    engine: Engine, ticket: Ticket, decision_id: str, by_a_person: bool, *, hurried: bool
+) -> bool:
+    """False if it could not be done just now. Either way, the visitor goes on to the link."""
     experiment = engine.last_known(ticket.experiment_id)
-    with suppress(Problem):
+    try:
         if by_a_person and experiment and experiment.settings.reward.type == "binary":
-            await engine.settle([Claim(ticket.experiment_id, 1, ticket, decision_id, public=True)])
+            claim = Claim(ticket.experiment_id, 1, ticket, decision_id, public=True)
+            await engine.settle([claim], hurried=hurried)
         else:
-            await engine.refresh(ticket.experiment_id)
+            await engine.refresh(ticket.experiment_id, hurried=hurried)
+    except Problem:
+        return False
+    return True
 
 
 def _arm_of(engine: Engine, ticket: Ticket) -> Arm | None:
@@ -83,7 +101,12 @@ def _arm_of(engine: Engine, ticket: Ticket) -> Arm | None:
 
 def _link_of(engine: Engine, ticket: Ticket) -> str | None:
     arm = _arm_of(engine, ticket)
-    match arm and json.loads(arm.record.payload):
+    return _link_in(arm.record.payload) if arm else None
+
+
+@lru_cache(maxsize=256)
+def _link_in(payload: str) -> str | None:
+    match json.loads(payload):
         case {"url": str(url)} if _WEB_ADDRESS.match(url):
             return url
     return None

@@ -5,6 +5,7 @@ The lane takes each one's roles, body type and handler from that same declaratio
 """
 
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import cache
 from time import perf_counter
@@ -51,16 +52,38 @@ async def preflight(scope: Scope, receive: Receive, send: Send) -> None:
     await Response(status_code=204, headers=_PREFLIGHT)(scope, receive, send)
 
 
-class Lane:
-    """Serves one POST route whose handler takes `call`, `body` and any path parameters.
+class Lane(ABC):
+    """An ASGI app for one route."""
+
+    def __init__(self, route: APIRoute, gate: Gate) -> None:
+        self.route = route
+        self.engine = gate.engine
+        self.observe = gate.engine.metrics.request_seconds.labels(route.path).observe
+
+    @abstractmethod
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None: ...
+
+    def refusal(self, error: Exception, scope: Scope) -> Response:
+        if isinstance(error, ValidationError):
+            error = invalid(error)
+        if not isinstance(error, Problem):
+            logger.error("A request failed", exc_info=error)
+            error = internal_error()
+        response = problem_response(error, self.engine.metrics)
+        response.headers.update({**_ANY_ORIGIN, "access-control-expose-headers": "retry-after"})
+        return response
+
+
+class JsonLane(Lane):
+    """Serves a POST route whose handler takes `call`, `body` and any path parameters.
 
     The handler returns plain data, and gets the path parameters as text that nobody has checked.
     """
 
     def __init__(self, route: APIRoute, gate: Gate) -> None:
+        super().__init__(route, gate)
         self._gate = gate
         self._roles = roles_of(route)
-        self._observe = gate.engine.metrics.request_seconds.labels(route.path).observe
         self._handler: Callable[..., Awaitable[Any]] = route.endpoint
         self._parse = _body_parser(route.endpoint)
 
@@ -79,20 +102,10 @@ class Lane:
             await self.refusal(error, scope)(scope, receive, send)
             return
         finally:
-            self._observe(perf_counter() - started)
+            self.observe(perf_counter() - started)
         headers, lines = _FOR_VISITORS if call.visitor else _FOR_SERVERS
         if not (shortcut and shortcut.answer(lines, answer)):
             await Response(answer, headers=headers)(scope, receive, send)
-
-    def refusal(self, error: Exception, scope: Scope) -> Response:
-        if isinstance(error, ValidationError):
-            error = invalid(error)
-        if not isinstance(error, Problem):
-            logger.error("A request failed", exc_info=error)
-            error = internal_error()
-        response = problem_response(error, self._gate.engine.metrics)
-        response.headers.update({**_ANY_ORIGIN, "access-control-expose-headers": "retry-after"})
-        return response
 
 
 @cache

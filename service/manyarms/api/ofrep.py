@@ -8,11 +8,11 @@ import orjson
 from fastapi import Response
 from fastapi.routing import APIRoute
 from pydantic import Field, TypeAdapter, ValidationError, with_config
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Scope
 from typing_extensions import TypedDict
 
 from manyarms.api.access import SERVERS, Gate
-from manyarms.api.fast_lane import Lane, invalid
+from manyarms.api.fast_lane import JsonLane, invalid
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
 from manyarms.api.traffic import only
 from manyarms.errors import NoEligibleArm, Problem, UnknownExperiment
@@ -111,24 +111,13 @@ def _usable(attributes: Mapping[str, object]) -> Any:
         return _check_context({name: attributes[name] for name in attributes.keys() - unfit})
 
 
-class FlagLane(Lane):
-    """Answers evaluations, with the errors that the protocol lays down, and passes on the rest."""
+class FlagLane(JsonLane):
+    """Answers evaluations, with the errors that the protocol lays down."""
 
-    def __init__(self, gate: Gate, otherwise: ASGIApp) -> None:
-        [route] = router.routes
-        assert isinstance(route, APIRoute)
+    def __init__(self, route: APIRoute, gate: Gate) -> None:
         super().__init__(route, gate)
         parse = self._parse
         self._parse = lambda body: parse(body or b"{}")
-        self._match = route.path_regex.fullmatch
-        self._otherwise = otherwise
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") == "POST" and (match := self._match(scope["path"])):
-            scope["path_params"] = match.groupdict()
-            await super().__call__(scope, receive, send)
-        else:
-            await self._otherwise(scope, receive, send)
 
     def refusal(self, error: Exception, scope: Scope) -> Response:
         match error:
@@ -143,7 +132,7 @@ class FlagLane(Lane):
         return super().refusal(error, scope)
 
     def _failure(self, scope: Scope, status: int, code: str, problem: Problem) -> Response:
-        self._gate.engine.metrics.errors.labels(problem.code).inc()
+        self.engine.metrics.errors.labels(problem.code).inc()
         key = scope["path_params"]["key"]
         body = orjson.dumps({"key": key, "errorCode": code, "errorDetails": problem.detail})
         return Response(body, status, {"cache-control": "no-store"}, "application/json")

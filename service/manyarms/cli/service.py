@@ -52,4 +52,4 @@ def migrate() -> None:
 
     with configured() as config, closing(database_at(config.database_url)) as database:
         migrate(database)
-        typer.echo(f"The schema of {database.url.set(query={})} is up to date.")
+        typer.echo(f"The schema of {database} is up to date.")

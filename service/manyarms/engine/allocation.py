@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from manyarms.engine.eligibility import ANY_ARM, Eligibility
 from manyarms.stats import MAX_CONTEST_ARMS
 from manyarms.strategies import Strategy, Summary, draw
 from manyarms.strategies.arrays import Flags, Floats, Indices
-from manyarms.strategies.auto import Auto
+from manyarms.strategies.auto import Auto, expected_worth
 
 VECTOR = np.dtype("<f4")
 _MOST_PROBABILITIES_AT_ONCE = 200_000
@@ -179,5 +179,8 @@ def leader(summary: Summary, schedule: Schedule) -> int:
     (contenders,) = schedule.contending.nonzero()
     if not len(contenders):
         return 0
-    last_chance = replace(summary.select(contenders), remaining=0.0)
-    return int(contenders[Auto().probabilities(last_chance).argmax()])
+    some = summary.select(contenders)
+    worth = expected_worth(some)
+    # With next to no data the estimates tie, and then what was really earned decides.
+    ties = np.isclose(worth, worth.max(), rtol=1e-9, atol=0)
+    return int(contenders[np.where(ties, some.total * some.value, -np.inf).argmax()])

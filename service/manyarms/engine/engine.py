@@ -98,9 +98,12 @@ class Engine:
             self.metrics.degraded.inc(len(requests))
             return [self._from_memory(request, outage) for request in requests]
 
-    async def settle(self, claims: Sequence[Claim]) -> Sequence[Receipt | Problem]:
+    async def settle(
+        self, claims: Sequence[Claim], *, hurried: bool = False
+    ) -> Sequence[Receipt | Problem]:
+        """If `hurried`, it gives the database no longer than a choice does."""
         wanted = {claim.experiment for claim in claims}
-        patience = self._patience * _REWARD_PATIENCE
+        patience = self._patience * (1 if hurried else _REWARD_PATIENCE)
         receipts = list(await self._backlog.submit(settle_all, claims, wanted, patience))
         while again := [at for at, each in enumerate(receipts) if type(each) is StillSearching]:
             rest = [claims[at] for at in again]
@@ -112,9 +115,9 @@ class Engine:
                 self.metrics.rewards(outcome_of(receipt)).inc()
         return receipts
 
-    async def refresh(self, experiment_id: int) -> None:
+    async def refresh(self, experiment_id: int, *, hurried: bool = False) -> None:
         """Brings `last_known` up to date."""
-        patience = self._patience * _REWARD_PATIENCE
+        patience = self._patience * (1 if hurried else _REWARD_PATIENCE)
         await self._backlog.submit(_only_open, (), [experiment_id], patience)
 
     async def run(self, task: Callable[[Transaction], Result]) -> Result:

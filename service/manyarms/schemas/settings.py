@@ -37,6 +37,13 @@ class RewardSettings(Model):
     min: Amount | None = None
     max: Amount | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_a_bare_type(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            raise ValueError('Should be an object, such as {"type": "real"}')
+        return given
+
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
         if self.type == "binary" and (self.min, self.max) != (None, None):

@@ -116,7 +116,10 @@ class SQLite(Database):
                 "or use PostgreSQL to run several."
             ) from None
         except OSError as error:
-            raise StartupError(f"Cannot write {error.filename}: {error.strerror}.") from None
+            raise StartupError(
+                f"Cannot write {error.filename}: {error.strerror}. "
+                "Set MANYARMS_DATABASE_URL to a file in a folder that you may write to."
+            ) from None
 
     def close(self) -> None:
         super().close()

@@ -27,10 +27,12 @@ class Auto(LearningStrategy):
     type: Literal["auto"] = "auto"
 
     def probabilities(self, summary: Summary) -> Floats:
-        pooled = pool(summary)
-        value = np.maximum(in_proportion(summary.value), 1e-30)
-        estimate = _posterior if summary.binary else _posterior_of_orders
-        return _allocate(estimate(summary, pooled, value), summary.remaining)
+        return _allocate(_estimate(summary), summary.remaining)
+
+
+def expected_worth(summary: Summary) -> Floats:
+    """Each arm's posterior mean, in units that serve only to compare the arms."""
+    return _estimate(summary).mean
 
 
 class _Posterior(NamedTuple):
@@ -40,6 +42,11 @@ class _Posterior(NamedTuple):
     variance: Floats
     maturity: Floats
     """All plays over the prior's plays."""
+
+
+def _estimate(summary: Summary) -> _Posterior:
+    value = np.maximum(in_proportion(summary.value), 1e-30)
+    return (_posterior if summary.binary else _posterior_of_orders)(summary, pool(summary), value)
 
 
 def _posterior(summary: Summary, pooled: Pooled, value: Floats) -> _Posterior:
