@@ -68,6 +68,28 @@ def test_the_step_suits_an_hour_and_a_year(sqlite_site):
     assert "after" in refused(site.http.get(path, params=backwards), 422, "invalid_request")
 
 
+def test_the_default_step_gives_at_most_400_periods(sqlite_site):
+    site = sqlite_site
+    site.create(["a"])
+    start_of_next_day(site)
+    for minutes in (2, 5 * 400 - 1):
+        site.service.advance(60 * minutes)
+        site.choose()
+    assert series(site)["step"] == 900
+
+
+def test_no_step_reads_much_more_than_a_day_of_the_log(site):
+    site.create(["a"])
+    site.choose()
+    site.service.advance(3 * DAY)
+    site.choose()
+    path, huge = "/experiments/ad/timeseries", 10**9 - 1
+    assert "minutes" in refused(site.http.get(path, params={"step": huge}), 422, "invalid_request")
+    [point] = series(site, step=3001, **{"from": site.time(-HOUR)})["points"]
+    assert point["n"] == 1
+    refused(site.http.get(path, params={"arm": "b"}), 404, "unknown_arm")
+
+
 def test_the_export_has_a_row_for_each_counted_decision(site):
     site.create(["a"], reward={"type": "real"})
     first = site.choose(user_id="u")

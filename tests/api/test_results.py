@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from manyarms.schemas.results import Results
 from tests.site import ok, refused
 
 HOUR = 3600
@@ -15,6 +16,7 @@ def test_a_clear_difference_gives_a_winner_that_outlasts_a_restart(site):
     site.create(strategy="split")
     site.run_traffic({"a": 0.2, "b": 0.4}, 10, random.Random(0))
     results = site.results()
+    assert Results.model_validate(results).model_dump(mode="json") == results
     assert (results["verdict"]["state"], results["verdict"]["arm"]) == ("winner", "b")
     assert "“b” is the winner" in results["verdict"]["summary"]
     control, winner = results["arms"]
@@ -53,6 +55,16 @@ def test_finish_when_ends_the_experiment(site, goal, rates):
     assert {arm["key"]: arm["share"] for arm in results["arms"]}[experiment["winner"]] == 1
     response = site.http.patch("/experiments/ad", json={"status": "running"})
     assert "finish_when" in refused(response, 422, "invalid_request")
+
+
+def test_a_winner_is_not_said_to_have_beaten_a_paused_arm(sqlite_site):
+    site = sqlite_site
+    site.create("abc", strategy="split")
+    site.run_traffic({"a": 0.1, "b": 0.5, "c": 0.9}, 4, random.Random(0))
+    site.change_arm("c", status="paused")
+    assert site.results()["verdict"]["summary"] == (
+        "“b” is the winner: on mean reward, it beat every other active arm."
+    )
 
 
 def test_a_change_of_value_reopens_the_verdict(sqlite_site):
@@ -96,6 +108,13 @@ def test_results_with_every_arm_paused(sqlite_site):
     assert [arm["share"] for arm in sqlite_site.results()["arms"]] == [0, 0]
 
 
+def test_with_context_the_share_is_of_the_top_slot(site):
+    site.create(context=["country"], strategy={"type": "epsilon_greedy", "epsilon": 0})
+    site.observe(("a", 0, 100), ("b", 1, 100))
+    assert [each["arm"] for each in site.rank(2, context={"country": "DE"})] == ["b", "a"]
+    assert [arm["share"] for arm in site.results()["arms"]] == [0, 1]
+
+
 def test_a_warning_when_rewards_never_come_or_stop(site):
     site.create()
     site.choose_many(500)
@@ -107,6 +126,18 @@ def test_a_warning_when_rewards_never_come_or_stop(site):
     site.choose_many(50)
     assert codes(site) == []
     site.choose_many(500)
+    assert codes(site) == ["no_rewards"]
+
+
+@pytest.mark.parametrize("missing", ["zero", "ignore"])
+def test_rewards_that_stop_are_noticed_after_a_warm_start_too(sqlite_site, missing):
+    site = sqlite_site
+    site.create(reward={"missing": missing})
+    site.observe(("a", 0, 1_000_000))
+    site.reward_many(site.choose_many(1000)[:100])
+    site.service.advance(3 * HOUR)
+    assert codes(site) == []
+    site.choose_many(1000)
     assert codes(site) == ["no_rewards"]
 
 

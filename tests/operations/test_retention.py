@@ -6,9 +6,10 @@ from collections import Counter
 import pytest
 
 from benchmarks.rig.processes import wait_until
-from manyarms.engine import engine, views
+from manyarms.engine import engine
 from manyarms.engine.housekeeping import Housekeeper
 from manyarms.reports.export import Export
+from manyarms.reports.outline import Outline
 from manyarms.store.history import DAY
 from manyarms.store.sweeping import STEP
 from manyarms.store.tables import metadata
@@ -93,8 +94,8 @@ def test_an_export_that_pruning_overtakes_fails_rather_than_fall_short(sqlite_si
     site, running = sqlite_site, sqlite_site.service.app.engine
     site.create(reward=WINDOW)
     site.choose_many(10)
-    snapshot = on_the_writer(site, lambda transaction: views.snapshot(transaction, "ad"))
-    pages = Export(running.database, running.secret, snapshot, None, None).as_ndjson()
+    outline = on_the_writer(site, lambda transaction: Outline.of(transaction, "ad"))
+    pages = Export(running.database, running.secret, outline, None, None).as_ndjson()
     next(pages)
     site.service.advance(5 * DAY)
     tidy_fully(site, retention_days=1)

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
-from typing import Annotated, Literal
+from datetime import datetime
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 import orjson
@@ -13,10 +14,12 @@ from fastapi.responses import StreamingResponse
 
 from manyarms.api.access import ADMINS, READERS
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
-from manyarms.engine import Engine, views
-from manyarms.errors import UnknownArm, UnknownExperiment
+from manyarms.engine import Engine
+from manyarms.engine.transaction import Transaction
+from manyarms.errors import InvalidRequest, UnknownArm, UnknownExperiment
 from manyarms.reports import results, timeseries
 from manyarms.reports.export import Export
+from manyarms.reports.outline import Outline
 from manyarms.schemas.fields import Key, Moment
 from manyarms.schemas.results import Results, Timeseries
 
@@ -32,11 +35,13 @@ _EXPORTING["responses"][200] = {"content": {each: {} for each in _MEDIA_TYPES.va
 _REST_PER_WORK = 20
 
 
-@router.get("/experiments/{key}/results", **allow(READERS, UnknownExperiment))
-async def read_results(call: Call, key: ExperimentKey) -> Results:
+@router.get(
+    "/experiments/{key}/results", response_model=Results, **allow(READERS, UnknownExperiment)
+)
+async def read_results(call: Call, key: ExperimentKey) -> Response:
     """The verdict, lifts and earnings. They hold however often you look."""
     findings = await call.engine.run(lambda transaction: results.find(transaction, key))
-    return await run_in_threadpool(results.results, call.engine.database, findings)
+    return _json(await run_in_threadpool(results.results, call.engine.database, findings))
 
 
 @router.get(
@@ -56,11 +61,17 @@ async def read_timeseries(
 
     Without a `step`, one is picked that gives a few hundred periods at most.
     """
-    snapshot = await call.engine.run(lambda transaction: views.snapshot(transaction, key))
+
+    def find(transaction: Transaction) -> tuple[Outline, set[int]]:
+        positions = {transaction.experiment(key).arm(each).position for each in arm or ()}
+        return Outline.of(transaction, key), positions
+
+    _check_range(start, to)
+    outline, arms = await call.engine.run(find)
     series = await run_in_threadpool(
-        timeseries.timeseries, call.engine.database, snapshot, start, to, step, arm or ()
+        timeseries.timeseries, call.engine.database, outline, start, to, step, arms
     )
-    return Response(orjson.dumps(series, option=orjson.OPT_UTC_Z), media_type="application/json")
+    return _json(series)
 
 
 @router.get("/experiments/{key}/export", response_class=StreamingResponse, **_EXPORTING)
@@ -73,14 +84,24 @@ async def export(
 ) -> StreamingResponse:
     """One row for each counted decision and each observation, after the sums of any pruned."""
     engine = call.engine
-    timeseries.check_range(start, to)
-    snapshot = await engine.run(lambda transaction: views.snapshot(transaction, key))
-    rows = Export(engine.database, engine.secret, snapshot, start, to)
+    _check_range(start, to)
+    outline = await engine.run(lambda transaction: Outline.of(transaction, key))
+    rows = Export(engine.database, engine.secret, outline, start, to)
     return StreamingResponse(
         _giving_way(engine, rows.as_csv() if format == "csv" else rows.as_ndjson()),
         media_type=_MEDIA_TYPES[format],
         headers={"content-disposition": f"attachment; filename*=UTF-8''{quote(key)}.{format}"},
     )
+
+
+def _check_range(start: datetime | None, end: datetime | None) -> None:
+    if start and end and start > end:
+        raise InvalidRequest("`from` is after `to`.")
+
+
+def _json(report: dict[str, Any]) -> Response:
+    options = orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY
+    return Response(orjson.dumps(report, option=options), media_type="application/json")
 
 
 async def _giving_way(engine: Engine, chunks: Iterator[bytes]) -> AsyncIterator[bytes]:

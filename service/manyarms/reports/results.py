@@ -1,34 +1,36 @@
 """The verdict, the arms' lifts, and what the experiment has earned."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from manyarms.audiences import Favourite
 from manyarms.engine import fallback
-from manyarms.engine.arm import Schedule, read_terms
+from manyarms.engine.arm import Schedule
 from manyarms.engine.eligibility import ANY_ARM
-from manyarms.engine.experiment import read_settings
 from manyarms.engine.judging import Standing, standing
 from manyarms.engine.transaction import Transaction
-from manyarms.engine.views import Snapshot, snapshot
+from manyarms.reports.outline import Outline
 from manyarms.reports.summary import summarise
 from manyarms.reports.warnings import warnings
-from manyarms.schemas.results import ArmResult, AudienceResult, EarningsView, Results, VerdictView
 from manyarms.stats import Contest, Earnings, Lift
-from manyarms.store import Database, history
-from manyarms.store.records import ExperimentRecord
+from manyarms.store import Database
+from manyarms.store import reports as store
 from manyarms.strategies.arrays import Floats
 
-_LATEST_COMMITS = 100
+_LATEST_DECISIONS = 1_000
 
 
 @dataclass(frozen=True)
 class Findings:
     """What only the writer can tell."""
 
-    snapshot: Snapshot
+    outline: Outline
+    statuses: Sequence[str]
+    plays: Sequence[int]
+    means: Sequence[float]
     now: float
     schedule: Schedule
     contest: bytes
@@ -40,11 +42,11 @@ class Findings:
 
 
 def find(transaction: Transaction, key: str) -> Findings:
-    copy, experiment = snapshot(transaction, key), transaction.experiment(key)
+    outline, experiment = Outline.of(transaction, key), transaction.experiment(key)
     session, now = transaction.session, transaction.now
     experiment.learner.expire()
     allocation = experiment.allocation(session, now)
-    if copy.record.status == "running":
+    if outline.record.status == "running":
         shares = allocation.shares()
     else:
         served = next(fallback.stand_ins(experiment, ANY_ARM, now), None)
@@ -53,7 +55,10 @@ def find(transaction: Transaction, key: str) -> Findings:
     contenders = allocation.schedule.contending.nonzero()[0]
     slot_effects = audiences.slot_effects(summary, now).tolist() if audiences.active else []
     return Findings(
-        copy,
+        outline,
+        [arm.terms.status for arm in experiment.arms],
+        [arm.record.n for arm in experiment.arms],
+        [arm.record.q for arm in experiment.arms],
         now,
         allocation.schedule,
         experiment.referee.contest.to_bytes(),
@@ -65,70 +70,76 @@ def find(transaction: Transaction, key: str) -> Findings:
     )
 
 
-def results(database: Database, findings: Findings) -> Results:
-    record, arms = findings.snapshot.record, findings.snapshot.arms
-    settings, contest = read_settings(record.settings), Contest.from_bytes(findings.contest)
-    contending, values = findings.schedule.contending, findings.schedule.values
-    verdict, beaten, spared = findings.standing
-    keys, by_value = [arm.key for arm in arms], len(set(values.tolist())) > 1
-    lifts, earnings = [Lift()] * len(arms), Earnings()
+def results(database: Database, findings: Findings) -> dict[str, Any]:
+    """A `Results`. With thousands of arms, making a model of each would take far longer."""
+    (record, settings, keys), schedule = findings.outline, findings.schedule
+    contest, verdict = Contest.from_bytes(findings.contest), findings.standing.verdict
+    lifts, earnings = [Lift()] * len(keys), Earnings()
     if not findings.obstacle:
-        lifts = contest.lifts(contending, values)
+        lifts = contest.lifts(schedule.contending, schedule.values)
         # Earnings assume one ratio between two arms, so they would miss what context gains.
         if not settings.context:
-            earnings = contest.earnings(values)
+            earnings = contest.earnings(schedule.values)
     shares = findings.shares
     if settings.context and record.status == "running":
-        shares = _latest_shares(database, record, findings.schedule, shares)
+        shares = _latest_shares(database, record.run, schedule, shares)
+    by_value = bool(np.ptp(schedule.values))
     sentence = findings.obstacle or summarise(
-        verdict, keys, beaten, spared, contending, settings, by_value, sum(arm.n for arm in arms)
+        findings.outline, findings.standing, schedule.contending, by_value, sum(findings.plays)
     )
-    return Results(
-        experiment=record.key,
-        status=record.status,
-        verdict=VerdictView(
-            state=verdict.state,
-            arm=None if verdict.arm is None else keys[verdict.arm],
-            summary=sentence,
-        ),
-        ranked_by="value" if by_value else "reward",
-        arms=[
-            ArmResult(
-                key=arm.key,
-                status=read_terms(arm.terms).status,
-                n=arm.n,
-                q=arm.q,
-                value=value,
-                share=share,
-                beaten=is_beaten,
-                lift=lift.estimate,
-                lift_interval=lift.interval,
-            )
-            for arm, value, share, is_beaten, lift in zip(
-                arms, values.tolist(), shares.tolist(), beaten.tolist(), lifts, strict=True
-            )
-        ],
-        earnings=EarningsView.model_validate(asdict(earnings)),
-        audiences=[
-            AudienceResult(context=each.context, share=each.share, arm=keys[each.arm], q=each.mean)
+    found = warnings(database, findings.outline, contest, schedule.values, findings.now)
+    return {
+        "experiment": record.key,
+        "status": record.status,
+        "verdict": {
+            "state": verdict.state,
+            "arm": None if verdict.arm is None else keys[verdict.arm],
+            "summary": sentence,
+        },
+        "ranked_by": "value" if by_value else "reward",
+        "arms": _arms(findings, shares, lifts),
+        "earnings": earnings,
+        "audiences": [
+            {"context": each.context, "share": each.share, "arm": keys[each.arm], "q": each.mean}
             for each in findings.favourites
         ],
-        slot_effects=findings.slot_effects,
-        warnings=list(warnings(database, findings.snapshot, contest, values, findings.now)),
-    )
+        "slot_effects": findings.slot_effects,
+        "warnings": [warning.model_dump() for warning in found],
+    }
 
 
-def _latest_shares(
-    database: Database, record: ExperimentRecord, schedule: Schedule, otherwise: Floats
-) -> Floats:
-    """Each audience has its own probabilities, so only the latest plays can show the mix."""
-    plays = np.zeros(len(otherwise))
+def _arms(findings: Findings, shares: Floats, lifts: Sequence[Lift]) -> list[dict[str, Any]]:
+    return [
+        {
+            "key": key,
+            "status": status,
+            "n": n,
+            "q": q,
+            "value": value,
+            "share": share,
+            "beaten": beaten,
+            "lift": lift.estimate,
+            "lift_interval": lift.interval,
+        }
+        for key, status, n, q, value, share, beaten, lift in zip(
+            findings.outline.arm_keys,
+            findings.statuses,
+            findings.plays,
+            findings.means,
+            findings.schedule.values.tolist(),
+            shares.tolist(),
+            findings.standing.beaten.tolist(),
+            lifts,
+            strict=True,
+        )
+    ]
+
+
+def _latest_shares(database: Database, run: int, schedule: Schedule, otherwise: Floats) -> Floats:
+    """Each audience has its own probabilities, so only the latest decisions can show the mix."""
     with database.read() as connection:
-        for entry in history.entries_since(
-            connection, record.run, record.version - _LATEST_COMMITS
-        ):
-            for tally in entry.tallies:
-                if not tally.observed and tally.arm < len(plays):
-                    plays[tally.arm] += tally.n
-    plays *= schedule.open
-    return plays / plays.sum() if plays.any() else otherwise
+        arms = store.latest_on_top(connection, run, _LATEST_DECISIONS)
+    # An arm may have been added since the findings.
+    counts = np.bincount(np.array(arms, np.intp), minlength=len(otherwise))[: len(otherwise)]
+    counts *= schedule.open
+    return counts / counts.sum() if counts.any() else otherwise

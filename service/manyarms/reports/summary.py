@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from manyarms.schemas.settings import ExperimentSettings
-from manyarms.stats import Verdict
+from manyarms.engine.judging import Standing
+from manyarms.reports.outline import Outline
 from manyarms.stats.verdict import GOOD_ENOUGH
 from manyarms.strategies.arrays import Flags
 from manyarms.strategies.base import LearningStrategy
@@ -15,23 +15,19 @@ _PLAYS_BEFORE_ADVICE = 5_000
 
 
 def summarise(
-    verdict: Verdict,
-    keys: Sequence[str],
-    beaten: Flags,
-    spared: Flags,
-    contending: Flags,
-    settings: ExperimentSettings,
-    by_value: bool,
-    plays: int,
+    outline: Outline, standing: Standing, contending: Flags, by_value: bool, plays: int
 ) -> str:
+    settings, keys, (verdict, beaten, spared) = outline.settings, outline.arm_keys, standing
     measure = "value per play" if by_value else "mean reward"
     scope = " over all audiences together" if settings.context else ""
     if verdict.arm is not None:
-        name = _names([keys[verdict.arm]])
+        name, rival = _names([keys[verdict.arm]]), "arm" if contending.all() else "active arm"
         if verdict.state == "winner":
-            return f"{name} is the winner: its {measure}{scope} is higher than every other arm's."
+            return f"{name} is the winner: on {measure}{scope}, it beat every other {rival}."
         margin = f"{1 - GOOD_ENOUGH:.0%}"
-        return f"{name} is good enough: its {measure}{scope} is within {margin} of the best."
+        return (
+            f"{name} is good enough: its {measure}{scope} is within {margin} of the best {rival}'s."
+        )
     if spared.any():
         names = _names([keys[arm] for arm in np.flatnonzero(spared).tolist()])
         return f"No arm wins everywhere: one leads{scope}, but some audiences prefer {names}."

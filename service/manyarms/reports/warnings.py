@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from manyarms.engine.experiment import read_settings
 from manyarms.engine.feedback import Feedback
-from manyarms.engine.views import Snapshot
+from manyarms.reports.outline import Outline
 from manyarms.schemas.results import WarningView
 from manyarms.stats import Contest
 from manyarms.store import Database
 from manyarms.store import reports as store
-from manyarms.store.history import HOUR
+from manyarms.store.history import DAY, HOUR
+from manyarms.store.series import Series
 from manyarms.strategies.arrays import Floats
 
 _DECISIONS_WITHOUT_ANY_REWARD = 1_000
@@ -19,16 +19,16 @@ _SHARE_OF_STRAYS = 0.05
 
 
 def warnings(
-    database: Database, snapshot: Snapshot, contest: Contest, values: Floats, now: float
+    database: Database, outline: Outline, contest: Contest, values: Floats, now: float
 ) -> Iterator[WarningView]:
-    feedback = Feedback.loads(snapshot.record.feedback)
-    if message := _silence(database, snapshot, feedback, now):
+    feedback = Feedback.loads(outline.record.feedback)
+    if message := _silence(database, outline, feedback, now):
         yield WarningView(code="no_rewards", message=message)
 
     received = feedback.applied + feedback.late + feedback.unknown
     many = max(_FEWEST_STRAYS, _SHARE_OF_STRAYS * received)
     if feedback.late >= many:
-        window = read_settings(snapshot.record.settings).reward.window_seconds
+        window = outline.settings.reward.window_seconds
         yield WarningView(
             code="late_rewards",
             message=f"{feedback.late:,} of {received:,} rewards came after the window of "
@@ -54,27 +54,27 @@ def warnings(
         )
 
 
-def _silence(database: Database, snapshot: Snapshot, feedback: Feedback, now: float) -> str | None:
-    record, last = snapshot.record, feedback.last_applied_at
-    if record.status != "running":
+def _silence(database: Database, outline: Outline, feedback: Feedback, now: float) -> str | None:
+    run, last = outline.record.run, feedback.last_applied_at
+    if outline.record.status != "running":
         return None
-    if last is None:
-        with database.read() as connection:
-            if not store.has_decisions(connection, record.run, _DECISIONS_WITHOUT_ANY_REWARD):
-                return None
-        return (
-            f"No reward has arrived in at least {_DECISIONS_WITHOUT_ANY_REWARD:,} decisions: "
-            "unless yours take a while, check that your site calls /reward."
-        )
     # Rewards that are uploaded nightly are not missing by noon.
-    if now - last < max(HOUR, feedback.longest_delay()):
+    if last is not None and now - last < max(HOUR, feedback.longest_delay()):
         return None
-    plays = sum(arm.n for arm in snapshot.arms)
     with database.read() as connection:
-        unrewarded = store.plays_since(connection, record.run, last)
+        # Where only a reward makes a play, the plays cannot show that rewards are missing.
+        if last is None or outline.settings.reward.missing == "ignore":
+            if not store.has_decisions(connection, run, _DECISIONS_WITHOUT_ANY_REWARD, last or 0):
+                return None
+            return (
+                f"No reward has arrived in at least {_DECISIONS_WITHOUT_ANY_REWARD:,} decisions: "
+                "unless yours take a while, check that your site calls /reward."
+            )
+        series = Series(connection, run, only=())
+        plays, unrewarded = series.plays_since(0, DAY), series.plays_since(last, HOUR)
     if unrewarded * feedback.applied < _REWARDS_OVERDUE * (plays - unrewarded):
         return None
     return (
-        f"No reward has arrived for {(now - last) / HOUR:,.0f} hours and {unrewarded:,} plays: "
+        f"No reward has arrived for {(now - last) / HOUR:,.1f} hours and {unrewarded:,} plays: "
         "check that your site still calls /reward."
     )
