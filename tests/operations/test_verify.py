@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 
 from benchmarks.rig.ledger import Traffic
-from manyarms.store import database_at
-from manyarms.upkeep import verifying
+from manyarms.store import database_at, history
+from manyarms.upkeep import repairing, verifying
 from tests.operations.tools import assert_exact, error_line, manyarms, sql
 from tests.site import ok
 
@@ -42,6 +42,46 @@ def test_wrong_counters_are_named_and_repaired(site, database_url):
     site.__enter__()
     assert site.counters("n", "q", "alpha", "beta") == right
     assert '"repair"' in site.http.get("/experiments/ad/changes").text
+
+
+def test_a_mistyped_order_and_its_refund_are_no_fault_of_the_time_series(site, database_url):
+    site.create(["a"], reward={"type": "real"})
+    site.play("a", 19.99)
+    site.reward(site.play("a", 1e12), -1e12, event_id="refund")
+    report = manyarms(database_url, "verify").stdout
+    assert "1 checked" in report
+    assert "time series" not in report
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM periods WHERE span = 60",
+        "UPDATE periods SET total = total + 1 WHERE span = 3600",
+        "UPDATE periods SET start = start - 864000 WHERE span = 86400",
+    ],
+)
+def test_a_wrong_time_series_is_named_and_repaired(site, database_url, monkeypatch, damage):
+    def charts():
+        path = "/experiments/ad/timeseries"
+        return [ok(site.http.get(path, params={"step": span})) for span in history.SPANS]
+
+    site.create()
+    with monkeypatch.context() as patches:
+        patches.setattr(history, "FOLD_AT_SIZE", 1)
+        for arm in "aab":
+            site.service.advance(history.DAY)
+            site.play(arm, 1)
+    site.play("b", 0)
+    right = charts()
+    site.__exit__()
+    sql(database_url, damage)
+    found = manyarms(database_url, "verify")
+    assert (found.exit_code, found.stdout[:33]) == (1, "ad: the time series is wrong from")
+    assert manyarms(database_url, "verify", "--repair").exit_code == 0
+    assert manyarms(database_url, "verify").exit_code == 0
+    site.__enter__()
+    assert charts() == right
 
 
 def test_sqlite_is_not_repaired_under_a_running_service(sqlite_url, serve):
@@ -84,9 +124,9 @@ def test_a_finding_is_not_applied_twice_or_across_a_reset(postgres_url, serve):
     with closing(database_at(postgres_url)) as database:
         sql(postgres_url, "UPDATE arms SET n = 5")
         finding = verifying.check(database, 1, advance=lambda _: None)
-        assert [verifying.repair(database, finding) for _ in range(2)] == [True, False]
+        assert [repairing.repair(database, finding) for _ in range(2)] == [True, False]
         sql(postgres_url, "UPDATE arms SET n = 5")
         finding = verifying.check(database, 1, advance=lambda _: None)
         ok(site.post("/experiments/ad/reset"))
-        assert not verifying.repair(database, finding)
+        assert not repairing.repair(database, finding)
     assert site.counters() == {"a": (0, 0)}

@@ -1,6 +1,7 @@
 """The commands that look after the data."""
 
 from contextlib import closing
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,10 +20,10 @@ def verify(
         bool, typer.Option("--repair", help="Correct them. On SQLite, stop the service first.")
     ] = False,
 ) -> None:
-    """Recount the log against the counters. Exits with 1 if any are left wrong."""
+    """Recount the log against the counters and time series. Exits with 1 if any stay wrong."""
     from manyarms.store import database_at, recounting
     from manyarms.store.migrate import require_schema
-    from manyarms.upkeep import verifying
+    from manyarms.upkeep import repairing, verifying
 
     with configured() as config, closing(database_at(config.database_url)) as database:
         require_schema(database)
@@ -34,7 +35,7 @@ def verify(
             findings = [found for id_ in ids if (found := verifying.check(database, id_, advance))]
         for finding in findings:
             _describe(finding)
-        repaired = sum(map(partial(verifying.repair, database), findings)) if repair else 0
+        repaired = sum(map(partial(repairing.repair, database), findings)) if repair else 0
     typer.echo(f"Experiments: {len(ids)} checked, {len(findings)} wrong, {repaired} repaired.")
     if repaired < len(findings):
         typer.echo("To correct the rest, run: manyarms verify --repair")
@@ -60,3 +61,11 @@ def _describe(finding: "Finding") -> None:
             for name in counters
         )
         typer.echo(f"{finding.experiment.key}/{stored.key}: {faults}")
+    if times := [tally.time for _, tally in finding.corrections]:
+        first, last = (
+            datetime.fromtimestamp(time, UTC).date() for time in (min(times), max(times))
+        )
+        typer.echo(
+            f"{finding.experiment.key}: the time series is wrong from {first} to {last}, "
+            f"in {len(times):,} of its sums"
+        )

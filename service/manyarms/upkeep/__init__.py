@@ -1,1 +1,1 @@
-"""Looking after the data: checking the counters, and erasing users."""
+"""Looking after the data: checking and repairing its sums, and erasing users."""
