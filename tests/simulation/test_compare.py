@@ -10,6 +10,7 @@ from manyarms.strategies.epsilon_greedy import EpsilonGreedy
 from manyarms.strategies.race import Race
 from manyarms.strategies.split import Split
 from manyarms.strategies.thompson import Thompson
+from manyarms.strategies.ucb1 import Ucb1
 
 
 def outcome(strategy, workload):
@@ -63,6 +64,11 @@ def test_a_split_loses_what_the_binomial_law_says():
 def test_feedback_waits_for_the_end_of_the_batch():
     lost = regret(EpsilonGreedy(epsilon=0), steady([0.0, 1.0], 200, Traffic(3000, batch=1000)))
     assert lost == pytest.approx(500, abs=4)
+
+
+def test_ucb1_sees_each_play_of_a_batch_as_in_the_server():
+    result = outcome(Ucb1(), steady([0.0, 0.5, 1.0], 20, Traffic(99, batch=99)))
+    assert result.final_regret.tolist() == [33 * 1.5] * 20
 
 
 def test_clicks_that_never_arrive_teach_nothing():

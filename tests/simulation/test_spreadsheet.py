@@ -12,6 +12,8 @@ SAME_DATA = {
     "Unicode text": PLAIN.replace(",", "\t").encode("utf-16"),
     "German": b"sep=;\ntest_id;arm;impressions;clicks\n1;a;2.500;50,00\n1;b;1.000;10,00\n",
     "thousands": (HEADER + '1,a,"2,500.0",50\n1,b,1 000,1E+01\n').encode(),
+    "exponents": (HEADER + '1,a,2.500E+03,5.000e1\n1,b,"1,000E+03",1.0E1\n').encode(),
+    "a total for each test": (PLAIN + "1,Total,3500,60\n").encode(),
     "title, gaps and total": ("Our tests\n\n" + PLAIN + ",,,\nTotal,1,3500,60\n").encode(),
     "other headings": b"Clicks, Note, Test ID, Arm, Impressions\n50,,1,a,2500\n10,x,1,b,1000",
     "a row a day": (HEADER + "1,a,2000,5\n1,b,1000,10\n1,a,500,45\n").encode(),
@@ -36,6 +38,7 @@ def test_every_way_of_saving_gives_the_same_rates(data):
         (PLAIN + "1,c,2,500,1", "Line 4 has more cells"),
         (PLAIN + ",c,10,1", "Line 4 needs both"),
         (PLAIN + "1,c,0,0", "Arm 'c' of test '1' has no impressions"),
+        (PLAIN + "1,Total,1000,20", "If that row is an arm, rename it"),
         (PLAIN + "2,a,10,1", "Test '2' has only one arm"),
     ],
 )

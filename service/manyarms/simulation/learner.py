@@ -30,16 +30,31 @@ class Learner:
         self._latest = np.zeros((runs, 0))
         self._played, self._stale_at = 0, 0.0
 
-    def probabilities(self, now: float, arm_count: int) -> Floats:
-        """For the first `arm_count` arms of each run."""
+    def serve(
+        self, visitors: int, start: float, time: float, arm_count: int, rng: np.random.Generator
+    ) -> tuple[Indices, Floats]:
+        """Draws among each run's first `arm_count` arms, as things stand at `start`.
+
+        Returns the plays, which are booked at `time`, and the mean of their probabilities.
+        As in the server, an exact strategy sees each play before the next, unless it is negligible.
+        """
+        step = 1 + int(_LAG * self._played) if self._strategy.exact else visitors
+        sizes = [min(step, visitors - served) for served in range(0, visitors, step)]
+        plays, chances = [], []
+        for size in sizes:
+            chances.append(self._probabilities(start, arm_count))
+            plays.append(rng.multinomial(size, chances[-1]))
+            self._played += size
+            self._record(time, slice(0, 1), plays[-1][None].astype(np.float64))
+        if len(sizes) == 1:
+            return plays[0], chances[0]
+        return np.sum(plays, axis=0), np.average(chances, axis=0, weights=sizes)
+
+    def _probabilities(self, now: float, arm_count: int) -> Floats:
         if self._played >= self._stale_at or self._latest.shape[1] != arm_count:
             self._latest = self._compute(now, arm_count)
             self._stale_at = self._played * (1 + self._lag)
         return self._latest
-
-    def book(self, time: float, plays: Indices) -> None:
-        self._played += int(plays[0].sum())
-        self._record(time, slice(0, 1), plays[None].astype(np.float64))
 
     def learn(self, feedback: Feedback) -> None:
         self._record(feedback.time, slice(1, 4), feedback.earned)

@@ -26,9 +26,8 @@ def play(strategy: Strategy, workload: Workload, seed: np.random.SeedSequence) -
         swing = 1 + traffic.daily_swing * math.sin(2 * math.pi * time / DAY)
         arms = halves[2 * start >= traffic.visitors] * swing
 
-        probabilities = learner.probabilities(traffic.time_of(start), arms.shape[1])
-        plays = rng.multinomial(end - start, probabilities)
-        learner.book(time, plays)
+        now, arm_count = traffic.time_of(start), arms.shape[1]
+        plays, probabilities = learner.serve(end - start, now, time, arm_count, rng)
         feedback = Feedback(time, probabilities, rewards.earn(arms, plays, rng))
         for arrived in late.exchange(batch, feedback) if late else [feedback]:
             learner.learn(arrived)

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,8 +17,9 @@ COLUMNS = ("test_id", "arm", "impressions", "clicks")
 _Counts = defaultdict[tuple[tuple[str, ...], str], Floats]
 """Impressions and clicks, by audience and arm."""
 
-# Counts are whole, so a mark before exactly three digits can only separate thousands.
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*(?!\d)")
+# Counts are whole, so a mark before exactly three digits can only separate thousands,
+# unless an exponent follows.
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*(?![\deE])")
 _TOTAL = re.compile(r"(grand |sub)?totals?", re.IGNORECASE)
 
 
@@ -31,18 +32,28 @@ def read_populations(data: bytes, attributes: Sequence[str]) -> list[Population]
     """Like `read_tests`, with an audience for each combination of the `attributes` columns."""
     tests: defaultdict[str, _Counts]
     tests = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
+    totals: Counter[str] = Counter()
     columns = (*COLUMNS, *map(_column_name, attributes))
     for line, (test, arm, *cells) in _records(str(from_bytes(data).best() or ""), columns):
-        if _TOTAL.fullmatch(test) or _TOTAL.fullmatch(arm):
+        if _TOTAL.fullmatch(test) or (_TOTAL.fullmatch(arm) and not test):
             continue
         if not test or not arm:
             raise ValueError(f"Line {line} needs both a test_id and an arm.")
         impressions, clicks = (_count(cell, line) for cell in cells[:2])
         if clicks > impressions:
             raise ValueError(f"Line {line} has {clicks} clicks on only {impressions} impressions.")
-        tests[test][tuple(cells[2:]), arm] += impressions, clicks
+        if _TOTAL.fullmatch(arm):
+            totals[test] += impressions
+        else:
+            tests[test][tuple(cells[2:]), arm] += impressions, clicks
     if not tests:
         raise ValueError("There are no rows below the header.")
+    for test, counts in tests.items():
+        if 0 < totals[test] < sum(impressions for impressions, _ in counts.values()):
+            raise ValueError(
+                f"Test {test!r} has a total that is less than its arms add up to. "
+                "If that row is an arm, rename it."
+            )
     return [_population(test, counts, attributes) for test, counts in tests.items()]
 
 

@@ -22,7 +22,7 @@ class Traffic:
 
     visitors: int = 100_000
     batch: int = 100
-    """Visitors served from one set of probabilities, before the strategy hears from any of them."""
+    """Visitors served before the strategy hears the rewards of any of them."""
     days: float = 7
     end_known: bool = False
     """Whether the strategy is told when the experiment ends."""

@@ -1,0 +1,97 @@
+"""Reads the options of `manyarms simulate` that say what to simulate."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import typer
+from pydantic import TypeAdapter, ValidationError
+
+from manyarms.audiences import MAX_ATTRIBUTES
+from manyarms.simulation import Traffic, Workload, past_tests, testbed
+from manyarms.simulation.audiences import EFFECTS, AudienceWorkload, made_up_population
+from manyarms.simulation.spreadsheet import read_populations, read_tests
+from manyarms.simulation.workloads import dealt
+from manyarms.strategies import AnyStrategy, Strategy
+from manyarms.strategies.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Where the arms' true rewards come from. Without a source, it is the testbed."""
+
+    rates: str | None
+    data: Path | None
+    audiences: str | None
+    context: str | None
+    values: str | None
+
+    def workload(self, runs: int, traffic: Traffic, seed: int) -> Workload | AudienceWorkload:
+        workload = self._without_values(runs, traffic, np.random.default_rng(seed))
+        return workload if self.values is None else replace(workload, values=_values(self.values))
+
+    def _without_values(
+        self, runs: int, traffic: Traffic, rng: np.random.Generator
+    ) -> Workload | AudienceWorkload:
+        if self.data is not None:
+            with blaming("--data"):
+                data = self.data.read_bytes()
+                if not self.context:
+                    return past_tests(read_tests(data), runs, traffic, rng)
+                tests = read_populations(data, _attributes(self.context))
+            return AudienceWorkload(dealt(tests, runs, rng), traffic)
+        if self.context:
+            raise typer.BadParameter("It names columns of --data.", param_hint="--context")
+        if self.audiences is not None:
+            effects = EFFECTS[self.audiences]
+            return AudienceWorkload(
+                [made_up_population(effects, rng) for _ in range(runs)], traffic
+            )
+        if self.rates is not None:
+            return past_tests([_rates(self.rates)], runs, traffic, rng)
+        return testbed(runs, traffic, rng)
+
+
+def read_strategy(given: str) -> Strategy:
+    try:
+        return TypeAdapter(AnyStrategy).validate_json(given if "{" in given else json.dumps(given))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        culprit = fault["loc"][-1] if fault["loc"] else given
+        raise typer.BadParameter(f"{culprit}: {fault['msg']}", param_hint="--strategy") from error
+
+
+@contextmanager
+def blaming(option: str | None) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        raise typer.BadParameter(str(error), param_hint=option) from error
+
+
+def _attributes(text: str) -> list[str]:
+    attributes = [name.strip() for name in text.split(",")]
+    if len(attributes) > MAX_ATTRIBUTES:
+        raise typer.BadParameter(f"Name at most {MAX_ATTRIBUTES}.", param_hint="--context")
+    return attributes
+
+
+def _values(text: str) -> Floats:
+    with suppress(ValueError):
+        values = np.array(text.split(","), np.float64)
+        if ((values > 0) & (values <= 1e12)).all():
+            return values
+    advice = f"{text!r} is not a number above 0 for each arm, such as 1,3."
+    raise typer.BadParameter(advice, param_hint="--values")
+
+
+def _rates(text: str) -> Floats:
+    with suppress(ValueError):
+        rates = np.array(text.split(","), np.float64)
+        if len(rates) > 1 and ((rates >= 0) & (rates <= 1)).all():
+            return rates
+    advice = f"{text!r} is not two or more rates from 0 to 1. For 2% and 3%, write 0.02,0.03."
+    raise typer.BadParameter(advice, param_hint="--rates")
