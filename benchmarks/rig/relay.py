@@ -1,5 +1,6 @@
 """A TCP relay in front of PostgreSQL, which can be slow or fail as a network does."""
 
+import re
 import socket
 import socketserver
 import threading
@@ -63,7 +64,7 @@ class _Link(socketserver.BaseRequestHandler):
     def _carry_requests(self) -> None:
         with _hanging_up(self._database):
             while data := self.request.recv(_CHUNK):
-                if self.server.cut and b"UPDATE decisions" in data and b"COMMIT" in data:
+                if self.server.cut and re.search(b"UPDATE.decisions", data) and b"COMMIT" in data:
                     cut, self.server.cut, self._doomed = self.server.cut, None, True
                     if cut == "request":
                         return

@@ -22,6 +22,7 @@ _PATIENCE_FOR_AN_ITEM = 0.001
 _WATCH_SECONDS = 0.02
 _LONGEST_PAUSE = 0.004
 _FEWEST_JOBS_TO_SPLIT = 16
+_ROUNDS_TO_GATHER = 4
 
 
 class Backlog:
@@ -78,8 +79,15 @@ class Backlog:
 
     def _take_turn(self, outcomes: Sequence[Outcomes]) -> None:
         """Answers the batch that has just been committed, and starts the next."""
-        served = self._serving
-        self._start()
+        served, self._serving = self._serving, []
+        if self._database.shared:
+            # A commit there costs as much as dozens of choices, and other replicas wait for it.
+            # So the callers that are being answered get time to join the next.
+            self._start_after(_ROUNDS_TO_GATHER if served[1:] else 0)
+        else:
+            # One half of the callers is answered while the other half is committed.
+            callers = max(len(served) + len(self._waiting), _FEWEST_JOBS_TO_SPLIT)
+            self._start(most_jobs=(callers + 1) // 2)
         for job, outcome in zip(served, outcomes, strict=True):
             if job.answer.done():
                 continue
@@ -88,10 +96,14 @@ class Backlog:
             else:
                 job.answer.set_result(outcome)
 
-    def _start(self) -> None:
-        # Half of the callers at most, so that one half is answered while the other is committed.
-        callers = len(self._serving) + len(self._waiting)
-        self._serving = self._next_batch(max(callers + 1, _FEWEST_JOBS_TO_SPLIT) // 2)
+    def _start_after(self, rounds_of_the_loop: int) -> None:
+        if rounds_of_the_loop:
+            self._loop.call_soon(self._start_after, rounds_of_the_loop - 1)
+        else:
+            self._start()
+
+    def _start(self, most_jobs: int = MAX_WAITING_JOBS) -> None:
+        self._serving = self._next_batch(most_jobs)
         self._idle = not self._serving
         if self._serving:
             self._hand_over(self._serving)

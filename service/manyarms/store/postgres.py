@@ -1,20 +1,18 @@
 """PostgreSQL, shared by any number of processes.
 
-A connection carries no state between transactions (no prepared statements, session settings or
-session locks), so PgBouncer's transaction mode works.
+Behind a pooler a connection carries no state between transactions (no prepared statements, session
+settings or session locks), so PgBouncer's transaction mode works.
 """
 
-from functools import cache
 from typing import Any
 
-import orjson
 import psycopg
-from psycopg.pq import Escaping
-from sqlalchemy import Column, Connection, Engine, LargeBinary, NullPool, create_engine, event
+from sqlalchemy import Connection, Engine, NullPool, create_engine, event
 
-from manyarms.store.bulk import DIALECT, Bulk
+from manyarms.store.bulk import Bulk
 from manyarms.store.database import Database, Rows, Session, Stopwatch
 from manyarms.store.postgres_connection import PostgresConnection
+from manyarms.store.postgres_statements import Statements
 
 _BEGIN = b";".join(
     [
@@ -29,6 +27,7 @@ _BEGIN = b";".join(
         b"SET LOCAL enable_mergejoin = off",
         # A plan that cannot obey those looks so costly that it would be compiled.
         b"SET LOCAL jit = off",
+        b"SET LOCAL plan_cache_mode = force_generic_plan",
     ]
 )
 _TIME_LIMIT_SECONDS = 15.0
@@ -45,30 +44,16 @@ _CONNECTION_DEFAULTS = {
 }
 
 
-def _from_json(position: int, column: Column[Any]) -> str:
-    if isinstance(column.type, LargeBinary):
-        return f"decode(fields->>{position}, 'hex')"
-    return f"(fields->>{position})::{column.type.compile(DIALECT)}"
-
-
-@cache
-def _template(bulk: Bulk) -> bytes:
-    """The rows travel as one JSON literal, which is far quicker to build than parameters are."""
-    fields = ", ".join(
-        f'{_from_json(position, column)} AS "{column.name}"'
-        for position, column in enumerate(bulk.columns)
-    )
-    # The LIMIT changes nothing but the planner's guess at the number of rows.
-    given = f"SELECT {fields} FROM jsonb_array_elements(%b) AS fields LIMIT %d"
-    return f"WITH given AS ({given}) {bulk.sql}{' FOR UPDATE' if bulk.locking else ''}".encode()
-
-
 class _Session(Session):
     """Holds writes back and sends them with the next read or the commit, in one round trip."""
 
     def __init__(self, connection: Connection, waiting: Stopwatch) -> None:
         super().__init__(connection, waiting)
         self._driver.time_limit = _TIME_LIMIT_SECONDS
+        if "statements" not in connection.info:
+            with waiting:
+                connection.info["statements"] = Statements(self._driver)
+        self._statements: Statements = connection.info["statements"]
         self._unsent = [_BEGIN]
 
     def commit(self) -> None:
@@ -89,9 +74,7 @@ class _Session(Session):
         return found
 
     def _write(self, bulk: Bulk, rows: Rows) -> None:
-        document = orjson.dumps(rows, default=bytes.hex)
-        literal = Escaping(self._driver.pgconn).escape_literal(document)
-        self._unsent.append(_template(bulk) % (literal, len(rows)))
+        self._unsent += self._statements.script(bulk, rows)
 
     def _look_up(self, bulk: Bulk, rows: Rows) -> Rows:
         self._write(bulk, rows)
