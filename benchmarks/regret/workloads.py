@@ -40,6 +40,8 @@ class Orders(RealRewards):
 class Ratings(RealRewards):
     """An arm is the chance of each of the three scores."""
 
+    missing_is_zero = False
+
     def means(self, arms: Floats) -> Floats:
         means: Floats = arms @ SCORES
         return means

@@ -27,6 +27,7 @@ class Learner:
         self._memory = Memory(strategy, self._cells.size, window_seconds=end)
         self._verdicts = Verdicts(runs, self._values) if strategy.needs_verdict else None
         self._lag = 0 if strategy.exact or strategy.half_life else _LAG
+        self._stepwise = strategy.exact and workload.rewards.missing_is_zero
         self._latest = np.zeros((runs, 0))
         self._played, self._stale_at = 0, 0.0
 
@@ -38,7 +39,7 @@ class Learner:
         Returns the plays, which are booked at `time`, and the mean of their probabilities.
         As in the server, an exact strategy sees each play before the next, unless it is negligible.
         """
-        step = 1 + int(_LAG * self._played) if self._strategy.exact else visitors
+        step = 1 + int(_LAG * self._played) if self._stepwise else visitors
         sizes = [min(step, visitors - served) for served in range(0, visitors, step)]
         plays, chances = [], []
         for size in sizes:

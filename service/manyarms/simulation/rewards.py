@@ -12,6 +12,8 @@ class Rewards(ABC):
     """A law of rewards. `arms` holds its parameters, shaped (runs, arms, ...)."""
 
     binary: ClassVar[bool] = False
+    missing_is_zero: ClassVar[bool] = True
+    """Whether a play counts before its reward has come."""
 
     def means(self, arms: Floats) -> Floats:
         """Each arm's expected reward."""
