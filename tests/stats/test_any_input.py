@@ -21,7 +21,7 @@ decisions = st.tuples(
 )
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@settings(max_examples=150)
 @given(st.lists(decisions, max_size=5), three(st.booleans()), three(st.floats(1e-9, 1e9)))
 def test_every_answer_is_finite(history, contending, values):
     contest = Contest(3, binary=False)

@@ -60,8 +60,8 @@ def test_intervals_and_verdict_agree_at_every_look():
             book(contest, random.poisson(rates))
             verdict, beaten = contest.verdict(THREE), contest.beaten(THREE)
             states.add(verdict.state)
-            for arm in (1, 2):
-                low, high = contest.lifts(THREE)[arm].interval
+            for arm, lift in enumerate(contest.lifts(THREE)[1:], start=1):
+                low, high = lift.interval
                 assert low <= 0 or beaten[0]
                 assert high >= 0 or beaten[arm]
                 assert verdict != Verdict("winner", arm) or low > 0

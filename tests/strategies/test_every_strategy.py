@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 from manyarms.strategies import STRATEGIES, Summary
@@ -14,7 +14,7 @@ from tests.strategies.summaries import clicks, rewards
 LEARNERS = [name for name, kind in STRATEGIES.items() if issubclass(kind, LearningStrategy)]
 
 
-@pytest.fixture(params=STRATEGIES, scope="module")
+@pytest.fixture(params=STRATEGIES)
 def strategy(request):
     return STRATEGIES[request.param]()
 
@@ -51,10 +51,13 @@ def assert_is_distribution(probabilities, shape):
     assert probabilities.sum(axis=-1) == pytest.approx(1, abs=1e-12)
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=200)
 @given(summary=extreme_summaries())
-def test_any_legal_summary_gets_a_distribution(strategy, summary):
-    assert_is_distribution(strategy.probabilities(summary), summary.plays.shape)
+def test_any_legal_summary_gets_a_distribution(summary):
+    # Making a summary takes far longer than any strategy does, so they share it.
+    for name, kind in STRATEGIES.items():
+        note(name)
+        assert_is_distribution(kind().probabilities(summary), summary.plays.shape)
 
 
 def test_ten_thousand_arms_get_a_distribution(strategy):
