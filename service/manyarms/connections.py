@@ -2,20 +2,16 @@
 
 uvicorn times out only the pause between two requests. Left at that, a client could hold a
 connection for ever by sending nothing, sending slowly, or not reading its answer.
-Each connection is also the fast lane's `Shortcut`.
 """
 
 import asyncio
 import sys
-import weakref
 from functools import cache
 from itertools import islice
-from typing import cast
+from typing import Any, cast
 
-from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
-from manyarms.api.shortcut import SHORTCUT
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 MAX_HEAD_BYTES = 64 * 1024
 MAX_CONNECTIONS = 10_000
@@ -23,7 +19,6 @@ STALL_SECONDS = 30.0
 """A request has this long to arrive, and its answer as long to be read, or up to twice that."""
 
 _FILES_KEPT_FREE = 100
-_ANSWER = b"HTTP/1.1 200 OK\r\n%bcontent-length: %d\r\n\r\n%b"
 
 
 @cache
@@ -45,12 +40,11 @@ def connection_limit() -> int:
 class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        # Each scope gets a copy. A strong reference would keep closed connections for a while.
-        self.app_state = {**self.app_state, SHORTCUT: weakref.proxy(self)}
         self._progress = 0
         """Goes up whenever the client has taken an answer, or a part of one."""
         self._resting = False
         """Whether it is idle after an answer that did not start uvicorn's timer."""
+        self._answering: RequestResponseCycle | None = None
         self._head_bytes = 0
         self._opened = self.loop.time()
         self._check = self.loop.call_later(STALL_SECONDS, self._end_if_stalled, 0)
@@ -59,35 +53,30 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._check.cancel()
+        # uvicorn tells only the last request, which may be waiting behind the one being answered.
+        if self._answering:
+            self._answering.disconnected = True
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         cycle, self._resting = self.cycle, False
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        unparsed = data
+        while unparsed:
+            try:
+                self.parser.feed_data(unparsed)
+            except HttpParserUpgrade as offer:
+                unparsed = self._decline_upgrade(unparsed[offer.args[0] :])
+                continue
+            except HttpParserError:
+                self.send_400_response("This is not a valid HTTP request.")
+            break
         if self.cycle is not cycle:
             self._head_bytes = 0
         elif cycle is None or cycle.scope is not self.scope:
             self._head_bytes += len(data)
             if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
                 self.send_400_response(f"The headers may take {MAX_HEAD_BYTES} bytes at most.")
-
-    def small_body(self) -> bytearray | None:
-        cycle = self.cycle
-        unfit = self.pipeline or cycle.more_body or len(cycle.body) > HIGH_WATER_LIMIT
-        return None if unfit else cycle.body
-
-    def answer(self, headers: bytes, body: bytes) -> bool:
-        """Spares the commonest answers a second system call, a check of each header and a timer."""
-        cycle, flow = self.cycle, self.flow
-        held_up = self.pipeline or flow.read_paused or flow.write_paused
-        if held_up or not cycle.keep_alive or self.transport.is_closing():
-            return False
-        for name, value in self.server_state.default_headers:
-            headers += b"%b: %b\r\n" % (name, value)
-        self.transport.write(_ANSWER % (headers, len(body), body))
-        cycle.response_started = cycle.response_complete = self._resting = True
-        self._progress += 1
-        return True
 
     def on_response_complete(self) -> None:
         self._progress += 1
@@ -96,6 +85,28 @@ class Connection(HttpToolsProtocol):
     def resume_writing(self) -> None:
         self._progress += 1
         super().resume_writing()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _should_upgrade(self) -> bool:
+        """Has uvicorn leave alone a request that offers another protocol."""
+        return True
+
+    def _decline_upgrade(self, rest: bytes) -> bytes:
+        """The request without its offer, to be parsed again: the parser has skipped its body.
+
+        Clients such as `curl --http2` make this offer on every new connection.
+        """
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        kept = [header for header in self.headers if header[0] != b"upgrade"]
+        if len(kept) == len(self.headers):
+            self.send_400_response("This service speaks only HTTP/1.1, and opens no tunnel.")
+            return b""
+        lines = [b"%b %b HTTP/%b" % (method, self.url, version), *(b"%b: %b" % h for h in kept)]
+        self.parser = HttpRequestParser(self)
+        return b"\r\n".join([*lines, b"", rest])
 
     def _waits_for_client(self) -> bool:
         cycle = self.cycle

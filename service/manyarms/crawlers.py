@@ -6,6 +6,8 @@ from functools import cache, lru_cache
 from ahocorasick import Automaton  # type: ignore[import-not-found]
 from crawleruseragents import CRAWLER_USER_AGENTS_DATA  # type: ignore[import-untyped]
 
+from manyarms.schemas.fields import MAX_USER_AGENT
+
 # Patterns of the list that also match people, and what stands in for each.
 _CORRECTIONS = {
     r"AP3A\.240617\.008": [],  # A build of Android 15
@@ -47,6 +49,10 @@ def _matchers() -> tuple[Automaton, list[re.Pattern[str]]]:
             expressions.append(re.compile(pattern))
     texts.make_automaton()
     return texts, expressions
+
+
+def user_agent_in(headers: dict[bytes, bytes]) -> str:
+    return headers.get(b"user-agent", b"")[:MAX_USER_AGENT].decode("latin-1")
 
 
 @lru_cache(maxsize=4096)

@@ -14,9 +14,9 @@ from typing import Any, cast
 import uvicorn
 
 from manyarms.api import Api
+from manyarms.api.shortcut import Shortcut
 from manyarms.app import create_app
 from manyarms.config import Config
-from manyarms.connections import Connection
 from manyarms.errors import StartupError
 from manyarms.logs import set_up_logs
 from manyarms.metrics import WORKERS_FOLDER
@@ -32,7 +32,7 @@ UVICORN_OPTIONS: dict[str, Any] = {
     # The one place that needs a visitor's address reads the proxy's headers itself.
     "proxy_headers": False,
     "server_header": False,
-    "http": Connection,
+    "http": Shortcut,
     "ws": "none",
     "log_config": None,
     "lifespan": "on",
@@ -59,7 +59,7 @@ class _Server(uvicorn.Server):
         for server in self.servers:
             server.close()
         logger.info("Stopping")
-        protocol = partial(Connection, self.config, self.server_state, self.lifespan.state)
+        protocol = partial(Shortcut, self.config, self.server_state, self.lifespan.state)
         for latecomer in latecomers:
             await asyncio.get_running_loop().connect_accepted_socket(protocol, latecomer)
         await super().shutdown(sockets)

@@ -5,6 +5,7 @@ import httpx
 import pytest
 
 from benchmarks.rig.processes import wait_until
+from manyarms.store.database import away
 from manyarms.testing import Service
 from tests.site import Site, ok, refused
 
@@ -115,3 +116,17 @@ def test_the_visitor_does_not_wait_for_a_database_that_hangs(sqlite_url):
             assert ok(site.http.get("/ready"))["status"] == "degraded"
         # Had the visitor waited, it would have been until the reward was given up.
         wait_until(lambda: site.counters() == {"hats": (1, 1)}, "the reward", seconds=15)
+
+
+def test_clicks_during_an_outage_count_once_it_is_over(sqlite_site, monkeypatch):
+    def refuse():
+        raise away()
+
+    site = sqlite_site
+    site.create([HATS])
+    decisions = site.choose_many(3)
+    with monkeypatch.context() as outage:
+        outage.setattr(site.service.database, "write", refuse)
+        for decision in decisions * 2:
+            assert destination(click(site, decision)) == LINK
+    wait_until(lambda: site.counters() == {"hats": (3, 1)}, "the clicks")

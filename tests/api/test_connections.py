@@ -87,3 +87,17 @@ def test_a_connection_left_idle_after_a_choice_is_closed(monkeypatch):
         with connect(site) as client:
             client.sendall(choice(site, "ad"))
             assert read_to_the_end(client).startswith(b"HTTP/1.1 200 OK")
+
+
+def test_an_offer_to_upgrade_is_declined_and_the_body_is_read(sqlite_site):
+    sqlite_site.create()
+    offer = choice(sqlite_site, "ad", "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c")
+    with connect(sqlite_site) as client:
+        client.sendall(offer + offer + choice(sqlite_site, "ad", "Connection: close"))
+        assert read_to_the_end(client).count(b'"counted":true') == 3
+
+
+def test_a_tunnel_is_refused(sqlite_site):
+    with connect(sqlite_site) as client:
+        client.sendall(b"CONNECT 127.0.0.1:1 HTTP/1.1\r\n\r\n")
+        assert read_to_the_end(client).startswith(b"HTTP/1.1 400")

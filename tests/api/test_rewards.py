@@ -290,3 +290,30 @@ def test_a_returning_user_books_no_play_that_is_too_old_to_be_rewarded(site):
     site.service.advance(61)
     assert site.reward(site.choose(user_id="u")) == "ignored"
     assert site.counters() == {"a": (0, 0)}
+
+
+def test_a_duplicate_names_the_credited_decision_and_stays_a_duplicate(site):
+    site.create(reward=REAL)
+    site.choose(user_id="u", arms=["a"])
+    credited = site.choose(arms=["a"])
+    order = {"experiment": "ad", "reward": 5, "event_id": "order"}
+    ok(site.post("/reward", **order, arm="a"))
+    repeat = ok(site.post("/reward", **order, user_id="u"))
+    assert repeat == {"status": "duplicate", "decision_id": credited["decision_id"], "arm": "a"}
+    newer = site.choose(user_id="u", arms=["b"])
+    assert ok(site.post("/reward", **order, user_id="u"))["status"] == "duplicate"
+    repeat = ok(site.send_reward(newer, 5, event_id="order"))
+    assert repeat["status"] == "duplicate"
+    assert (repeat["decision_id"] == newer["decision_id"]) == (repeat["arm"] == "b")
+    assert site.counters() == {"a": (2, 2.5), "b": (1, 0)}
+
+
+def test_a_batch_finds_a_repeat_on_the_arm_that_it_has_moved_a_user_to(site):
+    site.create(reward=REAL)
+    site.choose(arms=["b"])
+    order = {"experiment": "ad", "reward": 10, "event_id": "order"}
+    ok(site.post("/reward", **order, arm="b"))
+    site.choose(user_id="u", arms=["a"])
+    deferred = site.choose(user_id="u", arms=["b"], defer=True)
+    sighting = {"decision_id": deferred["decision_id"], "reward": 0}
+    assert site.batch("/reward", [sighting, {**order, "user_id": "u"}])[1]["status"] == "duplicate"

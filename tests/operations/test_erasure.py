@@ -4,7 +4,7 @@ from urllib.parse import quote
 import pytest
 
 from manyarms.audiences import notes
-from manyarms.engine import engine
+from manyarms.engine import housekeeping
 from manyarms.store.sweeping import STEP
 from tests.operations.tools import count, manyarms, sql
 from tests.site import ok
@@ -47,7 +47,7 @@ def test_the_context_goes_and_the_decision_can_still_be_rewarded(site, database_
 
 
 def test_many_decisions_and_discarded_runs_are_reached(database_url, serve, monkeypatch):
-    monkeypatch.setattr(engine, "_TIDY_SECONDS", 3600)
+    monkeypatch.setattr(housekeeping, "TIDY_SECONDS", 3600)
     site = serve(database_url)
     site.create()
     site.choose_many(STEP, user_id="u")

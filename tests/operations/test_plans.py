@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from manyarms.engine import engine
+from manyarms.engine import housekeeping
 from manyarms.engine.housekeeping import Housekeeper
 from manyarms.store.history import DAY
 from tests.operations.tools import on_the_writer, sql
@@ -40,7 +40,7 @@ def exercise(site):
 
 @pytest.mark.parametrize("analysed", ["never", "when nearly empty", "when full"])
 def test_the_writer_never_scans_the_log(cluster, postgres_url, serve, monkeypatch, analysed):
-    monkeypatch.setattr(engine, "_TIDY_SECONDS", 3600)
+    monkeypatch.setattr(housekeeping, "TIDY_SECONDS", 3600)
     site = serve(postgres_url)
     for table in ("decisions", "events"):
         sql(postgres_url, f"ALTER TABLE {table} SET (autovacuum_enabled = false)")

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.rig.processes import wait_until
-from manyarms.engine import engine
+from manyarms.engine import housekeeping
 from manyarms.engine.housekeeping import Housekeeper
 from manyarms.reports.export import Export
 from manyarms.reports.outline import Outline
@@ -21,7 +21,7 @@ WINDOW = {"window_seconds": DAY}
 
 @pytest.fixture(autouse=True)
 def eager_housekeeping(monkeypatch):
-    monkeypatch.setattr(engine, "_TIDY_SECONDS", 0.05)
+    monkeypatch.setattr(housekeeping, "TIDY_SECONDS", 0.05)
 
 
 def tidy_fully(site, retention_days):
@@ -107,7 +107,7 @@ def test_an_export_that_pruning_overtakes_fails_rather_than_fall_short(sqlite_si
 def test_a_discarded_run_is_swept_in_steps_and_leaves_nothing(
     database_url, serve, monkeypatch, request_
 ):
-    monkeypatch.setattr(engine, "_TIDY_SECONDS", 3600)
+    monkeypatch.setattr(housekeeping, "TIDY_SECONDS", 3600)
     site = serve(database_url)
     site.create(context=["country"])
     site.create(key="other")

@@ -7,6 +7,7 @@ from starlette.types import Scope
 
 from manyarms.api.sessions import Sessions
 from manyarms.api.visitors import RateLimit
+from manyarms.crawlers import user_agent_in
 from manyarms.engine import Engine
 from manyarms.engine.keyring import Caller, digest
 from manyarms.errors import Forbidden, Unauthorized
@@ -63,8 +64,9 @@ class Gate:
             )
         address = self._rate_limit.visitor(scope)
         self._rate_limit.charge(address, 1)
-        user_agent = headers.get(b"user-agent", b"")[:2048].decode("latin-1")
-        return Admitted(self.engine, caller, Visitor(address, user_agent, self._rate_limit))
+        return Admitted(
+            self.engine, caller, Visitor(address, user_agent_in(headers), self._rate_limit)
+        )
 
     def _identify(self, scope: Scope, headers: dict[bytes, bytes]) -> Caller:
         callers = self.engine.keyring.callers

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field, ValidationError, WrapValidator
 
 from manyarms.api.access import Admitted
-from manyarms.api.fast_lane import invalid
+from manyarms.api.problems import invalid
 from manyarms.errors import Problem
 from manyarms.schemas.fields import MAX_BATCH
 from manyarms.schemas.traffic import FailedItem

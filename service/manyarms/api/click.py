@@ -2,17 +2,17 @@
 
 import json
 import re
-from functools import lru_cache, partial
+from contextlib import suppress
+from functools import lru_cache
 from time import perf_counter
 
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
-from starlette.background import BackgroundTask
 from starlette.types import Receive, Scope, Send
 
 from manyarms.api.fast_lane import Lane
 from manyarms.api.routing import OpenEngine, anyone, new_router
-from manyarms.crawlers import is_crawler
+from manyarms.crawlers import is_crawler, user_agent_in
 from manyarms.engine import Engine, claims
 from manyarms.engine.arm import Arm
 from manyarms.engine.claims import Claim
@@ -49,10 +49,15 @@ async def click(engine: OpenEngine, request: Request, decision_id: str) -> Redir
     if link is None:
         raise _no_link() if _arm_of(engine, ticket) else claims.unknown_decision()
 
-    book = partial(_book, engine, ticket, decision_id, _is_by_a_person(request))
-    second_try = None if await book(hurried=True) else BackgroundTask(book, hurried=False)
+    experiment = engine.last_known(ticket.experiment_id)
+    # Whatever becomes of the reward, the visitor goes on to the link.
+    with suppress(Problem):
+        if experiment and experiment.settings.reward.type == "binary" and _is_by_a_person(request):
+            await engine.click(Claim(ticket.experiment_id, 1, ticket, decision_id, public=True))
+        else:
+            await engine.refresh(ticket.experiment_id, hurried=True)
     # Another replica may have changed the link.
-    return RedirectResponse(_link_of(engine, ticket) or link, 302, _HEADERS, second_try)
+    return RedirectResponse(_link_of(engine, ticket) or link, 302, _HEADERS)
 
 
 class ClickLane(Lane):
@@ -73,24 +78,8 @@ def _is_by_a_person(request: Request) -> bool:
     return not (
         request.method == "HEAD"
         or _AHEAD_OF_TIME.search(purposes)
-        or is_crawler(headers.get(b"user-agent", b"")[:2048].decode("latin-1"))
+        or is_crawler(user_agent_in(headers))
     )
-
-
-async def _book(
-    engine: Engine, ticket: Ticket, decision_id: str, by_a_person: bool, *, hurried: bool
-) -> bool:
-    """False if it could not be done just now. Either way, the visitor goes on to the link."""
-    experiment = engine.last_known(ticket.experiment_id)
-    try:
-        if by_a_person and experiment and experiment.settings.reward.type == "binary":
-            claim = Claim(ticket.experiment_id, 1, ticket, decision_id, public=True)
-            await engine.settle([claim], hurried=hurried)
-        else:
-            await engine.refresh(ticket.experiment_id, hurried=hurried)
-    except Problem:
-        return False
-    return True
 
 
 def _arm_of(engine: Engine, ticket: Ticket) -> Arm | None:

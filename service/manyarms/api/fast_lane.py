@@ -20,15 +20,13 @@ from starlette.types import Receive, Scope, Send
 
 from manyarms.api.access import Gate
 from manyarms.api.bodies import MAX_TRAFFIC_BODY, MAX_VISITOR_BODY, read_body
-from manyarms.api.problems import internal_error, problem_response
+from manyarms.api.problems import internal_error, invalid, problem_response
 from manyarms.api.routing import roles_of
 from manyarms.api.shortcut import SHORTCUT, Shortcut
-from manyarms.errors import InvalidRequest, Problem
-from manyarms.schemas.fields import describe_errors
+from manyarms.errors import Problem
 
 logger = logging.getLogger(__name__)
 
-_MOST_FAULTS_READ = 1000
 # The gate has checked the origin, and these routes take no cookies.
 _ANY_ORIGIN = {"access-control-allow-origin": "*"}
 _PREFLIGHT = {
@@ -112,9 +110,3 @@ class JsonLane(Lane):
 def _body_parser(handler: Callable[..., Any]) -> Callable[[bytes | bytearray], Any]:
     """Making one reads the type's source, which would slow the start of each test service."""
     return TypeAdapter(get_type_hints(handler)["body"]).validator.validate_json
-
-
-def invalid(error: ValidationError) -> InvalidRequest:
-    if error.error_count() > _MOST_FAULTS_READ:
-        return InvalidRequest(f"{error.error_count()} fields are unknown or wrong. See /docs.")
-    return InvalidRequest(describe_errors(error.errors(include_url=False, include_input=False)))

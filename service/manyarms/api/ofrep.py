@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping
 from itertools import islice
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Any, Literal, NotRequired
 
 import orjson
 from fastapi import Response
 from fastapi.routing import APIRoute
-from pydantic import Field, TypeAdapter, ValidationError, with_config
+from pydantic import TypeAdapter, ValidationError, with_config
 from starlette.types import Scope
 from typing_extensions import TypedDict
 
 from manyarms.api.access import SERVERS, Gate
-from manyarms.api.fast_lane import JsonLane, invalid
+from manyarms.api.fast_lane import JsonLane
+from manyarms.api.problems import invalid, only
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
-from manyarms.api.traffic import only
 from manyarms.errors import NoEligibleArm, Problem, UnknownExperiment
 from manyarms.schemas.fields import MAX_CONTEXT, Context, Identifier, Key
-from manyarms.schemas.traffic import ChooseRequest, Reason
+from manyarms.schemas.traffic import ChooseRequest, Reason, UserAgent
 
 router = new_router("openfeature")
 
@@ -31,7 +31,7 @@ class EvaluationContext(TypedDict, total=False):
 
     targetingKey: Identifier | Literal[""] | None
     """The `user_id`."""
-    user_agent: Annotated[str, Field(max_length=2048)] | None
+    user_agent: UserAgent | None
     """The visitor's User-Agent. Crawlers get the fallback."""
 
 

@@ -1,13 +1,14 @@
 """Errors as RFC 9457 responses, and as entries in the OpenAPI document."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from manyarms.errors import (
@@ -23,7 +24,10 @@ from manyarms.metrics import Metrics
 from manyarms.schemas.fields import describe_errors
 from manyarms.schemas.traffic import ProblemDetails
 
+Outcome = TypeVar("Outcome")
+
 MEDIA_TYPE = "application/problem+json"
+_MOST_FAULTS_READ = 1000
 
 
 def problem_response(problem: Problem, metrics: Metrics) -> Response:
@@ -42,6 +46,20 @@ def problem_response(problem: Problem, metrics: Metrics) -> Response:
     elif problem.status == HTTPStatus.SERVICE_UNAVAILABLE:
         headers["retry-after"] = "1"
     return Response(orjson.dumps(body), problem.status, headers, MEDIA_TYPE)
+
+
+def only(outcomes: Sequence[Outcome | Problem]) -> Outcome:
+    """The outcome of a batch of one, whose problem is raised."""
+    [outcome] = outcomes
+    if isinstance(outcome, Problem):
+        raise outcome
+    return outcome
+
+
+def invalid(error: ValidationError) -> InvalidRequest:
+    if error.error_count() > _MOST_FAULTS_READ:
+        return InvalidRequest(f"{error.error_count()} fields are unknown or wrong. See /docs.")
+    return InvalidRequest(describe_errors(error.errors(include_url=False, include_input=False)))
 
 
 def internal_error() -> Problem:

@@ -1,14 +1,12 @@
 """Choosing and rewarding: the routes of the fast lane."""
 
-from collections.abc import Sequence
-from typing import TypeVar
-
 from pydantic import with_config
 from typing_extensions import TypedDict
 
 from manyarms.api import visitors
 from manyarms.api.access import SITES, Admitted
 from manyarms.api.batches import Requests, serve_batch
+from manyarms.api.problems import only
 from manyarms.api.routing import Call, allow, new_router
 from manyarms.engine import claims
 from manyarms.engine.claims import Claim
@@ -16,7 +14,6 @@ from manyarms.errors import (
     InvalidReward,
     NoEligibleArm,
     NoOpenDecision,
-    Problem,
     RateLimited,
     RewardConflict,
     UnknownArm,
@@ -34,8 +31,6 @@ from manyarms.schemas.traffic import (
     RewardRequest,
     SeenRequest,
 )
-
-Outcome = TypeVar("Outcome")
 
 router = new_router("traffic")
 
@@ -105,13 +100,6 @@ async def seen_batch(call: Call, body: SeenBatch) -> Receipts:
 async def reward_batch(call: Call, body: RewardBatch) -> Receipts:
     """Up to 1,000 rewards, as if sent one by one. One that fails has an `error` in its place."""
     return {"results": await serve_batch(call, body["requests"], _reward, call.engine.settle)}
-
-
-def only(outcomes: Sequence[Outcome | Problem]) -> Outcome:
-    [outcome] = outcomes
-    if isinstance(outcome, Problem):
-        raise outcome
-    return outcome
 
 
 def _choice(call: Admitted, request: ChooseRequest) -> ChooseRequest:

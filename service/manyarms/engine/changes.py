@@ -20,10 +20,10 @@ class Changes:
     counted_arms: set[ArmRecord] = field(default_factory=set)
     edited_arms: set[ArmRecord] = field(default_factory=set)
     edits: list[EditRecord] = field(default_factory=list)
-    rewarded: bool = False
+    feedback_changed: bool = False
     """Whether the contest or the statistics of rewards changed."""
     blurred: bool = False
     """Whether a reward was taken back that had swamped the learner's sums."""
 
     def __bool__(self) -> bool:
-        return bool(self.booked or self.counted_arms or self.edits or self.rewarded)
+        return bool(self.booked or self.counted_arms or self.edits or self.feedback_changed)

@@ -14,11 +14,12 @@ from manyarms.engine.experiment import Experiment
 from manyarms.engine.ids import DecisionIds
 from manyarms.engine.keyring import Keyring
 from manyarms.engine.ledger import StillSearching
+from manyarms.engine.postponed import Postponed
 from manyarms.engine.rewarding import outcome_of, settle_all
 from manyarms.engine.transaction import Transaction
 from manyarms.engine.workspace import Reference, Workspace
 from manyarms.engine.writer import Handler, Writer
-from manyarms.errors import DatabaseAway, Problem
+from manyarms.errors import DatabaseAway, Overloaded, Problem
 from manyarms.metrics import Metrics
 from manyarms.schemas.traffic import ChooseRequest, Receipt
 from manyarms.store import Database, keys
@@ -30,7 +31,6 @@ Result = TypeVar("Result")
 _REWARD_PATIENCE = 5
 _TASK_PATIENCE = 25
 _KEY_CHECK_SECONDS = 0.4
-_TIDY_SECONDS = 1.0
 _STOP_SECONDS = 5.0
 
 
@@ -56,13 +56,17 @@ class Engine:
         self._housekeeper = housekeeping.Housekeeper(retention_days)
         self._workspace = Workspace(shared=database.shared, secret=self.secret, seed=seed)
         self._writer = Writer(database, self._workspace, clock, self.metrics)
+        self._postponed = Postponed(self.settle)
         self._backlog: Backlog
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Closes the database at the end."""
         self._backlog = Backlog(self._writer, self.metrics)
-        chores = [asyncio.create_task(self._tidy())]
+        chores = [
+            asyncio.create_task(self._housekeeper.keep_tidying(self.run)),
+            asyncio.create_task(self._postponed.keep_retrying()),
+        ]
         if self.database.shared:
             chores.append(asyncio.create_task(self._follow_keys()))
         try:
@@ -71,6 +75,7 @@ class Engine:
             for chore in chores:
                 chore.cancel()
             await asyncio.wait(chores)
+            await self._postponed.retry()
             if await self._backlog.close(_STOP_SECONDS):
                 self.database.close()
 
@@ -96,24 +101,23 @@ class Engine:
             return await self._backlog.submit(handler, requests, wanted, patience)
         except DatabaseAway as outage:
             self.metrics.degraded.inc(len(requests))
-            return [self._from_memory(request, outage) for request in requests]
+            now, known = self.clock(), self.last_known
+            return [
+                fallback.degraded(self.ids, experiment, request, now)
+                if (experiment := known(request["experiment"]))
+                else outage
+                for request in requests
+            ]
 
-    async def settle(
-        self, claims: Sequence[Claim], *, hurried: bool = False
-    ) -> Sequence[Receipt | Problem]:
-        """If `hurried`, it gives the database no longer than a choice does."""
-        wanted = {claim.experiment for claim in claims}
-        patience = self._patience * (1 if hurried else _REWARD_PATIENCE)
-        receipts = list(await self._backlog.submit(settle_all, claims, wanted, patience))
-        while again := [at for at, each in enumerate(receipts) if type(each) is StillSearching]:
-            rest = [claims[at] for at in again]
-            outcomes = await self._backlog.submit(settle_all, rest, wanted, patience)
-            for at, outcome in zip(again, outcomes, strict=True):
-                receipts[at] = outcome
-        for claim, receipt in zip(claims, receipts, strict=True):
-            if claim.reward is not None:
-                self.metrics.rewards(outcome_of(receipt)).inc()
-        return receipts
+    async def settle(self, claims: Sequence[Claim]) -> Sequence[Receipt | Problem]:
+        return await self._settle(claims, self._patience * _REWARD_PATIENCE)
+
+    async def click(self, claim: Claim) -> None:
+        """Waits no longer than a choice does. What cannot be committed now is tried again later."""
+        try:
+            await self._settle([claim], self._patience)
+        except (DatabaseAway, Overloaded):
+            self._postponed.add(claim)
 
     async def refresh(self, experiment_id: int, *, hurried: bool = False) -> None:
         """Brings `last_known` up to date."""
@@ -134,20 +138,20 @@ class Engine:
         self.keyring.take(records)
         return records
 
-    def _from_memory(self, request: ChooseRequest, outage: DatabaseAway) -> Page | Problem:
-        experiment = self.last_known(request["experiment"])
-        if experiment is None:
-            return outage
-        reason, favourite = fallback.why_uncounted(experiment, request), None
-        # Sticky users cannot be looked up, and the control disturbs a test least.
-        if not (reason or experiment.settings.sticky) and experiment.learner.allocation:
-            favourite = experiment.learner.allocation.favourite
-        try:
-            return fallback.page(
-                self.ids, experiment, request, reason or "degraded", self.clock(), favourite
-            )
-        except Problem as problem:
-            return problem
+    async def _settle(
+        self, claims: Sequence[Claim], patience: float
+    ) -> Sequence[Receipt | Problem]:
+        wanted = {claim.experiment for claim in claims}
+        receipts = list(await self._backlog.submit(settle_all, claims, wanted, patience))
+        while again := [at for at, each in enumerate(receipts) if type(each) is StillSearching]:
+            rest = [claims[at] for at in again]
+            outcomes = await self._backlog.submit(settle_all, rest, wanted, patience)
+            for at, outcome in zip(again, outcomes, strict=True):
+                receipts[at] = outcome
+        for claim, receipt in zip(claims, receipts, strict=True):
+            if claim.reward is not None:
+                self.metrics.rewards(outcome_of(receipt)).inc()
+        return receipts
 
     async def _follow_keys(self) -> None:
         """Another replica may have issued or revoked one."""
@@ -155,16 +159,6 @@ class Engine:
             await asyncio.sleep(_KEY_CHECK_SECONDS)
             with suppress(Problem):
                 await self.reload_keys()
-
-    async def _tidy(self) -> None:
-        pause = _TIDY_SECONDS
-        while True:
-            await asyncio.sleep(pause)
-            started, pause = time.monotonic(), _TIDY_SECONDS
-            with suppress(Problem):
-                if await self.run(self._housekeeper.tidy):
-                    # At most a fifth of the writer's time.
-                    pause = min(4 * (time.monotonic() - started), _TIDY_SECONDS)
 
 
 def _run_tasks(

@@ -22,16 +22,21 @@ class Events:
         self, session: Session, claims: Iterable[tuple[Experiment, Claim, DecisionRecord | None]]
     ) -> None:
         self._session = session
-        digests = {digest for each in claims for digest in _digests(*each)}
-        self._filed = {event.digest: event for event in store.events_by_digest(session, digests)}
+        self._asked: set[bytes] = set()
+        self._filed: dict[bytes, EventRecord] = {}
         self._new: list[EventRecord] = []
+        self._fetch(digest for each in claims for digest in _digests(*each))
 
     def repeated_by(
         self, experiment: Experiment, claim: Claim, decision: DecisionRecord | None
     ) -> EventRecord | None:
         if claim.event_id is None:
             return None
-        own, *others = map(self._filed.get, _digests(experiment, claim, decision))
+        digests = _digests(experiment, claim, decision)
+        if not self._asked.issuperset(digests):
+            # An earlier claim of the batch has given the user another newest decision.
+            self._fetch(digests)
+        own, *others = map(self._filed.get, digests)
         return own or next((each for each in others if each and each.as_sent), None)
 
     def add(
@@ -45,6 +50,11 @@ class Events:
 
     def save(self) -> None:
         self._session.write(store.ADD_EVENTS, self._new)
+
+    def _fetch(self, digests: Iterable[bytes]) -> None:
+        wanted = set(digests) - self._asked
+        self._asked |= wanted
+        self._filed |= {each.digest: each for each in store.events_by_digest(self._session, wanted)}
 
 
 def _digests(experiment: Experiment, claim: Claim, decision: DecisionRecord | None) -> list[bytes]:

@@ -9,7 +9,7 @@ from manyarms.engine.arm import Arm
 from manyarms.engine.eligibility import ANY_ARM, Eligibility
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.ids import DecisionIds
-from manyarms.errors import NoEligibleArm
+from manyarms.errors import NoEligibleArm, Problem
 from manyarms.schemas.traffic import ChooseRequest, Decision, Reason
 from manyarms.store.records import MICROSECONDS
 
@@ -98,3 +98,17 @@ def page(
     if not arms:
         raise none_eligible(request)
     return [uncounted(ids, experiment, arm, reason, now) for arm in arms]
+
+
+def degraded(
+    ids: DecisionIds, experiment: Experiment, request: ChooseRequest, now: float
+) -> list[Decision] | Problem:
+    """An answer from memory, for when the database is away."""
+    reason, favourite = why_uncounted(experiment, request), None
+    # Sticky users cannot be looked up, and the control disturbs a test least.
+    if not (reason or experiment.settings.sticky) and experiment.learner.allocation:
+        favourite = experiment.learner.allocation.favourite
+    try:
+        return page(ids, experiment, request, reason or "degraded", now, favourite)
+    except Problem as problem:
+        return problem

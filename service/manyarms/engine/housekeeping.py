@@ -1,10 +1,17 @@
 """Work that no request waits for, done in steps small enough not to hold up choices."""
 
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
 from manyarms.engine.experiment import read_settings
 from manyarms.engine.transaction import Transaction
+from manyarms.errors import Problem
 from manyarms.store import experiments, pruning, sweeping
 from manyarms.store.history import DAY
 
+TIDY_SECONDS = 1.0
 _FINISHED_IN_A_STEP = 20
 
 
@@ -21,6 +28,19 @@ class Housekeeper:
         self._today = 0.0
         self._last_pruned = 0
         """Pruning goes through the experiments once a day, in the order of their ids."""
+
+    async def keep_tidying(
+        self, run: Callable[[Callable[[Transaction], bool]], Awaitable[bool]]
+    ) -> None:
+        """`run` hands a step to the writer."""
+        pause = TIDY_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            started, pause = time.monotonic(), TIDY_SECONDS
+            with suppress(Problem):
+                if await run(self.tidy):
+                    # At most a fifth of the writer's time.
+                    pause = min(4 * (time.monotonic() - started), TIDY_SECONDS)
 
     def tidy(self, transaction: Transaction) -> bool:
         """Takes one step, and tells whether more may be waiting."""

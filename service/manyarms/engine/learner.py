@@ -36,10 +36,10 @@ class Learner:
         self._delays = np.zeros(DELAY_BUCKETS)
 
     def current(self, now: float, crowd: int) -> Allocation | None:
-        """`crowd` counts the requests in this commit that go to other experiments.
+        """`crowd` counts the other requests in this commit.
 
-        Had they all come to this one, they would share an allocation. So it may lag by as many
-        plays, and traffic costs no more for being spread over many young experiments.
+        Had they all been draws for this experiment, they would share an allocation. So it may lag
+        by as many plays, which spares traffic over many young experiments most of its allocations.
         """
         spare = 0 if self.settings.strategy.exact else min(crowd, _LARGEST_CROWD)
         fresh = self.plays_left + spare >= 0 and self.rewards_left >= 0 and now <= self._expires

@@ -18,7 +18,7 @@ def count_deferred(experiment: Experiment, decision: DecisionRecord) -> None:
     if experiment.settings.reward.missing == "zero":
         experiment.referee.sight(decision)
     experiment.changes.counted_arms.add(experiment.arms[decision.arm].record)
-    experiment.changes.rewarded = True
+    experiment.changes.feedback_changed = True
 
 
 def set_total(experiment: Experiment, decision: DecisionRecord, total: float, by_arm: bool) -> None:
@@ -29,4 +29,4 @@ def set_total(experiment: Experiment, decision: DecisionRecord, total: float, by
     decision.total = total
     experiment.book_reward(decision, int(is_new_play), old_total, total, by_arm)
     experiment.referee.credit(decision, old_total, total)
-    experiment.changes.rewarded = True
+    experiment.changes.feedback_changed = True

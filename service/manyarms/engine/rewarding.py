@@ -67,6 +67,9 @@ class _Clerk:
                     f"This `event_id` was sent with the reward {event.reward:g}. "
                     "Send a correction or refund under a new `event_id`."
                 )
+            if decision:
+                # So that it stays a duplicate when the user moves on to another arm.
+                self.ledger.events.add(experiment, claim, decision, event.reward)
             return self._receipt("duplicate", experiment, claim, event.arm, event.number)
 
         if claim.arm is not None:
@@ -77,7 +80,7 @@ class _Clerk:
         # This comes before asking for the row, which may have been pruned.
         if experiment.is_past_window(number, self._now):
             experiment.feedback.late += claim.reward is not None
-            experiment.changes.rewarded = True
+            experiment.changes.feedback_changed = True
             return {**self._receipt("ignored", experiment, claim, arm, number), "reason": "late"}
         if decision is None:
             raise _note_unknown(experiment, unknown_decision())
@@ -150,8 +153,9 @@ class _Clerk:
         arm: int,
         number: int,
     ) -> Receipt:
-        issue = self._transaction.ids.issue
-        decision_id = claim.decision_id or issue(experiment.record.id, arm, number)
+        decision_id = claim.decision_id
+        if claim.ticket is None or claim.ticket.number != number:
+            decision_id = self._transaction.ids.issue(experiment.record.id, arm, number)
         return {"status": status, "decision_id": decision_id, "arm": experiment.arms[arm].key}
 
 
@@ -175,5 +179,5 @@ def _add(settings: RewardSettings, total: float | None, reward: float) -> float:
 
 def _note_unknown(experiment: Experiment, problem: Problem) -> Problem:
     experiment.feedback.unknown += 1
-    experiment.changes.rewarded = True
+    experiment.changes.feedback_changed = True
     return problem

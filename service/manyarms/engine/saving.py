@@ -33,7 +33,7 @@ def _conclude(experiment: Experiment, session: Session, now: float) -> None:
     """Brings the records up to all that has been booked."""
     record, changes = experiment.record, experiment.changes
     experiment.count()
-    if changes.rewarded or changes.edits:
+    if changes.feedback_changed or changes.edits:
         experiment.referee.judge(experiment.schedule(now))
         finish_on_verdict(experiment, session, now)
         record.feedback = experiment.feedback.dumps()
@@ -64,8 +64,10 @@ def _is_due_for_folding(experiment: Experiment) -> bool:
 def _write_rows(session: Session, changed: Sequence[Experiment]) -> None:
     """Each experiment's row gets the narrowest statement that covers its changes."""
     edited = [each for each in changed if each.changes.edits]
-    rewarded = [each for each in changed if each.changes.rewarded and not each.changes.edits]
-    played = [each for each in changed if not (each.changes.rewarded or each.changes.edits)]
+    rewarded = [
+        each for each in changed if each.changes.feedback_changed and not each.changes.edits
+    ]
+    played = [each for each in changed if not (each.changes.feedback_changed or each.changes.edits)]
     session.write(store.SAVE_EXPERIMENTS, (each.record for each in edited))
     session.write(store.SAVE_FEEDBACK, (each.record for each in rewarded))
     session.write(store.SAVE_PROGRESS, (each.record for each in played))

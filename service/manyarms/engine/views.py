@@ -21,6 +21,7 @@ from manyarms.store import Database
 from manyarms.store import experiments as store
 from manyarms.store.records import ArmRecord, ExperimentRecord
 
+# With thousands of arms, `copy` would hold the writer several times as long.
 _arm_fields = attrgetter(*(field.name for field in fields(ArmRecord)))
 _experiment_fields = attrgetter(*(field.name for field in fields(ExperimentRecord)))
 

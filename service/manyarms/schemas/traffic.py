@@ -5,11 +5,20 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import ConfigDict, Field, StrictBool, with_config
 from typing_extensions import TypedDict
 
-from manyarms.schemas.fields import MAX_SLOTS, Context, Identifier, Key, Keys, RewardValue
+from manyarms.schemas.fields import (
+    MAX_SLOTS,
+    MAX_USER_AGENT,
+    Context,
+    Identifier,
+    Key,
+    Keys,
+    RewardValue,
+)
 
 Reason = Literal[
     "strategy", "sticky", "paused", "finished", "forced", "bot", "unavailable", "degraded"
 ]
+UserAgent = Annotated[str, Field(max_length=MAX_USER_AGENT)]
 DecisionId = Annotated[str, Field(max_length=256)]
 
 _EXAMPLE_ID = "5c0e7d1b9a4f43e8b2d6a1c37f90e845"
@@ -38,7 +47,7 @@ class ChooseRequest(TypedDict):
     """The decision counts only once it is marked as seen, or rewarded."""
     context: NotRequired[Context | None]
     """The visitor's attributes. Those that the experiment's `context` does not name are dropped."""
-    user_agent: NotRequired[Annotated[str, Field(max_length=2048)] | None]
+    user_agent: NotRequired[UserAgent | None]
     """The visitor's User-Agent. Crawlers get the fallback."""
 
 
