@@ -97,7 +97,7 @@ def upgrade() -> None:
         sa.Column("number", sa.BigInteger(), nullable=False),
         sa.Column("arm", sa.Integer(), nullable=False),
         sa.Column("reward", sa.Double(), nullable=False),
-        sa.Column("as_sent", sa.Boolean(), server_default="0", nullable=False),
+        sa.Column("as_sent", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("digest", name=op.f("events_pk")),
         sqlite_with_rowid=False,
     )

@@ -7,6 +7,7 @@ import pytest
 
 from manyarms.engine import housekeeping
 from manyarms.engine.housekeeping import Housekeeper
+from manyarms.store import postgres_statements
 from manyarms.store.history import DAY
 from tests.operations.tools import on_the_writer, sql
 from tests.site import ok
@@ -15,7 +16,7 @@ ROWS = 20_000
 FILLINGS = (
     "INSERT INTO decisions (run, number, arm, slot, user_id, probability, seen) "
     "SELECT 1, i, 0, 0, 'user' || i, 0.5, true FROM {numbers}",
-    "INSERT INTO events SELECT 1, sha256(i::text::bytea), i, 0, 1 FROM {numbers}",
+    "INSERT INTO events SELECT 1, sha256(i::text::bytea), i, 0, 1, true FROM {numbers}",
 )
 
 
@@ -44,14 +45,6 @@ def test_the_writer_never_scans_the_log(cluster, postgres_url, serve, monkeypatc
     site = serve(postgres_url)
     for table in ("decisions", "events"):
         sql(postgres_url, f"ALTER TABLE {table} SET (autovacuum_enabled = false)")
-    site.create("a", strategy="split")
-    site.reward(site.choose(user_id="first"), event_id="first")
-    if analysed == "when nearly empty":
-        sql(postgres_url, "ANALYZE")
-    for filling in FILLINGS:
-        sql(postgres_url, filling.format(numbers=f"generate_series(1, {ROWS}) AS i"))
-    if analysed == "when full":
-        sql(postgres_url, "ANALYZE")
     for setting in (
         "session_preload_libraries = auto_explain",
         *(f"auto_explain.log_{each}" for each in ("min_duration = 0", "format = json")),
@@ -59,6 +52,17 @@ def test_the_writer_never_scans_the_log(cluster, postgres_url, serve, monkeypatc
     ):
         sql(postgres_url, f"ALTER DATABASE {postgres_url.rpartition('/')[2]} SET {setting}")
     site.restart()
+    site.create("a", strategy="split")
+    site.reward(site.choose(user_id="first"), event_id="first")
+    if analysed == "when nearly empty":
+        sql(postgres_url, "ANALYZE")
+    # The writer's connection now holds plans that were made for small tables.
+    site.reward(site.choose(user_id="second"), event_id="second")
+    monkeypatch.setattr(postgres_statements, "PLAN_SECONDS", 0)
+    for filling in FILLINGS:
+        sql(postgres_url, filling.format(numbers=f"generate_series(1, {ROWS}) AS i"))
+    if analysed == "when full":
+        sql(postgres_url, "ANALYZE")
     logged_before = cluster.log.stat().st_size
 
     exercise(site)

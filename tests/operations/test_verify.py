@@ -44,13 +44,11 @@ def test_wrong_counters_are_named_and_repaired(site, database_url):
     assert '"repair"' in site.http.get("/experiments/ad/changes").text
 
 
-def test_a_mistyped_order_and_its_refund_are_no_fault_of_the_time_series(site, database_url):
+def test_a_mistyped_order_and_its_refund_are_no_fault(site, database_url):
     site.create(["a"], reward={"type": "real"})
     site.play("a", 19.99)
     site.reward(site.play("a", 1e12), -1e12, event_id="refund")
-    report = manyarms(database_url, "verify").stdout
-    assert "1 checked" in report
-    assert "time series" not in report
+    assert "1 checked, 0 wrong" in manyarms(database_url, "verify").stdout
 
 
 @pytest.mark.parametrize(

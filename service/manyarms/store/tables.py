@@ -179,7 +179,7 @@ events = Table(
     _required("arm", Integer),
     _required("reward", Double),
     # Whether this is the way in which it was first sent.
-    Column("as_sent", Boolean, nullable=False, server_default="0"),
+    _required("as_sent", Boolean),
     Index(None, "run", "number"),
     sqlite_with_rowid=False,
 )

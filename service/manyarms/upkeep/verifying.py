@@ -13,8 +13,8 @@ from manyarms.store.recounting import SUMS
 
 # Sums of real rewards depend a little on the order in which they were added.
 _ROUNDING = 1e-9
-# A period may hold little besides what rounding has left of a huge order and its refund.
-_ROUNDING_IN_A_PERIOD = 1e-3
+# What rounding may leave in a total of a huge order and its refund.
+_LEFT_BY_A_REFUND = 1e-3
 
 
 class Mismatch(NamedTuple):
@@ -89,7 +89,7 @@ def _shortfalls(kept: Iterable[Tally], logged: Sequence[Tally]) -> Iterator[Tall
     )
     sizes = {tally[:3]: math.sqrt(tally.squares * tally.n) for tally in logged}
     for gap in history.coarsen([*logged, *taken_out], 1):
-        allowed = _ROUNDING_IN_A_PERIOD + _ROUNDING * sizes.get(gap[:3], 0)
+        allowed = _LEFT_BY_A_REFUND + _ROUNDING * sizes.get(gap[:3], 0)
         if gap.n or gap.successes or abs(gap.total) > allowed:
             yield gap
 
@@ -97,10 +97,13 @@ def _shortfalls(kept: Iterable[Tally], logged: Sequence[Tally]) -> Iterator[Tall
 def _differing(stored: ArmRecord, recounted: ArmRecord) -> list[str]:
     # Gains and losses may cancel, so a total's rounding goes by the size of its terms.
     size = 1 + math.sqrt(recounted.squares / max(recounted.n, 1))
-    scales = {"total": size * recounted.n, "squares": size**2 * recounted.n, "q": size}
+    allowed = {
+        "total": _ROUNDING * size * recounted.n + _LEFT_BY_A_REFUND,
+        "q": _ROUNDING * size + _LEFT_BY_A_REFUND / max(recounted.n, 1),
+        "squares": _ROUNDING * size**2 * recounted.n,
+    }
     return [
         name
         for name in (*SUMS, "q", "alpha", "beta")
-        if not abs(getattr(stored, name) - getattr(recounted, name))
-        <= _ROUNDING * scales.get(name, 0)
+        if not abs(getattr(stored, name) - getattr(recounted, name)) <= allowed.get(name, 0)
     ]

@@ -11,7 +11,8 @@ const LONGEST_VALUE = 80;
 const DESCRIPTIONS = {
   create: ({ arm_count }) => `Created with ${plural(arm_count, "arm")}`,
   reset: () => "Reset",
-  repair: ({ arms }) => `Corrected the counters of ${plural(arms.length, "arm")}`,
+  repair: ({ arms }) =>
+    arms.length ? `Corrected the counters of ${plural(arms.length, "arm")}` : "Corrected the time series",
   change: (settings) => ["Changed", listed(settings)],
   add_arm: ({ key, ...settings }) => ["Added ", name(key), listed(settings)],
   change_arm: ({ key, ...settings }) => ["Changed ", name(key), listed(settings)],
