@@ -14,6 +14,7 @@ from manyarms.store.bulk import Bulk
 from manyarms.store.database import Database, Rows, Session, Stopwatch
 
 _OLDEST_VERSION = (3, 35)
+# Every request waits for a checkpoint, so they are kept short.
 _WRITER_SETTINGS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -21,6 +22,7 @@ _WRITER_SETTINGS = """
     PRAGMA cache_size = -32000;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;
+    PRAGMA wal_autocheckpoint = 500;
     PRAGMA journal_size_limit = 67108864;
 """
 # It gives up at once if a report or a backup is reading: waiting would hold up choices.
