@@ -170,3 +170,10 @@ def test_a_seed_makes_choices_repeatable():
             return [each["arm"] for each in last]
 
     assert arms(1) == arms(1) != arms(2)
+
+
+def test_a_new_user_who_is_in_a_batch_twice_counts_once(sqlite_site):
+    sqlite_site.create("abcdefgh", sticky=True)
+    first, second = sqlite_site.choose_many(2, user_id="u")
+    assert second == first | {"reason": "sticky"}
+    assert sum(n for (n,) in sqlite_site.counters("n").values()) == 1

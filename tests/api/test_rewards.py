@@ -317,3 +317,16 @@ def test_a_batch_finds_a_repeat_on_the_arm_that_it_has_moved_a_user_to(site):
     deferred = site.choose(user_id="u", arms=["b"], defer=True)
     sighting = {"decision_id": deferred["decision_id"], "reward": 0}
     assert site.batch("/reward", [sighting, {**order, "user_id": "u"}])[1]["status"] == "duplicate"
+
+
+def test_one_order_counts_in_each_experiment_and_again_after_a_reset(sqlite_site):
+    def order_in(key):
+        sqlite_site.choose(experiment=key, user_id="u")
+        order = {"user_id": "u", "reward": 1, "event_id": "order"}
+        return ok(sqlite_site.post("/reward", experiment=key, **order))["status"]
+
+    for key in ("x", "y"):
+        sqlite_site.create(["a"], key=key)
+        assert order_in(key) == "applied"
+    ok(sqlite_site.post("/experiments/x/reset"))
+    assert (order_in("x"), order_in("y")) == ("applied", "duplicate")

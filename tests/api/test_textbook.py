@@ -121,3 +121,10 @@ def test_a_batch_under_ucb1_takes_its_steps_one_by_one(sqlite_site):
     arms = [each["arm"] for each in sqlite_site.choose_many(41)]
     assert arms[0] == "b"
     assert all({*arms[step : step + 2]} == {"a", "b"} for step in range(1, 41, 2))
+
+
+def test_ucb1_tries_each_arm_once_whatever_else_is_in_the_batch(sqlite_site):
+    sqlite_site.create("abcdef", strategy="ucb1")
+    sqlite_site.create(key="other")
+    sqlite_site.batch("/choose", [{"experiment": "ad"}, {"experiment": "other"}] * 6)
+    assert set(sqlite_site.counters("n").values()) == {(1,)}
