@@ -153,3 +153,13 @@ def test_a_forked_process_does_not_use_its_parents_connection(client):
 def test_an_empty_key_is_refused_and_not_taken_for_an_outage(manyarms_service, connect):
     with pytest.raises(manyarms.AccessDenied):
         connect(manyarms_service.url, "", timeout=60).choose("ad")
+
+
+def test_an_export_is_saved_whole_or_not_at_all(connect, sqlite_site, tmp_path):
+    sqlite_site.create()
+    sqlite_site.choose_many(2000)
+    client = connect(sqlite_site.service.url, sqlite_site.service.admin_key)
+    client.save_export("ad", tmp_path / "ad.csv")
+    with pytest.raises(manyarms.NotFound):
+        client.save_export("other", tmp_path / "ad.csv")
+    assert [each.read_bytes().decode() for each in tmp_path.iterdir()] == [client.export("ad")]

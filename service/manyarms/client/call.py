@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
@@ -35,6 +36,8 @@ class Call(Generic[Result]):
     """Gives the result in place of any error."""
     foregone: Result | None = None
     """The result, if it is known without asking."""
+    saves_to: Path | None = None
+    """The answer is streamed into this file, and not read."""
 
     def may_retry(self, outcome: Outcome) -> bool:
         if self.fallback or isinstance(outcome, PydanticSerializationError):
@@ -62,7 +65,7 @@ class Call(Generic[Result]):
         status = outcome.status_code
         try:
             if outcome.is_success:
-                return self.read(outcome.content)
+                return self.read(b"" if self.saves_to else outcome.content)
             problem = outcome.json()
             raise error_for(problem["code"], problem["detail"], status)
         except (ValueError, LookupError, TypeError) as error:

@@ -2,10 +2,14 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import aclosing, closing, contextmanager
 from functools import partial
 from itertools import count
+from pathlib import Path
 from random import SystemRandom
-from typing import Any, Generic, Self, TypeVar
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO, Generic, Self, TypeVar
 
 import anyio
 import httpx
@@ -87,13 +91,22 @@ class Client(_BaseClient[httpx.Client, httpx.BaseTransport]):
         outcome: Outcome
         for retried in count():
             try:
-                outcome = self._connections().send(self._request(call))
+                outcome = self._send(call)
             except _FAILURES as error:
                 outcome = error
             if (pause := self._pause(call, outcome, retried)) is None:
                 break
             time.sleep(pause)
         return call.conclude(outcome)
+
+    def _send(self, call: Call[Any]) -> httpx.Response:
+        response = self._connections().send(self._request(call), stream=bool(call.saves_to))
+        if call.saves_to and response.is_success:
+            with closing(response), _whole_or_not_at_all(call.saves_to) as file:
+                file.writelines(response.iter_bytes())
+        else:
+            response.read()
+        return response
 
     def close(self) -> None:
         self._http.close()
@@ -116,13 +129,24 @@ class AsyncClient(_BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
         outcome: Outcome
         for retried in count():
             try:
-                outcome = await self._connections().send(self._request(call))
+                outcome = await self._send(call)
             except _FAILURES as error:
                 outcome = error
             if (pause := self._pause(call, outcome, retried)) is None:
                 break
             await anyio.sleep(pause)
         return call.conclude(outcome)
+
+    async def _send(self, call: Call[Any]) -> httpx.Response:
+        response = await self._connections().send(self._request(call), stream=bool(call.saves_to))
+        if call.saves_to and response.is_success:
+            async with aclosing(response):
+                with _whole_or_not_at_all(call.saves_to) as file:
+                    async for chunk in response.aiter_bytes():
+                        file.write(chunk)
+        else:
+            await response.aread()
+        return response
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -132,3 +156,11 @@ class AsyncClient(_BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+@contextmanager
+def _whole_or_not_at_all(path: Path) -> Iterator[BinaryIO]:
+    with TemporaryDirectory(dir=path.parent) as folder:
+        with (draft := Path(folder, path.name)).open("wb") as file:
+            yield file
+        draft.replace(path)

@@ -1,10 +1,11 @@
 """What an experiment has shown."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal
 
 from manyarms.client.arguments import Moment, Name
-from manyarms.client.call import Call
+from manyarms.client.call import Call, nothing
 from manyarms.client.experiments import path_of
 from manyarms.client.operation import operation
 from manyarms.schemas.results import Results, Timeseries
@@ -43,3 +44,17 @@ class Reports:
         """A row for each decision, all in memory."""
         query = {"format": format, "from": start, "to": end}
         return Call("GET", f"{path_of(experiment)}/export", bytes.decode, query=query)
+
+    @operation
+    def save_export(
+        self,
+        experiment: Name,
+        file: str | Path,
+        format: Literal["csv", "ndjson"] = "csv",
+        *,
+        start: Moment | None = None,
+        end: Moment | None = None,
+    ) -> Call[None]:
+        """Streams an export of any size into a file, which appears only once it is whole."""
+        path, query = f"{path_of(experiment)}/export", {"format": format, "from": start, "to": end}
+        return Call("GET", path, nothing, query=query, saves_to=Path(file))
