@@ -19,6 +19,7 @@ RATE = 0.03
 INTERVAL_LOOKS = 5
 
 Names = Annotated[list[str] | None, typer.Option(help="Repeat for several; all by default.")]
+Handicap = Annotated[bool, typer.Option(help="Whether the verdict is told the rewards' delays.")]
 
 app = typer.Typer(help=__doc__, add_completion=False)
 
@@ -43,6 +44,7 @@ def false_winners(
     runs: int = 1000,
     visitors: int = 100_000,
     batches: int = 50,
+    handicap: Handicap = True,
 ) -> None:
     """The share of runs with equal arms that name a winner after any batch."""
 
@@ -50,7 +52,7 @@ def false_winners(
         rates = [RATE] * (arms + (world.last_arm_joins > 0))
         played = Runs(
             world, STRATEGIES[strategy](), rates,
-            runs=runs, visitors=visitors, batches=batches, seed=seed,
+            runs=runs, visitors=visitors, batches=batches, seed=seed, handicap=handicap,
         )  # fmt: skip
         for contending in played:
             # Without a beaten arm there is no winner, and asking takes time.
@@ -109,15 +111,17 @@ def coverage(
 @app.command()
 def speed(
     lift: float = 0.1,
+    world: str = "flat",
     strategy: str = "race",
     runs: int = 1000,
     visitors: int = 50_000,
     batches: int = 200,
+    handicap: Handicap = True,
 ) -> None:
     """The median number of visitors until a verdict, for a 10% rate against a lifted one."""
     played = Runs(
-        WORLDS["flat"], STRATEGIES[strategy](), [0.1, 0.1 * (1 + lift)],
-        runs=runs, visitors=visitors, batches=batches, seed=0,
+        WORLDS[world], STRATEGIES[strategy](), [0.1, 0.1 * (1 + lift)],
+        runs=runs, visitors=visitors, batches=batches, seed=0, handicap=handicap,
     )  # fmt: skip
     good_enough, winner = np.full((2, runs), np.inf)
     wrong = 0
@@ -149,6 +153,7 @@ def cost(arms: int = 10, batch: int = 30) -> None:
         "earnings": contest.earnings,
         "to_bytes": contest.to_bytes,
         "credit": lambda: contest.credit(shown, vectors, old, new),
+        "time": lambda: contest.time(shown, vectors, new, new),
     }
     for name, call in calls.items():
         print(f"{name}: {min(timeit.repeat(call, number=50, repeat=5)) / 50 * 1e6:.0f} µs")

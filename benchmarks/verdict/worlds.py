@@ -10,12 +10,13 @@ from manyarms.stats.arrays import Floats
 from manyarms.strategies import Strategy, Summary
 
 DAYS = 7
+HOUR = 3600
 MEAN_ORDER = 50.0
 REPEAT_SHARE = REFUND_SHARE = 0.25
 
 # One row for each change of a decision's total; `due` is the batch after which it is reported.
 CHANGE = np.dtype([("run", "i4"), ("arm", "i4"), ("audience", "i4"), ("drawn", "i4"),
-                   ("due", "i4"), ("old", "f8"), ("new", "f8")])  # fmt: skip
+                   ("due", "i4"), ("hours", "f8"), ("old", "f8"), ("new", "f8")])  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class World:
 
     season: Callable[[float], float] = lambda progress: 1.0
     delay_hours: float = 0.0
+    last_arm_haste: float = 1.0
+    """The last arm's rewards arrive this many times sooner."""
     revenue: bool = False
     revisions: bool = False
     """Whether some buyers order again and some get their money back, each a day later or so."""
@@ -52,6 +55,8 @@ WORLDS = {
     "big-orders": World(revenue=True, last_arm_order_size=3),
     "eligibility": World(eager_audience=True),
     "added-arm": World(doubling, last_arm_joins=0.5),
+    "sooner": World(delay_hours=12, last_arm_haste=2),
+    "much-sooner": World(delay_hours=12, last_arm_haste=12),
 }
 
 
@@ -68,7 +73,9 @@ class Runs:
         visitors: int,
         batches: int,
         seed: int,
+        handicap: bool = True,
     ) -> None:
+        self.timed = handicap and world.delay_hours > 0
         self.world, self.strategy, self.batches = world, strategy, batches
         self.batch_size = visitors // batches
         self.random = np.random.default_rng(seed)
@@ -141,6 +148,8 @@ class Runs:
     def _postpone(self, changes: np.ndarray, median_hours: float) -> None:
         if median_hours:
             hours = median_hours * self.random.lognormal(0.0, 1.5, len(changes))
+            hours[changes["arm"] == len(self.rates) - 1] /= self.world.last_arm_haste
+            changes["hours"] += hours
             due = changes["due"] + hours / (24 * DAYS) * self.batches
             changes["due"] = np.minimum(due, self.batches - 1)
 
@@ -154,10 +163,15 @@ class Runs:
         np.add.at(self.summary.successes, (run, arm), np.sign(new) - np.sign(old))
 
         vectors = self.vectors[changes["drawn"], run, changes["audience"], : len(contending)]
+        delays = changes["hours"] * HOUR
+        arrivals = changes["drawn"] / self.batches * DAYS * 24 * HOUR + delays
         starts = np.searchsorted(run, np.arange(len(self.contests) + 1))
         for index in self.watched.nonzero()[0]:
             contest, rows = self.contests[index], slice(starts[index], starts[index + 1])
             contest.grow(len(contending))
             contest.credit(arm[rows], vectors[rows], old[rows], new[rows])
+            if self.timed:
+                firsts = starts[index] + np.flatnonzero(old[rows] == 0)
+                contest.time(arm[firsts], vectors[firsts], delays[firsts], arrivals[firsts])
             contest.judge(contending)
             self.summary.beaten[index, : len(contending)] = contest.beaten(contending)

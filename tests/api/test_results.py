@@ -1,4 +1,5 @@
 import random
+from collections import defaultdict
 
 import pytest
 
@@ -55,6 +56,27 @@ def test_finish_when_ends_the_experiment(site, goal, rates):
     assert {arm["key"]: arm["share"] for arm in results["arms"]}[experiment["winner"]] == 1
     response = site.http.patch("/experiments/ad", json={"status": "running"})
     assert "finish_when" in refused(response, 422, "invalid_request")
+
+
+@pytest.mark.parametrize(("slow_rate", "winner"), [(0.6, None), (0.2, "b")])
+def test_rewards_that_come_sooner_win_only_if_there_are_more(site, slow_rate, winner):
+    chance = random.Random(0)
+    site.create(strategy="split")
+    rates, hours, due = {"a": slow_rate, "b": 0.6}, {"a": 4, "b": 1}, defaultdict(list)
+    for hour in range(24):
+        site.reward_many(due[hour])
+        if hour == 4:
+            site.restart()
+            verdict = site.results()["verdict"]
+            assert verdict["state"] == "collecting"
+            assert "“b” does well so far, but its rewards may only be" in verdict["summary"]
+        for decision in site.choose_many(100):
+            if chance.random() < rates[decision["arm"]]:
+                due[hour + hours[decision["arm"]]].append(decision)
+        site.service.advance(HOUR)
+    results = site.results()
+    assert results["verdict"]["arm"] == winner
+    assert (results["arms"][1]["lift_interval"][0] > 0) == bool(winner)
 
 
 def test_a_winner_is_not_said_to_have_beaten_a_paused_arm(sqlite_site):

@@ -20,6 +20,7 @@ class Referee:
         binary = settings.reward.type == "binary"
         self.contest = Contest.from_bytes(stored) if stored else Contest(arm_count, binary)
         self._credits: list[tuple[int, bytes, float, float]] = []
+        self._timings: list[tuple[int, bytes, float, float]] = []
         self._sightings: list[tuple[int, bytes]] = []
         self.revise(settings, arm_count)
 
@@ -40,6 +41,11 @@ class Referee:
         if decision.vector is not None and old_total != new_total:
             self._credits.append((decision.arm, decision.vector, old_total, new_total))
 
+    def time(self, decision: DecisionRecord, now: float) -> None:
+        """Notes that a decision's first reward has arrived."""
+        if decision.vector is not None:
+            self._timings.append((decision.arm, decision.vector, now - decision.time, now))
+
     def sight(self, decision: DecisionRecord) -> None:
         """Notes that a deferred decision has come to count."""
         if decision.vector is not None:
@@ -52,7 +58,10 @@ class Referee:
         if self._credits:
             arms, vectors, old_totals, new_totals = zip(*self._credits, strict=True)
             self.contest.credit(arms, self._matrix(vectors), old_totals, new_totals)
-        self._sightings, self._credits = [], []
+        if self._timings:
+            arms, vectors, delays, arrivals = zip(*self._timings, strict=True)
+            self.contest.time(arms, self._matrix(vectors), delays, arrivals)
+        self._sightings, self._credits, self._timings = [], [], []
         if not self._unsuited:
             self.contest.judge(schedule.contending, schedule.values)
 

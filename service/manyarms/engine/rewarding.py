@@ -143,6 +143,7 @@ class _Clerk:
         # A reward by arm reaches the newest decision, not its own, so its delay means nothing.
         if total and not old_total and claim.arm is None:
             feedback.delays[delay_bucket(self._now - decision.time)] += 1
+            experiment.referee.time(decision, self._now)
         return True
 
     def _receipt(

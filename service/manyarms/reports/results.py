@@ -84,8 +84,9 @@ def results(database: Database, findings: Findings) -> dict[str, Any]:
     if settings.context and record.status == "running":
         shares = _latest_shares(database, record.run, schedule, shares)
     by_value = bool(np.ptp(schedule.values))
+    leader, plays = contest.leader_so_far(schedule.contending, schedule.values), sum(findings.plays)
     sentence = findings.obstacle or summarise(
-        findings.outline, findings.standing, schedule.contending, by_value, sum(findings.plays)
+        findings.outline, findings.standing, leader, schedule.contending, by_value, plays
     )
     found = warnings(database, findings.outline, contest, schedule.values, findings.now)
     return {

@@ -15,7 +15,12 @@ _PLAYS_BEFORE_ADVICE = 5_000
 
 
 def summarise(
-    outline: Outline, standing: Standing, contending: Flags, by_value: bool, plays: int
+    outline: Outline,
+    standing: Standing,
+    leader_so_far: int | None,
+    contending: Flags,
+    by_value: bool,
+    plays: int,
 ) -> str:
     settings, keys, (verdict, beaten, spared) = outline.settings, outline.arm_keys, standing
     measure = "value per play" if by_value else "mean reward"
@@ -31,6 +36,11 @@ def summarise(
     if spared.any():
         names = _names([keys[arm] for arm in np.flatnonzero(spared).tolist()])
         return f"No arm wins everywhere: one leads{scope}, but some audiences prefer {names}."
+    if leader_so_far is not None:
+        return (
+            f"No winner yet: {_names([keys[leader_so_far]])} does well so far, but its rewards "
+            "may only be arriving sooner than another arm's."
+        )
     if contending.sum() < 2:
         return "There is no verdict while fewer than two arms are active."
     if not plays:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manyarms.stats.arrays import Floats, Mask
+from manyarms.stats.delays import add_delays, handicaps
 from manyarms.stats.earnings import Earnings, estimate_earnings
 from manyarms.stats.evidence import proven
 from manyarms.stats.lifts import Lift, lifts_over_control
@@ -67,6 +68,14 @@ class Contest:
         if self._sums.size and len(shown):
             self._sums.credit(shown, _floats(vectors), _floats(old_totals), _floats(new_totals))
 
+    def time(
+        self, arms: ArrayLike, vectors: ArrayLike, delays: ArrayLike, arrivals: ArrayLike
+    ) -> None:
+        """Book how long decisions waited for their first rewards, and until when, in seconds."""
+        shown = np.asarray(arms, np.intp)
+        if self._sums.size and len(shown):
+            add_delays(self._sums, shown, _floats(vectors), _floats(delays), _floats(arrivals))
+
     def expect(self, arms: ArrayLike, vectors: ArrayLike) -> None:
         """Book plays that count later than they were drawn, for `skewed` to check."""
         shown = np.asarray(arms, np.intp)
@@ -120,20 +129,26 @@ class Contest:
     def verdict(self, contending: ArrayLike, values: ArrayLike | None = None) -> Verdict:
         if self.obstacle:
             return COLLECTING
-        return current_verdict(self._sums, _mask(contending), self._worth(values))
+        return current_verdict(self._sums, _mask(contending), self._handicapped(values))
+
+    def leader_so_far(self, contending: ArrayLike, values: ArrayLike | None = None) -> int | None:
+        """The arm that the verdict would name if no rewards were still to come."""
+        if self.obstacle:
+            return None
+        return current_verdict(self._sums, _mask(contending), self._worth(values)).arm
 
     def overturned(self, values: ArrayLike | None = None) -> bool:
         """Whether the evidence now proves the opposite of a stored win: the rates have changed."""
         if self.obstacle:
             return False
-        return bool(proven(self._sums, self._worth(values), self._sums.beats.T).any())
+        return bool(proven(self._sums, self._handicapped(values), self._sums.beats.T).any())
 
     def lifts(self, contending: ArrayLike, values: ArrayLike | None = None) -> list[Lift]:
         """One lift for each arm. The control's own is undefined."""
         if self.obstacle:
             return [Lift()] * self.arm_count
-        mask, worth = _mask(contending), self._worth(values)
-        return lifts_over_control(self._sums, worth, settled_ratios(self._sums, mask, worth))
+        settled = settled_ratios(self._sums, _mask(contending), self._handicapped(values))
+        return lifts_over_control(self._sums, self._worth(values), settled)
 
     def earnings(self, values: ArrayLike | None = None) -> Earnings:
         if self.obstacle:
@@ -146,6 +161,9 @@ class Contest:
     def _worth(self, values: ArrayLike | None) -> Floats:
         each = self._values(values)
         return each[:, None] / each
+
+    def _handicapped(self, values: ArrayLike | None) -> Floats:
+        return self._worth(values) * handicaps(self._sums)
 
 
 def _floats(numbers: ArrayLike) -> Floats:

@@ -44,7 +44,7 @@ def weigh(sums: Sums, factors: Floats, asked: Mask) -> tuple[Mask, Floats]:
 
     The levels hold for as long as totals only rise from 0, since all else lowers the evidence.
     """
-    threshold = log_threshold(sums)
+    threshold, factors = log_threshold(sums), np.maximum(factors, 1e-100)
     # No stake can do better than exp(lead² / 2·variance), which rules out most pairs cheaply.
     variance = np.maximum(sums.squares * factors**2 + sums.squares.T, 0.0)
     levels = np.where(asked, (sums.earned.T + np.sqrt(2 * threshold * variance)) / factors, np.inf)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from manyarms.stats.arrays import Floats, Indices
+from manyarms.stats.delays import handicaps
 from manyarms.stats.evidence import log_evidence, log_threshold
 from manyarms.stats.sums import Sums
 
@@ -28,7 +29,8 @@ def lifts_over_control(sums: Sums, worth: Floats, settled: Floats) -> list[Lift]
     arms = np.arange(1, sums.size)
     control = np.zeros_like(arms)
     pairs = np.r_[arms, control], np.r_[control, arms]
-    least = np.maximum(worth[pairs] / _least_proven_factors(sums, *pairs), settled[pairs])
+    shown = (worth * handicaps(sums))[pairs] / _least_proven_factors(sums, *pairs)
+    least = np.maximum(shown, settled[pairs])
     over_control, under_control = least.reshape(2, -1).tolist()
     return [Lift()] + [
         _lift(sums.ratio(arm, 0), float(worth[arm, 0]), over, under)

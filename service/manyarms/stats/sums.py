@@ -10,14 +10,14 @@ import numpy as np
 from manyarms.stats.arrays import Floats, Indices, Mask
 from manyarms.stats.limits import MAX_CONTEST_ARMS
 
-FORMAT = 1
+FORMAT = 2
 HEADER = struct.Struct("<B?xxI")  # format, binary, arm count
 
 # Taking a huge reward out again leaves rounding error where the other squares were.
 # Counting this share of what was taken out keeps the variance from coming out too small.
 ROUNDING_ALLOWANCE = 1e-12
 
-_LEAST_CHANCE = float(np.finfo(np.float32).tiny)
+LEAST_CHANCE = float(np.finfo(np.float32).tiny)
 # Up to this many terms, a loop is done before numpy has set its matrices up.
 _FEW_TERMS = 64
 
@@ -31,6 +31,8 @@ def layout(size: int) -> np.dtype[np.void]:
             ("pairs", "<f8", (4, size, size)),
             ("against_control", "<f8", (2, size)),
             ("plays", "<f8", (2, size)),
+            ("timing", "<f8", (4, size, size)),
+            ("last_arrival", "<f8", (1,)),
             ("beats", "?", (size, size)),
         ]
     )
@@ -46,6 +48,8 @@ class Sums:
         squares   (r·w)²         the variance of `earned`, as observed
         pooled    r²·w·(1 − w)   that variance, had r been as likely on either arm
         surplus   the part of r that comes from traffic an even split would have given to j
+
+    `timing` holds the sums of w, w·√delay, w·delay and w·(time of arrival) over first rewards.
     """
 
     def __init__(self, arm_count: int, binary: bool, body: bytes | None = None) -> None:
@@ -60,6 +64,8 @@ class Sums:
         self.earned, self.squares, self.pooled, self.surplus = self._pairs
         self.against_control: Floats = self._record["against_control"]
         self.plays: Floats = self._record["plays"]
+        self.timing: Floats = self._record["timing"]
+        self.last_arrival: Floats = self._record["last_arrival"]
         self.beats: Mask = self._record["beats"]
         self.only_rose = True
         """Cleared whenever a total falls, or had been negative."""
@@ -125,7 +131,7 @@ class Sums:
         """`_credit_many` in plain floats."""
         moments, earned, squares, pooled, surplus, against_control = self._cells
         change, square_change = new - old, new * new - old * old
-        own = max(vector[arm], _LEAST_CHANCE)
+        own = max(vector[arm], LEAST_CHANCE)
         eligible = [(rival, chance) for rival, chance in enumerate(vector) if chance == chance]
         for rival, chance in eligible:
             pair, weight = arm * self.size + rival, chance / (own + chance)
@@ -156,7 +162,7 @@ class Sums:
         eligible = vectors == vectors
         chances = np.fmax(vectors, 0.0)
         shown = np.arange(self.size)[:, None] == arms
-        own = np.maximum(chances[shown.T], _LEAST_CHANCE)[:, None]
+        own = np.maximum(chances[shown.T], LEAST_CHANCE)[:, None]
         old_squares = old * old
         change, square_change = new - old, new * new - old_squares
         by_arm, squares_by_arm = shown * change, shown * square_change

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from manyarms.stats.arrays import Floats, Mask
+from manyarms.stats.delays import handicaps
 from manyarms.stats.evidence import proven, weigh
 from manyarms.stats.sums import Sums
 
@@ -36,7 +37,12 @@ def record_wins(sums: Sums, contending: Mask, worth: Floats) -> Floats:
     beats = sums.beats
     undecided = contending[:, None] & ~(beats | beats.T)
     np.fill_diagonal(undecided, False)
-    wins, levels = weigh(sums, worth, undecided)
+    leads, levels = weigh(sums, worth, undecided)
+    if not leads.any():
+        return levels
+    # Any reward may ease a handicap, so no level holds for a lead that only a handicap stops.
+    wins = proven(sums, worth * handicaps(sums), leads)
+    levels[leads & ~wins] = -np.inf
     for winner, loser in zip(*wins.nonzero(), strict=True):
         if not beats[loser, winner]:
             above, below = beats[:, winner].copy(), beats[loser].copy()
