@@ -199,3 +199,16 @@ def test_visitors_who_could_see_only_one_arm_do_not_make_it_win(sqlite_site):
     assert other["q"] > 2 * control["q"]
     assert results["verdict"]["state"] == "collecting"
     assert other["lift_interval"][0] < 0 < other["lift_interval"][1]
+
+
+def test_a_lead_from_one_late_upload_wins_once_no_more_has_come_for_long(site):
+    site.create(strategy="split")
+    decisions = site.choose_many(600)
+    site.service.advance(3600)
+    site.reward_many([each for each in decisions if each["arm"] == "b"][:150])
+    assert "arriving sooner" in site.results()["verdict"]["summary"]
+    site.service.advance(86_400)
+    for _ in range(2):
+        results = site.results()
+        assert (results["verdict"]["state"], results["arms"][0]["beaten"]) == ("winner", True)
+        site.restart()

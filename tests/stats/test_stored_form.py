@@ -19,7 +19,7 @@ def test_a_restored_contest_carries_on_like_the_original():
     assert restored.earnings() == original.earnings()
 
 
-def test_the_bytes_of_format_2_stay_as_they_are():
+def test_the_bytes_of_format_1_stay_as_they_are():
     contest = Contest(2, binary=False)
     contest.credit([1], [[0.25, 0.75]], [0.0], [12.0])
     contest.expect([1], [[0.25, 0.75]])
@@ -27,11 +27,11 @@ def test_the_bytes_of_format_2_stay_as_they_are():
     moments = [12, 0, 144, 0]
     earned, squares, pooled, surplus = [0, 0, 3, 6], [0, 0, 9, 36], [0, 0, 27, 36], [0, 0, 4, 0]
     against_control, plays = [0, 12, 0, 0], [-0.25, 0.25, 0.1875, 0.1875]
-    timing, last_arrival = [0, 0, 0.25, 0.5, 0, 0, 1, 2, 0, 0, 4, 8, 0, 0, 25, 50], [100]
+    timing, timed_until = [0, 0, 0.25, 0.5, 0, 0, 1, 2, 0, 0, 4, 8, 0, 0, 25, 50], [100]
     numbers = moments + earned + squares + pooled + surplus + against_control + plays
-    numbers += timing + last_arrival
+    numbers += timing + timed_until
     stored = struct.unpack("<B?xxI45d4?", contest.to_bytes())
-    assert stored == pytest.approx((2, False, 2, *numbers, *[False] * 4))
+    assert stored == pytest.approx((1, False, 2, *numbers, *[False] * 4))
 
 
 def test_rewards_leave_the_same_sums_one_by_one_as_together():

@@ -20,6 +20,9 @@ class Standing(NamedTuple):
 
 def standing(experiment: Experiment, session: Session, now: float) -> Standing:
     schedule, referee = experiment.schedule(now), experiment.referee
+    if referee.contest.wait_until(now):
+        referee.judge(schedule)
+        experiment.changes.feedback_changed = True
     verdict, beaten = referee.verdict(schedule), referee.beaten(schedule)
     spared = np.zeros_like(beaten)
     if experiment.settings.context and (verdict.arm is not None or beaten.any()):

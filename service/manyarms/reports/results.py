@@ -44,6 +44,8 @@ class Findings:
 def find(transaction: Transaction, key: str) -> Findings:
     outline, experiment = Outline.of(transaction, key), transaction.experiment(key)
     session, now = transaction.session, transaction.now
+    # First, because it may bring the contest up to the present.
+    as_it_stands = standing(experiment, session, now)
     experiment.learner.expire()
     allocation = experiment.allocation(session, now)
     if outline.record.status == "running":
@@ -63,7 +65,7 @@ def find(transaction: Transaction, key: str) -> Findings:
         allocation.schedule,
         experiment.referee.contest.to_bytes(),
         experiment.referee.obstacle,
-        standing(experiment, session, now),
+        as_it_stands,
         shares,
         audiences.favourites(summary, now, contenders) if experiment.settings.context else [],
         slot_effects,

@@ -76,6 +76,14 @@ class Contest:
         if self._sums.size and len(shown):
             add_delays(self._sums, shown, _floats(vectors), _floats(delays), _floats(arrivals))
 
+    def wait_until(self, now: float) -> bool:
+        """Time without rewards eases handicaps too. False if there is none to ease."""
+        sums = self._sums
+        eases = now > sums.timed_until[0] and bool((handicaps(sums) < 1).any())
+        if eases:
+            sums.timed_until[0] = now
+        return eases
+
     def expect(self, arms: ArrayLike, vectors: ArrayLike) -> None:
         """Book plays that count later than they were drawn, for `skewed` to check."""
         shown = np.asarray(arms, np.intp)

@@ -27,7 +27,7 @@ def add_delays(
     weights = chances / (np.maximum(chances[shown.T], LEAST_CHANCE)[:, None] + chances)
     terms = np.array([np.ones(len(arms)), np.sqrt(delays), delays, arrivals])
     sums.timing += (terms[:, None] * shown) @ weights
-    sums.last_arrival[0] = max(sums.last_arrival[0], arrivals.max())
+    sums.timed_until[0] = max(sums.timed_until[0], arrivals.max())
 
 
 def handicaps(sums: Sums) -> Floats:
@@ -44,6 +44,6 @@ def handicaps(sums: Sums) -> Floats:
 
     # In steady traffic a head start inflates a total by gap / (2·age). Long tails double that, and
     # while the delays are long beside the age, most of the true gap has yet to be seen.
-    age = np.maximum(sums.last_arrival - arrival, 1.0)
+    age = np.maximum(sums.timed_until - arrival, 1.0)
     log_bias = gap / age * (1 + UNSEEN_FACTOR * delay / age)
     return np.where(log_bias < TOTAL_FROM, np.exp(-log_bias), 0.0)

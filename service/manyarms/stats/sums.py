@@ -10,7 +10,7 @@ import numpy as np
 from manyarms.stats.arrays import Floats, Indices, Mask
 from manyarms.stats.limits import MAX_CONTEST_ARMS
 
-FORMAT = 2
+FORMAT = 1
 HEADER = struct.Struct("<B?xxI")  # format, binary, arm count
 
 # Taking a huge reward out again leaves rounding error where the other squares were.
@@ -32,7 +32,7 @@ def layout(size: int) -> np.dtype[np.void]:
             ("against_control", "<f8", (2, size)),
             ("plays", "<f8", (2, size)),
             ("timing", "<f8", (4, size, size)),
-            ("last_arrival", "<f8", (1,)),
+            ("timed_until", "<f8", (1,)),
             ("beats", "?", (size, size)),
         ]
     )
@@ -65,7 +65,7 @@ class Sums:
         self.against_control: Floats = self._record["against_control"]
         self.plays: Floats = self._record["plays"]
         self.timing: Floats = self._record["timing"]
-        self.last_arrival: Floats = self._record["last_arrival"]
+        self.timed_until: Floats = self._record["timed_until"]
         self.beats: Mask = self._record["beats"]
         self.only_rose = True
         """Cleared whenever a total falls, or had been negative."""
