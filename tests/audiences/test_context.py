@@ -5,7 +5,7 @@ from manyarms.strategies.auto import Auto
 from manyarms.strategies.epsilon_greedy import EpsilonGreedy
 from manyarms.strategies.split import Split
 from manyarms.strategies.thompson import Thompson
-from tests.audiences.worlds import COUNTRIES, clicks, odds, serve, visit
+from tests.audiences.worlds import COUNTRIES, book, clicks, odds, serve, visit
 
 OPPOSED = np.array([[0.2, 0.1, 0.05], [0.1, 0.2, 0.05]])
 
@@ -57,6 +57,18 @@ def test_an_audience_that_clicks_more_on_everything_changes_no_choice():
     server, rng = serve(2, ["country"])
     visit(server, rng, COUNTRIES, [[0.2, 0.3], [0.04, 0.06]], 50)
     assert odds(server, COUNTRIES)[:, 1].min() > 0.8
+
+
+def test_an_arm_gets_no_credit_for_having_been_shown_to_an_eager_audience():
+    server, _ = serve(2, ["country"])
+    book(server, country=0, arm=0, plays=9000, successes=1800)
+    book(server, country=0, arm=1, plays=1000, successes=240)
+    book(server, country=1, arm=0, plays=1000, successes=50)
+    book(server, country=1, arm=1, plays=9000, successes=540)
+    found = server.audiences.favourites(server.summary(), server.now, server.arms)
+    means = {each.context["country"]: each.mean for each in found}
+    assert means == pytest.approx({"DE": 0.24, "FR": 0.06}, rel=0.05)
+    assert odds(server, COUNTRIES)[:, 1].min() > 0.9
 
 
 def test_values_decide_within_each_audience():

@@ -1,35 +1,27 @@
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from manyarms.audiences import Audiences, Rows
 from manyarms.audiences.census import MAX_VALUES, Census, cell_limit
 from manyarms.strategies import STRATEGIES, Summary
 from manyarms.strategies.auto import Auto
-from tests.audiences.worlds import COUNTRIES, clicks, odds, serve, visit
+from tests.audiences.worlds import COUNTRIES, clicks, keep_journal, odds, restart, serve, visit
 
 PLAY, CLICK = [1, 0, 0, 0], [0, 1, 1, 1]
 
 
-def test_the_names_and_the_summed_rows_are_all_that_a_restart_needs(monkeypatch):
+def test_the_names_and_the_summed_rows_are_all_that_a_restart_needs():
     server, rng = serve(4, ["country"])
-    journal, record = [], server.audiences.record
-    monkeypatch.setattr(
-        server.audiences, "record", lambda time, rows: (journal.append(rows), record(time, rows))
-    )
+    journal = keep_journal(server)
     rates = np.array([[0.2, 0.1, 0.15, 0.1], [0.1, 0.2, 0.15, 0.1]])
     for _ in range(30):
         lists = rng.random((200, 4)).argsort(axis=1)[:, :3]
         draws = server.draw(COUNTRIES * 100, lists, listed=True, slots=2)
         server.settle(draws, clicks(rng, rates[np.arange(200)[:, None] % 2, draws.arms] * [1, 0.5]))
-    before, restarted = odds(server, COUNTRIES), Audiences(Auto(), ["country"])
-    restarted.add_names(json.loads(json.dumps(server.audiences.names)))
-    restarted.record(0, Rows.merged(journal))
-    server.audiences = restarted
+    before = odds(server, COUNTRIES)
+    restart(server, Auto(), ["country"], journal)
     assert odds(server, COUNTRIES) == pytest.approx(before, abs=0.05)
 
 

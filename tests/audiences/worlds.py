@@ -1,7 +1,10 @@
 """Small worlds whose truth is known."""
 
+import json
+
 import numpy as np
 
+from manyarms.audiences import Audiences, Rows
 from manyarms.simulation.server import Server
 from manyarms.strategies.auto import Auto
 
@@ -24,6 +27,25 @@ def visit(server, rng, contexts, means, batches, law=clicks, size=200):
         draws = server.draw([contexts[each] for each in who])
         server.settle(draws, law(rng, np.asarray(means)[who[:, None], draws.arms]))
         server.now += 1
+
+
+def book(server, country, arm, plays, successes):
+    (note,) = server.draw([COUNTRIES[country]]).notes
+    server.book(np.array([arm]), note, np.array([[plays, successes, successes, successes]], float))
+
+
+def keep_journal(server):
+    """A list that gets all rows recorded from now on."""
+    journal, record = [], server.audiences.record
+    server.audiences.record = lambda time, rows: (journal.append(rows), record(time, rows))
+    return journal
+
+
+def restart(server, strategy, attributes, journal):
+    stored_names = json.dumps(server.audiences.names)
+    server.audiences = Audiences(strategy, attributes)
+    server.audiences.add_names(json.loads(stored_names))
+    server.audiences.record(0, Rows.merged(journal))
 
 
 def odds(server, contexts, eligible=None):

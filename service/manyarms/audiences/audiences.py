@@ -117,12 +117,9 @@ class Audiences:
         dimmed = sums.copy()
         dimmed[:, 0] *= 1 - read["dimming"]
         cells = cells_in(read)
+        in_context = Rows(cells, shown, dimmed).where((cells >= 0) & (not by_arm))
         return Rows.merged(
-            [
-                Rows(cells, shown, dimmed).where((cells >= 0) & (not by_arm)),
-                slot_rows(shown, read, sums),
-                *list_rows(shown, read, sums),
-            ]
+            [in_context, *slot_rows(shown, read, sums), *list_rows(shown, read, sums)]
         )
 
     def record(self, time: float, rows: Rows) -> None:
@@ -168,7 +165,7 @@ class Audiences:
     def _start_notes(self, count: int, names: Sequence[Name], slots: int) -> Notes:
         notes = blank((count, slots))
         if names:
-            cells = [self._census.cell_of(name, self._model.arm_count) for name in names]
+            cells = self._census.cells_of(names, self._model.arm_count)
             notes["cell"] = np.add(cells, 1)[:, None]
         if slots > 1:
             places = np.minimum(np.arange(slots), MAX_SLOTS - 1)

@@ -42,11 +42,17 @@ class Census:
     def name_of(self, context: Context | None) -> Name:
         return tuple(map((context or {}).get, self.attributes))
 
+    def cells_of(self, names: Iterable[Name], arm_count: int) -> list[int]:
+        """A visitor who has a cell of their own need not be counted."""
+        limit, known = cell_limit(arm_count), self._cells.get
+        return [
+            cell if (cell := known(name, limit)) < limit else self.cell_of(name, arm_count)
+            for name in names
+        ]
+
     def cell_of(self, name: Name, arm_count: int) -> int:
         """Counts a visitor, and finds the narrowest cell that holds them."""
         limit = cell_limit(arm_count)
-        if (cell := self._cells.get(name, limit)) < limit:
-            return cell
         if not self.names:
             self.extend([(None,) * len(name)])
         kept = [self._kept(attribute, value) for attribute, value in enumerate(name)]

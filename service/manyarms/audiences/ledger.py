@@ -27,9 +27,13 @@ class Rows(NamedTuple):
     def merged(cls, parts: Iterable[Self]) -> Self:
         """One row for each cell and arm, leaving out those that change nothing."""
         cells, arms, tallies = map(np.concatenate, zip(*parts, strict=True))
-        _, first, row = np.unique(_keys(cells, arms), return_index=True, return_inverse=True)
-        sums = np.stack([sum_by(row, column) for column in tallies.T], axis=1)
-        return cls(cells[first], arms[first], sums).where(np.abs(sums).sum(axis=1) > 0)
+        keys = _keys(cells, arms)
+        order = keys.argsort(kind="stable")
+        keys, is_first = keys[order], np.ones(len(keys), np.bool_)
+        is_first[1:] = keys[1:] != keys[:-1]
+        sums = np.add.reduceat(tallies[order], is_first.nonzero()[0], dtype=np.float64)
+        first = order[is_first]
+        return cls(cells[first], arms[first], sums).where((sums != 0).any(axis=1))
 
     def where(self, wanted: Flags) -> Self:
         return type(self)(self.cells[wanted], self.arms[wanted], self.tallies[wanted])

@@ -46,7 +46,7 @@ class Model:
         self.yardsticks = Yardsticks.of(plays * self._worth * self._mix, successes)
 
     def factors(self, names: Sequence[Name], arms: Indices) -> tuple[Floats, Floats]:
-        """What each audience makes of its `arms`, and the doubt: the variance of its logarithm.
+        """What each audience makes of its `arms`, and the doubt: a variance over the usual mean².
 
         Without `names`, the audience is each arm's own so far.
         """

@@ -14,9 +14,11 @@ _SLOT_PRIOR, _ARM_PRIOR = 2, 4
 _SWEEPS = 30
 
 
-def slot_rows(arms: Indices, notes: Notes, tallies: Floats) -> Rows:
+def slot_rows(arms: Indices, notes: Notes, tallies: Floats) -> list[Rows]:
+    if not notes["slot"].any():
+        return []
     slots = notes["slot"].astype(np.intp) - 1
-    return Rows(TOP_SLOT - slots, arms, tallies).where(slots >= 0)
+    return [Rows(TOP_SLOT - slots, arms, tallies).where(slots >= 0)]
 
 
 class Slots:

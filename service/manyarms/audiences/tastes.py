@@ -15,15 +15,12 @@ from manyarms.audiences.ledger import Rows, sum_by
 from manyarms.audiences.table import Table
 from manyarms.strategies.arrays import Floats, Indices
 
-_MAX_SWEEPS = 20
-_SETTLED = 0.5
-"""A sweep whose steps are all smaller than this is the last. The next fit goes on from there."""
-_HALF_HEEDED = 0.02
-"""The variance of all tastes together at which context counts half. Far below, it is ignored."""
-_AMPLE_COUNT = 6000
+_MAX_SWEEPS = 30
+"""The next fit goes on from where this one stops."""
+_HALF_HEEDED = 0.022
+"""The variance of all tastes together at which they count half. Far below, they are ignored."""
+_AMPLE_COUNT = 15_000
 """Beyond so many successes, or their worth in other rewards, ever smaller tastes count."""
-_DOUBT_KEPT = 0.6
-"""Audiences that share a value share what exploring it teaches, so each need do only a part."""
 
 
 class Tastes:
@@ -49,21 +46,19 @@ class Tastes:
         usual_counts = plays * (level**2 / noise)
         expected = usual_counts * np.exp(sum(table.at_rows() for table in tables))
         for _ in range(_MAX_SWEEPS):
-            if max([table.improve(expected) for table in tables]) < _SETTLED and self._warm:
+            settled = [table.improve(expected) for table in tables]
+            if all(settled) and self._warm:
                 break
         self._warm = True
-        for table in self._tables:
-            table.weigh(usual_counts)
         variance = sum(table.taste_variance for table in self._tables)
         half_heeded = _HALF_HEEDED / max(counts.sum() / _AMPLE_COUNT, 1)
-        self._heed = variance**2 / (variance**2 + half_heeded**2)
-        factors = np.exp(self._heed * sum(table.at_rows() for table in self._tables))
+        heed = variance**2 / (variance**2 + half_heeded**2)
+        factors = np.exp(sum(table.conclude(heed, usual_counts) for table in self._tables))
         self._usual = (plays @ factors + 1e-9) / (plays.sum() + 1e-9)
         met = sum_by(rows.arms, plays * factors / self._usual, arm_count)
         return (met + 1e-9) / (sum_by(rows.arms, plays, arm_count) + 1e-9)
 
     def predict(self, names: Sequence[Name], arms: Indices) -> tuple[Floats, Floats]:
-        """Each audience's factor for each of its `arms`, and the variance of its logarithm."""
-        effects, doubts = zip(*(table.look_up(names, arms) for table in self._tables), strict=True)
-        factors = np.exp(self._heed * sum(effects)) / self._usual
-        return factors, self._heed * _DOUBT_KEPT * np.add.reduce(doubts)
+        """Each audience's factor for each of its `arms`, and the doubt about it."""
+        sums = np.add.reduce([table.look_up(names, arms) for table in self._tables])
+        return np.exp(sums[..., 0]) / self._usual, sums[..., 1]
