@@ -2,7 +2,7 @@
 
 from manyarms.audiences.audiences import Audiences, Draws
 from manyarms.audiences.census import MAX_ATTRIBUTES, Context, Name
-from manyarms.audiences.ledger import Rows
 from manyarms.audiences.report import Favourite
+from manyarms.audiences.rows import Rows
 
 __all__ = ["MAX_ATTRIBUTES", "Audiences", "Context", "Draws", "Favourite", "Name", "Rows"]

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manyarms.audiences.census import Census, Context, Name
-from manyarms.audiences.ledger import LISTED, TOP_SLOT, Ledger, Rows, sum_by
 from manyarms.audiences.lists import list_rows
 from manyarms.audiences.model import Model
 from manyarms.audiences.notes import Notes, blank, cells_in, from_bytes, to_bytes
 from manyarms.audiences.report import Favourite, best_columns, favourites
+from manyarms.audiences.rows import LISTED, TOP_SLOT, Rows, RunningSums, sum_by
 from manyarms.audiences.slots import MAX_SLOTS, slot_rows
 from manyarms.strategies import Strategy, Summary, draw
 from manyarms.strategies.arrays import Flags, Floats, Indices
@@ -44,7 +44,7 @@ class Audiences:
         self._tailors = strategy.type in ("auto", "thompson")
         self._minds_lists = strategy.type == "auto"
         self._census = Census(attributes)
-        self._ledger = Ledger(strategy.half_life)
+        self._sums = RunningSums(strategy.half_life)
         self._model = Model(len(attributes))
         self._has_lists = False
         self._until_refit: Floats = np.zeros(4)
@@ -52,7 +52,7 @@ class Audiences:
     @property
     def active(self) -> bool:
         """If not, a request for one slot and without a list needs nothing from here."""
-        return bool(self._census.attributes or len(self._ledger))
+        return bool(self._census.attributes or len(self._sums))
 
     @property
     def names(self) -> Sequence[Name]:
@@ -124,7 +124,7 @@ class Audiences:
 
     def record(self, time: float, rows: Rows) -> None:
         """Adds rows with distinct cell and arm. `time` is when their decisions were made."""
-        self._ledger.record(time, rows)
+        self._sums.record(time, rows)
         self._has_lists |= LISTED in rows.cells
         self._until_refit -= np.abs(rows.tallies).sum(axis=0)
 
@@ -132,7 +132,7 @@ class Audiences:
         self, summary: Summary, now: float, eligible: Indices, limit: int = 50
     ) -> list[Favourite]:
         """The best of the `eligible` arms for each of the largest audiences, largest first."""
-        rows = self._ledger.recall(now)
+        rows = self._sums.recall(now)
         rows = rows.where(rows.cells >= 0)
         plays = sum_by(rows.cells, rows.tallies[:, 0])
         cells = np.argsort(-plays, kind="stable")[: min(limit, np.count_nonzero(plays))]
@@ -159,7 +159,7 @@ class Audiences:
 
     def slot_effects(self, summary: Summary, now: float) -> Floats:
         """How often each slot in use succeeds beside the top one, with the same arm in both."""
-        lowest_cell = self._ledger.recall(now).cells.min(initial=0)
+        lowest_cell = self._sums.recall(now).cells.min(initial=0)
         return self._fitted(summary, now).slots.effects[: max(TOP_SLOT + 1 - lowest_cell, 0)]
 
     def _start_notes(self, count: int, names: Sequence[Name], slots: int) -> Notes:
@@ -182,7 +182,7 @@ class Audiences:
     def _fitted(self, summary: Summary, now: float) -> Model:
         plays_left, _, _, successes_left = self._until_refit
         if min(plays_left, successes_left) < 0 or len(summary.plays) != self._model.arm_count:
-            rows = self._ledger.recall(now)
+            rows = self._sums.recall(now)
             self._model.fit(rows, self.names, summary, lists=self._minds_lists)
             self._until_refit = _REFIT_AFTER * np.abs(rows.tallies).sum(axis=0)
         return self._model

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from manyarms.audiences.ledger import LISTED, RIVALS, Rows
 from manyarms.audiences.notes import RIVAL_COUNT, Notes
+from manyarms.audiences.rows import LISTED, RIVALS, Rows
 from manyarms.strategies.arrays import TINY, Floats, Indices, across
 
 _PRIOR_SHARE = 2 / 3

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from manyarms.audiences.census import Name, cell_limit
-from manyarms.audiences.ledger import LISTED, TOP_SLOT, Rows
 from manyarms.audiences.lists import Yardsticks, eagerness
+from manyarms.audiences.rows import LISTED, TOP_SLOT, Rows
 from manyarms.audiences.slots import Slots
 from manyarms.audiences.tastes import Tastes
 from manyarms.audiences.trials import Trials

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from manyarms.audiences.ledger import TOP_SLOT, Rows, sum_by
 from manyarms.audiences.notes import Notes
+from manyarms.audiences.rows import TOP_SLOT, Rows, sum_by
 from manyarms.strategies.arrays import Floats, Indices
 
 MAX_SLOTS = 32

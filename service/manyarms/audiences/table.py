@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms.audiences.census import Name
-from manyarms.audiences.ledger import Rows, sum_by
+from manyarms.audiences.rows import Rows, sum_by
 from manyarms.strategies.arrays import TINY, Floats, Indices, across
 
 

@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from manyarms.audiences.census import Name
-from manyarms.audiences.ledger import Rows, sum_by
+from manyarms.audiences.rows import Rows, sum_by
 from manyarms.audiences.table import Table
 from manyarms.strategies.arrays import Floats, Indices
 

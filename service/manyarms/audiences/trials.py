@@ -6,7 +6,7 @@ prove it wrong, so some are owed whatever it believes.
 
 import numpy as np
 
-from manyarms.audiences.ledger import Rows
+from manyarms.audiences.rows import Rows
 from manyarms.strategies.arrays import Floats, Indices, across
 
 _OWED = 4

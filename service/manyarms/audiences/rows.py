@@ -43,7 +43,7 @@ class Rows(NamedTuple):
         return np.array([sum_by(self.arms, column, arm_count) for column in self.tallies.T])
 
 
-class Ledger:
+class RunningSums:
     """The rows as they stand. Under a half-life they fade as the arms' own tallies do."""
 
     def __init__(self, half_life: float | None) -> None:
