@@ -1,5 +1,6 @@
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -64,6 +65,12 @@ def sqlite_site():
     """For what never reaches the database, or is the same whichever it is."""
     with Site(Service()) as running:
         yield running
+
+
+@pytest.fixture
+def still_clock(monkeypatch):
+    """A slow machine would make rewards late, which changes the odds and so all later draws."""
+    monkeypatch.setattr("manyarms.testing.service.time", SimpleNamespace(time=lambda: 1.8e9))
 
 
 @pytest.fixture(scope="session")

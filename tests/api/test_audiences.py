@@ -8,6 +8,8 @@ import pytest
 from manyarms.store import history
 from tests.site import ok, refused
 
+pytestmark = pytest.mark.usefixtures("still_clock")
+
 TASTES = {"DE": {"a": 0.4, "b": 0.1}, "FR": {"a": 0.1, "b": 0.4}}
 
 

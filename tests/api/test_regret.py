@@ -5,6 +5,8 @@ import pytest
 
 from benchmarks.regret.served import served_regret, simulated_regret
 
+pytestmark = pytest.mark.usefixtures("still_clock")
+
 RATES = np.array([0.1, 0.2, 0.2, 0.2, 0.2, 0.4])
 VISITORS, RUNS = 500, 20
 

@@ -22,9 +22,23 @@ def test_the_best_arm_rises_from_the_bottom_slot(name):
     for _ in range(5):
         pinned = server.draw([None] * 100, slots=3)._replace(arms=np.tile([0, 1, 2], (100, 1)))
         server.settle(pinned, clicks(rng, RATES[pinned.arms] * EFFECTS))
-    assert odds(server, [None]).argmax() != 2
+    at_first = server.audiences.corrected(server.summary(), 0)
+    assert (at_first.total / at_first.plays).argmax() != 2
     rank(server, rng, 80)
     assert np.mean([rank(server, rng, 1).arms[:, 0] == 2 for _ in range(10)]) > 0.7
+
+
+def test_a_bad_start_never_keeps_the_best_arm_at_the_bottom():
+    """Its few clicks there may be the slot's fault, however many plays it has had."""
+    rates = np.array([0.4, 0.35, 0.7])
+    for seed in range(20):
+        server, rng = serve(3, seed=seed)
+        start = np.array([[20, successes, successes, successes] for successes in (8.0, 6.0, 3.0)])
+        server.book(np.arange(3), [b""] * 3, start)
+        for _ in range(40):
+            draws = server.draw([None] * 12, slots=3)
+            server.settle(draws, clicks(rng, rates[draws.arms] * EFFECTS))
+        assert odds(server, [None]).argmax() == 2, seed
 
 
 def test_the_effects_and_the_arms_own_rates_are_recovered():

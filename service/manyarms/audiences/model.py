@@ -31,9 +31,8 @@ class Model:
     def fit(self, rows: Rows, names: Sequence[Name], summary: Summary, *, lists: bool) -> None:
         self.arm_count = arm_count = len(summary.plays)
         plays, successes = summary.plays, summary.successes
-        self._worth = self.slots.fit(rows.where(rows.cells <= TOP_SLOT), plays)
+        self._worth, self._doubt = self.slots.fit(rows.where(rows.cells <= TOP_SLOT), plays)
         self._mix: Floats = np.ones(arm_count)
-        self._doubt: Floats = np.zeros(arm_count)
         self._has_tastes = bool(names)
         names = names[: cell_limit(arm_count)]
         named = rows.where((rows.cells >= 0) & (rows.cells < len(names)))
@@ -41,8 +40,8 @@ class Model:
         if names:
             self._mix = self._tastes.fit(named, names, arm_count)
         if lists and (rows.cells == LISTED).any():
-            eager, self._doubt = eagerness(rows, plays, successes, self._worth * self._mix)
-            self._worth = self._worth * eager
+            eager, doubt = eagerness(rows, plays, successes, self._worth * self._mix)
+            self._worth, self._doubt = self._worth * eager, self._doubt + doubt
         self.yardsticks = Yardsticks.of(plays * self._worth * self._mix, successes)
 
     def factors(self, names: Sequence[Name], arms: Indices) -> tuple[Floats, Floats]:

@@ -26,15 +26,15 @@ class Slots:
         self.effects: Floats = np.ones(MAX_SLOTS)
         """Relative to the top slot."""
 
-    def fit(self, rows: Rows, all_plays: Floats) -> Floats:
-        """Learns the effects, and returns what each arm's plays are worth in top-slot plays."""
+    def fit(self, rows: Rows, all_plays: Floats) -> tuple[Floats, Floats]:
+        """Learns the effects. Returns each arm's plays' worth in top-slot plays, and the doubt."""
         slots, arm_count = TOP_SLOT - rows.cells, len(all_plays)
         plays = np.zeros((MAX_SLOTS, arm_count))
         plays[slots, rows.arms] = rows.tallies[:, 0]
         ranked, _, _, by_arm = rows.by_arm(arm_count)
         by_slot = sum_by(slots, rows.tallies[:, 3], MAX_SLOTS)
         if by_slot.sum() < 1e-6:
-            return np.ones(arm_count)
+            return np.ones(arm_count), np.zeros(arm_count)
         effects = self.effects
         for _ in range(_SWEEPS):
             arm_rates = _rates(by_arm, effects @ plays, _ARM_PRIOR)
@@ -43,7 +43,25 @@ class Slots:
         # Plays made outside a ranking count as plays in the top slot.
         lost = (1 - self.effects) @ plays
         worth: Floats = 1 - lost / np.maximum(np.maximum(all_plays, ranked), 1e-9)
-        return worth
+        used = plays[: slots.max() + 1]
+        expected = used * effects[: len(used), None] * arm_rates
+        return worth, _doubt(expected * (by_slot.sum() / max(expected.sum(), 1e-9)))
+
+
+def _doubt(expected: Floats) -> Floats:
+    """The relative variance that unsure slot effects add to each arm's rate.
+
+    An arm that keeps to one slot cannot be told from that slot, however often it is played.
+    `expected` holds the fitted successes, by slot and arm.
+    """
+    by_arm = expected.sum(axis=0)
+    information = np.diag(expected.sum(axis=1) + _SLOT_PRIOR)
+    information -= expected / (by_arm + _ARM_PRIOR) @ expected.T
+    # Only differences between arms matter, so each is set against the mix of slots of them all.
+    mixes = expected / np.maximum(by_arm, 1e-9)
+    apart = (mixes - expected.sum(axis=1, keepdims=True) / max(by_arm.sum(), 1e-9)) * (by_arm > 0)
+    doubt: Floats = (apart * np.linalg.solve(information, apart)).sum(axis=0)
+    return doubt
 
 
 def _rates(successes: Floats, exposure: Floats, prior: float) -> Floats:
