@@ -47,6 +47,7 @@ class Experiment:
         self.settings = read_settings(record.settings)
         self.feedback = Feedback.loads(record.feedback)
         self.referee = Referee(record.contest, self.settings, len(arms))
+        record.contest = None
         self.learner = Learner(self.settings, max_lag)
         self._max_lag = max_lag
         self._schedule: Schedule | None = None
@@ -169,8 +170,9 @@ class Experiment:
             self._revise(arms)
         if record.feedback != known.feedback:
             self.feedback = Feedback.loads(record.feedback)
-        if record.contest != known.contest:
+        if record.contest not in (None, self.referee.contest.to_bytes()):
             self.referee = Referee(record.contest, self.settings, len(self.arms))
+        record.contest = None
         for tallies, cells, names, counters in entries:
             for position, *values in counters:
                 arm = self.arms[position]

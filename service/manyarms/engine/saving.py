@@ -26,7 +26,7 @@ def save(session: Session, changed: Sequence[Experiment], now: float, *, shared:
         record, half_life = experiment.record, experiment.settings.strategy.half_life
         history.fold(session, record.run, record.version, now, half_life)
     for experiment in changed:
-        experiment.changes = Changes()
+        experiment.changes, experiment.record.contest = Changes(), None
 
 
 def _conclude(experiment: Experiment, session: Session, now: float) -> None:

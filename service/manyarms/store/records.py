@@ -25,6 +25,7 @@ class ExperimentRecord:
     unfolded: int = 0
     feedback: str | None = None
     contest: bytes | None = None
+    """The engine holds it here only on its way to or from the database: it takes kilobytes."""
     repairs: int = 0
 
 
