@@ -2,7 +2,8 @@
 
 import math
 import struct
-from functools import cache, cached_property
+from functools import cache
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -129,7 +130,7 @@ class Sums:
 
     def _credit_one(self, arm: int, vector: list[float], old: float, new: float) -> None:
         """`_credit_many` in plain floats."""
-        moments, earned, squares, pooled, surplus, against_control = self._cells
+        moments, earned, squares, pooled, surplus, against_control = self._cells()
         change, square_change = new - old, new * new - old * old
         own = max(vector[arm], LEAST_CHANCE)
         eligible = [(rival, chance) for rival, chance in enumerate(vector) if chance == chance]
@@ -152,11 +153,11 @@ class Sums:
         moments[3] += old * old
         self.only_rose &= new >= old >= 0
 
-    @cached_property
     def _cells(self) -> list["memoryview[float]"]:
-        """Flat views, whose items are quicker to reach than an array's."""
-        arrays = self._moments, *self._pairs, self.against_control
-        return [array.data.cast("B").cast("d") for array in arrays]
+        """Flat views, whose items are quicker to reach than an array's. Kept, they take 3 kB."""
+        floats = memoryview(self._body)[: -self.beats.size].cast("d")
+        sizes = 0, self._moments.size, *[self.size**2] * len(self._pairs)
+        return [floats[start:] for start in accumulate(sizes)]
 
     def _credit_many(self, arms: Indices, vectors: Floats, old: Floats, new: Floats) -> None:
         eligible = vectors == vectors
