@@ -1,5 +1,6 @@
 """The one form that every aggregate has: a sparse table of sums, which add up in any order."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
@@ -13,6 +14,7 @@ Floats = NDArray[np.float64]
 WIDTH = 4
 ALL_TIME = 0
 """The period of sums that are not kept by time."""
+END_OF_TIME = 2**32
 
 _PART_BITS, _INDEX_BITS, _BLOCK_BITS = 2, 28, 12
 _PERIOD_SHIFT = _PART_BITS + _INDEX_BITS
@@ -78,7 +80,7 @@ class Sums:
         columns = [np.bincount(indices, column, count)[:count] for column in values.T]
         return np.array(columns, np.float64)
 
-    def between(self, start: float, end: float = 2**32) -> Self:
+    def between(self, start: float, end: float = END_OF_TIME) -> Self:
         """The periods from `start` up to, but not including, `end`."""
         first, stop = self.keys.searchsorted([_first_key(start), _first_key(end)])
         return type(self)(self.keys[first:stop], self.values[first:stop])
@@ -105,8 +107,12 @@ def first_block(period: float) -> int:
     return _first_key(period) >> _BLOCK_BITS
 
 
+def period_of(block: int) -> int:
+    return block >> _PERIOD_SHIFT - _BLOCK_BITS
+
+
 def _first_key(period: float) -> int:
-    return int(np.ceil(min(max(period, 0), 2**32))) << _PERIOD_SHIFT
+    return (math.ceil(min(max(period, 0), END_OF_TIME))) << _PERIOD_SHIFT
 
 
 def _arrays(sums: Sums) -> tuple[Integers, Floats]:

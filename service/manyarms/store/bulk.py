@@ -5,103 +5,162 @@ makes few calls however many rows it has. The rows arrive as a table named `give
 database builds in its own way; the rest of the statement is written and compiled once.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import ClauseElement, Column, Table, TableClause, and_, column, select, table, true
+from sqlalchemy import (
+    ClauseElement,
+    Column,
+    FromClause,
+    Table,
+    TableClause,
+    and_,
+    column,
+    select,
+    table,
+    true,
+    tuple_,
+)
 from sqlalchemy.dialects import postgresql
+
+from manyarms.store.tables import IN_SCHEMA, metadata
 
 # The statements keep to the SQL that both databases share, so either compiler would do.
 DIALECT = postgresql.dialect()  # type: ignore[no-untyped-call]
 
+Rows = Sequence[Sequence[Any]]
 
-@dataclass(frozen=True, eq=False)
+_declared = count()
+
+
+@dataclass(eq=False)
 class Bulk:
-    columns: Sequence[Column[Any]]
-    sql: str
-    row_of: Callable[[Any], tuple[Any, ...]]
-    """Reads the columns off a record."""
-    locking: bool
-    """Whether the rows that it selects stay locked against other processes."""
+    source: Table
+    fields: Sequence[str | Column[Any]]
+    """The columns of `given`. A name stands for that column of the source."""
+    build: Callable[[TableClause], ClauseElement]
+    guarded: bool = False
+    """Whether its commit fails with `Conflict` unless it meets a row for each that it is given."""
+    _serial: int = field(default_factory=_declared.__next__, init=False)
+
+    @cached_property
+    def columns(self) -> list[Column[Any]]:
+        return [self.source.c[each] if isinstance(each, str) else each for each in self.fields]
+
+    @cached_property
+    def row_of(self) -> Callable[[Any], Sequence[Any]]:
+        """Reads two or more columns off a record."""
+        return attrgetter(*(each.name for each in self.columns))
+
+    @cached_property
+    def rank(self) -> tuple[int, int]:
+        return list(metadata.tables).index(self.source.name), self._serial
+
+    def sql(self, *, qualified: bool) -> str:
+        statement = self.build(table("given", *(column(each.name) for each in self.columns)))
+        compiled = statement.compile(
+            dialect=DIALECT,
+            compile_kwargs={"literal_binds": True},
+            schema_translate_map=IN_SCHEMA if qualified else None,
+            render_schema_translate=qualified,
+        )
+        return str(compiled)
 
 
-def bulk(
-    source: Table,
-    names: Sequence[str],
-    build: Callable[[TableClause], ClauseElement],
-    *,
-    locking: bool = False,
-) -> Bulk:
-    given = table("given", *(column(name) for name in names))
-    sql = build(given).compile(dialect=DIALECT, compile_kwargs={"literal_binds": True})
-    return Bulk([source.c[name] for name in names], str(sql), attrgetter(*names), locking)
+class Conflict(Exception):
+    """Someone else has written first, and nothing was saved. Read again, and try again."""
 
 
-def matches(target: Table, given: TableClause) -> Any:
-    return and_(*(key == given.c[key.name] for key in target.primary_key))
+class Writes:
+    """Statements that are committed together or not at all. None may rely on another's effect."""
+
+    def __init__(self) -> None:
+        self._rows: dict[Bulk, list[Sequence[Any]]] = {}
+        self.erases = False
+        """Whether to clear old versions of rows out of the files, as far as that is cheap."""
+
+    def __bool__(self) -> bool:
+        return bool(self._rows)
+
+    def add(self, bulk: Bulk, records: Iterable[object]) -> None:
+        self.add_rows(bulk, map(bulk.row_of, records))
+
+    def add_rows(self, bulk: Bulk, rows: Iterable[Sequence[Any]]) -> None:
+        if some := list(rows):
+            self._rows.setdefault(bulk, []).extend(some)
+
+    def in_order(self) -> list[tuple[Bulk, Rows]]:
+        return [(bulk, self._rows[bulk]) for bulk in sorted(self._rows, key=attrgetter("rank"))]
 
 
 def primary_key(target: Table) -> list[str]:
     return [key.name for key in target.primary_key]
 
 
-def _insert(target: Table, given: TableClause) -> postgresql.Insert:
+def matches(target: FromClause, given: FromClause, names: Iterable[str]) -> Any:
+    return and_(*(target.c[name] == given.c[name] for name in names))
+
+
+def insert_from(target: Table, given: TableClause) -> postgresql.Insert:
     # Without a WHERE, SQLite would read a following ON CONFLICT as a join's ON.
     return postgresql.insert(target).from_select(given.c.keys(), select(given).where(true()))
 
 
-def inserting(target: Table, *, without: Sequence[str] = ()) -> Bulk:
-    names = [each.name for each in target.c if each.name not in without]
-    return bulk(target, names, lambda given: _insert(target, given))
+def inserting(target: Table, names: Sequence[str] = ()) -> Bulk:
+    """A key that is taken is a `Conflict`, which PostgreSQL logs along with the key."""
+    return Bulk(target, names or target.c.keys(), lambda given: insert_from(target, given))
 
 
 def inserting_new(target: Table) -> Bulk:
-    """Leaves a row that is already there as it is."""
-    return bulk(
-        target, target.c.keys(), lambda given: _insert(target, given).on_conflict_do_nothing()
+    """Like `inserting`, a little slower, but it keeps a key that is taken out of the log."""
+    return Bulk(
+        target,
+        target.c.keys(),
+        lambda given: insert_from(target, given).on_conflict_do_nothing(),
+        guarded=True,
     )
 
 
-def _upserting(target: Table, merge: Callable[[Any, Any], Any]) -> Bulk:
-    def build(given: TableClause) -> ClauseElement:
-        insert = _insert(target, given)
-        values = (each for each in target.c if not each.primary_key)
-        return insert.on_conflict_do_update(
-            index_elements=primary_key(target),
-            set_={old.name: merge(old, insert.excluded[old.name]) for old in values},
-        )
-
-    return bulk(target, target.c.keys(), build)
-
-
 def replacing(target: Table) -> Bulk:
-    return _upserting(target, lambda _old, new: new)
+    def build(given: TableClause) -> ClauseElement:
+        insert = insert_from(target, given)
+        values = {each.name: insert.excluded[each.name] for each in target.c if not each.primary_key}
+        return insert.on_conflict_do_update(index_elements=primary_key(target), set_=values)
 
-
-def adding(target: Table) -> Bulk:
-    """Adds each row's values to those of the row with its key."""
-    return _upserting(target, lambda old, new: old + new)
+    return Bulk(target, target.c.keys(), build)
 
 
 def updating(target: Table, *names: str) -> Bulk:
     """No two of the rows may have the same key: PostgreSQL would apply just one of them."""
-    return bulk(
+    keys = primary_key(target)
+    return Bulk(
         target,
-        [*primary_key(target), *names],
+        [*keys, *names],
         lambda given: (
             target.update()
-            .where(matches(target, given))
+            .where(matches(target, given, keys))
             .values({name: given.c[name] for name in names})
         ),
     )
 
 
-def finding(target: Table) -> Bulk:
-    """Looks rows up by their primary keys."""
-    return bulk(
+def deleting(target: Table, *names: str, guarded: bool = False) -> Bulk:
+    """By the named columns, or else by the primary key."""
+    keys = names or primary_key(target)
+    chosen = tuple_(*(target.c[name] for name in keys))
+    return Bulk(target, keys, lambda given: target.delete().where(chosen.in_(select(given))), guarded)
+
+
+def finding(target: Table, *names: str, guarded: bool = False) -> Bulk:
+    """By the named columns, or else by the primary key."""
+    keys = names or primary_key(target)
+    return Bulk(
         target,
-        primary_key(target),
-        lambda given: select(target).join_from(given, target, matches(target, given)),
+        keys,
+        lambda given: select(target).join_from(given, target, matches(target, given, keys)),
+        guarded,
     )

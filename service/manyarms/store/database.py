@@ -2,18 +2,17 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
+from urllib.parse import unquote
 
 from sqlalchemy import URL, Connection, CursorResult, Engine, Executable
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from manyarms.errors import DatabaseAway
-from manyarms.store.bulk import Bulk
-
-Rows = Sequence[Sequence[Any]]
+from manyarms.store.bulk import Bulk, Conflict, Rows, Writes
 
 
 class Stopwatch:
@@ -35,42 +34,32 @@ class Stopwatch:
 
 
 class Session(ABC):
-    """One writing transaction. `waiting` times its calls to the database."""
-
-    def __init__(self, connection: Connection, waiting: Stopwatch) -> None:
-        self._connection = connection
-        self._driver: Any = connection.connection.driver_connection
-        self._waiting = waiting
-
-    def execute(self, statement: Executable) -> CursorResult[Any]:
-        with self._waiting:
-            self._flush()
-            return self._connection.execute(statement)
-
-    def write(self, bulk: Bulk, records: Iterable[object]) -> None:
-        if rows := list(map(bulk.row_of, records)):
-            self._write(bulk, rows)
+    """Reads."""
 
     def look_up(self, bulk: Bulk, keys: Iterable[Sequence[Any]]) -> Rows:
         rows = list(keys)
         return self._look_up(bulk, rows) if rows else []
 
     @abstractmethod
-    def commit(self) -> None: ...
-
-    @abstractmethod
-    def leave_no_copies(self) -> None:
-        """Has the commit clear old versions of rows out of the files, as far as that is cheap."""
-
-    @abstractmethod
-    def _flush(self) -> None:
-        """Sends whatever has been held back."""
-
-    @abstractmethod
-    def _write(self, bulk: Bulk, rows: Rows) -> None: ...
-
-    @abstractmethod
     def _look_up(self, bulk: Bulk, rows: Rows) -> Rows: ...
+
+
+class WritingSession(Session):
+    """It holds no lock between two calls, so a process that freezes holds nobody up."""
+
+    @abstractmethod
+    def commit(self, writes: Writes, before_sync: Callable[[], None] | None = None) -> None:
+        """They are on disk when it returns."""
+
+
+class Snapshot(Session):
+    """The database as of one moment. Keep it short: it stops SQLite from recycling its WAL."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    def execute(self, statement: Executable) -> CursorResult[Any]:
+        return self.connection.execute(statement)
 
 
 class Database(ABC):
@@ -78,51 +67,59 @@ class Database(ABC):
 
     shared: ClassVar[bool]
     """Whether other processes may be writing too."""
-    _session: ClassVar[type[Session]]
-    _outages: ClassVar[tuple[type[Exception], ...]]
+    schema: ClassVar[str | None]
+    _snapshot: ClassVar[type[Snapshot]]
     _begin_snapshot: ClassVar[str]
     _begin_exclusive: ClassVar[str]
 
     def __init__(self, url: URL) -> None:
         self.url = url
         self.waiting = Stopwatch()
+        """Times the calls of the connection that writes."""
         self._writers = self._create_engine(writing=True)
         self._readers = self._create_engine(writing=False)
-        self._writer: Connection | None = None
+        self._writer: tuple[Connection, WritingSession] | None = None
 
     def __str__(self) -> str:
         """Without a password, which the URL's query may hold too."""
-        return str(self.url.set(query={}))
+        place = {name: self.url.query[name] for name in ("host", "port") if name in self.url.query}
+        return unquote(str(self.url.set(query=place)))
 
     @abstractmethod
     def _create_engine(self, *, writing: bool) -> Engine:
         """An engine in autocommit mode: the transactions here are begun by hand."""
 
     @abstractmethod
+    def _writing_session(self, connection: Connection) -> WritingSession: ...
+
+    @abstractmethod
+    def _is_outage(self, error: BaseException | None) -> bool:
+        """Whether the driver's error is the database's trouble, rather than the statement's."""
+
+    @abstractmethod
     def claim(self) -> None:
         """Makes sure that this process may write, until `close`."""
 
     @contextmanager
-    def write(self) -> Iterator[Session]:
-        """A transaction that is on disk when the block ends."""
+    def write(self) -> Iterator[WritingSession]:
         try:
             with self._naming_outages():
                 if self._writer is None:
                     with self.waiting:
-                        self._writer = self._writers.connect()
-                session = self._session(self._writer, self.waiting)
-                yield session
-                session.commit()
+                        connection = self._writers.connect()
+                    self._writer = connection, self._writing_session(connection)
+                yield self._writer[1]
+        except Conflict:
+            raise
         except BaseException:
             # Hanging up rolls back whatever state the connection is in.
             self._hang_up()
             raise
 
     @contextmanager
-    def read(self) -> Iterator[Connection]:
-        """A consistent snapshot. Keep it short: it stops SQLite from recycling its WAL."""
+    def read(self) -> Iterator[Snapshot]:
         with self._transaction(self._readers, self._begin_snapshot) as connection:
-            yield connection
+            yield self._snapshot(connection)
 
     @contextmanager
     def alter(self) -> Iterator[Connection]:
@@ -145,9 +142,9 @@ class Database(ABC):
 
     def _hang_up(self) -> None:
         if self._writer is not None:
-            self._writer.invalidate()
-            self._writer.close()
-            self._writer = None
+            (connection, _), self._writer = self._writer, None
+            connection.invalidate()
+            connection.close()
 
     @contextmanager
     def _naming_outages(self) -> Iterator[None]:
@@ -155,7 +152,7 @@ class Database(ABC):
             yield
         except Exception as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
-            if isinstance(cause, (PoolTimeout, *self._outages)):
+            if isinstance(cause, PoolTimeout) or self._is_outage(cause):
                 raise away() from cause
             raise
 

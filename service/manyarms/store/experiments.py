@@ -1,124 +1,200 @@
-"""Experiments, their arms, and the record of edits."""
+"""Experiments, their arms and runs, and the record of edits."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
 from itertools import starmap
 from typing import Any
 
-from sqlalchemy import ClauseElement, Connection, TableClause, func, select
-from sqlalchemy.dialects.postgresql import insert
+import orjson
+from sqlalchemy import ClauseElement, Column, Double, TableClause, func, select
 
-from manyarms.store.bulk import bulk, inserting, replacing, updating
-from manyarms.store.database import Session
-from manyarms.store.records import ArmRecord, EditRecord, ExperimentRecord
-from manyarms.store.tables import arms, edits, experiments, runs
-
-ARM_COUNTERS = (
-    *("n", "total", "squares", "successes", "residue", "q", "alpha", "beta"),
-    *("decisions", "day", "decisions_that_day", "newest"),
+from manyarms.store.bulk import (
+    Bulk,
+    Writes,
+    deleting,
+    finding,
+    insert_from,
+    inserting,
+    inserting_new,
+    matches,
+    replacing,
+    updating,
 )
+from manyarms.store.database import Session, Snapshot
+from manyarms.store.records import ArmRecord, EditRecord, ExclusionRecord, ExperimentRecord
+from manyarms.store.tables import arms, edits, exclusions, experiments, runs, segments
 
-_IDS = bulk(
-    experiments,
-    ["key"],
-    lambda given: select(experiments.c.id).where(experiments.c.key.in_(select(given.c.key))),
+_ARM_FIELDS = ArmRecord.__struct_fields__
+
+
+def _revising(given: TableClause) -> ClauseElement:
+    values = {name: given.c[name] for name in given.c.keys() if name not in ("id", "key")}  # noqa: SIM118
+    follows = experiments.c.id == given.c.id, experiments.c.revision == given.c.revision - 1
+    return experiments.update().where(*follows).values(values)
+
+
+def _saving_arms(given: TableClause) -> ClauseElement:
+    insert = insert_from(arms, given)
+    return insert.on_conflict_do_update(
+        index_elements=["experiment_id", "position"],
+        set_={name: insert.excluded[name] for name in ("revision", "terms", "payload")},
+    )
+
+
+def _shifting_prior(given: TableClause) -> ClauseElement:
+    shifted = {"alpha": arms.c.alpha + given.c.alpha, "beta": arms.c.beta + given.c.beta}
+    return arms.update().where(arms.c.experiment_id == given.c.experiment_id).values(shifted)
+
+
+def _clearing_counters(given: TableClause) -> ClauseElement:
+    cleared = {"n": 0, "total": 0, "q": 0, "alpha": given.c.alpha, "beta": given.c.beta}
+    return arms.update().where(arms.c.experiment_id == given.c.experiment_id).values(cleared)
+
+
+def _rescheduling(given: TableClause) -> ClauseElement:
+    unchanged = experiments.c.due_at.is_not_distinct_from(given.c.was_due_at)
+    its_row = matches(experiments, given, ["id", "revision"])
+    return experiments.update().where(its_row, unchanged).values(due_at=given.c.due_at)
+
+
+def _having_revision(given: TableClause) -> ClauseElement:
+    return select(experiments.c.id).where(matches(experiments, given, ["id", "revision"]))
+
+
+def _arms_since(given: TableClause) -> ClauseElement:
+    newer = arms.c.experiment_id == given.c.experiment_id, arms.c.revision > given.c.revision
+    return select(*arms.c[_ARM_FIELDS]).where(*newer).order_by(*arms.primary_key)
+
+
+def _segments_from(given: TableClause) -> ClauseElement:
+    later = segments.c.run == given.c.run, segments.c.number >= given.c.number
+    return select(segments.c.name).where(*later).order_by(segments.c.number)
+
+
+REQUIRE_REVISION = Bulk(experiments, ["id", "revision"], _having_revision, guarded=True)
+ADD = inserting_new(experiments)
+REVISE = Bulk(experiments, experiments.c.keys(), _revising, guarded=True)
+"""Saves a record whose revision is one more than the row's."""
+MAKE_DUE = updating(experiments, "due_at")
+RESCHEDULE = Bulk(
+    experiments, ["id", "revision", "due_at", Column("was_due_at", Double)], _rescheduling
 )
-
-
-def in_order_of_ids(given: TableClause) -> ClauseElement:
-    """Locks are taken in this order, so that replicas cannot deadlock."""
-    wanted = select(experiments).where(experiments.c.id.in_(select(given.c.id)))
-    return wanted.order_by(experiments.c.id)
-
-
-_LOCK = bulk(experiments, ["id"], in_order_of_ids, locking=True)
-_ARMS_SINCE = bulk(
-    arms,
-    ["experiment_id", "revision"],
-    lambda given: (
-        select(arms)
-        .where(arms.c.experiment_id == given.c.experiment_id, arms.c.revision > given.c.revision)
-        .order_by(arms.c.position)
-    ),
-)
-
-_PROGRESS = ("last_number", "version", "unfolded")
-
-SAVE_EXPERIMENTS = updating(
-    experiments, *(each.name for each in experiments.c if each.name not in ("id", "key"))
-)
-SAVE_PROGRESS = updating(experiments, *_PROGRESS)
-SAVE_FEEDBACK = updating(experiments, *_PROGRESS, "feedback", "contest", "repairs")
-SAVE_ARMS = replacing(arms)
-SAVE_COUNTERS = updating(arms, *ARM_COUNTERS)
+DELETE = deleting(experiments, "id", "revision", guarded=True)
 ADD_EDITS = inserting(edits)
+SHIFT_PRIOR = Bulk(arms, ["experiment_id", "alpha", "beta"], _shifting_prior)
+CLEAR_COUNTERS = Bulk(arms, ["experiment_id", "alpha", "beta"], _clearing_counters)
+SAVE_COUNTERS = updating(arms, "n", "total", "q", "alpha", "beta")
+SAVE_EXCLUSIONS = replacing(exclusions)
+
+_ARM_ROW = *_ARM_FIELDS, "n", "total", "q", "alpha", "beta"
+_ADD_ARMS = inserting(arms, _ARM_ROW)
+_SAVE_ARMS = Bulk(arms, _ARM_ROW, _saving_arms)
+_ADD_SEGMENTS = inserting_new(segments)
+_BY_ID, _BY_KEY = finding(experiments), finding(experiments, "key")
+_ARMS_SINCE = Bulk(arms, ["experiment_id", "revision"], _arms_since)
+_SEGMENTS_FROM = Bulk(segments, ["run", "number"], _segments_from)
+_EXCLUSIONS = finding(exclusions, "run")
 
 
-def ids_of(session: Session, keys: Iterable[str]) -> list[int]:
-    return [id_ for (id_,) in session.look_up(_IDS, [(key,) for key in keys])]
+def find(session: Session, references: Iterable[str | int]) -> list[ExperimentRecord]:
+    """By their keys or ids."""
+    wanted = [[each] for each in references]
+    rows = [
+        *session.look_up(_BY_ID, (each for each in wanted if isinstance(each[0], int))),
+        *session.look_up(_BY_KEY, (each for each in wanted if isinstance(each[0], str))),
+    ]
+    return list({row[0]: ExperimentRecord(*row) for row in rows}.values())
 
 
-def lock(session: Session, ids: Collection[int]) -> list[ExperimentRecord]:
-    """Whoever holds an experiment's row may change all that belongs to the experiment."""
-    return list(starmap(ExperimentRecord, session.look_up(_LOCK, [(id_,) for id_ in ids])))
+def arms_of(session: Session, experiment_id: int, after_revision: int = -1) -> list[ArmRecord]:
+    return list(starmap(ArmRecord, session.look_up(_ARMS_SINCE, [(experiment_id, after_revision)])))
 
 
-def arms_since(session: Session, experiment_id: int, revision: int) -> list[ArmRecord]:
-    return list(starmap(ArmRecord, session.look_up(_ARMS_SINCE, [(experiment_id, revision)])))
+def save_arms(
+    writes: Writes, records: Iterable[ArmRecord], prior: tuple[float, float], *, new: bool = False
+) -> None:
+    """An arm that exists keeps its counters, or is a `Conflict` if it should be `new`."""
+    rows = ([*(getattr(each, name) for name in _ARM_FIELDS), 0, 0.0, 0.0, *prior] for each in records)
+    writes.add_rows(_ADD_ARMS if new else _SAVE_ARMS, rows)
 
 
-def create(session: Session, record: ExperimentRecord) -> bool:
-    """Adds the row and gives the record its id and run. False if the key is taken."""
-    values = {name: value for name, value in asdict(record).items() if name != "id"}
-    statement = insert(experiments).values(values).on_conflict_do_nothing()
-    id_ = session.execute(statement.returning(experiments.c.id)).scalar()
-    if id_ is not None:
-        record.id, record.run = id_, start_run(session)
-    return id_ is not None
+def counters_of(snapshot: Snapshot, experiment_id: int) -> Sequence[Any]:
+    """Each arm's key, n, total, q, alpha and beta, as last compacted."""
+    statement = select(*arms.c["key", "n", "total", "q", "alpha", "beta"])
+    its_arms = statement.where(arms.c.experiment_id == experiment_id)
+    return snapshot.execute(its_arms.order_by(arms.c.position)).all()
 
 
-def delete(session: Session, experiment_id: int) -> None:
-    session.execute(experiments.delete().where(experiments.c.id == experiment_id))
-    for table in (arms, edits):
-        session.execute(table.delete().where(table.c.experiment_id == experiment_id))
+def segments_of(session: Session, run: int, first: int = 0) -> list[list[str | None]]:
+    return [orjson.loads(name) for (name,) in session.look_up(_SEGMENTS_FROM, [(run, first)])]
 
 
-def start_run(session: Session) -> int:
-    statement = runs.insert().values(discarded=False).returning(runs.c.id)
-    return int(session.execute(statement).scalar_one())
+def add_segments(writes: Writes, run: int, names: Iterable[Any], first: int) -> None:
+    rows = ((run, number, orjson.dumps(name).decode()) for number, name in enumerate(names, first))
+    writes.add_rows(_ADD_SEGMENTS, rows)
 
 
-def discard_run(session: Session, run: int) -> None:
-    """Its rows are out of reach at once, and are swept away in small steps."""
-    session.execute(runs.update().where(runs.c.id == run).values(discarded=True))
+def exclusions_of(session: Session, run: int) -> list[ExclusionRecord]:
+    return sorted(starmap(ExclusionRecord, session.look_up(_EXCLUSIONS, [[run]])))
 
 
-def due(session: Session, now: float, limit: int) -> Sequence[int]:
-    statement = select(experiments.c.id).where(experiments.c.due_at <= now).limit(limit)
-    return session.execute(statement).scalars().all()
+def exclusions_holding(snapshot: Snapshot, text: str) -> list[ExclusionRecord]:
+    """Those whose list of users has this text in it."""
+    statement = select(exclusions).where(exclusions.c.user_ids.contains(text, autoescape=True))
+    return list(starmap(ExclusionRecord, snapshot.execute(statement)))
 
 
-def page(connection: Connection, after: str, search: str, limit: int) -> Sequence[Any]:
-    """Experiments by key, each with `winner_key`, and `arm_count`, `n` and `total` of its arms."""
+def due(snapshot: Snapshot, now: float, limit: int) -> Sequence[int]:
+    """The longest overdue first."""
+    statement = select(experiments.c.id).where(experiments.c.due_at <= now)
+    return snapshot.execute(statement.order_by(experiments.c.due_at).limit(limit)).scalars().all()
+
+
+def in_order_of_ids(snapshot: Snapshot, after: int, limit: int) -> list[ExperimentRecord]:
+    statement = select(experiments).where(experiments.c.id > after).order_by(experiments.c.id)
+    return list(starmap(ExperimentRecord, snapshot.execute(statement.limit(limit))))
+
+
+def page(snapshot: Snapshot, after: str, search: str, limit: int) -> Sequence[Any]:
+    """By key. Each also has `winner_key`, its arms' `arm_count`, `n` and `total`, and its run's
+    `compacted` and `basis`."""
     its_arms = arms.c.experiment_id == experiments.c.id
     winner = arms.c.position == experiments.c.winner
     statement = (
         select(
-            *experiments.c["key", "status", "settings", "created_at"],
+            experiments,
+            *runs.c["compacted", "basis"],
             select(arms.c.key).where(its_arms, winner).label("winner_key"),
             select(func.count()).where(its_arms).label("arm_count"),
             select(func.sum(arms.c.n)).where(its_arms).label("n"),
             select(func.sum(arms.c.total)).where(its_arms).label("total"),
         )
         .where(experiments.c.key > after, experiments.c.key.icontains(search, autoescape=True))
+        .where(runs.c.id == experiments.c.run)
         .order_by(experiments.c.key)
         .limit(limit)
     )
-    return connection.execute(statement).all()
+    return snapshot.execute(statement).all()
+
+
+def busiest_arms(snapshot: Snapshot, limit: int) -> tuple[Sequence[Any], int]:
+    """Those of running experiments, and how many such arms there are."""
+    running = select(
+        experiments.c.key.label("experiment"),
+        experiments.c.run,
+        *runs.c["compacted", "basis"],
+        *arms.c["position", "key", "n", "total"],
+    ).where(
+        experiments.c.id == arms.c.experiment_id,
+        experiments.c.run == runs.c.id,
+        experiments.c.status == "running",
+    )
+    count = snapshot.execute(running.with_only_columns(func.count())).scalar_one()
+    ranked = running.order_by(arms.c.n.desc(), *arms.primary_key)
+    return snapshot.execute(ranked.limit(limit)).all(), count
 
 
 def edits_before(
-    connection: Connection, experiment_id: int, revision: int, limit: int
+    snapshot: Snapshot, experiment_id: int, revision: int, limit: int
 ) -> list[EditRecord]:
     statement = (
         select(edits)
@@ -126,4 +202,4 @@ def edits_before(
         .order_by(edits.c.revision.desc())
         .limit(limit)
     )
-    return list(starmap(EditRecord, connection.execute(statement)))
+    return list(starmap(EditRecord, snapshot.execute(statement)))

@@ -1,6 +1,7 @@
 """SQLite: one process, one writing connection, and a sync to disk at every commit."""
 
 import sqlite3
+from collections.abc import Callable
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -10,8 +11,8 @@ from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine
 
 from manyarms.errors import StartupError
-from manyarms.store.bulk import Bulk
-from manyarms.store.database import Database, Rows, Session, Stopwatch
+from manyarms.store.bulk import Bulk, Conflict, Rows, Writes
+from manyarms.store.database import Database, Snapshot, Stopwatch, WritingSession
 
 _OLDEST_VERSION = (3, 35)
 # Every request waits for a checkpoint, so they are kept short.
@@ -27,54 +28,85 @@ _WRITER_SETTINGS = """
 """
 # It gives up at once if a report or a backup is reading: waiting would hold up choices.
 _EMPTY_WAL = "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000"
+_KEY_IS_TAKEN = sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_UNIQUE
+# The driver raises the same class for these and for a mistake in a statement.
+_OUTAGES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
 
 
 @cache
 def _statement(bulk: Bulk, row_count: int) -> str:
     names = ", ".join(f'"{column.name}"' for column in bulk.columns)
     row = f"({','.join('?' * len(bulk.columns))})"
-    return f"WITH given({names}) AS (VALUES {','.join([row] * row_count)}) {bulk.sql}"
+    return f"WITH given({names}) AS (VALUES {','.join([row] * row_count)}) {_sql(bulk)}"
 
 
-class _Session(Session):
-    def __init__(self, connection: Connection, waiting: Stopwatch) -> None:
-        super().__init__(connection, waiting)
-        self._empties_wal = False
-        with waiting:
-            self._driver.execute("BEGIN IMMEDIATE")
+@cache
+def _sql(bulk: Bulk) -> str:
+    return bulk.sql(qualified=False)
 
-    def commit(self) -> None:
+
+def _run(driver: Any, bulk: Bulk, rows: Rows) -> Rows:
+    found: list[Any] = []
+    start = 0
+    while left := len(rows) - start:
+        # Each row count is a prepared statement of its own, so keep to a few.
+        count = 512 if left >= 512 else min(left, 64)
+        values = list(chain.from_iterable(rows[start : start + count]))
+        found += driver.execute(_statement(bulk, count), values)
+        start += count
+    return found
+
+
+class _Snapshot(Snapshot):
+    def _look_up(self, bulk: Bulk, rows: Rows) -> Rows:
+        return _run(self.connection.connection.driver_connection, bulk, rows)
+
+
+class _WritingSession(WritingSession):
+    def __init__(self, driver: Any, waiting: Stopwatch) -> None:
+        self._driver = driver
+        self._waiting = waiting
+
+    def commit(self, writes: Writes, before_sync: Callable[[], None] | None = None) -> None:
+        driver = self._driver
         with self._waiting:
-            self._driver.execute("COMMIT")
-            if self._empties_wal:
-                self._driver.executescript(_EMPTY_WAL)
-
-    def leave_no_copies(self) -> None:
-        self._empties_wal = True
-
-    def _flush(self) -> None:
-        """Nothing is held back."""
-
-    def _write(self, bulk: Bulk, rows: Rows) -> None:
-        self._look_up(bulk, rows)
+            driver.execute("BEGIN IMMEDIATE")
+        try:
+            for bulk, rows in writes.in_order():
+                changes = driver.total_changes
+                met = len(self._look_up(bulk, rows)) + driver.total_changes - changes
+                if bulk.guarded and met != len(rows):
+                    raise Conflict
+        except (Conflict, sqlite3.IntegrityError) as error:
+            if getattr(error, "sqlite_errorcode", None) not in (None, *_KEY_IS_TAKEN):
+                raise
+            driver.execute("ROLLBACK")
+            raise Conflict from error
+        if before_sync:
+            before_sync()
+        with self._waiting:
+            driver.execute("COMMIT")
+            if writes.erases:
+                driver.executescript(_EMPTY_WAL)
 
     def _look_up(self, bulk: Bulk, rows: Rows) -> Rows:
-        found: list[Any] = []
-        start = 0
-        while left := len(rows) - start:
-            # Each row count is a prepared statement of its own, so keep to a few.
-            count = 512 if left >= 512 else min(left, 64)
-            values = list(chain.from_iterable(rows[start : start + count]))
-            with self._waiting:
-                found += self._driver.execute(_statement(bulk, count), values)
-            start += count
-        return found
+        with self._waiting:
+            return _run(self._driver, bulk, rows)
 
 
 class SQLite(Database):
     shared = False
-    _session = _Session
-    _outages = (sqlite3.OperationalError,)
+    schema = None
+    _snapshot = _Snapshot
     _begin_snapshot = "BEGIN"
     _begin_exclusive = "BEGIN IMMEDIATE"
 
@@ -100,6 +132,13 @@ class SQLite(Database):
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
         )
+
+    def _writing_session(self, connection: Connection) -> WritingSession:
+        return _WritingSession(connection.connection.driver_connection, self.waiting)
+
+    def _is_outage(self, error: BaseException | None) -> bool:
+        # The low byte of an extended result code is its primary one.
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in _OUTAGES
 
     def claim(self) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_VERSION:

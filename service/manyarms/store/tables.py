@@ -1,7 +1,7 @@
 """The schema.
 
-The decisions and observations are the truth; the counters and periods are their running summary.
-Whatever a reset discards belongs to a *run*, so that a reset is the start of a new run.
+The log is `decisions`, `outcomes` and `observations`. All in `sums` can be rebuilt from the log
+and `opening_sums`. Whatever a reset discards belongs to a *run*, so a reset starts a new one.
 Times are epoch seconds. A decision's `number` is its time in microseconds, made unique.
 """
 
@@ -20,6 +20,11 @@ from sqlalchemy import (
     Text,
     text,
 )
+
+VERSION_TABLE = "manyarms_version"
+SCHEMA = "manyarms"
+"""Where PostgreSQL keeps the tables. Statements name it, as a pooler keeps no `search_path`."""
+IN_SCHEMA: dict[str | None, str | None] = {None: SCHEMA}
 
 metadata = MetaData(
     naming_convention={
@@ -41,14 +46,20 @@ def _required(name: str, type_: Any) -> Column[Any]:
     return Column(name, type_, nullable=False)
 
 
-def _sums() -> list[Column[Any]]:
-    return [
-        _required("n", BigInteger),
-        _required("total", Double),
-        _required("squares", Double),
-        _required("successes", BigInteger),
-    ]
+def _index_by_user(*columns: str, unique: bool) -> Index:
+    known = text("user_id IS NOT NULL")
+    return Index(
+        None, "user_id", *columns, unique=unique, sqlite_where=known, postgresql_where=known
+    )
 
+
+def _table_of_sums(name: str) -> Table:
+    """Each row holds one of `Sums.blocks`."""
+    keys = _key("run", Integer), _key("aggregate", Name), _key("block", BigInteger)
+    return Table(name, metadata, *keys, _required("data", LargeBinary))
+
+
+# A commit writes its tables in the order in which they stand here, so replicas cannot deadlock.
 
 secrets = Table("secrets", metadata, _key("name", Name), _required("value", LargeBinary))
 
@@ -62,45 +73,54 @@ keys = Table(
     _required("created_at", Double),
 )
 
-runs = Table(
-    "runs",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("discarded", Boolean, nullable=False, index=True),
-    # The periods and cells hold the journal up to this version.
-    Column("folded_to", BigInteger, nullable=False, server_default="0"),
-    # The decision numbers that retention, and the sweep of a discarded run, have come to.
-    Column("pruned_to", BigInteger, nullable=False, server_default="0"),
-    Column("swept_to", BigInteger, nullable=False, server_default="0"),
-    sqlite_autoincrement=True,
-)
+# The journal's `latest`, `compacted` and `trimmed` positions, and the `turn` to compact it.
+progress = Table("progress", metadata, _key("name", Name), _required("value", BigInteger))
 
 experiments = Table(
     "experiments",
     metadata,
-    Column("id", Integer, primary_key=True),
+    _key("id", Integer),
     Column("key", Name, nullable=False, unique=True),
     _required("created_at", Double),
     # A hash of the request that created it, to tell a retry from a clash.
-    _required("fingerprint", LargeBinary),
+    _required("request_hash", LargeBinary),
     _required("settings", Text),
+    _required("run", Integer),
+    # Ids with lower numbers are from before a reset.
+    _required("first_number", BigInteger),
+    # Every commit checks that the experiments it relies on still have the revision that it knew.
+    _required("revision", BigInteger),
     _required("status", Text),
     Column("winner", Integer),
-    # When it must finish by itself; null once it has.
+    Column("finished_at", Double),
+    Column("finished_by", Text),
+    # When its stopping rules are next to be checked.
     Column("due_at", Double, index=True),
-    _required("run", Integer),
-    _required("first_number", BigInteger),
-    _required("last_number", BigInteger),
-    # `revision` counts changes of settings, and `version` the entries in the journal.
-    _required("revision", BigInteger),
+    # The wins that the sequential test has found, and the arms that `race` holds back.
+    _required("standing", Text),
+    # How often its aggregates have been rebuilt.
+    _required("rebuilds", Integer),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    _key("id", Integer),
+    _required("experiment_id", Integer),
+    # The settings that its sums were worked out under. Null until a migration has finished.
+    Column("basis", Text),
+    # Counts whatever changes its log or its sums, other than appending and compacting.
     _required("version", BigInteger),
-    # The size of the entries that have yet to be folded.
-    _required("unfolded", Integer),
-    Column("feedback", Text),
-    Column("contest", LargeBinary),
-    # How often `manyarms verify` has corrected the counters.
-    _required("repairs", Integer),
-    sqlite_autoincrement=True,
+    # Its sums hold the journal up to this position.
+    _required("compacted", BigInteger),
+    _required("compacted_at", Double),
+    # Counts of what leaves no row in the log, such as late rewards, for the warnings.
+    _required("signals", Text),
+    Column("last_reward_at", Double),
+    # The decision numbers that retention, and the purge of a discarded run, have come to.
+    _required("pruned_to", BigInteger),
+    _required("purged_to", BigInteger),
+    Column("purge_at", Double, index=True),
 )
 
 arms = Table(
@@ -108,20 +128,17 @@ arms = Table(
     metadata,
     _key("experiment_id", Integer),
     _key("position", Integer),
-    *_sums(),
-    # What rounding has left out of `squares`.
-    _required("residue", Double),
+    _required("revision", BigInteger),
+    _required("key", Name),
+    # Its decision ids carry this, to tell it from an arm that had its position before a restore.
+    _required("nonce", Integer),
+    _required("terms", Text),
+    # A copy of the counters, made whenever the journal is compacted.
+    _required("n", BigInteger),
+    _required("total", Double),
     _required("q", Double),
     _required("alpha", Double),
     _required("beta", Double),
-    _required("decisions", BigInteger),
-    _required("day", Integer),
-    _required("decisions_that_day", BigInteger),
-    # The top of the arm's stack of decisions that may still wait for a reward.
-    Column("newest", BigInteger),
-    _required("revision", BigInteger),
-    _required("key", Name),
-    _required("terms", Text),
     _required("payload", Text),
 )
 
@@ -136,35 +153,85 @@ edits = Table(
     _required("details", Text),
 )
 
+exclusions = Table(
+    "exclusions",
+    metadata,
+    _key("run", Integer),
+    _key("id", Integer),
+    Column("start", Double),
+    Column("end", Double),
+    Column("user_ids", Text),
+    Column("reason", Text),
+    _required("created_at", Double),
+    _required("removed", Boolean),
+)
+
+# The values of context, as a JSON list, that each segment from 0 up stands for.
+segments = Table(
+    "segments", metadata, _key("run", Integer), _key("number", Integer), _required("name", Text)
+)
+
+# Replicas take from a cap here. `day` is a date's ordinal, or 0 for `max_decisions`.
+caps = Table(
+    "caps",
+    metadata,
+    _key("experiment_id", Integer),
+    _key("arm", Integer),
+    _key("day", Integer),
+    _required("used", BigInteger),
+)
+
+# Keyed by time, so that a commit appends to the same few pages whatever experiments it covers.
 decisions = Table(
     "decisions",
     metadata,
-    _key("run", Integer),
     _key("number", BigInteger),
+    _key("run", Integer),
     _required("arm", Integer),
     # Its place in a ranking, from 0.
     _required("slot", Integer),
-    Column("user_id", Name),
+    # False if it was deferred. It then counts from its first outcome.
+    _required("seen", Boolean),
     _required("probability", Double),
     # Every arm's probability in this draw, as little-endian float32; NaN if it was not eligible.
-    Column("vector", LargeBinary),
-    # Its audience, slot and rivals, for learning from context, rankings and lists.
-    Column("note", LargeBinary),
-    _required("seen", Boolean),
-    # The decision below this one on its arm's stack. An index by arm would do the same job at
-    # the price of a page written for each arm in each commit.
-    Column("previous", BigInteger),
-    # The one reward without an event id, and the sum of all its rewards. Null until reported.
-    Column("reward", Double),
+    Column("propensities", LargeBinary),
+    Column("user_id", Name),
+    # The slot in a sticky experiment, so that a user can have only one of each; else the number.
+    Column("user_order", BigInteger),
+    # Its segment, slot and rivals, for learning from context, rankings and lists.
+    Column("features", LargeBinary),
+    # The request's attributes that the experiment names, and its `arms` and `exclude`, as JSON.
+    Column("context", Text),
+    Column("eligibility", Text),
+    # The exclusions that named its user, once that user has been erased.
+    Column("exclusions", Text),
+    _index_by_user("run", "user_order", unique=True),
+    sqlite_with_rowid=False,
+)
+
+# What followed a decision: its sightings, which have no amount, and its rewards.
+outcomes = Table(
+    "outcomes",
+    metadata,
+    _key("number", BigInteger),
+    _key("run", Integer),
+    # From 0. Of two replicas that add to one decision at once, only one gets the next.
+    _key("ordinal", Integer),
+    Column("amount", Double),
+    # The decision's total from here on.
     Column("total", Double),
-    Index(
-        None,
-        "user_id",
-        "run",
-        "number",
-        sqlite_where=text("user_id IS NOT NULL"),
-        postgresql_where=text("user_id IS NOT NULL"),
-    ),
+    # When it happened and when it arrived. Null for a reward stored in format 0001.
+    Column("time", Double),
+    Column("arrived_at", Double),
+    # Whether it named its decision by `id`, `user` or `arm`.
+    _required("attribution", Text),
+    # Empty where there was one that has been erased.
+    Column("event_id", Text),
+    # Set on a decision's first gain: its weight, and how many of its user's had gained before.
+    Column("weight", Double),
+    Column("user_id", Name),
+    Column("earlier_gains", Integer),
+    _index_by_user("run", "earlier_gains", unique=False),
     sqlite_with_rowid=False,
 )
 
@@ -184,67 +251,27 @@ events = Table(
     sqlite_with_rowid=False,
 )
 
+# One row for each request. `plays` is a JSON list of an arm, a reward and a count for each entry.
 observations = Table(
     "observations",
     metadata,
     _key("run", Integer),
     _key("number", BigInteger),
-    _required("arm", Integer),
-    _required("reward", Double),
-    _required("plays", BigInteger),
-    sqlite_with_rowid=False,
+    _required("plays", Text),
 )
 
-# The plays of deleted decisions, by day (its first `number`) and by whether they earned anything.
-pruned = Table(
-    "pruned",
-    metadata,
-    _key("run", Integer),
-    _key("number", BigInteger),
-    _key("arm", Integer),
-    _key("earned", Boolean),
-    *_sums(),
-    sqlite_with_rowid=False,
-)
-
-# What each of the latest commits changed. Replicas catch up from it, and it is folded into the
-# periods in bulk, which spares each commit three rows for every arm that it touched.
+# What each of the latest commits added to the log, in short. Replicas learn from it, and it is
+# compacted into the sums. Among replicas a row's position is 0 until one of them has read it.
 journal = Table(
     "journal",
     metadata,
-    _key("run", Integer),
-    _key("version", BigInteger),
-    _required("entry", Text),
+    _key("position", BigInteger),
+    _key("id", BigInteger),
+    _required("entries", LargeBinary),
     sqlite_with_rowid=False,
 )
 
-# Sums by minute, hour and day (`span`, in seconds). A reward belongs to its decision's period.
-periods = Table(
-    "periods",
-    metadata,
-    _key("run", Integer),
-    _key("span", Integer),
-    _key("start", BigInteger),
-    _key("arm", Integer),
-    _key("observed", Boolean),
-    *_sums(),
-    sqlite_with_rowid=False,
-)
+sums = _table_of_sums("sums")
 
-# The values of context, as a JSON list, that each cell from 0 up stands for.
-audiences = Table(
-    "audiences", metadata, _key("run", Integer), _key("cell", Integer), _required("name", Text)
-)
-
-# Weighted sums by audience. The cells below 0 are those of slots and eligibility lists.
-cells = Table(
-    "cells",
-    metadata,
-    _key("run", Integer),
-    _key("cell", Integer),
-    _key("arm", Integer),
-    *(_required(name, Double) for name in ("plays", "total", "squares", "successes")),
-    # Under a half-life, the sums have faded up to this time.
-    _required("time", Double),
-    sqlite_with_rowid=False,
-)
+# The part of the sums that the log no longer shows, or never did.
+opening_sums = _table_of_sums("opening_sums")

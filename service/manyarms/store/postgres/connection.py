@@ -1,4 +1,7 @@
-"""psycopg's connection, with a time limit on answers and a quicker way to run a script."""
+"""psycopg's connection, with a time limit on answers and a quicker way to run a statement.
+
+This is the only module that relies on psycopg below its cursors, which is why psycopg is pinned.
+"""
 
 import math
 import os
@@ -13,7 +16,7 @@ from typing import Any
 import psycopg
 from psycopg.adapt import Transformer
 from psycopg.errors import error_from_result
-from psycopg.pq import ExecStatus
+from psycopg.pq import ExecStatus, Format
 
 _WATCH_SECONDS = 0.25
 _deadlines: dict["PostgresConnection", float] = {}
@@ -26,13 +29,10 @@ class PostgresConnection(psycopg.Connection[Any]):
     Only the client can tell: a frozen server enforces no timeout, and its kernel keeps TCP alive.
     """
 
-    def run(self, script: bytes) -> Sequence[tuple[Any, ...]]:
-        """The last statement's rows.
-
-        This lets go of the GIL once, where a cursor would several times for each statement.
-        """
+    def run_prepared(self, name: bytes, parameters: Sequence[bytes]) -> Sequence[tuple[Any, ...]]:
+        """This lets go of the GIL once, where a cursor would several times."""
         with self._watched():
-            result = self.pgconn.exec_(script)
+            result = self.pgconn.exec_prepared(name, parameters, result_format=Format.BINARY)
         if self.closed:
             raise psycopg.OperationalError(self.pgconn.get_error_message())
         if result.status == ExecStatus.FATAL_ERROR:

@@ -1,0 +1,49 @@
+"""The rows through which replicas share a cap."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, ClauseElement, Column, TableClause, case, literal_column, select, true
+from sqlalchemy.dialects.postgresql import insert
+
+from manyarms.store.bulk import Bulk, finding, matches, primary_key
+from manyarms.store.database import Session
+from manyarms.store.tables import caps
+
+ALL_DAYS = 0
+
+_KEYS = primary_key(caps)
+
+
+def _taking(given: TableClause) -> ClauseElement:
+    """`used` is what the replica itself knows of, `taken` included, so it is never too high.
+
+    Going by the higher of the two counts takes in the decisions made before there was a cap.
+    """
+
+    def of_this_row(name: str) -> Any:
+        return literal_column(f"(SELECT given.{name} FROM given WHERE {same_row})")
+
+    same_row = " AND ".join(f"given.{key} = excluded.{key}" for key in _KEYS)
+    rows = select(*given.c[(*_KEYS, "used")]).where(true())
+    statement = insert(caps).from_select([*_KEYS, "used"], rows)
+    added, known = caps.c.used + of_this_row("taken"), statement.excluded.used
+    return statement.on_conflict_do_update(
+        index_elements=_KEYS,
+        set_={"used": case((added > known, added), else_=known)},
+        where=added <= of_this_row("most"),
+    )
+
+
+def _giving_back(given: TableClause) -> ClauseElement:
+    return caps.update().where(matches(caps, given, _KEYS)).values(used=caps.c.used - given.c.used)
+
+
+_AMOUNTS = Column("taken", BigInteger), Column("most", BigInteger)
+TAKE = Bulk(caps, [*_KEYS, "used", *_AMOUNTS], _taking, guarded=True)
+GIVE_BACK = Bulk(caps, [*_KEYS, "used"], _giving_back)
+_FIND = finding(caps)
+
+
+def used(session: Session, keys: list[tuple[int, int, int]]) -> dict[tuple[int, int], int]:
+    """By arm and day."""
+    return {(arm, day): count for _, arm, day, count in session.look_up(_FIND, keys)}

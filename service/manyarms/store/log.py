@@ -1,0 +1,230 @@
+"""Appending to the log, and looking single decisions up in it."""
+
+from collections.abc import Iterable, Sequence
+from itertools import starmap
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    ClauseElement,
+    Column,
+    ColumnElement,
+    FromClause,
+    Integer,
+    Select,
+    TableClause,
+    and_,
+    exists,
+    func,
+    or_,
+    select,
+    tuple_,
+)
+
+from manyarms.store.bulk import (
+    Bulk,
+    Rows,
+    Writes,
+    deleting,
+    finding,
+    inserting,
+    inserting_new,
+    matches,
+)
+from manyarms.store.database import Session
+from manyarms.store.records import DecisionRecord, EventRecord, OutcomeRecord
+from manyarms.store.tables import decisions, events, observations, outcomes
+
+KEY = "number", "run"
+_WIDTH = len(decisions.c)
+
+
+class Logged(NamedTuple):
+    """A decision with its outcomes, in order."""
+
+    decision: DecisionRecord
+    outcomes: list[OutcomeRecord]
+    user_gains: int = 0
+    """How many of its user's decisions have earned something."""
+
+
+class UserSearch(NamedTuple):
+    """For a user's newest decision that has been seen."""
+
+    user_id: str
+    run: int
+    number: int
+    """The highest that it may have."""
+    arm: int | None = None
+    """With an arm, any slot will do; without, only the top one."""
+    earned: bool = False
+    """Whether it must have earned something, in any slot."""
+
+
+def _outcomes_of(log: FromClause, *conditions: Any) -> ColumnElement[bool]:
+    later = outcomes.alias("later")
+    return exists().where(matches(later, log, KEY), *(each(later) for each in conditions))
+
+
+def _is_seen(log: FromClause) -> ColumnElement[bool]:
+    return or_(log.c.seen, _outcomes_of(log))
+
+
+def _with_outcomes(given: TableClause, chosen: Any, *more: Any) -> Select[Any]:
+    gains = outcomes.alias("gains")
+    user_gains = (
+        select(gains.c.earlier_gains + 1)
+        .where(matches(gains, decisions, ["user_id", "run"]))
+        .order_by(gains.c.earlier_gains.desc())
+        .limit(1)
+    )
+    joined = given.join(decisions, chosen).outerjoin(outcomes, matches(outcomes, decisions, KEY))
+    gained = func.coalesce(user_gains.scalar_subquery(), 0)
+    return select(decisions, outcomes, gained, *more).select_from(joined)
+
+
+def _searching(given: TableClause) -> ClauseElement:
+    own, last = decisions.alias("own"), outcomes.alias("last")
+    total = select(last.c.total).where(matches(last, own, KEY)).order_by(last.c.ordinal.desc())
+    in_place = or_(
+        own.c.arm == given.c.arm, and_(given.c.arm.is_(None), or_(own.c.slot == 0, given.c.earned))
+    )
+    newest = (
+        select(own.c.number)
+        .where(matches(own, given, ["user_id", "run"]), own.c.user_order <= given.c.number)
+        # Adding 0 keeps a planner from walking the whole log by its primary key.
+        .where(own.c.number + 0 <= given.c.number, in_place, _is_seen(own))
+        .where(or_(~given.c.earned, total.limit(1).correlate(own).scalar_subquery() > 0))
+        .order_by(own.c.user_order.desc())
+        .limit(1)
+        .correlate(given)
+    )
+    chosen = and_(decisions.c.run == given.c.run, decisions.c.number == newest.scalar_subquery())
+    return _with_outcomes(given, chosen, given.c.search)
+
+
+def _newest_first(given: TableClause, *columns: Any) -> Select[Any]:
+    def value(name: str) -> Any:
+        return select(given.c[name]).correlate(None).scalar_subquery()
+
+    in_range = decisions.c.number >= value("number"), decisions.c.number < value("stop")
+    newest = select(*columns).where(*in_range).order_by(decisions.c.number.desc())
+    return newest.limit(SEARCHED_AT_ONCE)
+
+
+def _waiting(given: TableClause) -> ClauseElement:
+    some = _newest_first(given, *decisions.c["number", "run", "arm", "seen"]).subquery("some")
+    its_own = tuple_(some.c.run, some.c.arm).in_(select(given.c.run, given.c.arm).correlate(None))
+    is_rewarded = _outcomes_of(some, lambda later: later.c.amount.is_not(None))
+    found = select(some.c.number).where(its_own, _is_seen(some), ~is_rewarded)
+    return found.limit(select(given.c.wanted).correlate(None).scalar_subquery())
+
+
+def _lowest_searched(given: TableClause) -> ClauseElement:
+    some = _newest_first(given, decisions.c.number).subquery("some")
+    return select(func.count(), func.min(some.c.number))
+
+
+def _tying(given: TableClause) -> ClauseElement:
+    values = {name: given.c[name] for name in ("user_id", "user_order")}
+    is_nobodys = decisions.c.user_id.is_(None)
+    return decisions.update().where(matches(decisions, given, KEY), is_nobodys).values(values)
+
+
+def _without_ordinal(given: TableClause) -> ClauseElement:
+    taken = exists().where(matches(outcomes, given, [*KEY, "ordinal"]))
+    return select(given.c.number).where(~taken)
+
+
+SEARCHED_AT_ONCE = 2_000
+
+ADD_OUTCOMES = inserting(outcomes)
+ADD_EVENTS = inserting(events)
+ADD_OBSERVATIONS = inserting(observations)
+TIE_TO_USER = Bulk(decisions, [*KEY, "user_id", "user_order"], _tying, guarded=True)
+REQUIRE_NO_OUTCOME = Bulk(outcomes, [*KEY, "ordinal"], _without_ordinal, guarded=True)
+DELETE_DECISIONS = deleting(decisions, guarded=True)
+DELETE_OUTCOMES = deleting(outcomes, *KEY)
+DELETE_EVENTS = deleting(events, "run", "number")
+
+# Most decisions leave the last columns empty, and each column costs time in each row.
+_ADD_PLAIN = inserting(decisions, DecisionRecord.__struct_fields__[:9])
+_ADD_ANY = inserting(decisions)
+_ADD_STICKY = inserting_new(decisions)
+_BY_NUMBER = Bulk(
+    decisions, KEY, lambda given: _with_outcomes(given, matches(decisions, given, KEY))
+)
+_OF_USERS = Bulk(
+    decisions,
+    ["user_id", "run"],
+    lambda given: _with_outcomes(given, matches(decisions, given, ["user_id", "run"])),
+)
+_SEARCH = Bulk(
+    decisions,
+    ["user_id", "run", "number", "arm", Column("earned", Boolean), Column("search", Integer)],
+    _searching,
+)
+_RANGE = "number", Column("stop", BigInteger)
+_WAITING = Bulk(decisions, [*_RANGE, "run", "arm", Column("wanted", Integer)], _waiting)
+_LOWEST_SEARCHED = Bulk(decisions, _RANGE, _lowest_searched)
+_EVENTS = finding(events)
+
+
+def add_decisions(writes: Writes, records: Sequence[DecisionRecord], *, plain: bool) -> None:
+    """`plain` ones have no features, context or eligibility. For sticky ones, see `add_sticky`."""
+    writes.add(_ADD_PLAIN if plain else _ADD_ANY, records)
+
+
+def add_sticky(writes: Writes, records: Iterable[DecisionRecord]) -> None:
+    """A `Conflict` if a user has just been given that slot elsewhere."""
+    writes.add(_ADD_STICKY, sorted(records, key=lambda each: (each.user_id, each.run, each.slot)))
+
+
+def by_number(session: Session, keys: Iterable[tuple[int, int]]) -> list[Logged]:
+    """Each key is a number and a run."""
+    return list(_grouped(session.look_up(_BY_NUMBER, keys)).values())
+
+
+def of_users(session: Session, users: Iterable[tuple[str, int]]) -> list[Logged]:
+    """All the decisions of each user in a run, by slot."""
+    found = _grouped(session.look_up(_OF_USERS, users)).values()
+    return sorted(found, key=lambda each: each.decision.slot)
+
+
+def search(session: Session, searches: Sequence[UserSearch]) -> dict[UserSearch, Logged]:
+    rows = session.look_up(_SEARCH, ((*each, index) for index, each in enumerate(searches)))
+    found = _grouped(rows)
+    return {searches[row[-1]]: found[row[0], row[1]] for row in rows}
+
+
+def waiting(
+    session: Session, run: int, arm: int, numbers: range, wanted: int
+) -> tuple[list[int], range]:
+    """The newest of an arm's decisions that are seen and have no reward, and what is unsearched."""
+    bounds = numbers.start, numbers.stop
+    found = [number for (number,) in session.look_up(_WAITING, [(*bounds, run, arm, wanted)])]
+    if len(found) == wanted:
+        return found, range(numbers.start, min(found))
+    [(count, lowest)] = session.look_up(_LOWEST_SEARCHED, [bounds])
+    # Several runs may have a decision with the lowest number.
+    stop = lowest + (lowest not in found and lowest + 1 < numbers.stop) if count else 0
+    return found, range(numbers.start, stop if count == SEARCHED_AT_ONCE else 0)
+
+
+def events_by_digest(session: Session, digests: Iterable[bytes]) -> list[EventRecord]:
+    return list(starmap(EventRecord, session.look_up(_EVENTS, zip(digests))))
+
+
+def _grouped(rows: Rows) -> dict[tuple[int, int], Logged]:
+    found: dict[tuple[int, int], Logged] = {}
+    later: dict[tuple[int, int, int], Sequence[Any]] = {}
+    end = _WIDTH + len(outcomes.c)
+    for row in rows:
+        if (key := (row[0], row[1])) not in found:
+            found[key] = Logged(DecisionRecord(*row[:_WIDTH]), [], row[end])
+        if row[_WIDTH] is not None:
+            later[row[0], row[1], row[_WIDTH + 2]] = row[_WIDTH:end]
+    for place in sorted(later):
+        found[place[:2]].outcomes.append(OutcomeRecord(*later[place]))
+    return found

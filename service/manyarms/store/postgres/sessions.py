@@ -1,0 +1,100 @@
+"""Runs bulk statements on PostgreSQL, each call in one round trip."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from psycopg import RawCursor
+from psycopg.errors import DeadlockDetected, SerializationFailure, UniqueViolation
+
+from manyarms.store.bulk import Bulk, Conflict, Rows, Writes
+from manyarms.store.database import Snapshot, Stopwatch, WritingSession
+from manyarms.store.postgres import statements
+from manyarms.store.postgres.connection import PostgresConnection
+
+PLAN_SECONDS = 1.0
+"""A plan that suited a small table must not last until the table is large."""
+
+_SETTINGS = {
+    "synchronous_commit": "on",
+    "extra_float_digits": "3",
+    # Rows are looked up by an index, whatever the statistics make of a big batch.
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    # A plan that cannot obey those looks so costly that it would be compiled.
+    "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
+}
+SETTINGS = "SELECT " + ", ".join(
+    f"set_config('{name}', '{value}', {{0}})" for name, value in _SETTINGS.items()
+)
+"""Format it with whether they last only for the transaction."""
+
+
+def _send(driver: Any, sql: str, parameters: Sequence[bytes]) -> RawCursor[Any]:
+    return RawCursor(driver).execute(sql, [each.decode() for each in parameters], binary=True)
+
+
+def _rows(cursor: RawCursor[Any]) -> Rows:
+    return cursor.fetchall() if cursor.description else []
+
+
+class PostgresSnapshot(Snapshot):
+    def _look_up(self, bulk: Bulk, rows: Rows) -> Rows:
+        driver = self.connection.connection.driver_connection
+        return _rows(_send(driver, statements.query(bulk), statements.parameters([(bulk, rows)])))
+
+
+class PostgresSession(WritingSession):
+    """Prepares its statements, which halves a small commit's time, unless a pooler is between."""
+
+    def __init__(self, driver: PostgresConnection, waiting: Stopwatch) -> None:
+        self._driver = driver
+        self._waiting = waiting
+        self._pooled: bool | None = None
+        self._names: dict[str, bytes] = {}
+        self._planned_at = time.monotonic()
+
+    def commit(self, writes: Writes, before_sync: Callable[[], None] | None = None) -> None:
+        steps = writes.in_order()
+        sql = statements.transaction(tuple(bulk for bulk, _ in steps))
+        try:
+            self._run(sql, statements.parameters(steps))
+        except (SerializationFailure, UniqueViolation, DeadlockDetected) as error:
+            raise Conflict from error
+
+    def _look_up(self, bulk: Bulk, rows: Rows) -> Rows:
+        return self._run(statements.query(bulk), statements.parameters([(bulk, rows)]))
+
+    def _run(self, sql: str, parameters: Sequence[bytes]) -> Rows:
+        driver = self._driver
+        with self._waiting:
+            if self._pooled is None:
+                self._set_up()
+            if not self._pooled:
+                return driver.run_prepared(self._prepared(sql), parameters)
+            # A pipeline is one transaction, so the settings hold for the statement and no longer.
+            with driver.pipeline():
+                driver.execute(SETTINGS.format("true"))
+                cursor = _send(driver, sql, parameters)
+            return _rows(cursor)
+
+    def _set_up(self) -> None:
+        # A pooler gives itself away by making up a process id.
+        [(process_id,)] = self._driver.execute("SELECT pg_backend_pid()")
+        self._pooled = process_id != self._driver.info.backend_pid
+        if not self._pooled:
+            self._driver.execute(SETTINGS.format("false"))
+
+    def _prepared(self, sql: str) -> bytes:
+        if time.monotonic() - self._planned_at > PLAN_SECONDS:
+            self._planned_at = time.monotonic()
+            self._driver.execute("DISCARD PLANS")
+        if sql not in self._names:
+            # The name tells whoever watches the server's activity what the statement writes.
+            name = f"{statements.tables_in(sql)[:50]}_{len(self._names)}"
+            self._driver.execute(f"PREPARE {name} AS {sql}".encode())
+            self._names[sql] = name.encode()
+        return self._names[sql]

@@ -1,0 +1,103 @@
+"""Reading the log a range at a time, so that no statement or snapshot lasts long."""
+
+from collections.abc import Collection, Sequence
+from itertools import starmap
+from typing import Any
+
+from sqlalchemy import ColumnElement, Table, and_, func, select
+
+from manyarms.store import log
+from manyarms.store.bulk import Writes, updating
+from manyarms.store.database import Snapshot
+from manyarms.store.log import Logged
+from manyarms.store.records import DecisionRecord, ObservationsRecord, OutcomeRecord
+from manyarms.store.tables import decisions, observations, outcomes
+
+ROWS_AT_ONCE = 10_000
+
+_BLANK_DECISIONS = updating(decisions, "user_id", "user_order", "features", "context", "exclusions")
+_BLANK_OUTCOMES = updating(outcomes, "user_id", "event_id")
+
+
+def _within(table: Table, runs: Collection[int], numbers: range) -> ColumnElement[bool]:
+    return and_(table.c.number.between(numbers.start, numbers.stop - 1), table.c.run.in_(runs))
+
+
+def first_range(snapshot: Snapshot, numbers: range, size: int = 0) -> range:
+    """The start of `numbers`, as far as it holds about `size` decisions of any run."""
+    ahead = select(decisions.c.number).where(decisions.c.number >= numbers.start)
+    ahead = ahead.order_by(decisions.c.number).offset(size or ROWS_AT_ONCE).limit(1)
+    last = snapshot.execute(ahead).scalar()
+    return numbers if last is None else range(numbers.start, min(last + 1, numbers.stop))
+
+
+def decisions_in(
+    snapshot: Snapshot, runs: Collection[int], numbers: range, limit: int | None = None
+) -> tuple[list[Logged], range]:
+    """In order, and the numbers that they cover: all, unless the limit was reached."""
+    chosen = select(decisions).where(_within(decisions, runs, numbers))
+    rows = snapshot.execute(chosen.order_by(*decisions.primary_key).limit(limit)).all()
+    if len(rows) == limit:
+        # The decisions that share a number are not parted.
+        return decisions_in(snapshot, runs, range(numbers.start, rows[-1].number + 1))
+    found = {(row[0], row[1]): Logged(DecisionRecord(*row), []) for row in rows}
+    if found:
+        later = select(outcomes).where(_within(outcomes, runs, numbers))
+        for row in snapshot.execute(later.order_by(*outcomes.primary_key)).all():
+            if logged := found.get((row[0], row[1])):
+                logged.outcomes.append(OutcomeRecord(*row))
+    return list(found.values()), numbers
+
+
+def observations_in(
+    snapshot: Snapshot, runs: Collection[int], numbers: range, limit: int | None = None
+) -> list[ObservationsRecord]:
+    chosen = select(observations).where(_within(observations, runs, numbers))
+    rows = snapshot.execute(chosen.order_by(*observations.primary_key).limit(limit))
+    return list(starmap(ObservationsRecord, rows))
+
+
+def latest_on_top(snapshot: Snapshot, run: int, numbers: range, limit: int) -> Sequence[int]:
+    """The arms of the run's latest top slots, among the last few thousand decisions of any run."""
+    latest = select(*decisions.c["run", "arm", "slot"]).where(decisions.c.number < numbers.stop)
+    some = latest.order_by(decisions.c.number.desc()).limit(10 * ROWS_AT_ONCE).subquery()
+    on_top = select(some.c.arm).where(some.c.run == run, some.c.slot == 0).limit(limit)
+    return snapshot.execute(on_top).scalars().all()
+
+
+def highest_number(snapshot: Snapshot, below: int) -> int:
+    highest = select(func.max(decisions.c.number)).where(decisions.c.number < below)
+    return snapshot.execute(highest).scalar() or 0
+
+
+def decision_count(snapshot: Snapshot) -> int:
+    return snapshot.execute(select(func.count()).select_from(decisions)).scalar_one()
+
+
+def of_user(snapshot: Snapshot, user_id: str, limit: int) -> list[Logged]:
+    """Some of the user's decisions in one run, discarded or not."""
+    theirs: Any = select(*decisions.primary_key).where(decisions.c.user_id == user_id)
+    keys = snapshot.execute(theirs.order_by(decisions.c.run).limit(limit)).all()
+    return log.by_number(snapshot, [(number, run) for number, run in keys if run == keys[0].run])
+
+
+def save_blanked(writes: Writes, blanked: Sequence[Logged]) -> None:
+    """Also deletes their event ids."""
+    records = [each.decision for each in blanked]
+    writes.add(_BLANK_DECISIONS, records)
+    writes.add(_BLANK_OUTCOMES, (outcome for each in blanked for outcome in each.outcomes))
+    writes.add(log.DELETE_EVENTS, records)
+    require_unchanged(writes, blanked)
+
+
+def delete(writes: Writes, doomed: Sequence[Logged]) -> None:
+    """With their outcomes and event ids."""
+    for bulk in (log.DELETE_DECISIONS, log.DELETE_OUTCOMES, log.DELETE_EVENTS):
+        writes.add(bulk, (each.decision for each in doomed))
+    require_unchanged(writes, doomed)
+
+
+def require_unchanged(writes: Writes, read: Sequence[Logged]) -> None:
+    """A `Conflict` if any has had another outcome since it was read."""
+    rows = ((each.decision.number, each.decision.run, len(each.outcomes)) for each in read)
+    writes.add_rows(log.REQUIRE_NO_OUTCOME, rows)
