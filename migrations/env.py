@@ -7,21 +7,24 @@ from sqlalchemy import Connection
 
 from manyarms.config import Config
 from manyarms.store import database_at
-from manyarms.store.migrate import VERSION_TABLE
-from manyarms.store.tables import metadata
+from manyarms.store.tables import VERSION_TABLE, metadata
 
 
-def run(connection: Connection) -> None:
+def run(connection: Connection, schema: str | None) -> None:
     context.configure(
-        connection, target_metadata=metadata, version_table=VERSION_TABLE, render_as_batch=True
+        connection,
+        target_metadata=metadata,
+        version_table=VERSION_TABLE,
+        version_table_schema=schema,
+        render_as_batch=True,
     )
     context.run_migrations()
 
 
 if given := context.config.attributes.get("connection"):
-    run(given)
+    run(given, context.config.attributes["schema"])
 else:
     with closing(database_at(Config().database_url)) as database:
         database.claim()
         with database.alter() as own:
-            run(own)
+            run(own, database.schema)

@@ -32,7 +32,8 @@ LOCK_IS_HELD = """
     AND wait_event_type IS DISTINCT FROM 'Lock'
 """
 PROGRESS = """
-    SELECT version, (SELECT sum(n) FROM arms), pg_current_wal_lsn() - '0/0' FROM experiments
+    SELECT version, (SELECT sum(n) FROM manyarms.arms), pg_current_wal_lsn() - '0/0'
+    FROM manyarms.experiments
 """
 
 

@@ -34,7 +34,13 @@ class Cluster:
             raise RuntimeError("PostgreSQL's server is not installed")
         self.binaries = binaries
         self.port = free_port()
-        self._settings = ("listen_addresses=127.0.0.1", "unix_socket_directories=", *settings)
+        self._settings = (
+            "listen_addresses=127.0.0.1",
+            "unix_socket_directories=",
+            # By default the role's name would lead to the service's schema, as on few hosts.
+            "search_path=public",
+            *settings,
+        )
         self._within = within
         self._numbers = itertools.count()
 

@@ -27,8 +27,11 @@ class Config(BaseSettings):
     """How long a decision is kept after its reward window has closed. By default, for ever."""
     browser_rate_limit: Annotated[int, Field(ge=1)] = 600
     """How many requests a minute one visitor may make with a browser key."""
-    trusted_proxies: str = "127.0.0.0/8,::1,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7"
-    """The networks whose `X-Forwarded-For` is believed."""
+    trusted_proxies: str = (
+        "127.0.0.0/8,::1,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7,"
+        "169.254.0.0/16,fe80::/10,100.64.0.0/10"
+    )
+    """The networks whose `X-Forwarded-For` is believed: those that the internet does not route."""
 
 
 def read_config() -> Config:

@@ -5,7 +5,7 @@ import subprocess
 
 from benchmarks.rig.ledger import Traffic
 from tests.operations.tools import error_line, manyarms
-from tests.site import ok
+from tests.site import ok, refused
 
 
 def check_restore(serve, database_url, copy):
@@ -23,6 +23,26 @@ def check_restore(serve, database_url, copy):
     assert restored.choose(user_id="u")["decision_id"] == decision["decision_id"]
     assert restored.reward(decision) == "applied"
     ok(restored.service.client(key).get("/experiments"))
+    check_later_ids_are_unknown(site, restored)
+
+
+def check_later_ids_are_unknown(site, restored):
+    """Both go on to make an experiment and an arm, which are not the same ones."""
+
+    def go_on(each, url):
+        each.create([{"key": "a", "payload": {"url": url}}], key="later")
+        each.add_arm("c", payload={"url": url})
+        requests = ({"experiment": "later"}, {"arms": ["c"]}, {"force": "c"})
+        return [each.choose(**request) for request in requests]
+
+    lost, own = go_on(site, "https://lost.example"), go_on(restored, "https://own.example")
+    for decision in lost:
+        refused(restored.http.get(f"/click/{decision['decision_id']}"), 404, "unknown_decision")
+        refused(restored.send_reward(decision), 404, "unknown_decision")
+    for decision in own:
+        link = restored.http.get(f"/click/{decision['decision_id']}")
+        assert link.headers["location"] == "https://own.example"
+    assert restored.export()[-1]["decision_id"] == own[1]["decision_id"]
 
 
 def test_a_backup_of_live_sqlite_is_restored(serve, sqlite_url, tmp_path):

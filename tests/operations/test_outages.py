@@ -13,7 +13,7 @@ from benchmarks.rig.processes import Manyarms, wait_until
 from benchmarks.rig.relay import Relay
 from manyarms.errors import DatabaseAway
 from manyarms.store import database_at, postgres
-from tests.operations.tools import PATIENT, assert_exact
+from tests.operations.tools import PATIENT, assert_exact, sql
 from tests.site import ok, refused
 
 
@@ -129,3 +129,11 @@ def test_sqlite_without_room_acknowledges_nothing_that_it_cannot_keep(tmp_path):
         with Traffic([server.url]) as traffic:
             faults.outage(traffic, without_room(server))
         assert_exact(traffic)
+
+
+def test_a_statement_that_cannot_work_is_no_outage(database_url, serve):
+    site = serve(database_url)
+    site.create()
+    site.choose()
+    sql(database_url, "ALTER TABLE decisions DROP COLUMN probability")
+    refused(site.post("/choose", experiment="ad"), 500, "internal_error")

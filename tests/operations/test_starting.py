@@ -4,9 +4,11 @@ import socket
 import stat
 from contextlib import closing
 from importlib.metadata import version
+from urllib.parse import quote
 
 import pytest
 
+from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import free_port
 from manyarms.store import database_at
 from manyarms.store.migrate import migrate
@@ -92,3 +94,19 @@ def test_replicas_that_start_together_migrate_once(postgres_url):
 
     at_once(start, 6)
     assert count(postgres_url, "secrets") == count(postgres_url, "manyarms_version") == 1
+
+
+def test_a_url_may_name_several_hosts(postgres_url, serve):
+    url = postgres_url.replace("@", f":secret@127.0.0.1:{free_port()},")
+    site = serve(f"{url}?target_session_attrs=read-write")
+    site.create()
+    assert "127.0.0.1,127.0.0.1" in str(site.service.database)
+    assert "secret" not in str(site.service.database)
+
+
+def test_a_url_may_name_a_sockets_folder(cluster, started):
+    folder = str(cluster.folder)
+    local = started(Cluster("fsync=off", f"unix_socket_directories={folder}", "log_connections=on"))
+    url = local.new_database().replace("127.0.0.1", quote(folder, safe=""))
+    assert manyarms(url, "migrate").exit_code == 0
+    assert "host=[local]" in local.log.read_text()

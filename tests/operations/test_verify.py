@@ -119,12 +119,13 @@ def test_a_repair_under_traffic_is_exact(replicas, postgres_url):
 def test_a_finding_is_not_applied_twice_or_across_a_reset(postgres_url, serve):
     site = serve(postgres_url)
     site.create("a")
+    [(id_,)] = sql(postgres_url, "SELECT id FROM experiments")
     with closing(database_at(postgres_url)) as database:
         sql(postgres_url, "UPDATE arms SET n = 5")
-        finding = verifying.check(database, 1, advance=lambda _: None)
+        finding = verifying.check(database, id_, advance=lambda _: None)
         assert [repairing.repair(database, finding) for _ in range(2)] == [True, False]
         sql(postgres_url, "UPDATE arms SET n = 5")
-        finding = verifying.check(database, 1, advance=lambda _: None)
+        finding = verifying.check(database, id_, advance=lambda _: None)
         ok(site.post("/experiments/ad/reset"))
         assert not repairing.repair(database, finding)
     assert site.counters() == {"a": (0, 0)}

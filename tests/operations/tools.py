@@ -39,8 +39,7 @@ def sql(database_url, statement):
 
 
 def count(database_url, rows):
-    with closing(database_at(database_url)) as database, database.read() as connection:
-        return connection.scalar(text(f"SELECT count(*) FROM {rows}"))
+    return sql(database_url, f"SELECT count(*) FROM {rows}")[0][0]
 
 
 def assert_exact(traffic):

@@ -84,8 +84,7 @@ def _is_by_a_person(request: Request) -> bool:
 
 def _arm_of(engine: Engine, ticket: Ticket) -> Arm | None:
     experiment = engine.last_known(ticket.experiment_id)
-    arms = experiment.arms if experiment else []
-    return arms[ticket.arm] if ticket.arm < len(arms) else None
+    return experiment.arm_of(ticket) if experiment else None
 
 
 def _link_of(engine: Engine, ticket: Ticket) -> str | None:

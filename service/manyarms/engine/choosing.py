@@ -184,7 +184,7 @@ class _Chooser:
     def _answer(self, experiment: Experiment, decision: DecisionRecord, reason: Reason) -> Decision:
         record, arm = experiment.record, experiment.arms[decision.arm]
         return {
-            "decision_id": self._transaction.ids.issue(record.id, decision.arm, decision.number),
+            "decision_id": self._transaction.ids.issue(arm.record, decision.number),
             "experiment": record.key,
             "arm": arm.key,
             "payload": arm.payload,

@@ -11,6 +11,7 @@ from manyarms.engine.allocation import Allocation
 from manyarms.engine.arm import Arm, Schedule
 from manyarms.engine.changes import Changes
 from manyarms.engine.feedback import Feedback
+from manyarms.engine.ids import Ticket
 from manyarms.engine.learner import Learner
 from manyarms.engine.referee import Referee
 from manyarms.errors import UnknownArm
@@ -58,6 +59,11 @@ class Experiment:
             return self.arms_by_key[key]
         except KeyError:
             raise UnknownArm(f"Experiment {self.record.key!r} has no arm {key!r}.") from None
+
+    def arm_of(self, ticket: Ticket) -> Arm | None:
+        if ticket.arm < len(self.arms) and self.arms[ticket.arm].record.nonce == ticket.nonce:
+            return self.arms[ticket.arm]
+        return None
 
     def schedule(self, now: float) -> Schedule:
         if self._schedule is None or now >= self._schedule.expires:

@@ -70,7 +70,7 @@ def uncounted(
     record = experiment.record
     number = max(record.first_number, int(now * MICROSECONDS))
     return {
-        "decision_id": ids.issue_uncounted(record.id, arm.position, number),
+        "decision_id": ids.issue_uncounted(arm.record, number),
         "experiment": record.key,
         "arm": arm.key,
         "payload": arm.payload,

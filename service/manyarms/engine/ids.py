@@ -5,12 +5,21 @@ number. So it cannot be guessed or forged, it does not betray how much traffic t
 uncounted decision needs no row. The numbers behind the ids rise, which keeps the log in order.
 """
 
+import secrets
 import struct
 from typing import NamedTuple
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
+from manyarms.store.records import ArmRecord
+
+# The third field holds the arm's nonce, and in its lowest bit whether the decision counts.
 _LAYOUT = struct.Struct(">IHHQ")
+
+
+def new_nonce() -> int:
+    """For an added arm. Those that an experiment starts with have 0, and its id sets them apart."""
+    return 1 + secrets.randbelow(2**15 - 1)
 
 
 class Ticket(NamedTuple):
@@ -20,6 +29,7 @@ class Ticket(NamedTuple):
     arm: int
     counted: bool
     number: int
+    nonce: int = 0
 
 
 class DecisionIds:
@@ -32,13 +42,14 @@ class DecisionIds:
         self._decrypt = cipher.decryptor().update
         self._last_uncounted = 0
 
-    def issue(self, experiment_id: int, arm: int, number: int) -> str:
-        return self._encrypt(_LAYOUT.pack(experiment_id, arm, True, number)).hex()
+    def issue(self, arm: ArmRecord, number: int, counted: bool = True) -> str:
+        block = _LAYOUT.pack(arm.experiment_id, arm.position, arm.nonce << 1 | counted, number)
+        return self._encrypt(block).hex()
 
-    def issue_uncounted(self, experiment_id: int, arm: int, earliest: int) -> str:
+    def issue_uncounted(self, arm: ArmRecord, earliest: int) -> str:
         """No row hands out its number, so each takes the next one that is free here."""
         self._last_uncounted = number = max(self._last_uncounted + 1, earliest)
-        return self._encrypt(_LAYOUT.pack(experiment_id, arm, False, number)).hex()
+        return self.issue(arm, number, counted=False)
 
     def read(self, decision_id: str) -> Ticket | None:
         try:
@@ -47,7 +58,7 @@ class DecisionIds:
             return None
         if len(block) != _LAYOUT.size:
             return None
-        experiment_id, arm, counted, number = _LAYOUT.unpack(self._decrypt(block))
-        if counted > 1 or experiment_id >> 31 or number >> 58:
+        experiment_id, arm, tag, number = _LAYOUT.unpack(self._decrypt(block))
+        if experiment_id >> 31 or number >> 58:
             return None
-        return Ticket(experiment_id, arm, counted == 1, number)
+        return Ticket(experiment_id, arm, bool(tag & 1), number, tag >> 1)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from manyarms.engine.experiment import Experiment
+from manyarms.engine.ids import new_nonce
 from manyarms.engine.judging import finish_at_end, standing
 from manyarms.engine.rewarding import check_reward
 from manyarms.engine.transaction import Transaction
@@ -62,7 +63,7 @@ def create(transaction: Transaction, by: str, draft: Draft) -> bool:
             return True
         # Another replica has just created it.
         transaction.forget(draft.key)
-    if transaction.experiment(draft.key).record.fingerprint != draft.fingerprint:
+    if transaction.experiment(draft.key).record.request_hash != draft.fingerprint:
         raise ExperimentExists(
             f"Experiment {draft.key!r} was created with other settings. "
             "Change it with PATCH, or use another key."
@@ -108,7 +109,7 @@ def add_arm(transaction: Transaction, by: str, key: str, request: ArmSettings) -
         return False
     if arm.position >= MAX_ARMS:
         raise InvalidRequest(f"An experiment may have at most {MAX_ARMS} arms.")
-    arm.experiment_id = experiment.record.id
+    arm.experiment_id, arm.nonce = experiment.record.id, new_nonce()
     experiment.edit(transaction.now, by, "add_arm", _given(request), [arm])
     return True
 

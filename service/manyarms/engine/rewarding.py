@@ -93,7 +93,7 @@ class _Clerk:
         if claim.ticket is None:
             return self._transaction.experiment(str(claim.experiment))
         experiment = self._transaction.find(claim.experiment)
-        if experiment is None or claim.ticket.arm >= len(experiment.arms):
+        if experiment is None or experiment.arm_of(claim.ticket) is None:
             raise unknown_decision()
         if claim.ticket.number < experiment.record.first_number:
             problem = unknown_decision()
@@ -156,7 +156,7 @@ class _Clerk:
     ) -> Receipt:
         decision_id = claim.decision_id
         if claim.ticket is None or claim.ticket.number != number:
-            decision_id = self._transaction.ids.issue(experiment.record.id, arm, number)
+            decision_id = self._transaction.ids.issue(experiment.arms[arm].record, number)
         return {"status": status, "decision_id": decision_id, "arm": experiment.arms[arm].key}
 
 

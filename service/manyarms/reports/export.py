@@ -51,7 +51,8 @@ class Export:
         end: datetime | None,
     ) -> None:
         self._database = database
-        self._issue_id = partial(DecisionIds(secret).issue, outline.record.id)
+        self._issue_id = DecisionIds(secret).issue
+        self._arms = outline.arms
         self._run = outline.record.run
         self._arm_keys = outline.arm_keys
         self._missing = 0.0 if outline.settings.reward.missing == "zero" else None
@@ -97,7 +98,7 @@ class Export:
         numbers, arms, user_ids, probabilities, totals, slots, _ = _columns(counted, 7)
         rewards = [self._missing if total is None else total for total in totals]
         return Page(
-            list(map(self._issue_id, arms, numbers)),
+            list(map(self._issue_id, [self._arms[arm] for arm in arms], numbers)),
             _times(numbers),
             user_ids,
             [self._arm_keys[arm] for arm in arms],

@@ -74,7 +74,7 @@ def find(transaction: Transaction, key: str) -> Findings:
 
 def results(database: Database, findings: Findings) -> dict[str, Any]:
     """A `Results`. With thousands of arms, making a model of each would take far longer."""
-    (record, settings, keys), schedule = findings.outline, findings.schedule
+    (record, settings, keys, _), schedule = findings.outline, findings.schedule
     contest, verdict = Contest.from_bytes(findings.contest), findings.standing.verdict
     lifts, earnings = [Lift()] * len(keys), Earnings()
     if not findings.obstacle:

@@ -7,11 +7,14 @@ database builds in its own way; the rest of the statement is written and compile
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import ClauseElement, Column, Table, TableClause, and_, column, select, table, true
 from sqlalchemy.dialects import postgresql
+
+from manyarms.store.tables import IN_SCHEMA
 
 # The statements keep to the SQL that both databases share, so either compiler would do.
 DIALECT = postgresql.dialect()  # type: ignore[no-untyped-call]
@@ -21,6 +24,8 @@ DIALECT = postgresql.dialect()  # type: ignore[no-untyped-call]
 class Bulk:
     columns: Sequence[Column[Any]]
     sql: str
+    qualified_sql: str
+    """The same for PostgreSQL, with the schema before each table."""
     row_of: Callable[[Any], tuple[Any, ...]]
     """Reads the columns off a record."""
     locking: bool
@@ -35,8 +40,12 @@ def bulk(
     locking: bool = False,
 ) -> Bulk:
     given = table("given", *(column(name) for name in names))
-    sql = build(given).compile(dialect=DIALECT, compile_kwargs={"literal_binds": True})
-    return Bulk([source.c[name] for name in names], str(sql), attrgetter(*names), locking)
+    compiled = partial(
+        build(given).compile, dialect=DIALECT, compile_kwargs={"literal_binds": True}
+    )
+    qualified = compiled(schema_translate_map=IN_SCHEMA, render_schema_translate=True)
+    columns = [source.c[name] for name in names]
+    return Bulk(columns, str(compiled()), str(qualified), attrgetter(*names), locking)
 
 
 def matches(target: Table, given: TableClause) -> Any:

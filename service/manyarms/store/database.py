@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
+from urllib.parse import unquote
 
 from sqlalchemy import URL, Connection, CursorResult, Engine, Executable
 from sqlalchemy.exc import DBAPIError
@@ -78,8 +79,8 @@ class Database(ABC):
 
     shared: ClassVar[bool]
     """Whether other processes may be writing too."""
+    schema: ClassVar[str | None]
     _session: ClassVar[type[Session]]
-    _outages: ClassVar[tuple[type[Exception], ...]]
     _begin_snapshot: ClassVar[str]
     _begin_exclusive: ClassVar[str]
 
@@ -92,11 +93,16 @@ class Database(ABC):
 
     def __str__(self) -> str:
         """Without a password, which the URL's query may hold too."""
-        return str(self.url.set(query={}))
+        place = {name: self.url.query[name] for name in ("host", "port") if name in self.url.query}
+        return unquote(str(self.url.set(query=place)))
 
     @abstractmethod
     def _create_engine(self, *, writing: bool) -> Engine:
         """An engine in autocommit mode: the transactions here are begun by hand."""
+
+    @abstractmethod
+    def _is_outage(self, error: BaseException | None) -> bool:
+        """Whether the driver's error is the database's trouble, rather than the statement's."""
 
     @abstractmethod
     def claim(self) -> None:
@@ -155,7 +161,7 @@ class Database(ABC):
             yield
         except Exception as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
-            if isinstance(cause, (PoolTimeout, *self._outages)):
+            if isinstance(cause, PoolTimeout) or self._is_outage(cause):
                 raise away() from cause
             raise
 

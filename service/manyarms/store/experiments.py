@@ -1,5 +1,6 @@
 """Experiments, their arms, and the record of edits."""
 
+import secrets
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from itertools import starmap
@@ -69,12 +70,15 @@ def arms_since(session: Session, experiment_id: int, revision: int) -> list[ArmR
 
 def create(session: Session, record: ExperimentRecord) -> bool:
     """Adds the row and gives the record its id and run. False if the key is taken."""
-    values = {name: value for name, value in asdict(record).items() if name != "id"}
-    statement = insert(experiments).values(values).on_conflict_do_nothing()
-    id_ = session.execute(statement.returning(experiments.c.id)).scalar()
-    if id_ is not None:
-        record.id, record.run = id_, start_run(session)
-    return id_ is not None
+    while True:
+        # A counter would go back with a restored backup, and give old links a new experiment.
+        record.id = 1 + secrets.randbelow(2**31 - 1)
+        statement = insert(experiments).values(asdict(record)).on_conflict_do_nothing()
+        if session.execute(statement.returning(experiments.c.id)).scalar():
+            record.run = start_run(session)
+            return True
+        if ids_of(session, [record.key]):
+            return False
 
 
 def delete(session: Session, experiment_id: int) -> None:

@@ -13,9 +13,10 @@ from sqlalchemy.exc import DBAPIError
 
 from manyarms.errors import DatabaseAway, StartupError
 from manyarms.store.database import Database
+from manyarms.store.postgres_schema import prepare_schema
 from manyarms.store.sqlite import SQLite
+from manyarms.store.tables import VERSION_TABLE
 
-VERSION_TABLE = "manyarms_version"
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -23,7 +24,9 @@ def migrate(database: Database) -> None:
     """Replicas that start together take turns, so the first migrates and the rest find it done."""
     database.claim()
     with _explaining(database), database.alter() as connection:
-        config = _config(connection)
+        if database.schema:
+            prepare_schema(connection)
+        config = _config(database, connection)
         _revision(connection, config)
         command.upgrade(config, "head")
 
@@ -33,7 +36,7 @@ def require_schema(database: Database) -> None:
     if isinstance(database, SQLite) and not database.path.exists():
         raise StartupError(f"There is no database at {database.path}. Set MANYARMS_DATABASE_URL.")
     with _explaining(database), database.read() as connection:
-        config = _config(connection)
+        config = _config(database, connection)
         if _revision(connection, config) != ScriptDirectory.from_config(config).get_current_head():
             raise StartupError(f"The schema of {database} is not current. Run: manyarms migrate")
 
@@ -47,18 +50,19 @@ def _explaining(database: Database) -> Iterator[None]:
         raise StartupError(f"Cannot use the database at {database}: {cause}") from None
 
 
-def _config(connection: Connection) -> Config:
+def _config(database: Database, connection: Connection) -> Config:
     # A wheel carries the migrations inside the package; a checkout has them at its top.
     packaged = _PACKAGE / "migrations"
     folder = packaged if packaged.is_dir() else _PACKAGE.parents[1] / "migrations"
-    config = Config(attributes={"connection": connection})
+    config = Config(attributes={"connection": connection, "schema": database.schema})
     config.set_main_option("script_location", str(folder).replace("%", "%%"))
     return config
 
 
 def _revision(connection: Connection, config: Config) -> str | None:
     """Refuses one that this release does not know."""
-    context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+    options = {"version_table": VERSION_TABLE, "version_table_schema": config.attributes["schema"]}
+    context = MigrationContext.configure(connection, opts=options)
     found = context.get_current_revision()
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
     if found is not None and found not in known:

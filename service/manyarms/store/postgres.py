@@ -13,6 +13,7 @@ from manyarms.store.bulk import Bulk
 from manyarms.store.database import Database, Rows, Session, Stopwatch
 from manyarms.store.postgres_connection import PostgresConnection
 from manyarms.store.postgres_statements import Statements
+from manyarms.store.tables import IN_SCHEMA, SCHEMA
 
 _BEGIN = b";".join(
     [
@@ -31,6 +32,7 @@ _BEGIN = b";".join(
     ]
 )
 _TIME_LIMIT_SECONDS = 15.0
+_OUTAGES = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.InternalError)
 _MIGRATION_LOCK = int.from_bytes(b"manyarms")
 # A peer that vanished without a word is given up on within about 15 seconds.
 _CONNECTION_DEFAULTS = {
@@ -84,12 +86,16 @@ class _Session(Session):
 
 class Postgres(Database):
     shared = True
+    schema = SCHEMA
     _session = _Session
-    _outages = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.InternalError)
     _begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-    _begin_exclusive = (
-        f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
-    )
+    # Migrations name no schema. The rest of the path leads to tables that have yet to be moved.
+    _begin_exclusive = f"""
+        BEGIN ISOLATION LEVEL READ COMMITTED;
+        SELECT pg_advisory_xact_lock({_MIGRATION_LOCK});
+        SELECT set_config('search_path',
+            concat_ws(',', '{SCHEMA}', nullif(current_setting('search_path'), '')), true)
+    """
 
     def _create_engine(self, *, writing: bool) -> Engine:
         url = self.url.set(
@@ -104,6 +110,7 @@ class Postgres(Database):
             url,
             isolation_level="AUTOCOMMIT",
             connect_args={"prepare_threshold": None},
+            execution_options={"schema_translate_map": IN_SCHEMA},
             hide_parameters=True,
             **pool,
         )
@@ -117,6 +124,9 @@ class Postgres(Database):
             return connection
 
         return engine
+
+    def _is_outage(self, error: BaseException | None) -> bool:
+        return isinstance(error, _OUTAGES)
 
     def claim(self) -> None:
         """Every process may write: row locks keep them apart."""

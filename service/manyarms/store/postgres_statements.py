@@ -52,7 +52,8 @@ def _template(bulk: Bulk) -> bytes:
     )
     # The LIMIT changes nothing but the planner's guess at the number of rows.
     given = f"SELECT {fields} FROM jsonb_array_elements(%b) AS fields LIMIT %b"
-    return f"WITH given AS ({given}) {bulk.sql}{' FOR UPDATE' if bulk.locking else ''}".encode()
+    lock = " FOR UPDATE" if bulk.locking else ""
+    return f"WITH given AS ({given}) {bulk.qualified_sql}{lock}".encode()
 
 
 def _from_json(position: int, column: Column[Any]) -> str:

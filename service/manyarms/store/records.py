@@ -12,7 +12,7 @@ class ExperimentRecord:
     id: int
     key: str
     created_at: float
-    fingerprint: bytes
+    request_hash: bytes
     settings: str
     status: str = "running"
     winner: int | None = None
@@ -49,6 +49,7 @@ class ArmRecord:
     key: str = ""
     terms: str = "{}"
     payload: str = "null"
+    nonce: int = 0
 
     def decisions_on(self, day: int) -> int:
         # A replica whose clock is behind must not start the day afresh.

@@ -27,6 +27,17 @@ _WRITER_SETTINGS = """
 """
 # It gives up at once if a report or a backup is reading: waiting would hold up choices.
 _EMPTY_WAL = "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000"
+# The driver raises the same class for these and for a mistake in a statement.
+_OUTAGES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
 
 
 @cache
@@ -73,8 +84,8 @@ class _Session(Session):
 
 class SQLite(Database):
     shared = False
+    schema = None
     _session = _Session
-    _outages = (sqlite3.OperationalError,)
     _begin_snapshot = "BEGIN"
     _begin_exclusive = "BEGIN IMMEDIATE"
 
@@ -100,6 +111,10 @@ class SQLite(Database):
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
         )
+
+    def _is_outage(self, error: BaseException | None) -> bool:
+        # The low byte of an extended result code is its primary one.
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in _OUTAGES
 
     def claim(self) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_VERSION:

@@ -21,6 +21,11 @@ from sqlalchemy import (
     text,
 )
 
+VERSION_TABLE = "manyarms_version"
+SCHEMA = "manyarms"
+"""Where PostgreSQL keeps the tables. Statements name it, as a pooler keeps no `search_path`."""
+IN_SCHEMA: dict[str | None, str | None] = {None: SCHEMA}
+
 metadata = MetaData(
     naming_convention={
         "pk": "%(table_name)s_pk",
@@ -82,7 +87,7 @@ experiments = Table(
     Column("key", Name, nullable=False, unique=True),
     _required("created_at", Double),
     # A hash of the request that created it, to tell a retry from a clash.
-    _required("fingerprint", LargeBinary),
+    _required("request_hash", LargeBinary),
     _required("settings", Text),
     _required("status", Text),
     Column("winner", Integer),
@@ -123,6 +128,8 @@ arms = Table(
     _required("key", Name),
     _required("terms", Text),
     _required("payload", Text),
+    # Its decision ids carry this, to tell it from an arm that had its position before a restore.
+    Column("nonce", Integer, nullable=False, server_default="0"),
 )
 
 edits = Table(
