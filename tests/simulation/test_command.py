@@ -1,11 +1,14 @@
 import json
 import re
 
+import numpy as np
 import pytest
 import typer
 from typer.testing import CliRunner
 
 from manyarms.cli.simulate import simulate
+from manyarms.simulation import Outcome
+from manyarms.simulation.report import render_report
 
 app = typer.Typer(rich_markup_mode=None)
 app.command()(simulate)
@@ -44,8 +47,16 @@ def test_the_report_draws_two_lines_a_strategy_and_loads_nothing(tmp_path):
     report = tmp_path / "report.html"
     run("--rates", "0.1,0.3", "--strategy", "ucb1", "--report", report)
     page = report.read_text(encoding="utf-8")
-    assert page.count('"name":"ucb1"') == 2
-    assert not re.search(r"<(script|link)[^>]* (src|href)=", page)
+    assert page.count("<title>ucb1: ") == page.count("<polyline") == 2
+    assert not re.search(r"<script|src=|href=", page)
+
+
+def test_the_report_puts_each_figure_on_its_axis():
+    halfway = Outcome(np.array([500, 1000]), np.array([[15.0, 30.0]]), np.array([[0.5, 1.0]]))
+    page = render_report({"<b>": halfway}, "Title")
+    assert page.count('380.0,130.0 760.0,0.0"') == 2
+    assert re.findall(r'y="4" text-anchor="end">(.*?)<', page) == ["30", "100%"]
+    assert "<b>" not in page
 
 
 @pytest.mark.parametrize(
