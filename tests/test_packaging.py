@@ -1,18 +1,28 @@
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
 from benchmarks.rig.processes import Manyarms
 from tests.site import ok
 
+ROOT = Path(__file__).parents[1]
+CLIENT = ROOT / "service/manyarms/client"
+
+
+def install(project, folder):
+    """Builds a wheel by way of the sdist, unpacks it, and names the packages in it."""
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", str(folder)]
+    subprocess.run(build, cwd=project, check=True, capture_output=True)
+    [wheel] = folder.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder / "installed")
+    return [each.name for each in (folder / "installed").iterdir() if each.suffix != ".dist-info"]
+
 
 def test_a_wheel_built_from_the_sdist_migrates_and_serves(tmp_path, monkeypatch):
-    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", str(tmp_path)]
-    subprocess.run(build, cwd=Path(__file__).parents[1], check=True, capture_output=True)
-    [wheel] = tmp_path.glob("*.whl")
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(tmp_path / "installed")
+    assert install(ROOT, tmp_path) == ["manyarms"]
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "installed"))
     where = [sys.executable, "-c", "import manyarms; print(manyarms.__file__)"]
     assert subprocess.check_output(where, text=True).startswith(str(tmp_path))
@@ -22,6 +32,29 @@ def test_a_wheel_built_from_the_sdist_migrates_and_serves(tmp_path, monkeypatch)
         assert ok(http.post("/choose", json={"experiment": "ad"}))["counted"]
         for page in ("/", "/docs", "/manyarms.js"):
             assert http.get(page).status_code == 200
+
+
+def test_the_client_works_alone(tmp_path, manyarms_service):
+    assert install(CLIENT, tmp_path) == ["manyarms_client"]
+    program = """
+import sys
+sys.modules.update(dict.fromkeys(["manyarms", "fastapi", "uvicorn", "numpy", "scipy"]))
+import manyarms_client
+with manyarms_client.Client(*sys.argv[1:], timeout=60) as client:
+    client.create_experiment("ad", ["a"])
+    client.reward(client.choose("ad"))
+    print(client.results("ad").arms[0].q)
+"""
+    command = [sys.executable, "-c", program, manyarms_service.url, manyarms_service.admin_key]
+    assert subprocess.check_output(command, cwd=tmp_path / "installed", text=True) == "1.0\n"
+
+
+def test_the_client_asks_for_nothing_that_the_service_does_not():
+    service, client = (
+        tomllib.loads((each / "pyproject.toml").read_text())["project"] for each in (ROOT, CLIENT)
+    )
+    assert client["version"] == service["version"]
+    assert set(client["dependencies"]) < set(service["dependencies"])
 
 
 def test_help_loads_none_of_the_heavy_libraries():

@@ -124,6 +124,20 @@ def test_a_service_that_never_answers_is_a_timeout(connect):
             client.choose("ad")
 
 
+def test_the_answers_of_a_newer_service_are_read(connect, sqlite_site):
+    sqlite_site.create()
+    results = sqlite_site.http.get("/experiments/ad/results").json()
+    results |= {"status": "drafted", "warnings": [{"code": "novel", "message": "New"}], "more": [1]}
+    results["verdict"]["state"] = results["arms"][0]["status"] = "novel"
+    items = [RECEIPT | {"status": "queued"}, {"error": {"code": "x", "detail": "", "status": 409}}]
+    script = Script(httpx.Response(200, json=results), httpx.Response(200, json={"results": items}))
+    client = connect(URL, "key", transport=script)
+
+    assert client.results("ad").model_dump(mode="json") == results
+    receipt, error = client.seen_batch(["d", "e"])
+    assert (receipt.status, type(error), error.code) == ("queued", manyarms.Conflict, "x")
+
+
 def test_an_address_without_a_scheme_is_refused_at_once():
     with pytest.raises(ValueError, match="http://"):
         manyarms.Client("localhost:8000", "key")

@@ -1,7 +1,8 @@
 """The clients against the real service."""
 
+import asyncio
 import re
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from unittest.mock import patch
@@ -143,11 +144,34 @@ def test_a_forked_process_does_not_use_its_parents_connection(client):
         connection_made(connection, transport)
 
     callers, connection_made = [], Connection.connection_made
-    with patch.object(Connection, "connection_made", note_caller), closing(client._http):
+    with patch.object(Connection, "connection_made", note_caller):
         client.health()
-        with patch("os.getpid", return_value=0):
+        with patch("os.getpid", return_value=0), client:
             client.health()
     assert len(callers) == 2
+
+
+def test_one_async_client_serves_event_loops_in_turn_and_at_once(manyarms_service, client):
+    async def choose_twice():
+        return [(await shared.choose("ad", fallback="own")).arm for _ in range(2)]
+
+    client.create_experiment("ad", ["a"])
+    shared = manyarms.AsyncClient(manyarms_service.url, manyarms_service.admin_key, timeout=60)
+    assert [asyncio.run(choose_twice()) for _ in range(3)] == [["a", "a"]] * 3
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(asyncio.run, [choose_twice() for _ in range(8)])) == [["a"] * 2] * 8
+    assert shared._pools == {}
+
+
+def test_a_closed_client_connects_again(manyarms_service, client):
+    async def ask():
+        async with shared:
+            return await shared.health()
+
+    shared = manyarms.AsyncClient(manyarms_service.url, manyarms_service.admin_key, timeout=60)
+    for _ in range(2):
+        with client:
+            assert client.health() == asyncio.run(ask()) == "ok"
 
 
 def test_an_empty_key_is_refused_and_not_taken_for_an_outage(manyarms_service, connect):

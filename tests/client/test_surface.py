@@ -1,13 +1,14 @@
 import inspect
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 
 import manyarms
 import manyarms.client
-from manyarms.client import arguments
-from manyarms.schemas import settings, traffic
+from manyarms.client import answers, arguments
+from manyarms.schemas import keys, results, settings, traffic, views
 
 
 def test_the_exported_names():
@@ -26,8 +27,9 @@ def test_the_package_loads_nothing_and_the_client_no_server():
 import sys, manyarms
 assert not {"httpx", "pydantic"} & sys.modules.keys()
 manyarms.Client
-server = {"fastapi", "starlette", "uvicorn", "sqlalchemy", "numpy", "manyarms.engine"}
+server = {"fastapi", "starlette", "uvicorn", "sqlalchemy", "numpy", "scipy"}
 assert not server & sys.modules.keys()
+assert {name.split(".")[1] for name in sys.modules if name.startswith("manyarms.")} == {"client"}
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
@@ -53,3 +55,23 @@ def test_methods_look_like_methods():
 )
 def test_the_typed_arguments_are_the_fields_of_the_service(ours, theirs):
     assert ours.__annotations__.keys() == theirs.keys()
+
+
+@pytest.mark.parametrize("name", ["Status", "ArmStatus", "RewardType", "FinishWhen", "Role"])
+def test_the_typed_choices_are_those_of_the_service(name):
+    theirs = (vars(views) | vars(keys))[name]
+    assert set(get_args(getattr(arguments, name))) == set(get_args(theirs))
+
+
+def test_the_answers_have_every_field_of_the_service_and_no_closed_list():
+    theirs = {
+        "Decision": traffic.Decision.__annotations__,
+        "Receipt": traffic.Receipt.__annotations__,
+    }
+    for name, kind in (vars(views) | vars(results) | vars(keys)).items():
+        if inspect.isclass(kind) and views.View in kind.__mro__[1:]:
+            theirs[name] = kind.model_fields
+    for name, fields in theirs.items():
+        ours = getattr(answers, name).model_fields
+        assert ours.keys() == fields.keys(), name
+        assert not any("Literal" in str(field.annotation) for field in ours.values()), name

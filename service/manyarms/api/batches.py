@@ -49,7 +49,7 @@ async def serve_batch(
     for index, refusal in refused:
         outcomes.insert(index, refusal)
     return [
-        FailedItem(error={"code": each.code, "detail": each.detail})
+        FailedItem(error={"code": each.code, "detail": each.detail, "status": each.status})
         if isinstance(each, Problem)
         else each
         for each in outcomes

@@ -1,8 +1,12 @@
-"""The Python client. It loads nothing of the server."""
+"""The Python client.
 
-from manyarms.client.answers import Decision, Receipt
-from manyarms.client.clients import AsyncClient, Client
-from manyarms.client.errors import (
+This folder is also built alone, as the package `manyarms_client`. So its imports are relative,
+and none reaches the service.
+"""
+
+from .answers import Decision, Receipt
+from .clients import AsyncClient, Client
+from .errors import (
     AccessDenied,
     Conflict,
     InvalidRequest,

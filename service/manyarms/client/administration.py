@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from pydantic_core import from_json
 
-from manyarms.client.arguments import Identifier, Name
-from manyarms.client.call import Call, nothing, segment
-from manyarms.client.operation import operation
-from manyarms.schemas.keys import IssuedKey, KeyList, KeyView, Role
+from .answers import IssuedKey, KeyList, KeyView
+from .arguments import Identifier, Name, Role
+from .call import Call, nothing, segment
+from .operation import operation
 
 
 class Administration:

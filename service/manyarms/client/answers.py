@@ -1,14 +1,24 @@
-"""The results of choosing and rewarding."""
+"""What the service answers. Its `/docs` page says what each field means.
 
-from typing import Any, Literal
+An application keeps its client while the service is upgraded, so these accept more than today's
+service sends: a status or code is any text, and an unknown field becomes an attribute.
+A field that is added here needs a default, since an older service does not send it.
+"""
 
-from manyarms.schemas.views import View
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
 
 FALLBACK_ID = "fallback"
 """The id of every decision that a client makes up. It needs no state, so any client knows it."""
 
 
-class Decision(View):
+class Answer(BaseModel):
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+
+class Decision(Answer):
     decision_id: str
     experiment: str
     arm: str
@@ -20,10 +30,11 @@ class Decision(View):
     """One of the service's reasons, or `fallback` if the client served the caller's own arm."""
 
 
-class Receipt(View):
+class Receipt(Answer):
     """What became of a reward, or of marking a decision as seen."""
 
-    status: Literal["applied", "duplicate", "ignored"]
+    status: str
+    """`applied`, `duplicate` or `ignored`."""
     decision_id: str | None
     arm: str | None
     reason: str | None = None
@@ -31,3 +42,155 @@ class Receipt(View):
 
 
 FALLBACK_RECEIPT = Receipt(status="ignored", decision_id=FALLBACK_ID, arm=None, reason="uncounted")
+
+
+class StrategyView(Answer):
+    type: str
+
+
+class RewardView(Answer):
+    type: str
+    missing: str
+    window_seconds: float
+    min: float | None
+    max: float | None
+
+
+class ArmView(Answer):
+    key: str
+    status: str
+    payload: Any
+    n: int
+    q: float
+    alpha: float
+    beta: float
+    weight: float
+    value: float
+    starts_at: datetime | None
+    ends_at: datetime | None
+    max_decisions: int | None
+    max_decisions_per_day: int | None
+    decisions: int
+    decisions_today: int
+
+
+class SettingsView(Answer):
+    key: str
+    status: str
+    winner: str | None
+    strategy: StrategyView
+    reward: RewardView
+    sticky: bool
+    context: list[str]
+    time_zone: str
+    ends_at: datetime | None
+    finish_when: str | None
+    created_at: datetime
+
+
+class ExperimentView(SettingsView):
+    arms: list[ArmView]
+
+
+class ListedExperiment(SettingsView):
+    arm_count: int
+    n: int
+    q: float
+
+
+class ExperimentPage(Answer):
+    experiments: list[ListedExperiment]
+    next: str | None
+
+
+class Edit(Answer):
+    time: datetime
+    by: str
+    action: str
+    details: dict[str, Any]
+
+
+class EditPage(Answer):
+    changes: list[Edit]
+    next: str | None
+
+
+class VerdictView(Answer):
+    state: str
+    arm: str | None
+    summary: str
+
+
+class ArmResult(Answer):
+    key: str
+    status: str
+    n: int
+    q: float
+    value: float
+    share: float
+    beaten: bool
+    lift: float | None
+    lift_interval: tuple[float, float] | None
+
+
+class Gain(Answer):
+    estimate: float
+    interval: tuple[float, float]
+
+
+class EarningsView(Answer):
+    over_even_split: Gain | None
+    over_control: Gain | None
+
+
+class AudienceResult(Answer):
+    context: dict[str, str | None]
+    share: float
+    arm: str
+    q: float
+
+
+class WarningView(Answer):
+    code: str
+    message: str
+
+
+class Results(Answer):
+    experiment: str
+    status: str
+    verdict: VerdictView
+    ranked_by: str
+    arms: list[ArmResult]
+    earnings: EarningsView
+    audiences: list[AudienceResult]
+    slot_effects: list[float]
+    warnings: list[WarningView]
+
+
+class Point(Answer):
+    time: datetime
+    arm: str
+    n: int
+    reward_sum: float
+    q: float
+    share: float
+
+
+class Timeseries(Answer):
+    step: int
+    points: list[Point]
+
+
+class KeyView(Answer):
+    name: str
+    role: str
+    origins: list[str]
+    created_at: datetime
+
+
+class IssuedKey(KeyView):
+    key: str
+
+
+class KeyList(Answer):
+    keys: list[KeyView]

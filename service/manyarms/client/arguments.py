@@ -6,13 +6,17 @@ from decimal import Decimal
 from typing import Any, Literal, NotRequired, Required, TypedDict
 from uuid import UUID
 
-from manyarms.schemas.views import ArmStatus, FinishWhen, RewardType, Status
-
 Name = str | int
 Identifier = str | int | UUID
 Amount = float | Decimal
 Moment = datetime | str | int
 """A time with a zone, its RFC 3339 text, or epoch milliseconds."""
+Status = Literal["running", "paused", "finished"]
+ArmStatus = Literal["active", "paused"]
+RewardType = Literal["binary", "real"]
+FinishWhen = Literal["winner", "good_enough"]
+Role = Literal["admin", "read", "server", "browser"]
+ExportFormat = Literal["csv", "ndjson"]
 
 
 class ChoiceOptions(TypedDict, total=False):
@@ -91,3 +95,10 @@ class Observation(TypedDict, total=False):
     arm: Required[Name]
     reward: Required[Amount]
     count: int
+
+
+class Period(TypedDict, total=False):
+    """The API's `from` and `to`."""
+
+    start: Moment | None
+    end: Moment | None

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import httpx
 from pydantic_core import PydanticSerializationError
 
-from manyarms.client.errors import ManyarmsError, Unavailable, error_for
+from .errors import ManyarmsError, Unavailable, error_for
 
 Result = TypeVar("Result")
 Outcome = httpx.Response | httpx.RequestError | PydanticSerializationError
@@ -58,7 +58,7 @@ class Call(Generic[Result]):
 
     def _read(self, outcome: Outcome) -> Result:
         if isinstance(outcome, PydanticSerializationError):
-            raise error_for("invalid_request", f"A value is not JSON: {outcome}") from outcome
+            raise error_for("invalid_request", f"A value is not JSON: {outcome}", 422) from outcome
         if isinstance(outcome, httpx.RequestError):
             code = "timeout" if isinstance(outcome, httpx.TimeoutException) else "unreachable"
             raise Unavailable(code, f"The service did not answer: {outcome!r}") from outcome
@@ -78,7 +78,7 @@ def segment(name: str | int, *, slashes: bool = False) -> str:
     text = str(name)
     # The server unescapes a path before it routes, so these would reach some other route.
     if not text or ("/" in text and not slashes):
-        raise error_for("invalid_request", f"{text!r} is no key: it is empty or has a '/'.")
+        raise error_for("invalid_request", f"{text!r} is no key: it is empty or has a '/'.", 422)
     return quote(text, safe="").replace(".", "%2E")
 
 

@@ -1,8 +1,9 @@
 """The two clients. They differ only in how they wait."""
 
+import asyncio
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, closing, contextmanager
 from functools import partial
 from itertools import count
@@ -12,14 +13,15 @@ from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO, Generic, Self, TypeVar
 
 import anyio
+import anyio.lowlevel
 import httpx
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
-from manyarms.client.administration import Administration
-from manyarms.client.call import Call, Outcome, Result
-from manyarms.client.experiments import Experiments
-from manyarms.client.reports import Reports
-from manyarms.client.traffic import Traffic
+from .administration import Administration
+from .call import Call, Outcome, Result
+from .experiments import Experiments
+from .reports import Reports
+from .traffic import Traffic
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 Transport = TypeVar("Transport", httpx.BaseTransport, httpx.AsyncBaseTransport)
@@ -47,24 +49,22 @@ class _BaseClient(Traffic, Experiments, Reports, Administration, Generic[Http, T
             raise ValueError(f"The URL should start with http:// or https://, unlike {url!r}")
         # A key that was read from a file ends in a newline.
         headers = {"authorization": f"Bearer {key}".strip(), "content-type": "application/json"}
-        self._new_http = partial(self._http_class, headers=headers, transport=transport)
-        self._http: Http = self._new_http()
-        self._process = os.getpid()
+        self._new_http: Callable[[], Http] = partial(
+            self._http_class,
+            headers=headers,
+            transport=transport,
+            # Loading the certificates takes longer than a call, so all pools share them.
+            verify=httpx.create_ssl_context(),
+        )
+        self._pools: dict[Any, Any] = {}
         self._url = url.rstrip("/")
         self._timeout = timeout
         self._slow_timeout = slow_timeout
         self._retries = retries
 
-    def _connections(self) -> Http:
-        """Forked workers that shared their parent's would read each other's answers."""
-        if self._process != os.getpid():
-            self._http = self._new_http()
-            self._process = os.getpid()
-        return self._http
-
-    def _request(self, call: Call[Any]) -> httpx.Request:
+    def _request(self, http: Http, call: Call[Any]) -> httpx.Request:
         query = call.query and to_jsonable_python(call.query)
-        return self._http.build_request(
+        return http.build_request(
             call.method,
             self._url + call.path,
             params=query and {name: value for name, value in query.items() if value is not None},
@@ -84,6 +84,7 @@ class Client(_BaseClient[httpx.Client, httpx.BaseTransport]):
     """Keeps its connections open, so make one and share it among threads."""
 
     _http_class = httpx.Client
+    _pools: dict[int, httpx.Client]
 
     def _perform(self, call: Call[Result]) -> Result:
         if call.foregone is not None:
@@ -100,7 +101,8 @@ class Client(_BaseClient[httpx.Client, httpx.BaseTransport]):
         return call.conclude(outcome)
 
     def _send(self, call: Call[Any]) -> httpx.Response:
-        response = self._connections().send(self._request(call), stream=bool(call.saves_to))
+        http = self._pool()
+        response = http.send(self._request(http, call), stream=bool(call.saves_to))
         if call.saves_to and response.is_success:
             with closing(response), _whole_or_not_at_all(call.saves_to) as file:
                 file.writelines(response.iter_bytes())
@@ -108,8 +110,14 @@ class Client(_BaseClient[httpx.Client, httpx.BaseTransport]):
             response.read()
         return response
 
+    def _pool(self) -> httpx.Client:
+        """Forked workers that shared their parent's connections would read each other's answers."""
+        process = os.getpid()
+        return self._pools.get(process) or self._pools.setdefault(process, self._new_http())
+
     def close(self) -> None:
-        self._http.close()
+        if http := self._pools.pop(os.getpid(), None):
+            http.close()
 
     def __enter__(self) -> Self:
         return self
@@ -119,9 +127,10 @@ class Client(_BaseClient[httpx.Client, httpx.BaseTransport]):
 
 
 class AsyncClient(_BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
-    """The methods of `Client`, as coroutines."""
+    """The methods of `Client`, as coroutines. It may be used from any number of event loops."""
 
     _http_class = httpx.AsyncClient
+    _pools: dict[object, tuple[httpx.AsyncClient, AsyncGenerator[None]]]
 
     async def _perform(self, call: Call[Result]) -> Result:
         if call.foregone is not None:
@@ -138,7 +147,8 @@ class AsyncClient(_BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
         return call.conclude(outcome)
 
     async def _send(self, call: Call[Any]) -> httpx.Response:
-        response = await self._connections().send(self._request(call), stream=bool(call.saves_to))
+        http = await self._pool()
+        response = await http.send(self._request(http, call), stream=bool(call.saves_to))
         if call.saves_to and response.is_success:
             async with aclosing(response):
                 with _whole_or_not_at_all(call.saves_to) as file:
@@ -148,14 +158,41 @@ class AsyncClient(_BaseClient[httpx.AsyncClient, httpx.AsyncBaseTransport]):
             await response.aread()
         return response
 
+    async def _pool(self) -> httpx.AsyncClient:
+        """A connection works only on the event loop that opened it."""
+        loop = _running_loop()
+        if loop not in self._pools:
+            for other in list(self._pools):
+                if isinstance(other, asyncio.AbstractEventLoop) and other.is_closed():
+                    self._pools.pop(other, None)
+            http = self._new_http()
+            closer = self._close_with_loop(loop, http)
+            self._pools[loop] = http, closer
+            await anext(closer)
+        return self._pools[loop][0]
+
+    async def _close_with_loop(self, loop: object, http: httpx.AsyncClient) -> AsyncGenerator[None]:
+        """A loop has no hook for its end, but `asyncio.run` then closes the open generators."""
+        try:
+            yield
+        finally:
+            self._pools.pop(loop, None)
+            await http.aclose()
+
     async def aclose(self) -> None:
-        await self._http.aclose()
+        if pool := self._pools.get(_running_loop()):
+            _, closer = pool
+            await closer.aclose()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def _running_loop() -> object:
+    return anyio.lowlevel.current_token().native_token
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """What a client raises."""
 
-from manyarms.errors import Problem
-
 
 class ManyarmsError(Exception):
     """The root of the tree. Programs read `code`, and people read `detail`."""
@@ -49,11 +47,8 @@ _REFUSALS = {
     413: InvalidRequest,
     422: InvalidRequest,
 }
-_STATUSES = {problem.code: problem.status for problem in Problem.__subclasses__()}
 
 
-def error_for(code: str, detail: str, status: int | None = None) -> ManyarmsError:
-    """An item of a batch has no status of its own, so its code stands for one."""
-    status = status or _STATUSES.get(code, 400)
+def error_for(code: str, detail: str, status: int) -> ManyarmsError:
     kind = _REFUSALS.get(status, Refused) if status < 500 else Unavailable
     return kind(code, detail, status)

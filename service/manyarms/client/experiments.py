@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
-from manyarms.client.arguments import (
+from .answers import EditPage, ExperimentPage, ExperimentView
+from .arguments import (
     ArmChange,
     ArmOptions,
     ExperimentChange,
@@ -12,9 +13,8 @@ from manyarms.client.arguments import (
     NewArm,
     Observation,
 )
-from manyarms.client.call import Call, nothing, segment
-from manyarms.client.operation import operation
-from manyarms.schemas.views import EditPage, ExperimentPage, ExperimentView
+from .call import Call, nothing, segment
+from .operation import operation
 
 
 def path_of(experiment: Name) -> str:

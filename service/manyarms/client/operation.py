@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, overload
 
-from manyarms.client.call import Call, Result
-
-if TYPE_CHECKING:
-    from manyarms.client.clients import AsyncClient, Client
+from .call import Call, Result
 
 Arguments = ParamSpec("Arguments")
+
+
+class _Blocking(Protocol):
+    def _perform(self, call: Call[Result]) -> Result: ...
+
+
+class _Awaiting(Protocol):
+    async def _perform(self, call: Call[Result]) -> Result: ...
 
 
 class operation(Generic[Arguments, Result]):
@@ -17,21 +22,21 @@ class operation(Generic[Arguments, Result]):
 
     def __init__(self, describe: Callable[Concatenate[Any, Arguments], Call[Result]]) -> None:
         @wraps(describe)
-        def blocking(client: "Client", *args: Any, **kwargs: Any) -> Result:
+        def blocking(client: _Blocking, *args: Any, **kwargs: Any) -> Result:
             return client._perform(describe(client, *args, **kwargs))
 
         @wraps(describe)
-        async def awaitable(client: "AsyncClient", *args: Any, **kwargs: Any) -> Result:
+        async def awaitable(client: _Awaiting, *args: Any, **kwargs: Any) -> Result:
             return await client._perform(describe(client, *args, **kwargs))
 
         self._blocking, self._awaitable = blocking, awaitable
 
     @overload
-    def __get__(self, client: "Client", owner: Any) -> Callable[Arguments, Result]: ...
+    def __get__(self, client: _Blocking, owner: Any) -> Callable[Arguments, Result]: ...
 
     @overload
     def __get__(
-        self, client: "AsyncClient", owner: Any
+        self, client: _Awaiting, owner: Any
     ) -> Callable[Arguments, Coroutine[Any, Any, Result]]: ...
 
     def __get__(self, client: Any, owner: Any) -> Any:

@@ -1,60 +1,66 @@
 """What an experiment has shown."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Unpack
 
-from manyarms.client.arguments import Moment, Name
-from manyarms.client.call import Call, nothing
-from manyarms.client.experiments import path_of
-from manyarms.client.operation import operation
-from manyarms.schemas.results import Results, Timeseries
+from .answers import Results, Timeseries
+from .arguments import ExportFormat, Name, Period
+from .call import Call, Result, nothing
+from .experiments import path_of
+from .operation import operation
+
+_API_NAMES = {"start": "from", "end": "to"}
 
 
 class Reports:
     @operation
     def results(self, experiment: Name) -> Call[Results]:
         """The verdict, each arm's lift, and any warnings."""
-        return Call("GET", f"{path_of(experiment)}/results", Results.model_validate_json)
+        return _report(experiment, "results", Results.model_validate_json, {})
 
     @operation
     def timeseries(
         self,
         experiment: Name,
         *,
-        start: Moment | None = None,
-        end: Moment | None = None,
         step: int | None = None,
         arms: Iterable[Name] = (),
+        **options: Unpack[Period],
     ) -> Call[Timeseries]:
         """The plays and rewards of each arm, or of these `arms`, in periods of `step` seconds."""
-        path = f"{path_of(experiment)}/timeseries"
-        query = {"from": start, "to": end, "step": step, "arm": list(arms)}
-        return Call("GET", path, Timeseries.model_validate_json, query=query)
+        query = {"step": step, "arm": list(arms), **options}
+        return _report(experiment, "timeseries", Timeseries.model_validate_json, query)
 
     @operation
     def export(
-        self,
-        experiment: Name,
-        format: Literal["csv", "ndjson"] = "csv",
-        *,
-        start: Moment | None = None,
-        end: Moment | None = None,
+        self, experiment: Name, format: ExportFormat = "csv", **options: Unpack[Period]
     ) -> Call[str]:
         """A row for each decision, all in memory."""
-        query = {"format": format, "from": start, "to": end}
-        return Call("GET", f"{path_of(experiment)}/export", bytes.decode, query=query)
+        return _export(experiment, bytes.decode, format, options)
 
     @operation
     def save_export(
         self,
         experiment: Name,
         file: str | Path,
-        format: Literal["csv", "ndjson"] = "csv",
-        *,
-        start: Moment | None = None,
-        end: Moment | None = None,
+        format: ExportFormat = "csv",
+        **options: Unpack[Period],
     ) -> Call[None]:
         """Streams an export of any size into a file, which appears only once it is whole."""
-        path, query = f"{path_of(experiment)}/export", {"format": format, "from": start, "to": end}
-        return Call("GET", path, nothing, query=query, saves_to=Path(file))
+        call = _export(experiment, nothing, format, options)
+        call.saves_to = Path(file)
+        return call
+
+
+def _export(
+    experiment: Name, read: Callable[[bytes], Result], format: ExportFormat, options: Period
+) -> Call[Result]:
+    return _report(experiment, "export", read, {"format": format, **options})
+
+
+def _report(
+    experiment: Name, report: str, read: Callable[[bytes], Result], options: Mapping[str, Any]
+) -> Call[Result]:
+    query = {_API_NAMES.get(name, name): value for name, value in options.items()}
+    return Call("GET", f"{path_of(experiment)}/{report}", read, query=query)

@@ -5,8 +5,8 @@ from typing import Any, TypeVar, Unpack
 
 from pydantic_core import from_json
 
-from manyarms.client.answers import FALLBACK_ID, FALLBACK_RECEIPT, Decision, Receipt
-from manyarms.client.arguments import (
+from .answers import FALLBACK_ID, FALLBACK_RECEIPT, Decision, Receipt
+from .arguments import (
     Amount,
     ChoiceItem,
     ChoiceOptions,
@@ -15,9 +15,9 @@ from manyarms.client.arguments import (
     RewardItem,
     RewardOptions,
 )
-from manyarms.client.call import Call
-from manyarms.client.errors import ManyarmsError, error_for
-from manyarms.client.operation import operation
+from .call import Call
+from .errors import ManyarmsError, error_for
+from .operation import operation
 
 Item = TypeVar("Item", Decision, Receipt)
 
@@ -147,5 +147,6 @@ def _is_made_up(claim: Mapping[str, Any]) -> bool:
 
 def _item(kind: type[Item], result: dict[str, Any]) -> Item | ManyarmsError:
     if "error" in result:
-        return error_for(result["error"]["code"], result["error"]["detail"])
+        error = result["error"]
+        return error_for(error["code"], error["detail"], error.get("status", 400))
     return kind.model_validate(result)

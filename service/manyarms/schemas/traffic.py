@@ -112,6 +112,7 @@ class Receipt(TypedDict):
 class ItemError(TypedDict):
     code: str
     detail: str
+    status: int
 
 
 class FailedItem(TypedDict):
@@ -130,4 +131,3 @@ class ProblemDetails(ItemError):
     """An error, as RFC 9457 lays it out."""
 
     title: str
-    status: int
