@@ -14,7 +14,7 @@ def codes(site):
 
 
 def test_a_clear_difference_gives_a_winner_that_outlasts_a_restart(site):
-    site.create(strategy="split")
+    site.create(sticky=False, strategy="split")
     site.run_traffic({"a": 0.2, "b": 0.4}, 10, random.Random(0))
     results = site.results()
     assert Results.model_validate(results).model_dump(mode="json") == results
@@ -179,7 +179,7 @@ def test_warnings_for_many_late_or_unknown_rewards(sqlite_site):
 @pytest.mark.parametrize(("seen_of_b", "expected"), [(0.7, []), (0.3, ["skewed_counts"])])
 def test_a_warning_when_one_arm_is_seen_less(sqlite_site, seen_of_b, expected):
     site, dice = sqlite_site, random.Random(0)
-    site.create(strategy="split")
+    site.create(sticky=False, strategy="split")
     chance = {"a": 0.7, "b": seen_of_b}
     seen = [d for d in site.choose_many(900, defer=True) if dice.random() < chance[d["arm"]]]
     site.batch("/seen", [{"decision_id": each["decision_id"]} for each in seen])

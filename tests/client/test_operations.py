@@ -49,7 +49,8 @@ def tour(client):
     assert (type(failed), failed.code) == (manyarms.NotFound, "unknown_experiment")
     [receipt] = client.reward_batch([{"decision_id": chosen.decision_id, "reward": 0}])
     assert receipt.arm == "a"
-    client.add_observations("ad", [{"arm": "c", "reward": 1, "count": 3}])
+    for _ in range(2):
+        client.add_observations("ad", [{"arm": "c", "reward": 1, "count": 3}], event_id=7)
     assert [(arm.n, arm.q) for arm in client.get_experiment("ad").arms] == [
         (2, 0),
         (2, 0.5),

@@ -103,9 +103,10 @@ def test_exporting_pausing_finishing_resetting_and_deleting(site, tab, page):
     expect(page.get_by_text("Nothing here")).to_be_visible()
 
 
-def test_resuming_removes_the_end_date_that_has_passed(site, tab):
-    site.create()
-    assert site.change(ends_at="2020-01-01T00:00:00Z")["status"] == "finished"
+def test_resuming_removes_the_end_date_that_has_passed(site, tab, page):
+    site.create(ends_at=site.time(60))
+    site.service.advance(120)
+    page.clock.set_fixed_time(site.time(0))
     tab.open(experiment="ad")
     tab.press("Resume")
     tab.submit("Resume")

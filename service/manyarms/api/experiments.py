@@ -16,6 +16,7 @@ from manyarms.errors import (
     ExperimentExists,
     InvalidReward,
     Problem,
+    RewardConflict,
     UnknownArm,
     UnknownExperiment,
 )
@@ -113,7 +114,8 @@ async def change_arm(
 
 
 @router.post(
-    "/experiments/{key}/observations", **_viewing(ADMINS, UnknownExperiment, InvalidReward)
+    "/experiments/{key}/observations",
+    **_viewing(ADMINS, UnknownExperiment, InvalidReward, RewardConflict),
 )
 async def add_observations(call: Call, key: ExperimentKey, body: Observations) -> Response:
     """Plays made elsewhere. They count and teach the strategy, and stay out of the verdict."""

@@ -21,7 +21,7 @@ from starlette.types import Receive, Scope, Send
 from manyarms.api.access import Gate
 from manyarms.api.bodies import MAX_TRAFFIC_BODY, MAX_VISITOR_BODY, read_body
 from manyarms.api.problems import internal_error, invalid, problem_response
-from manyarms.api.routing import roles_of
+from manyarms.api.routing import check_query, roles_of
 from manyarms.api.shortcut import SHORTCUT, Shortcut
 from manyarms.errors import Problem
 
@@ -90,6 +90,8 @@ class JsonLane(Lane):
         shortcut: Shortcut | None = scope.get("state", {}).get(SHORTCUT)
         try:
             call = self._gate.admit(scope, self._roles)
+            if query := scope["query_string"]:
+                check_query(query)
             limit = MAX_VISITOR_BODY if call.visitor else MAX_TRAFFIC_BODY
             arrived = shortcut and shortcut.small_body()
             body = self._parse(arrived or await read_body(receive, limit))

@@ -20,14 +20,14 @@ from manyarms.errors import InvalidRequest, UnknownArm, UnknownExperiment
 from manyarms.reports import results, timeseries
 from manyarms.reports.export import Export
 from manyarms.reports.outline import Outline
-from manyarms.schemas.fields import Key, Moment
+from manyarms.schemas.fields import Key, RangeLimit
 from manyarms.schemas.results import Results, Timeseries
 
 router = new_router("results")
 
 _WHEN = "RFC 3339, or epoch milliseconds."
-From = Annotated[Moment | None, Query(alias="from", description=_WHEN)]
-To = Annotated[Moment | None, Query(description=_WHEN)]
+From = Annotated[RangeLimit | None, Query(alias="from", description=_WHEN)]
+To = Annotated[RangeLimit | None, Query(description=_WHEN)]
 
 _MEDIA_TYPES = {"csv": "text/csv", "ndjson": "application/x-ndjson"}
 _EXPORTING = allow(ADMINS, UnknownExperiment)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Coroutine
 from typing import Annotated, Any, Self
+from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 from fastapi.routing import APIRoute
@@ -29,6 +30,7 @@ from manyarms.schemas.keys import Role
 logger = logging.getLogger(__name__)
 
 _ROLES = "x-roles"
+_CREDENTIALS = ("key", "proof")
 _ANY_ROUTE = (NotFound, InvalidRequest, DatabaseAway, Overloaded)
 _GUARDED_ROUTE = (Unauthorized, Forbidden, TooLarge)
 
@@ -49,6 +51,22 @@ def anyone(*problems: type[Problem]) -> dict[str, Any]:
 def roles_of(route: APIRoute) -> frozenset[Role]:
     """Empty for an open route. A route that does not say is a fault, found at import."""
     return frozenset((route.openapi_extra or {})[_ROLES])
+
+
+def check_query(query: bytes, known: Collection[str] = ()) -> None:
+    """A filter that was silently dropped would widen what a request reads or destroys."""
+    for name, _ in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+        if name not in known and name not in _CREDENTIALS:
+            raise InvalidRequest(
+                f"Unknown query parameter {name[:128]!r}. "
+                f"This route takes {', '.join(known) or 'none'}."
+            )
+
+
+async def _check_no_body(request: Request) -> None:
+    if document := await (await _JsonRequest.read(request)).json():
+        field = f"{next(iter(document))[:128]}: Unknown field. " if type(document) is dict else ""
+        raise InvalidRequest(f"{field}This route takes no body.")
 
 
 class _JsonRequest(Request):
@@ -80,18 +98,22 @@ class _JsonRequest(Request):
 
 
 class GuardedRoute(APIRoute):
-    """Checks the key before it reads the body."""
+    """Checks the key before it reads the body. With a key, nothing unknown is let through."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler, roles = super().get_route_handler(), roles_of(self)
+        parameters = [each.alias for each in self.dependant.query_params]
 
         async def guarded(request: Request) -> Response:
             gate: Gate = request.app.state.gate
             with gate.engine.metrics.request_seconds.labels(self.path).time():
                 if roles:
                     request.state.admitted = gate.admit(request.scope, roles)
+                    check_query(request.scope["query_string"], parameters)
                 if self.body_field:
                     request = await _JsonRequest.read(request)
+                elif roles:
+                    await _check_no_body(request)
                 response = await handler(request)
             response.headers.setdefault("cache-control", "no-store")
             if roles == ADMINS:

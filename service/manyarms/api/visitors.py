@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from manyarms.api.proxies import Proxies
+from manyarms.engine.mistakes import user_of
 from manyarms.errors import Forbidden, RateLimited
 from manyarms.schemas.traffic import ChooseRequest, RewardRequest
 
@@ -17,7 +18,7 @@ def check_choice(request: ChooseRequest) -> None:
     for name in ("force", "user_agent"):
         if request.get(name) is not None:
             raise Forbidden(f"A browser key cannot send `{name}`.")
-    if (user_id := request.get("user_id")) and not _VISITOR_ID.fullmatch(user_id):
+    if (user_id := user_of(request)) and not _VISITOR_ID.fullmatch(user_id):
         raise Forbidden("With a browser key, `user_id` must be 'v_' and 32 random hex digits.")
 
 

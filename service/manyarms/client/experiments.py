@@ -83,11 +83,12 @@ class Experiments:
 
     @operation
     def add_observations(
-        self, experiment: Name, observations: Iterable[Observation]
+        self, experiment: Name, observations: Iterable[Observation], *, event_id: Name | None = None
     ) -> Call[ExperimentView]:
-        """Teaches the strategy with plays that were made elsewhere."""
-        body = {"observations": list(observations)}
-        return _experiment("POST", f"{path_of(experiment)}/observations", body)
+        """Teaches the strategy with plays made elsewhere. An `event_id` allows retries."""
+        body = {"observations": list(observations), "event_id": event_id}
+        path = f"{path_of(experiment)}/observations"
+        return _experiment("POST", path, body, idempotent=event_id is not None)
 
     @operation
     def list_changes(

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import orjson
 
-from manyarms.schemas.settings import ArmTerms
+from manyarms.schemas.settings import ArmTerms, ExperimentSettings
 from manyarms.store.records import ArmRecord
 
 
@@ -49,8 +49,8 @@ class Arm:
 class Schedule:
     """Which arms are open now. It holds until `expires`, or an edit."""
 
-    def __init__(self, arms: Sequence[Arm], time_zone: str, now: float) -> None:
-        zone = ZoneInfo(time_zone)
+    def __init__(self, arms: Sequence[Arm], settings: ExperimentSettings, now: float) -> None:
+        zone = ZoneInfo(settings.time_zone)
         date = datetime.fromtimestamp(now, zone).date()
         midnight = datetime.combine(date + timedelta(days=1), time(), zone).timestamp()
         turns = [turn for arm in arms for turn in (arm.starts, arm.ends) if now < turn < midnight]
@@ -59,7 +59,7 @@ class Schedule:
         self.open = np.array(
             [arm.is_live(now) and not (arm.capped and arm.is_used_up(today)) for arm in arms]
         )
-        self.contending = np.array([arm.in_contest(now) for arm in arms])
+        self.contending = np.array(_contending(arms, settings.ends_at, now))
         self.nobody = np.zeros(len(arms), np.bool_)
         self.weights = np.array([arm.terms.weight for arm in arms], dtype=np.float64)
         self.values = np.array([arm.terms.value for arm in arms], dtype=np.float64)
@@ -70,3 +70,11 @@ class Schedule:
         rest.open = self.open.copy()
         rest.open[position] = False
         return rest
+
+
+def _contending(arms: Sequence[Arm], ends_at: datetime | None, now: float) -> list[bool]:
+    """An arm that ends leaves the comparison, unless the whole experiment has ended too."""
+    end = ends_at.timestamp() if ends_at else math.inf
+    if any(arm.in_contest(min(now, end)) for arm in arms):
+        return [arm.in_contest(min(now, math.nextafter(end, 0))) for arm in arms]
+    return [arm.terms.status == "active" for arm in arms]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from manyarms.engine import fallback, plays
+from manyarms.engine import fallback, mistakes, plays
 from manyarms.engine.allocation import PLAIN, Pick, Wish
 from manyarms.engine.eligibility import Eligibility
 from manyarms.engine.experiment import Experiment
@@ -62,7 +62,7 @@ class _Chooser:
             for key, indices in by_experiment.items()
             if (experiment := self._transaction.find(key)) and experiment.settings.sticky
             for index in indices
-            if (user := self._requests[index].get("user_id"))
+            if (user := mistakes.user_of(self._requests[index]))
         }
         for decision in store.of_users(self._transaction.session, users):
             self._assigned[decision.run, decision.user_id].append(decision)
@@ -75,7 +75,8 @@ class _Chooser:
         for index in indices:
             try:
                 experiment = experiment or self._transaction.experiment(key)
-                user = self._requests[index].get("user_id") if experiment.settings.sticky else None
+                sticky = experiment.settings.sticky
+                user = mistakes.user_of(self._requests[index]) if sticky else None
                 if user and wishes and (user in new_users or self._holds_capped(experiment, user)):
                     # Its answer depends on what the requests before it are about to get.
                     self._draw(experiment, wishes)
@@ -107,7 +108,9 @@ class _Chooser:
         """Fills the slots that need no draw, and says what the others need."""
         request, ids = self._requests[index], self._transaction.ids
         if reason := fallback.why_uncounted(experiment, request):
-            self._pages[index] = fallback.page(ids, experiment, request, reason, self._now)
+            self._pages[index] = fallback.page(
+                ids, experiment, request, reason, self._now, can_count=True
+            )
             return None
         eligibility = fallback.eligibility_of(experiment, request)
         slots = fallback.slot_count(request)
@@ -165,8 +168,11 @@ class _Chooser:
     ) -> bool:
         """False if that used up an arm."""
         request, run, still_open = self._requests[index], experiment.record.run, True
-        user = request.get("user_id")
-        earlier = self._assigned[run, user] if user and experiment.settings.sticky else []
+        user, settings = mistakes.user_of(request), experiment.settings
+        if picks and (settings.sticky or settings.context or "user_id" in request):
+            for mistake in mistakes.in_choice(settings, request):
+                experiment.count_mistake(mistake)
+        earlier = self._assigned[run, user] if user and settings.sticky else []
         for arm, probability, vector, note in picks:
             number, slot = experiment.next_number(self._now), len(earlier)
             # Slots added to a sticky user's ranking were drawn as if they were its top.

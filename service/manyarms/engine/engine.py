@@ -133,6 +133,10 @@ class Engine:
         result: Result = outcome
         return result
 
+    async def catch_up(self) -> None:
+        """Does all the housekeeping that is due, without pauses."""
+        await self._housekeeper.catch_up(self.run)
+
     async def reload_keys(self) -> list[KeyRecord]:
         records = await self.run(lambda transaction: keys.every_key(transaction.session))
         self.keyring.take(records)

@@ -6,6 +6,8 @@ from zlib import crc32
 
 from manyarms.engine.claims import Claim
 from manyarms.engine.experiment import Experiment
+from manyarms.errors import RewardConflict
+from manyarms.schemas.settings import Observations
 from manyarms.store import Session
 from manyarms.store import decisions as store
 from manyarms.store.records import DecisionRecord, EventRecord
@@ -55,6 +57,31 @@ class Events:
         wanted = set(digests) - self._asked
         self._asked |= wanted
         self._filed |= {each.digest: each for each in store.events_by_digest(self._session, wanted)}
+
+
+def file_observations(
+    session: Session, experiment: Experiment, request: Observations, now: float
+) -> bool:
+    """False for a retry. The id is filed alone and with its body, which tells reuse from retry."""
+    if request.event_id is None:
+        return True
+    run = experiment.record.run
+    event = f"{run}\0{request.event_id}\0observations"
+    body = sorted((each.arm, each.reward, each.count) for each in request.observations)
+    digests = [
+        blake2b(text.encode(), digest_size=16).digest() for text in (event, f"{event}{body}")
+    ]
+    filed = store.events_by_digest(session, digests)
+    if len(filed) == 1:
+        raise RewardConflict(
+            "This `event_id` was sent with other observations. Send these under a new `event_id`."
+        )
+    if not filed:
+        number = experiment.next_number(now)
+        session.write(
+            store.ADD_EVENTS, [EventRecord(run, each, number, 0, 0.0, True) for each in digests]
+        )
+    return not filed
 
 
 def _digests(experiment: Experiment, claim: Claim, decision: DecisionRecord | None) -> list[bytes]:

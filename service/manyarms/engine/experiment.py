@@ -67,7 +67,7 @@ class Experiment:
 
     def schedule(self, now: float) -> Schedule:
         if self._schedule is None or now >= self._schedule.expires:
-            self._schedule = Schedule(self.arms, self.settings.time_zone, now)
+            self._schedule = Schedule(self.arms, self.settings, now)
         return self._schedule
 
     def allocation(self, session: Session, now: float, crowd: int = 0) -> Allocation:
@@ -105,6 +105,10 @@ class Experiment:
             self.learner.expire()
             return False
         return True
+
+    def count_mistake(self, name: str) -> None:
+        self.feedback.count_mistake(name)
+        self.changes.feedback_changed = True
 
     def book_play(self, decision: DecisionRecord) -> None:
         """Books a play that has earned nothing so far, in the second of its decision."""

@@ -23,9 +23,12 @@ def why_uncounted(experiment: Experiment, request: ChooseRequest) -> Reason | No
         return "forced"
     if experiment.record.status != "running":
         return cast(Reason, experiment.record.status)
-    if (user_agent := request.get("user_agent")) and is_crawler(user_agent):
-        return "bot"
-    return None
+    return "bot" if _is_bot(request) else None
+
+
+def _is_bot(request: ChooseRequest) -> bool:
+    user_agent = request.get("user_agent")
+    return is_crawler(user_agent) if user_agent else False
 
 
 def eligibility_of(experiment: Experiment, request: ChooseRequest) -> Eligibility:
@@ -47,11 +50,16 @@ def none_eligible(request: ChooseRequest) -> NoEligibleArm:
 
 
 def stand_ins(
-    experiment: Experiment, eligibility: Eligibility, now: float, favourite: int | None = None
+    experiment: Experiment,
+    eligibility: Eligibility,
+    now: float,
+    favourite: int | None = None,
+    *,
+    can_count: bool = False,
 ) -> Iterator[Arm]:
     """The winner or favourite, then the rest from the control on.
 
-    An arm with a cap never stands in, because it would be served uncounted.
+    Of the arms with a cap only the winner stands in, and only if the caller `can_count` that.
     """
     first = favourite if experiment.record.winner is None else experiment.record.winner
     allowed = eligibility.allowed
@@ -60,7 +68,10 @@ def stand_ins(
         [] if first is None else [first], (at for at in positions if at != first)
     ):
         arm = experiment.arms[position]
-        if eligibility.admits(position) and arm.is_live(now) and not arm.capped:
+        if not (eligibility.admits(position) and arm.is_live(now)):
+            continue
+        counts = can_count and position == experiment.record.winner
+        if not arm.capped or (counts and not arm.is_used_up(experiment.schedule(now).today)):
             yield arm
 
 
@@ -87,16 +98,22 @@ def page(
     reason: Reason,
     now: float,
     favourite: int | None = None,
+    *,
+    can_count: bool = False,
 ) -> list[Decision]:
+    """`can_count` is for the writer, which alone may count a serving against a cap."""
+    can_count = can_count and reason == "finished" and not _is_bot(request)
     eligibility = eligibility_of(experiment, request)
     arms = []
     if (key := request.get("force")) is not None:
         arms.append(experiment.arm(key))
         eligibility = eligibility.without(arms[0].position)
-    others = stand_ins(experiment, eligibility, now, favourite)
+    others = stand_ins(experiment, eligibility, now, favourite, can_count=can_count)
     arms += islice(others, slot_count(request) - len(arms))
     if not arms:
         raise none_eligible(request)
+    if can_count and arms[0].capped:
+        experiment.hand_out(arms[0].position, experiment.schedule(now).today)
     return [uncounted(ids, experiment, arm, reason, now) for arm in arms]
 
 

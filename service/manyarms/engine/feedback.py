@@ -1,11 +1,14 @@
-"""Statistics of how an experiment's rewards arrive."""
+"""Statistics of how an experiment's rewards arrive, and of its callers' mistakes."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Self
 
 import orjson
 
 from manyarms.strategies import DELAY_BUCKETS
+
+_MOST_MISTAKES = 32
 
 
 @dataclass(slots=True)
@@ -16,10 +19,18 @@ class Feedback:
     late: int = 0
     unknown: int = 0
     last_applied_at: float | None = None
+    mistakes: Counter[str] = field(default_factory=Counter)
+    """Requests, by the names in `engine.mistakes`."""
 
     @classmethod
     def loads(cls, text: str | None) -> Self:
-        return cls(**orjson.loads(text or "{}"))
+        stored = orjson.loads(text or "{}")
+        return cls(mistakes=Counter(stored.pop("mistakes", {})), **stored)
+
+    def count_mistake(self, name: str) -> None:
+        """A name with a slash holds a caller's text, so only so many of those are kept."""
+        if "/" not in name or name in self.mistakes or len(self.mistakes) < _MOST_MISTAKES:
+            self.mistakes[name] += 1
 
     def longest_delay(self) -> float:
         """In seconds, rounded up to the end of its bucket."""

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from manyarms.engine.experiment import read_settings
+from manyarms.engine.judging import finish_on_verdict
 from manyarms.engine.transaction import Transaction
 from manyarms.errors import Problem
 from manyarms.store import experiments, pruning, sweeping
@@ -13,6 +14,10 @@ from manyarms.store.history import DAY
 
 TIDY_SECONDS = 1.0
 _FINISHED_IN_A_STEP = 20
+_VERDICT_CHECK_SECONDS = 30.0
+
+Run = Callable[[Callable[[Transaction], bool]], Awaitable[bool]]
+"""Hands a step to the writer."""
 
 
 def finish_overdue(transaction: Transaction) -> bool:
@@ -28,11 +33,15 @@ class Housekeeper:
         self._today = 0.0
         self._last_pruned = 0
         """Pruning goes through the experiments once a day, in the order of their ids."""
+        self._verdicts_due = 0.0
+        self._last_judged = 0
 
-    async def keep_tidying(
-        self, run: Callable[[Callable[[Transaction], bool]], Awaitable[bool]]
-    ) -> None:
-        """`run` hands a step to the writer."""
+    async def catch_up(self, run: Run) -> None:
+        await run(self._start_over)
+        while await run(self.tidy):
+            pass
+
+    async def keep_tidying(self, run: Run) -> None:
         pause = TIDY_SECONDS
         while True:
             await asyncio.sleep(pause)
@@ -46,9 +55,29 @@ class Housekeeper:
         """Takes one step, and tells whether more may be waiting."""
         return (
             finish_overdue(transaction)
+            or self._check_verdicts(transaction)
             or sweeping.sweep(transaction.session)
             or self._prune(transaction)
         )
+
+    def _start_over(self, transaction: Transaction) -> bool:
+        self._verdicts_due, self._last_judged = transaction.now, 0
+        return True
+
+    def _check_verdicts(self, transaction: Transaction) -> bool:
+        """Time alone can settle a verdict, with no request there to notice."""
+        session, now = transaction.session, transaction.now
+        if now < self._verdicts_due:
+            return False
+        ids = experiments.awaiting_verdict(session, self._last_judged, _FINISHED_IN_A_STEP)
+        if not ids:
+            self._verdicts_due, self._last_judged = now + _VERDICT_CHECK_SECONDS, 0
+            return False
+        self._last_judged = ids[-1]
+        transaction.open(ids)
+        for experiment in filter(None, map(transaction.find, ids)):
+            finish_on_verdict(experiment, session, now)
+        return True
 
     def _prune(self, transaction: Transaction) -> bool:
         if self._retention_days is None:

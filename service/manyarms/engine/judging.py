@@ -1,5 +1,6 @@
 """The verdict as it stands, and experiments that finish by themselves."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,11 @@ def finish_at_end(experiment: Experiment, session: Session, now: float) -> None:
     if best is None:
         experiment.learner.expire()
         allocation = experiment.allocation(session, now)
-        best = leader(allocation.overall, allocation.schedule)
+        schedule = copy(allocation.schedule)
+        if not schedule.contending.any():
+            # Every arm is paused, and the best of them is still the one to name.
+            schedule.contending = ~schedule.nobody
+        best = leader(allocation.overall, schedule)
     _finish(experiment, now, "ends_at", best)
 
 

@@ -2,19 +2,21 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from manyarms.engine.events import file_observations
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.ids import new_nonce
-from manyarms.engine.judging import finish_at_end, standing
+from manyarms.engine.judging import standing
 from manyarms.engine.rewarding import check_reward
 from manyarms.engine.transaction import Transaction
 from manyarms.errors import ArmExists, ExperimentExists, InvalidRequest, UnknownArm
-from manyarms.schemas.fields import MAX_ARMS, describe_errors
+from manyarms.schemas.fields import MAX_ARMS, check_unpadded, describe_errors
 from manyarms.schemas.settings import (
     ArmChange,
     ArmSettings,
@@ -38,6 +40,8 @@ class Draft:
         self.key = request.key
         self.settings = request.settings()
         self.arms = [_arm_record(arm, position) for position, arm in enumerate(request.arms)]
+        self.names = [self.key, *self.settings.context, *(arm.key for arm in request.arms)]
+        self.weights = [arm.weight for arm in request.arms]
         # Defaults are left out, so that a setting added by a later release changes no fingerprint.
         essence = [
             self.settings.strategy.type,
@@ -51,6 +55,10 @@ def create(transaction: Transaction, by: str, draft: Draft) -> bool:
     """False if this very experiment exists already."""
     session, now, settings = transaction.session, transaction.now, draft.settings
     if transaction.find(draft.key) is None:
+        # Not in the schema, so that a creation which once succeeded can always be repeated.
+        _check_names(draft.names)
+        _check_weights(settings, draft.weights)
+        _check_end(settings, now)
         record = ExperimentRecord(0, draft.key, now, draft.fingerprint, settings.model_dump_json())
         if store.create(session, record):
             for arm in draft.arms:
@@ -59,7 +67,6 @@ def create(transaction: Transaction, by: str, draft: Draft) -> bool:
             details = {**settings.model_dump(exclude_none=True), "arm_count": len(draft.arms)}
             experiment = transaction.replace(record, draft.arms)
             experiment.edit(now, by, "create", details, draft.arms)
-            finish_at_end(experiment, session, now)
             return True
         # Another replica has just created it.
         transaction.forget(draft.key)
@@ -75,12 +82,21 @@ def change(transaction: Transaction, by: str, key: str, request: ExperimentChang
     experiment = transaction.experiment(key)
     record, now = experiment.record, transaction.now
     settings = _patched(experiment.settings, request)
+    if settings.ends_at != experiment.settings.ends_at:
+        _check_end(settings, now)
+    if settings.strategy != experiment.settings.strategy:
+        _check_weights(settings, (arm.terms.weight for arm in experiment.arms))
     status = request.status or record.status
     winner = record.winner if status == "finished" else None
     if request.winner is not None:
         if status != "finished":
             raise InvalidRequest('A `winner` goes with "status": "finished".')
         winner = _named_arm(experiment, request.winner)
+        if winner != record.winner and not experiment.arms[winner].in_contest(now):
+            raise InvalidRequest(
+                f"Arm {request.winner!r} is paused or has ended, so it could not be served. "
+                "Change the arm first, or name another `winner`."
+            )
     elif status == "finished" and winner is None:
         raise InvalidRequest("To finish an experiment, name the arm to serve as its `winner`.")
     if record.status == "finished" and status != "finished":
@@ -96,7 +112,6 @@ def change(transaction: Transaction, by: str, key: str, request: ExperimentChang
         experiment.edit(now, by, "change", _given(request))
         if (today := experiment.schedule(now).today) != old_today:
             _carry_day_over(experiment, old_today, today)
-        finish_at_end(experiment, transaction.session, now)
 
 
 def add_arm(transaction: Transaction, by: str, key: str, request: ArmSettings) -> bool:
@@ -107,6 +122,7 @@ def add_arm(transaction: Transaction, by: str, key: str, request: ArmSettings) -
         if (known.record.terms, json.loads(known.record.payload)) != (arm.terms, request.payload):
             raise ArmExists(f"Arm {arm.key!r} exists with other settings. Change it with PATCH.")
         return False
+    _check_names([arm.key])
     if arm.position >= MAX_ARMS:
         raise InvalidRequest(f"An experiment may have at most {MAX_ARMS} arms.")
     arm.experiment_id, arm.nonce = experiment.record.id, new_nonce()
@@ -118,6 +134,9 @@ def change_arm(transaction: Transaction, by: str, key: str, name: str, request: 
     experiment = transaction.experiment(key)
     arm = experiment.arm(name)
     terms = _patched(arm.terms, request)
+    if terms.weight != arm.terms.weight:
+        weights = ((terms if each is arm else each.terms).weight for each in experiment.arms)
+        _check_weights(experiment.settings, weights)
     payload = arm.record.payload
     if request.payload is not None or "payload" in request.clear:
         payload = to_json(request.payload).decode()
@@ -134,6 +153,8 @@ def observe(transaction: Transaction, key: str, request: Observations) -> None:
     for each in request.observations:
         _named_arm(experiment, each.arm)
         check_reward(experiment.settings.reward, each.reward)
+    if not file_observations(transaction.session, experiment, request, transaction.now):
+        return
     records = []
     for each in request.observations:
         number, arm = experiment.next_number(transaction.now), experiment.arm(each.arm).position
@@ -166,6 +187,27 @@ def delete(transaction: Transaction, key: str) -> None:
     store.discard_run(transaction.session, record.run)
     store.delete(transaction.session, record.id)
     transaction.forget(key)
+
+
+def _check_names(names: Iterable[str]) -> None:
+    try:
+        for name in names:
+            check_unpadded(name)
+    except ValueError as error:
+        raise InvalidRequest(f"{error}.") from None
+
+
+def _check_weights(settings: ExperimentSettings, weights: Iterable[float]) -> None:
+    if settings.strategy.uses_weights and not any(weights):
+        raise InvalidRequest("Every arm's `weight` would be 0. Give at least one arm more.")
+
+
+def _check_end(settings: ExperimentSettings, now: float) -> None:
+    if settings.ends_at and settings.ends_at.timestamp() <= now:
+        raise InvalidRequest(
+            f"`ends_at` is in the past: {settings.ends_at.isoformat()}. "
+            'To finish now, send "status": "finished" and a `winner`.'
+        )
 
 
 def _carry_day_over(experiment: Experiment, old_today: int, today: int) -> None:

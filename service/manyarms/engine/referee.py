@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from manyarms.engine.allocation import VECTOR
 from manyarms.engine.arm import Schedule
 from manyarms.schemas.settings import ExperimentSettings
-from manyarms.stats import Contest, Verdict, why_no_verdict
+from manyarms.stats import MAX_CONTEST_ARMS, Contest, Verdict, why_no_verdict
 from manyarms.store.records import DecisionRecord
-from manyarms.strategies.arrays import Flags
+from manyarms.strategies.arrays import Flags, Floats
 
 _NOT_ELIGIBLE = np.array(np.nan, VECTOR).tobytes()
 
@@ -25,17 +25,24 @@ class Referee:
         self.revise(settings, arm_count)
 
     def revise(self, settings: ExperimentSettings, arm_count: int) -> None:
-        self.contest.grow(arm_count)
+        """Arms that are added past the limit stay outside the contest, which keeps its wins."""
+        self.contest.grow(min(arm_count, MAX_CONTEST_ARMS))
         self._unsuited = why_no_verdict(
-            arm_count,
+            self.contest.arm_count,
             randomised=settings.strategy.overlaps,
             missing_is_zero=settings.reward.missing == "zero",
         )
 
-    @property
-    def obstacle(self) -> str | None:
+    def obstacle(self, schedule: Schedule) -> str | None:
         """Why there can be no verdict."""
-        return self._unsuited or self.contest.obstacle
+        if self.verdict(schedule).arm is not None:
+            return None
+        return why_no_verdict(len(schedule.open)) or self._unsuited or self.contest.obstacle
+
+    def terms(self, schedule: Schedule) -> tuple[Flags, Floats]:
+        """Of the arms in the contest: which contend, and their values."""
+        size = self.contest.arm_count
+        return schedule.contending[:size], schedule.values[:size]
 
     def credit(self, decision: DecisionRecord, old_total: float, new_total: float) -> None:
         if decision.vector is not None and old_total != new_total:
@@ -63,17 +70,19 @@ class Referee:
             self.contest.time(arms, self._matrix(vectors), delays, arrivals)
         self._sightings, self._credits, self._timings = [], [], []
         if not self._unsuited:
-            self.contest.judge(schedule.contending, schedule.values)
+            self.contest.judge(*self.terms(schedule))
 
     def beaten(self, schedule: Schedule) -> Flags:
         if self._unsuited:
             return schedule.nobody
-        return self.contest.beaten(schedule.contending)
+        beaten, (contending, _) = schedule.nobody.copy(), self.terms(schedule)
+        beaten[: len(contending)] = self.contest.beaten(contending)
+        return beaten
 
     def verdict(self, schedule: Schedule) -> Verdict:
-        if self._unsuited:
+        if self._unsuited or schedule.contending[self.contest.arm_count :].any():
             return Verdict("collecting")
-        return self.contest.verdict(schedule.contending, schedule.values)
+        return self.contest.verdict(*self.terms(schedule))
 
     def _matrix(self, vectors: Sequence[bytes]) -> ArrayLike:
         """Arms that were added after a decision were not eligible in it."""

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Literal
 
-from manyarms.engine import plays
+from manyarms.engine import mistakes, plays
 from manyarms.engine.claims import Claim, unknown_decision
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.ledger import Ledger
 from manyarms.engine.transaction import Transaction
 from manyarms.errors import Forbidden, InvalidReward, NoOpenDecision, Problem, RewardConflict
+from manyarms.schemas.fields import PLACEHOLDER_IDS
 from manyarms.schemas.settings import RewardSettings
 from manyarms.schemas.traffic import Receipt
 from manyarms.store.records import DecisionRecord
@@ -60,6 +61,8 @@ class _Clerk:
         if ticket and not ticket.counted:
             receipt = self._receipt("ignored", experiment, claim, ticket.arm, ticket.number)
             return {**receipt, "reason": "uncounted"}
+        if claim.user_id in PLACEHOLDER_IDS:
+            return _no_decision(experiment, mistakes.PLACEHOLDER_USER)
         decision = self.ledger.named_by(experiment, claim)
         if event := self.ledger.events.repeated_by(experiment, claim, decision):
             if event.reward != claim.reward:
@@ -75,7 +78,7 @@ class _Clerk:
         if claim.arm is not None:
             decision = self._waiting_on(experiment, claim.arm)
         if not (named := ticket or decision):
-            return {"status": "ignored", "decision_id": None, "arm": None, "reason": "no_decision"}
+            return _no_decision(experiment, mistakes.NO_DECISION)
         arm, number = named.arm, named.number
         # This comes before asking for the row, which may have been pruned.
         if experiment.is_past_window(number, self._now):
@@ -176,6 +179,13 @@ def _add(settings: RewardSettings, total: float | None, reward: float) -> float:
         return 1.0
     # In decimal, so that a full refund leaves exactly nothing.
     return float(Decimal(repr(total)) + Decimal(repr(reward)))
+
+
+def _no_decision(experiment: Experiment, mistake: str) -> Receipt:
+    # While it is paused or finished, no new user gets a decision.
+    if experiment.record.status == "running":
+        experiment.count_mistake(mistake)
+    return {"status": "ignored", "decision_id": None, "arm": None, "reason": "no_decision"}
 
 
 def _note_unknown(experiment: Experiment, problem: Problem) -> Problem:

@@ -10,7 +10,7 @@ from manyarms.audiences import Favourite
 from manyarms.engine import fallback
 from manyarms.engine.arm import Schedule
 from manyarms.engine.eligibility import ANY_ARM
-from manyarms.engine.judging import Standing, standing
+from manyarms.engine.judging import Standing, finish_on_verdict, standing
 from manyarms.engine.transaction import Transaction
 from manyarms.reports.outline import Outline
 from manyarms.reports.summary import summarise
@@ -18,7 +18,7 @@ from manyarms.reports.warnings import warnings
 from manyarms.stats import Contest, Earnings, Lift
 from manyarms.store import Database
 from manyarms.store import reports as store
-from manyarms.strategies.arrays import Floats
+from manyarms.strategies.arrays import Flags, Floats
 
 _LATEST_DECISIONS = 1_000
 
@@ -34,6 +34,7 @@ class Findings:
     now: float
     schedule: Schedule
     contest: bytes
+    terms: tuple[Flags, Floats]
     obstacle: str | None
     standing: Standing
     shares: Floats
@@ -42,16 +43,17 @@ class Findings:
 
 
 def find(transaction: Transaction, key: str) -> Findings:
-    outline, experiment = Outline.of(transaction, key), transaction.experiment(key)
-    session, now = transaction.session, transaction.now
-    # First, because it may bring the contest up to the present.
+    experiment, session, now = transaction.experiment(key), transaction.session, transaction.now
+    # These come first, because they may bring the contest up to the present.
+    finish_on_verdict(experiment, session, now)
+    outline = Outline.of(transaction, key)
     as_it_stands = standing(experiment, session, now)
     experiment.learner.expire()
     allocation = experiment.allocation(session, now)
     if outline.record.status == "running":
         shares = allocation.shares()
     else:
-        served = next(fallback.stand_ins(experiment, ANY_ARM, now), None)
+        served = next(fallback.stand_ins(experiment, ANY_ARM, now, can_count=True), None)
         shares = np.array([arm is served for arm in experiment.arms], dtype=np.float64)
     audiences, summary = allocation.audiences, allocation.summary
     contenders = allocation.schedule.contending.nonzero()[0]
@@ -64,7 +66,8 @@ def find(transaction: Transaction, key: str) -> Findings:
         now,
         allocation.schedule,
         experiment.referee.contest.to_bytes(),
-        experiment.referee.obstacle,
+        experiment.referee.terms(allocation.schedule),
+        experiment.referee.obstacle(allocation.schedule),
         as_it_stands,
         shares,
         audiences.favourites(summary, now, contenders) if experiment.settings.context else [],
@@ -77,20 +80,28 @@ def results(database: Database, findings: Findings) -> dict[str, Any]:
     (record, settings, keys, _), schedule = findings.outline, findings.schedule
     contest, verdict = Contest.from_bytes(findings.contest), findings.standing.verdict
     lifts, earnings = [Lift()] * len(keys), Earnings()
+    contending, values = findings.terms
     if not findings.obstacle:
-        lifts = contest.lifts(schedule.contending, schedule.values)
+        lifts[: len(values)] = contest.lifts(contending, values)
         # Earnings assume one ratio between two arms, so they would miss what context gains.
         if not settings.context:
-            earnings = contest.earnings(schedule.values)
+            earnings = contest.earnings(values)
     shares = findings.shares
     if settings.context and record.status == "running":
         shares = _latest_shares(database, record.run, schedule, shares)
     by_value = bool(np.ptp(schedule.values))
-    leader, plays = contest.leader_so_far(schedule.contending, schedule.values), sum(findings.plays)
+    leader, plays = contest.leader_so_far(contending, values), sum(findings.plays)
     sentence = findings.obstacle or summarise(
-        findings.outline, findings.standing, leader, schedule.contending, by_value, plays
+        findings.outline,
+        findings.standing,
+        leader,
+        schedule.contending,
+        by_value,
+        plays,
+        contest.has_compared(contending),
     )
-    found = warnings(database, findings.outline, contest, schedule.values, findings.now)
+    can_serve = bool((schedule.open if record.status == "running" else shares).any())
+    found = warnings(database, findings.outline, contest, values, findings.now, plays, can_serve)
     return {
         "experiment": record.key,
         "status": record.status,

@@ -21,6 +21,7 @@ def summarise(
     contending: Flags,
     by_value: bool,
     plays: int,
+    compared: bool,
 ) -> str:
     settings, keys, (verdict, beaten, spared) = outline.settings, outline.arm_keys, standing
     measure = "value per play" if by_value else "mean reward"
@@ -36,6 +37,12 @@ def summarise(
     if spared.any():
         names = _names([keys[arm] for arm in np.flatnonzero(spared).tolist()])
         return f"No arm wins everywhere: one leads{scope}, but some audiences prefer {names}."
+    if (chosen := outline.record.winner) is not None:
+        reason = f"no arm was shown to be the best on {measure}{scope}"
+        return (
+            f"The experiment finished on {_names([keys[chosen]])} without a verdict: "
+            f"{reason if compared else 'nothing was compared'}."
+        )
     if leader_so_far is not None:
         return (
             f"No winner yet: {_names([keys[leader_so_far]])} does well so far, but its rewards "
@@ -45,6 +52,11 @@ def summarise(
         return "There is no verdict while fewer than two arms are active."
     if not plays:
         return "There is no verdict yet, because no arm has been played."
+    if not compared:
+        return (
+            "There is no verdict yet, because nothing has been compared: that takes rewards "
+            "for decisions in which two or more arms had a chance, and observations do not count."
+        )
     if (out := int((beaten & contending).sum())) > 0:
         verb = "is" if out == 1 else "are"
         sentence = f"No winner yet, but {out} of {contending.sum()} arms {verb} beaten{scope}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from manyarms.engine import mistakes
 from manyarms.engine.feedback import Feedback
 from manyarms.reports.outline import Outline
 from manyarms.schemas.results import WarningView
@@ -19,8 +20,20 @@ _SHARE_OF_STRAYS = 0.05
 
 
 def warnings(
-    database: Database, outline: Outline, contest: Contest, values: Floats, now: float
+    database: Database,
+    outline: Outline,
+    contest: Contest,
+    values: Floats,
+    now: float,
+    plays: int,
+    can_serve: bool,
 ) -> Iterator[WarningView]:
+    if not can_serve:
+        yield WarningView(
+            code="no_eligible_arm",
+            message="No arm can be served, so /choose answers 409: each is paused, "
+            "outside its dates, or held back by a cap.",
+        )
     feedback = Feedback.loads(outline.record.feedback)
     if message := _silence(database, outline, feedback, now):
         yield WarningView(code="no_rewards", message=message)
@@ -40,6 +53,14 @@ def warnings(
             message=f"{feedback.unknown:,} of {received:,} rewards matched no decision: look for "
             "ids kept from before a reset, or for rewards by arm without a call to /choose.",
         )
+    elif (strangers := feedback.mistakes[mistakes.NO_DECISION]) >= max(_FEWEST_STRAYS, received):
+        # A checkout reports buyers who never met the experiment, so only a majority is suspect.
+        yield WarningView(
+            code="unknown_rewards",
+            message=f"{strangers:,} of {received + strangers:,} rewards named a user who has no "
+            "decision: check that /choose and /reward get the same `user_id`.",
+        )
+    yield from _mistakes(feedback, plays)
     if contest.skewed():
         yield WarningView(
             code="skewed_counts",
@@ -52,6 +73,30 @@ def warnings(
             message="An arm that was beaten has since done better than the arm that beat it: "
             "the rates have changed, so reset the experiment for a fresh verdict.",
         )
+
+
+def _mistakes(feedback: Feedback, plays: int) -> Iterator[WarningView]:
+    many = max(_FEWEST_STRAYS, _SHARE_OF_STRAYS * plays)
+    if (count := feedback.mistakes[mistakes.PLACEHOLDER_USER]) >= _FEWEST_STRAYS:
+        yield WarningView(
+            code="placeholder_user_ids",
+            message=f"{count:,} requests had a `user_id` such as “undefined” or “null”, and were "
+            "treated as having none: check that the id is set before it is sent.",
+        )
+    if (count := feedback.mistakes[mistakes.NO_USER]) >= many:
+        yield WarningView(
+            code="missing_user_ids",
+            message=f"{count:,} choices had no `user_id`, although the experiment is sticky: "
+            "those visitors may get another arm, and count again, each time they return.",
+        )
+    for name, count in feedback.mistakes.most_common():
+        if name.startswith(mistakes.MISNAMED) and count >= many:
+            _, attribute, sent = name.split("/", 2)
+            yield WarningView(
+                code="misnamed_context",
+                message=f"{count:,} choices had “{sent}” in their context but not “{attribute}”, "
+                "which is the name that the experiment learns from.",
+            )
 
 
 def _silence(database: Database, outline: Outline, feedback: Feedback, now: float) -> str | None:

@@ -30,6 +30,14 @@ MAX_REWARD = 1e12
 MAX_PAYLOAD_BYTES = 64 * 1024
 MAX_PAYLOAD_DEPTH = 32
 
+PLACEHOLDER_IDS = frozenset(
+    {"undefined", "null", "NULL", "(null)", "None", "NaN", "<nil>", "[object Object]"}
+)
+"""What programs print for a value that is missing. As a `user_id`, each stands for none."""
+
+_ZERO_WIDTH = "\u200b\u2060\ufeff"
+# The years 2000 to 2199. Epoch seconds, microseconds and dates written as digits all fall outside.
+_PLAUSIBLE_MILLISECONDS = 946_684_800_000, 7_258_118_400_000
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC) for year in (1970, 9000))
 
 
@@ -77,12 +85,17 @@ def _check_payload(payload: JsonValue) -> JsonValue:
 
 
 def _as_texts(context: dict[str, Any]) -> dict[str, str]:
-    """A number or boolean stands for its JSON text, so 7 and "7" are one audience."""
+    """A number or boolean stands for its JSON text, so 7, 7.0 and "7" are one audience."""
     return {
-        name: value if isinstance(value, str) else to_json(value).decode()
+        name: value if isinstance(value, str) else _as_text(value)
         for name, value in context.items()
         if value is not None
     }
+
+
+def _as_text(value: float) -> str:
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e21
+    return to_json(int(value) if is_whole else value).decode()
 
 
 def _check_moment(moment: datetime) -> datetime:
@@ -101,12 +114,19 @@ def _from_milliseconds(value: Any) -> Any:
         with suppress(ValueError):
             value = float(value)
     if isinstance(value, int | float) and not isinstance(value, bool):
-        if not 0 <= value < 2e14:
-            raise ValueError("Epoch milliseconds should be from 0 to 2e14")
         if 1e9 <= value < 1e10:
             raise ValueError(f"{value:.0f} looks like epoch seconds; send milliseconds")
+        if not _PLAUSIBLE_MILLISECONDS[0] <= value < _PLAUSIBLE_MILLISECONDS[1]:
+            raise ValueError(
+                "A number is read as epoch milliseconds, and should fall in the years 2000 to "
+                "2199; write a date as 2027-03-31T00:00:00Z"
+            )
         return datetime.fromtimestamp(value / 1000, UTC)
     return value
+
+
+def _zero_as_earliest(value: Any) -> Any:
+    return _EARLIEST if value == "0" else value
 
 
 @cache
@@ -126,6 +146,12 @@ def _check_addressable(key: str) -> str:
     return key
 
 
+def check_unpadded(name: str) -> str:
+    if name != name.strip().strip(_ZERO_WIDTH):
+        raise ValueError(f"{name!r} starts or ends with a space, which nobody would see")
+    return name
+
+
 Key = Annotated[str, _text_or_integer(128, slashes=False)]
 NewName = Annotated[Key, AfterValidator(_check_addressable)]
 Identifier = Annotated[str, _text_or_integer(256, slashes=True)]
@@ -138,6 +164,8 @@ Context = Annotated[
 ]
 Payload = Annotated[JsonValue, AfterValidator(_check_payload)]
 Moment = Annotated[datetime, BeforeValidator(_from_milliseconds), AfterValidator(_check_moment)]
+RangeLimit = Annotated[Moment, BeforeValidator(_zero_as_earliest)]
+"""In a query, where `from=0` is a usual way to ask for everything."""
 TimeZone = Annotated[str, Field(max_length=64), AfterValidator(_check_zone)]
 Amount = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD, allow_inf_nan=False)]
 RewardValue = Annotated[

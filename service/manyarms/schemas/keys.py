@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, HttpUrl, model_validator
 
 from manyarms.model import Model
-from manyarms.schemas.fields import NewName
+from manyarms.schemas.fields import NewName, check_unpadded
 from manyarms.schemas.views import View
 
 Role = Literal["admin", "read", "server", "browser"]
@@ -29,7 +29,7 @@ class NewKey(Model):
         }
     )
 
-    name: NewName
+    name: Annotated[NewName, AfterValidator(check_unpadded)]
     role: Role
     origins: Annotated[list[Origin], Field(max_length=1000, fail_fast=True)] = Field(default=[])
     """The sites from which a browser key works."""

@@ -50,7 +50,17 @@ class AudienceResult(View):
 
 
 class WarningView(View):
-    code: Literal["no_rewards", "late_rewards", "unknown_rewards", "skewed_counts", "rates_changed"]
+    code: Literal[
+        "no_rewards",
+        "late_rewards",
+        "unknown_rewards",
+        "skewed_counts",
+        "rates_changed",
+        "placeholder_user_ids",
+        "missing_user_ids",
+        "misnamed_context",
+        "no_eligible_arm",
+    ]
     message: str
 
 

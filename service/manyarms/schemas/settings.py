@@ -10,6 +10,7 @@ from manyarms.model import Model
 from manyarms.schemas.fields import (
     MAX_ARMS,
     Amount,
+    Identifier,
     Key,
     Moment,
     NewName,
@@ -217,3 +218,5 @@ class Observations(Model):
     )
 
     observations: Annotated[list[Observation], Field(max_length=10 * MAX_ARMS, fail_fast=True)]
+    event_id: Identifier | None = None
+    """Makes a retry count once. The same id with other observations is a 409."""

@@ -50,7 +50,10 @@ class ArmView(View):
     max_decisions: int | None
     max_decisions_per_day: int | None
     decisions: int
-    """How many decisions the arm has had, seen or not. Caps count these, and a reset keeps them."""
+    """How many decisions the arm has had, seen or not. Caps count these, and a reset keeps them.
+
+    A winner with a cap also counts each time it is served after the finish.
+    """
     decisions_today: int
 
 
@@ -58,7 +61,7 @@ class SettingsView(View):
     key: str
     status: Status
     winner: str | None
-    """The arm that a finished experiment serves."""
+    """The arm that it finished on. It is served while its status, dates and caps allow."""
     strategy: StrategyView
     reward: RewardView
     sticky: bool

@@ -90,6 +90,12 @@ class Contest:
         if self._sums.size and len(shown):
             count_plays(self._sums.plays, shown, _floats(vectors))
 
+    def has_compared(self, contending: ArrayLike) -> bool:
+        """Whether a contender has earned anything in a draw in which another had a chance."""
+        (arms,) = _mask(contending)[: self._sums.size].nonzero()
+        pairs = self._sums.squares[np.ix_(arms, arms)]
+        return bool(pairs[~np.eye(len(arms), dtype=np.bool_)].any())
+
     def skewed(self) -> bool:
         """Whether some arm is booked more often, or less, than its probabilities allow."""
         return bool(self._sums.size) and counts_stray(self._sums.plays)

@@ -102,6 +102,16 @@ def due(session: Session, now: float, limit: int) -> Sequence[int]:
     return session.execute(statement).scalars().all()
 
 
+def awaiting_verdict(session: Session, after: int, limit: int) -> Sequence[int]:
+    """The running experiments that have a `finish_when`, in the order of their ids."""
+    statement = select(experiments.c.id).where(
+        experiments.c.id > after,
+        experiments.c.status == "running",
+        experiments.c.settings.contains('"finish_when":"', autoescape=True),
+    )
+    return session.execute(statement.order_by(experiments.c.id).limit(limit)).scalars().all()
+
+
 def page(connection: Connection, after: str, search: str, limit: int) -> Sequence[Any]:
     """Experiments by key, each with `winner_key`, and `arm_count`, `n` and `total` of its arms."""
     its_arms = arms.c.experiment_id == experiments.c.id

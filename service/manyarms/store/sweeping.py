@@ -10,7 +10,8 @@ STEP = 500
 _LESSER_TABLES = [
     table
     for table in metadata.sorted_tables
-    if "run" in table.primary_key.columns and table is not decisions
+    # The events of observations belong to no stretch of decisions.
+    if table is events or ("run" in table.primary_key.columns and table is not decisions)
 ]
 
 

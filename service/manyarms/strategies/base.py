@@ -16,6 +16,7 @@ class Strategy(Model):
     exact: ClassVar[bool] = False
     """Whether the probabilities must be recomputed after every play, or may lag a little."""
     sticky_by_default: ClassVar[bool] = False
+    uses_weights: ClassVar[bool] = False
     overlaps: ClassVar[bool] = True
     """Whether several arms have a chance in the same draw, which a verdict needs."""
     weighs_delays: ClassVar[bool] = False

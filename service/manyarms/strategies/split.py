@@ -11,6 +11,7 @@ class Split(Strategy):
     """Fixed shares, in proportion to each arm's `weight`."""
 
     sticky_by_default: ClassVar[bool] = True
+    uses_weights: ClassVar[bool] = True
 
     type: Literal["split"] = "split"
 

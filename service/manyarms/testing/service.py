@@ -1,8 +1,9 @@
 """The real service, on a thread of this process."""
 
+import asyncio
 import secrets
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -12,6 +13,7 @@ import uvicorn
 
 from manyarms.app import create_app
 from manyarms.config import Config
+from manyarms.errors import DatabaseAway
 from manyarms.ports import bind, url_of
 from manyarms.server import UVICORN_OPTIONS
 from manyarms.testing.threaded import ThreadedServer
@@ -37,6 +39,7 @@ class Service:
         self._settings = {"seed": seed, "patience_seconds": _PATIENCE_SECONDS, **settings}
         self._port = port
         self._advanced = 0.0
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._cleanup = ExitStack()
 
     def now(self) -> float:
@@ -44,10 +47,14 @@ class Service:
         return time.time() + self._advanced
 
     def advance(self, seconds: float) -> None:
-        """Moves the service's clock forward."""
+        """Moves the service's clock forward, and waits for whatever that makes due."""
         if not seconds >= 0:
             raise ValueError(f"The clock only moves forward, not by {seconds} seconds")
         self._advanced += seconds
+        if self._loop:
+            # Time passes during an outage too.
+            with suppress(DatabaseAway):
+                asyncio.run_coroutine_threadsafe(self.app.engine.catch_up(), self._loop).result()
 
     def client(self, key: str | None = None) -> httpx.Client:
         """An in-process client with the admin key, or with `key`."""
@@ -74,8 +81,9 @@ class Service:
             # That must not meet another thread's parsing, which can fail on Python 3.11.
             with self.client() as client:
                 client.get("/docs/assets/favicon-32x32.png")
-            self._cleanup = cleanup.pop_all()
+            self._cleanup, self._loop = cleanup.pop_all(), loop
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._loop = None
         self._cleanup.close()
