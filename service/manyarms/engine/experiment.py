@@ -11,6 +11,7 @@ from manyarms.engine.allocation import Allocation
 from manyarms.engine.arm import Arm, Schedule
 from manyarms.engine.changes import Changes
 from manyarms.engine.feedback import Feedback
+from manyarms.engine.ids import Ticket
 from manyarms.engine.learner import Learner
 from manyarms.engine.referee import Referee
 from manyarms.errors import UnknownArm
@@ -59,9 +60,14 @@ class Experiment:
         except KeyError:
             raise UnknownArm(f"Experiment {self.record.key!r} has no arm {key!r}.") from None
 
+    def arm_of(self, ticket: Ticket) -> Arm | None:
+        if ticket.arm < len(self.arms) and self.arms[ticket.arm].record.nonce == ticket.nonce:
+            return self.arms[ticket.arm]
+        return None
+
     def schedule(self, now: float) -> Schedule:
         if self._schedule is None or now >= self._schedule.expires:
-            self._schedule = Schedule(self.arms, self.settings.time_zone, now)
+            self._schedule = Schedule(self.arms, self.settings, now)
         return self._schedule
 
     def allocation(self, session: Session, now: float, crowd: int = 0) -> Allocation:
@@ -99,6 +105,10 @@ class Experiment:
             self.learner.expire()
             return False
         return True
+
+    def count_mistake(self, name: str) -> None:
+        self.feedback.count_mistake(name)
+        self.changes.feedback_changed = True
 
     def book_play(self, decision: DecisionRecord) -> None:
         """Books a play that has earned nothing so far, in the second of its decision."""
