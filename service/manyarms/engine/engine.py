@@ -1,179 +1,169 @@
-"""The engine's front, on the event loop: it hands work to the writer and waits for the commit."""
+"""The engine's front, on the event loop."""
 
-import asyncio
+import logging
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
-from manyarms.engine import fallback, housekeeping
-from manyarms.engine.backlog import Backlog
-from manyarms.engine.choosing import Page, choose_in_turn, choose_together
-from manyarms.engine.claims import Claim
-from manyarms.engine.experiment import Experiment
-from manyarms.engine.ids import DecisionIds
+from manyarms.engine import signals
+from manyarms.engine.aggregates.rebuilder import Rebuilder
+from manyarms.engine.decisions import choosing, fallback
+from manyarms.engine.decisions.fallback import Slate
+from manyarms.engine.decisions.ids import DecisionIds
+from manyarms.engine.experiments import stopping
+from manyarms.engine.experiments.experiment import Experiment, Reference
+from manyarms.engine.experiments.stopping import Look
 from manyarms.engine.keyring import Keyring
-from manyarms.engine.ledger import StillSearching
 from manyarms.engine.postponed import Postponed
-from manyarms.engine.rewarding import outcome_of, settle_all
-from manyarms.engine.transaction import Transaction
-from manyarms.engine.workspace import Reference, Workspace
-from manyarms.engine.writer import Handler, Writer
-from manyarms.errors import DatabaseAway, Overloaded, Problem
-from manyarms.metrics import Metrics
+from manyarms.engine.rewards.applying import apply_all, outcome_of
+from manyarms.engine.rewards.events import RewardEvent
+from manyarms.engine.writer.dispatcher import Dispatcher
+from manyarms.engine.writer.retries import Retry, Unfinished
+from manyarms.engine.writer.transaction import Transaction
+from manyarms.errors import DatabaseAway, Overloaded, Problem, UnknownDecision, UnknownExperiment
 from manyarms.schemas.traffic import ChooseRequest, Receipt
 from manyarms.store import Database, keys
 from manyarms.store.records import KeyRecord
 
-Result = TypeVar("Result")
+_REWARD_TIMEOUTS = 5
+"""What cannot be answered from memory waits this many times as long for the database."""
+_SECONDS_BETWEEN_LOG_LINES = 10.0
 
-# What cannot be answered from memory waits longer for the database than a choice does.
-_REWARD_PATIENCE = 5
-_TASK_PATIENCE = 25
-_KEY_CHECK_SECONDS = 0.4
-_STOP_SECONDS = 5.0
+logger = logging.getLogger(__name__)
 
 
-class Engine:
+class Engine(Dispatcher):
     def __init__(
         self,
         database: Database,
         admin_key: str,
         *,
-        patience: float,
-        retention_days: int | None = None,
+        timeout: float,
         seed: int | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        with database.read() as connection:
-            self.secret = keys.secret(connection, "decision_ids")
-            self.keyring = Keyring(admin_key, keys.every_key(connection))
-        self.database = database
-        self.clock = clock
+        super().__init__(database, clock, seed, timeout)
+        with database.read() as snapshot:
+            self.keyring = Keyring(admin_key, keys.every_key(snapshot))
+        self.secret = self.state.secret
         self.ids = DecisionIds(self.secret)
-        self.metrics = Metrics()
-        self._patience = patience
-        self._housekeeper = housekeeping.Housekeeper(retention_days)
-        self._workspace = Workspace(shared=database.shared, secret=self.secret, seed=seed)
-        self._writer = Writer(database, self._workspace, clock, self.metrics)
-        self._postponed = Postponed(self.settle)
-        self._backlog: Backlog
-
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Closes the database at the end."""
-        self._backlog = Backlog(self._writer, self.metrics)
-        chores = [
-            asyncio.create_task(self._housekeeper.keep_tidying(self.run)),
-            asyncio.create_task(self._postponed.keep_retrying()),
-        ]
-        if self.database.shared:
-            chores.append(asyncio.create_task(self._follow_keys()))
-        try:
-            yield
-        finally:
-            for chore in chores:
-                chore.cancel()
-            await asyncio.wait(chores)
-            await self._postponed.retry()
-            if await self._backlog.close(_STOP_SECONDS):
-                self.database.close()
-
-    @property
-    def database_is_up(self) -> bool:
-        return self._writer.healthy and self.database.waiting.seconds <= self._patience
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether several requests are waiting for the writer."""
-        return len(self._backlog) > 3
+        self.rebuilder = Rebuilder(self)
+        self.postponed = Postponed(self.apply)
+        self._degraded: Counter[int] = Counter()
+        """By experiment, the degraded answers that its warnings do not know of yet."""
+        self._quiet_until = 0.0
 
     def last_known(self, reference: Reference) -> Experiment | None:
-        """For reading only. It may be out of date, and the writer may be changing it."""
-        return self._workspace.experiments.get(reference)
+        """It may be out of date."""
+        return self.state.cache.last_known(reference)
 
-    async def choose(self, requests: Sequence[ChooseRequest]) -> Sequence[Page | Problem]:
-        wanted = {request["experiment"] for request in requests}
-        unknown = self._workspace.experiments.keys().isdisjoint(wanted)
-        patience = self._patience * (_REWARD_PATIENCE if unknown else 1)
-        handler: Handler = choose_together if len(requests) == 1 else choose_in_turn
+    async def choose(self, requests: Sequence[ChooseRequest]) -> Sequence[Slate | Problem]:
+        outcomes: Any = None
         try:
-            return await self._backlog.submit(handler, requests, wanted, patience)
+            outcomes = await self.queue.submit(choosing.choose, requests, self.timeout)
+            if type(outcomes) is Unfinished:
+                await self.finish(choosing.choose, requests, outcomes, self.timeout)
         except DatabaseAway as outage:
-            self.metrics.degraded.inc(len(requests))
-            now, known = self.clock(), self.last_known
-            return [
-                fallback.degraded(self.ids, experiment, request, now)
-                if (experiment := known(request["experiment"]))
-                else outage
-                for request in requests
-            ]
+            return self._degrade(requests, outcomes or [Retry()] * len(requests), outage)
+        except Overloaded as refusal:
+            if outcomes is None:
+                raise
+            return [refusal if isinstance(each, Retry) else each for each in outcomes]
+        slates: Sequence[Slate | Problem] = outcomes
+        return slates
 
-    async def settle(self, claims: Sequence[Claim]) -> Sequence[Receipt | Problem]:
-        return await self._settle(claims, self._patience * _REWARD_PATIENCE)
+    async def apply(self, events: Sequence[RewardEvent], timeouts: float = _REWARD_TIMEOUTS) -> Sequence[Receipt | Problem]:
+        receipts = await self.serve(apply_all, events, self.timeout * timeouts)
+        for event, receipt in zip(events, receipts, strict=True):
+            if event.reward is not None:
+                self.metrics.rewards(outcome_of(receipt)).inc()
+        if self.state.seeded:
+            await self._look_at_once({event.experiment for event in events})
+        return receipts
 
-    async def click(self, claim: Claim) -> None:
+    async def click(self, event: RewardEvent) -> None:
         """Waits no longer than a choice does. What cannot be committed now is tried again later."""
         try:
-            await self._settle([claim], self._patience)
+            await self.apply([event], timeouts=1)
         except (DatabaseAway, Overloaded):
-            self._postponed.add(claim)
+            self.postponed.add(event)
 
-    async def refresh(self, experiment_id: int, *, hurried: bool = False) -> None:
+    async def refresh(self, reference: Reference, *, hurried: bool = False) -> None:
         """Brings `last_known` up to date."""
-        patience = self._patience * (1 if hurried else _REWARD_PATIENCE)
-        await self._backlog.submit(_only_open, (), [experiment_id], patience)
+        await self.serve(_open, [reference], self.timeout * (1 if hurried else _REWARD_TIMEOUTS))
 
-    async def run(self, task: Callable[[Transaction], Result]) -> Result:
-        """Runs `task` on the writer, in a transaction of its own."""
-        patience = self._patience * _TASK_PATIENCE
-        [outcome] = await self._backlog.submit(_run_tasks, [task], (), patience, alone=True)
-        if isinstance(outcome, Problem):
-            raise outcome
-        result: Result = outcome
-        return result
+    async def look(self, reference: Reference, *, patiently: bool = False) -> Look:
+        """Finds the verdict and acts on it. If the sums need a rebuild, it starts that."""
+        while True:
+            look = await self.read(partial(stopping.take_look, reference=reference))
+            run, wait = look.experiment.record.run, patiently or self.state.seeded
+            if look.is_rebuilding and await self.rebuilder.rebuild(run, look.wanted_basis, patiently=wait):
+                continue
+            if not stopping.needs_conclusion(look):
+                return look
+            # If it has just been deleted, the next look will say so by the caller's name for it.
+            with suppress(UnknownDecision):
+                if concluded := await self.run(partial(stopping.conclude, look=look)):
+                    return concluded
 
-    async def catch_up(self) -> None:
-        """Does all the housekeeping that is due, without pauses."""
-        await self._housekeeper.catch_up(self.run)
+    async def finish_overdue(self, experiment_id: int) -> None:
+        with suppress(UnknownDecision):
+            await self.look(experiment_id)
 
     async def reload_keys(self) -> list[KeyRecord]:
-        records = await self.run(lambda transaction: keys.every_key(transaction.session))
+        records = await self.run(lambda transaction: keys.every_key(transaction.session), alone=False)
         self.keyring.take(records)
         return records
 
-    async def _settle(
-        self, claims: Sequence[Claim], patience: float
-    ) -> Sequence[Receipt | Problem]:
-        wanted = {claim.experiment for claim in claims}
-        receipts = list(await self._backlog.submit(settle_all, claims, wanted, patience))
-        while again := [at for at, each in enumerate(receipts) if type(each) is StillSearching]:
-            rest = [claims[at] for at in again]
-            outcomes = await self._backlog.submit(settle_all, rest, wanted, patience)
-            for at, outcome in zip(again, outcomes, strict=True):
-                receipts[at] = outcome
-        for claim, receipt in zip(claims, receipts, strict=True):
-            if claim.reward is not None:
-                self.metrics.rewards(outcome_of(receipt)).inc()
-        return receipts
+    async def report_degraded(self) -> None:
+        """Has the experiments' warnings take in the degraded answers so far."""
+        if counts := self._degraded.copy():
+            await self.serve(_signal_degraded, list(counts.items()), self.timeout * _REWARD_TIMEOUTS)
+            self._degraded -= counts
 
-    async def _follow_keys(self) -> None:
-        """Another replica may have issued or revoked one."""
-        while True:
-            await asyncio.sleep(_KEY_CHECK_SECONDS)
-            with suppress(Problem):
-                await self.reload_keys()
+    def _degrade(self, requests: Sequence[ChooseRequest], outcomes: list[Any], outage: DatabaseAway) -> list[Any]:
+        """Answers from memory whatever has no answer yet."""
+        now, known = self.clock(), {key: self.last_known(key) for key in {r["experiment"] for r in requests}}
+        for index, request in enumerate(requests):
+            if isinstance(outcomes[index], Retry):
+                outcomes[index] = outage
+                if experiment := known[request["experiment"]]:
+                    outcomes[index] = fallback.degraded(self.ids, experiment, request, now)
+                    self._degraded[experiment.record.id] += 1
+                    self.metrics.degraded.inc()
+        if self._degraded and time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
+            logger.warning("The database is slow or away, so choices are degraded and not counted")
+        return outcomes
+
+    async def _look_at_once(self, references: set[Reference]) -> None:
+        """With a seed, no draw may depend on when the housekeeping happens to run."""
+        for reference in references:
+            experiment = self.state.cache.live.get(reference)
+            if experiment and stopping.is_watched(
+                experiment.settings, experiment.record.status, rewarded=experiment.settings.strategy.robust_rewards
+            ):
+                with suppress(UnknownDecision, UnknownExperiment):
+                    await self.look(reference)
 
 
-def _run_tasks(
-    transaction: Transaction, tasks: Sequence[Callable[[Transaction], Any]]
-) -> list[Any]:
-    [task] = tasks
-    try:
-        return [task(transaction)]
-    except Problem as refusal:
-        return [refusal]
+def _open(transaction: Transaction, references: Sequence[Reference]) -> list[Retry | None]:
+    outcomes: list[Retry | None] = []
+    for reference in references:
+        try:
+            transaction.experiment(reference)
+            outcomes.append(None)
+        except Retry as retry:
+            outcomes.append(retry)
+    return outcomes
 
 
-def _only_open(_transaction: Transaction, _items: Sequence[object]) -> list[object]:
-    return []
+def _signal_degraded(transaction: Transaction, counts: Sequence[tuple[int, int]]) -> list[Retry | None]:
+    outcomes = _open(transaction, [experiment_id for experiment_id, _ in counts])
+    for (experiment_id, count), retry in zip(counts, outcomes, strict=True):
+        if retry is None:
+            transaction.signal(transaction.experiment(experiment_id), signals.degraded_on(transaction.now), count)
+    return outcomes

@@ -6,9 +6,9 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from manyarms.engine.transaction import Transaction
-from manyarms.engine.views import moment
+from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import KeyExists, UnknownKey
+from manyarms.schemas.fields import moment
 from manyarms.schemas.keys import IssuedKey, KeyView, NewKey, Role
 from manyarms.store import keys as store
 from manyarms.store.records import KeyRecord
@@ -52,12 +52,18 @@ def issue(transaction: Transaction, request: NewKey) -> IssuedKey:
     key = f"ma_{request.role}_{secrets.token_hex(24)}"
     origins = json.dumps(request.origins)
     record = KeyRecord(request.name, digest(key.encode()), request.role, origins, transaction.now)
-    if request.name == ROOT or not store.add_key(transaction.session, record):
+    if request.name == ROOT or _is_stored(transaction, request.name):
         raise KeyExists(f"There is a key named {request.name!r}. Use another name.")
+    transaction.writes.add(store.ADD, [record])
     return IssuedKey(**vars(key_view(record)), key=key)
 
 
 def revoke(transaction: Transaction, name: str) -> None:
-    if not store.remove_key(transaction.session, name):
+    if not _is_stored(transaction, name):
         cure = " It is the service's own; replace it and restart." if name == ROOT else ""
         raise UnknownKey(f"There is no stored key named {name!r}.{cure}")
+    transaction.writes.add_rows(store.REMOVE, [[name]])
+
+
+def _is_stored(transaction: Transaction, name: str) -> bool:
+    return any(each.name == name for each in store.every_key(transaction.session))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, ClauseElement, Column, TableClause, case, literal_column, select, true
+from sqlalchemy import BigInteger, ClauseElement, Column, TableClause, case, func, literal_column, select, true, tuple_
 from sqlalchemy.dialects.postgresql import insert
 
 from manyarms.store.bulk import Bulk, finding, matches, primary_key
@@ -35,12 +35,15 @@ def _taking(given: TableClause) -> ClauseElement:
 
 
 def _giving_back(given: TableClause) -> ClauseElement:
-    return caps.update().where(matches(caps, given, _KEYS)).values(used=caps.c.used - given.c.used)
+    """One for each row given."""
+    count = select(func.count()).select_from(given).where(matches(caps, given, _KEYS))
+    its_row = tuple_(*caps.primary_key).in_(select(given).correlate(None))
+    return caps.update().where(its_row).values(used=caps.c.used - count.scalar_subquery())
 
 
 _AMOUNTS = Column("taken", BigInteger), Column("most", BigInteger)
 TAKE = Bulk(caps, [*_KEYS, "used", *_AMOUNTS], _taking, guarded=True)
-GIVE_BACK = Bulk(caps, [*_KEYS, "used"], _giving_back)
+GIVE_BACK = Bulk(caps, _KEYS, _giving_back)
 _FIND = finding(caps)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import BigInteger, ClauseElement, Column, TableClause, select, text
 
-from manyarms.store.bulk import Bulk, Rows, finding, inserting, updating
+from manyarms.store.bulk import Bulk, Rows, Writes, finding, inserting, updating
 from manyarms.store.database import Session
 from manyarms.store.tables import SCHEMA, journal, progress
 
@@ -43,9 +43,9 @@ def _after(given: TableClause) -> ClauseElement:
 
 
 APPEND = inserting(journal)
-TAKE_TURN = Bulk(progress, ["value"], _taking_turn, guarded=True)
-SAVE_PROGRESS = updating(progress, "value")
-TRIM = Bulk(journal, ["position"], _trimming)
+_TAKE_TURN = Bulk(progress, ["value"], _taking_turn, guarded=True)
+_SAVE_PROGRESS = updating(progress, "value")
+_TRIM = Bulk(journal, ["position"], _trimming)
 _ORDER = Bulk(journal, ["position"], _ordering)
 _BETWEEN = Bulk(journal, ["position", Column("last", BigInteger)], _after)
 _PROGRESS = finding(progress)
@@ -60,6 +60,14 @@ def after(session: Session, position: int, *, unordered_too: bool = False) -> Ro
     """Each row's position, id and entries, in order."""
     ranges = [(position + 1, 2**62), *[(UNORDERED, UNORDERED)] * unordered_too]
     return sorted(session.look_up(_BETWEEN, ranges), key=lambda row: row[:2])
+
+
+def save_progress(writes: Writes, known: Progress, reached: Progress) -> None:
+    """A `Conflict` if another replica has taken a turn since. Trims the journal to match."""
+    writes.add_rows(_TAKE_TURN, [[reached.turn]])
+    writes.add_rows(_SAVE_PROGRESS, [("compacted", reached.compacted), ("trimmed", reached.trimmed)])
+    if reached.trimmed > known.trimmed:
+        writes.add_rows(_TRIM, [[reached.trimmed]])
 
 
 def read_progress(session: Session) -> Progress:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -40,7 +41,7 @@ KEY = "number", "run"
 _WIDTH = len(decisions.c)
 
 
-class Logged(NamedTuple):
+class Logged(Struct, gc=False):
     """A decision with its outcomes, in order."""
 
     decision: DecisionRecord

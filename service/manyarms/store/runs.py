@@ -61,8 +61,8 @@ def migrating(snapshot: Snapshot) -> list[int]:
 
 
 def to_purge(snapshot: Snapshot, now: float, limit: int) -> list[RunRecord]:
-    """Those that are least far along."""
-    statement = select(runs).where(runs.c.purge_at <= now).order_by(runs.c.purged_to, runs.c.id)
+    """Those that are furthest along."""
+    statement = select(runs).where(runs.c.purge_at <= now).order_by(runs.c.purged_to.desc())
     return list(starmap(RunRecord, snapshot.execute(statement.limit(limit))))
 
 

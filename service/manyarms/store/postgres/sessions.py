@@ -58,7 +58,8 @@ class PostgresSession(WritingSession):
         self._planned_at = time.monotonic()
 
     def commit(self, writes: Writes, before_sync: Callable[[], None] | None = None) -> None:
-        steps = writes.in_order()
+        if not (steps := writes.in_order()):
+            return
         sql = statements.transaction(tuple(bulk for bulk, _ in steps))
         try:
             self._run(sql, statements.parameters(steps))

@@ -1,0 +1,55 @@
+"""Journal entries as the columns that aggregates work on."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from manyarms.engine.aggregates.basis import Basis
+from manyarms.engine.aggregates.tallies import Entry, Rewards, Tally
+from manyarms.sums import WIDTH, Floats, Integers, Sums
+
+
+class Batch:
+    """The arrays have a row for each of `plays`."""
+
+    def __init__(self, entries: Iterable[Entry], basis: Basis, now: float) -> None:
+        self.basis = basis
+        self.now = now
+        self._entries = list(entries)
+
+    @cached_property
+    def decisions(self) -> list[Tally]:
+        """Seen or not, and excluded or not."""
+        return [tally for entry in self._entries for tally in entry.tallies]
+
+    @cached_property
+    def plays(self) -> list[Tally]:
+        return [tally for tally in self.decisions if tally.is_play(self.basis)]
+
+    @cached_property
+    def earners(self) -> list[tuple[Tally, Rewards]]:
+        """The plays whose total is not 0."""
+        return [(each, each.rewards) for each in self.plays if each.rewards and each.rewards.total]
+
+    @cached_property
+    def observed(self) -> Sums:
+        return Sums.total(Sums.from_bytes(each.observed) for each in self._entries if each.observed)
+
+    @cached_property
+    def times(self) -> Integers:
+        return np.array([tally.time for tally in self.plays], np.int64)
+
+    @cached_property
+    def arms(self) -> Integers:
+        return np.array([tally.arm for tally in self.plays], np.int64)
+
+    @cached_property
+    def sums(self) -> Floats:
+        return np.array([tally.sums() for tally in self.plays], np.float64).reshape(-1, WIDTH)
+
+    @cached_property
+    def robust_sums(self) -> Floats:
+        if self.basis.clip is None and all(rewards.weight == 1 for _, rewards in self.earners):
+            return self.sums
+        return np.array([tally.robust_sums(self.basis) for tally in self.plays], np.float64)

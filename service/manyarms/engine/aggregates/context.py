@@ -1,0 +1,62 @@
+"""What the context model learns from: sums by segment, slot and list, for each arm."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from manyarms.contextual import CellSums, cell_sums
+from manyarms.engine.aggregates.basis import Basis
+from manyarms.engine.aggregates.batch import Batch
+from manyarms.sums import ALL_TIME, Sums
+
+CONTEXT = "context"
+
+_ARM_BITS = 14
+_LOWEST_CELL = -64
+_HALF_LIVES_KEPT = 20
+_LARGE_TOTAL = 1e4
+
+
+def sum_cells(batch: Batch) -> Sums:
+    """Under a half-life, a play is weighted by its age at the start of its period."""
+    half_life = batch.basis.half_life
+    span = max(int(2 * half_life), 1) if half_life else 0
+    groups = defaultdict(list)
+    for row, tally in enumerate(batch.plays):
+        if tally.features:
+            # `cell_sums` adds in plain floats, so a large total goes through it alone.
+            alone = tally.rewards is not None and abs(tally.rewards.total) > _LARGE_TOTAL
+            groups[tally.time // span * span if span else ALL_TIME, alone and row + 1].append(row)
+    return Sums.total(_sum_group(batch, period, rows) for (period, _), rows in groups.items())
+
+
+def lifetime(basis: Basis) -> float:
+    return _HALF_LIVES_KEPT * max(basis.half_life, 1) if basis.half_life else math.inf
+
+
+def by_period(context: Sums) -> Iterator[tuple[int, CellSums]]:
+    periods, places, sums = context.rows()
+    cells, arms = np.divmod(places, 1 << _ARM_BITS)
+    everything = CellSums(cells + _LOWEST_CELL, arms, sums)
+    for period in np.unique(periods).tolist():
+        yield period, everything.where(periods == period)
+
+
+def _sum_group(batch: Batch, period: int, rows: list[int]) -> Sums:
+    tallies, sums, arms = [batch.plays[row] for row in rows], batch.robust_sums[rows], batch.arms[rows]
+    if half_life := batch.basis.half_life:
+        sums *= 2 ** ((batch.times[rows, None] - period) / half_life)
+    features = [each.features or b"" for each in tallies]
+    by_arm = np.array([each.rewards is not None and each.rewards.by_arm for each in tallies])
+    if by_arm.any() and batch.basis.missing_is_zero:
+        # Such a play still counts for its segment. Only its reward does not.
+        (again,) = by_arm.nonzero()
+        plays = sums[again] * [1, 0, 0, 0]
+        sums[again, 0] = 0
+        sums, arms = np.concatenate([sums, plays]), np.concatenate([arms, arms[again]])
+        features += [features[row] for row in again.tolist()]
+        by_arm = np.pad(by_arm, (0, len(again)))
+    cells, arms, sums = cell_sums(arms, features, sums, by_arm=by_arm)
+    return Sums.of(period, (cells - _LOWEST_CELL << _ARM_BITS) + arms, sums)

@@ -1,0 +1,64 @@
+"""Rebuilds a run beside the traffic when its basis has to change."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from manyarms.engine.aggregates import volume
+from manyarms.engine.aggregates.basis import Basis
+from manyarms.engine.aggregates.rebuild import Correction, Overtaken, Rebuild, writes_for
+from manyarms.engine.reader import Reader
+from manyarms.engine.writer.dispatcher import Dispatcher
+from manyarms.store.records import MICROSECONDS
+
+_QUICK_SECONDS = 1.0
+_CLOCK_SKEW_SECONDS = 3_600
+
+
+
+class Rebuilder:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._running: dict[int, tuple[asyncio.Task[None], float]] = {}
+
+    async def rebuild(self, run: int, basis: Basis, *, patiently: bool) -> bool:
+        """Starts it, and waits if it is quick. False if it is still going on.
+
+        One that fails just ends: the next look finds the basis still wrong, and starts another.
+        """
+        if run not in self._running:
+            task = asyncio.create_task(self._rebuild(run, basis))
+            task.add_done_callback(lambda _: self._running.pop(run))
+            self._running[run] = task, time.monotonic() + _QUICK_SECONDS
+        task, deadline = self._running[run]
+        await asyncio.wait([task], timeout=None if patiently else max(deadline - time.monotonic(), 0))
+        if task.done():
+            task.result()
+        return task.done()
+
+    def cancel(self) -> list[asyncio.Task[None]]:
+        return [task for task, _ in self._running.values() if task.cancel()]
+
+    async def _rebuild(self, run: int, basis: Basis) -> None:
+        dispatcher = self._dispatcher
+
+        def begin(reader: Reader) -> tuple[Rebuild, Iterator[int]]:
+            rebuild = Rebuild(dispatcher.database, {run: basis}, dispatcher.clock)
+            busy = volume.busy_numbers(reader.aggregates(run).one(volume.BY_QUARTER))
+            first = min([int(reader.now) * MICROSECONDS, *(each.start for each in busy[:1])])
+            return rebuild, rebuild.scan(max(first - _CLOCK_SKEW_SECONDS * MICROSECONDS, 0))
+
+        with suppress(Overtaken):
+            rebuild, steps = await dispatcher.read(begin)
+            async for _ in dispatcher.in_background(steps, share=0.5):
+                pass
+            correction = await dispatcher.read(lambda reader: rebuild.correction(reader.snapshot, run))
+            while not await self._apply(correction):
+                pass
+
+    async def _apply(self, correction: Correction) -> bool:
+        writes, record = await self._dispatcher.read(
+            lambda reader: writes_for(reader.snapshot, correction, reader.now), fresh=False
+        )
+        return await self._dispatcher.commit(writes, [record.id])

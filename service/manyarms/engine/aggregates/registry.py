@@ -1,0 +1,65 @@
+"""The table of aggregates."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+from manyarms.engine.aggregates import comparisons, context, delays, rollups, sizes, volume
+from manyarms.engine.aggregates.basis import Basis
+from manyarms.engine.aggregates.batch import Batch
+from manyarms.store.sums import Periods
+from manyarms.sums import ALL_TIME, Sums
+
+
+class Aggregate(NamedTuple):
+    title: str
+    """What `manyarms verify` calls it."""
+    sums: Callable[[Batch], Sums]
+    lifetime: Callable[[Basis], float] = lambda _: math.inf
+    """The seconds after which a period is no longer kept. `ALL_TIME` always is."""
+
+
+AGGREGATES = {
+    rollups.TOTALS: Aggregate("the counters", rollups.roll_up),
+    **{
+        name: Aggregate(f"the time series by {name}", partial(rollups.roll_up, span=span))
+        for span, name in rollups.BY_SPAN.items()
+    },
+    volume.VOLUME: Aggregate("the counts behind caps", volume.count_decisions),
+    delays.DELAYS: Aggregate("the delays of rewards", delays.count_delays),
+    sizes.SIZES: Aggregate("the sizes of rewards", sizes.count_sizes),
+    context.CONTEXT: Aggregate("the audiences' sums", context.sum_cells, context.lifetime),
+    comparisons.COMPARISONS: Aggregate(
+        "the verdict's sums", comparisons.compare, comparisons.lifetime
+    ),
+}
+
+AllSums = dict[str, Sums]
+"""By aggregate."""
+
+
+def sums_of(batch: Batch) -> AllSums:
+    return {name: aggregate.sums(batch) for name, aggregate in AGGREGATES.items()}
+
+
+def combined(added: Iterable[AllSums], taken: Iterable[AllSums] = ()) -> AllSums:
+    parts = [*added, *({name: -sums for name, sums in each.items()} for each in taken)]
+    return {name: Sums.total(each[name] for each in parts if name in each) for name in AGGREGATES}
+
+
+def kept_periods(name: str, basis: Basis, now: float) -> list[Periods]:
+    oldest = max(now - AGGREGATES[name].lifetime(basis), ALL_TIME + 1)
+    return [Periods(name, ALL_TIME, ALL_TIME + 1), Periods(name, oldest)]
+
+
+def expired_periods(basis: Basis, now: float) -> list[Periods]:
+    lifetimes = {name: each.lifetime(basis) for name, each in AGGREGATES.items()}
+    return [Periods(name, ALL_TIME + 1, now - age) for name, age in lifetimes.items() if age < now]
+
+
+def without_expired(sums: AllSums, basis: Basis, now: float) -> AllSums:
+    kept = dict(sums)
+    for name, start, end in expired_periods(basis, now):
+        kept[name] = sums[name].between(ALL_TIME, start) + sums[name].between(end)
+    return kept

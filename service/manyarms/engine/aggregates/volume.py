@@ -1,0 +1,53 @@
+"""How many decisions each arm has had, seen or not, in all and by quarter of an hour.
+
+Every time zone's day begins at such a quarter. The first sum is what caps count, and outlasts a
+reset. The second is of this run alone.
+"""
+
+import numpy as np
+
+from manyarms.engine.aggregates.batch import Batch
+from manyarms.store.records import MICROSECONDS
+from manyarms.store.sums import Periods
+from manyarms.sums import ALL_TIME, Sums
+
+VOLUME = "volume"
+QUARTER = 900
+IN_ALL = Periods(VOLUME, ALL_TIME, ALL_TIME + 1)
+BY_QUARTER = Periods(VOLUME, ALL_TIME + 1)
+
+
+def count_decisions(batch: Batch) -> Sums:
+    rows = [(each.time, each.arm, each.count) for each in batch.decisions]
+    times, arms, counts = np.array(rows, np.int64).reshape(-1, 3).T
+    terms = np.outer(counts, [1, 1, 0, 0])
+    return Sums.of(ALL_TIME, arms, terms) + Sums.of(times // QUARTER * QUARTER, arms, terms)
+
+
+def for_caps(volume: Sums, arm_count: int, today: range) -> tuple[list[int], list[int]]:
+    """Each arm's decisions in all, and on the day with these seconds."""
+    in_all, on_the_day = (
+        volume.between(*periods).by_index(arm_count)[0].astype(np.int64).tolist()
+        for periods in ((ALL_TIME, ALL_TIME + 1), (today.start, today.stop))
+    )
+    return in_all, on_the_day
+
+
+def of_this_run(volume: Sums) -> int:
+    return int(volume.rows()[2][:, 1].sum())
+
+
+def carried_over(volume: Sums) -> Sums:
+    """What the next run starts with."""
+    periods, arms, sums = volume.rows()
+    return Sums.of(periods, arms, sums * [1, 0, 0, 0])
+
+
+def busy_numbers(by_quarter: Sums) -> list[range]:
+    """The ranges of numbers in which the run has made decisions, in order."""
+    periods, _, sums = by_quarter.rows()
+    ranges: list[range] = []
+    for start in (np.unique(periods[sums[:, 1] > 0]) * MICROSECONDS).tolist():
+        first = ranges.pop().start if ranges and ranges[-1].stop == start else start
+        ranges.append(range(first, start + QUARTER * MICROSECONDS))
+    return ranges

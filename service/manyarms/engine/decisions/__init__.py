@@ -1,0 +1,1 @@
+"""Choosing arms, and the decisions that it leaves in the log."""

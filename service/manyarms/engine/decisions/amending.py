@@ -1,0 +1,74 @@
+"""Adds outcomes to decisions, and works out what that changes for the aggregates."""
+
+from manyarms.engine.aggregates.tallies import Tally
+from manyarms.engine.decisions.history import is_seen, last_sight, tally_of, total_of
+from manyarms.engine.experiments.experiment import Experiment
+from manyarms.engine.writer.transaction import Transaction
+from manyarms.store import log
+from manyarms.store.log import Logged
+from manyarms.store.records import Attribution, OutcomeRecord
+
+# A return is logged only once this share of the window has passed since the last one.
+_WINDOW_BETWEEN_SIGHTINGS = 0.01
+# For so long, the replica that made a decision may still withdraw it, unless it has an outcome.
+_WITHDRAWAL_SECONDS = 30.0
+
+
+class Amendments:
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._before: dict[tuple[int, int], tuple[Experiment, Logged, Tally]] = {}
+        self._outcomes: list[OutcomeRecord] = []
+
+    def begin(self, experiment: Experiment, logged: Logged) -> None:
+        """Call it before any change to the decision."""
+        key = logged.decision.number, logged.decision.run
+        if key not in self._before:
+            self._before[key] = experiment, logged, tally_of(logged, experiment.exclusions, -1)
+
+    def add(
+        self,
+        experiment: Experiment,
+        logged: Logged,
+        amount: float | None,
+        total: float | None,
+        time: float,
+        attribution: Attribution = "id",
+    ) -> OutcomeRecord:
+        self.begin(experiment, logged)
+        place = logged.decision.number, logged.decision.run, len(logged.outcomes)
+        outcome = OutcomeRecord(*place, amount, total, time, self._transaction.now, attribution)
+        logged.outcomes.append(outcome)
+        self._outcomes.append(outcome)
+        return outcome
+
+    def sight(self, experiment: Experiment, logged: Logged) -> OutcomeRecord | None:
+        """Logs that it is on show now, unless that would say nothing new."""
+        if is_seen(logged) and not self._is_notable_return(experiment, logged):
+            return None
+        return self.add(experiment, logged, None, total_of(logged), self._transaction.now)
+
+    def flush(self) -> None:
+        """Has the strategy and the journal take in the changes so far."""
+        changes: dict[Experiment, list[Tally]] = {}
+        for experiment, logged, before in self._before.values():
+            after = tally_of(logged, experiment.exclusions)
+            changes.setdefault(experiment, []).extend((before, after))
+        for experiment, tallies in changes.items():
+            self._transaction.record(experiment, tallies)
+        self._before.clear()
+
+    def save(self) -> None:
+        self.flush()
+        # In one order everywhere, so that replicas cannot deadlock.
+        self._outcomes.sort(key=lambda each: (each.number, each.run))
+        self._transaction.writes.add(log.ADD_OUTCOMES, self._outcomes)
+
+    def _is_notable_return(self, experiment: Experiment, logged: Logged) -> bool:
+        if not (experiment.settings.sticky and logged.decision.user_id):
+            return False
+        transaction, window = self._transaction, experiment.settings.reward.window_seconds
+        away = transaction.now - last_sight(logged, transaction.now)
+        if transaction.state.shared and not logged.outcomes and 0 < away < _WITHDRAWAL_SECONDS:
+            return True
+        return away > _WINDOW_BETWEEN_SIGHTINGS * window

@@ -1,0 +1,96 @@
+"""Uncounted answers: what is served when the strategy has no say."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import cast
+
+from manyarms.engine.decisions import gates
+from manyarms.engine.decisions.ids import DecisionIds
+from manyarms.engine.experiments.arm import Arm
+from manyarms.engine.experiments.experiment import Experiment
+from manyarms.errors import NoEligibleArm, Problem
+from manyarms.learning import Eligibility
+from manyarms.schemas.traffic import ChooseRequest, Decision, Reason
+from manyarms.store.records import MICROSECONDS
+
+Slate = list[Decision]
+"""A decision for each slot. A choice is a slate of one."""
+
+
+def slot_count(request: ChooseRequest) -> int:
+    return cast(int, request.get("count", 1))
+
+
+def none_eligible(request: ChooseRequest) -> NoEligibleArm:
+    return NoEligibleArm(
+        f"Experiment {request['experiment']!r} has no arm for this request: each is paused, "
+        "outside its dates, held back by a cap, or ruled out by `arms` or `exclude`."
+    )
+
+
+def stand_ins(
+    experiment: Experiment,
+    eligibility: Eligibility,
+    now: float,
+    favourite: int | None = None,
+    *,
+    capped_winner: bool = False,
+) -> Iterator[Arm]:
+    """The winner or favourite, then the rest from the control on.
+
+    An arm with a cap would be served uncounted, so none stands in but a `capped_winner`, which the
+    caller must count.
+    """
+    winner, allowed = experiment.record.winner, eligibility.allowed
+    first = favourite if winner is None else winner
+    positions = range(len(experiment.arms)) if allowed is None else sorted(allowed)
+    for position in chain([] if first is None else [first], (at for at in positions if at != first)):
+        arm = experiment.arms[position]
+        may_stand_in = not arm.capped or (capped_winner and position == winner)
+        if may_stand_in and eligibility.admits(position) and arm.is_live(now):
+            yield arm
+
+
+def arms_for(
+    experiment: Experiment,
+    request: ChooseRequest,
+    now: float,
+    favourite: int | None = None,
+    *,
+    capped_winner: bool = False,
+) -> list[Arm]:
+    eligibility, arms = gates.eligibility_of(experiment, request), []
+    if (key := request.get("force")) is not None:
+        arms.append(experiment.arm(key))
+        eligibility = eligibility.without(arms[0].position)
+    others = stand_ins(experiment, eligibility, now, favourite, capped_winner=capped_winner)
+    arms += islice(others, slot_count(request) - len(arms))
+    if not arms:
+        raise none_eligible(request)
+    return arms
+
+
+def uncounted(ids: DecisionIds, experiment: Experiment, arm: Arm, reason: Reason, now: float) -> Decision:
+    record = experiment.record
+    number = max(record.first_number, int(now * MICROSECONDS))
+    return {
+        "decision_id": ids.issue_uncounted(arm.record, number),
+        "experiment": record.key,
+        "arm": arm.key,
+        "payload": arm.payload,
+        "probability": 1.0,
+        "counted": False,
+        "reason": reason,
+    }
+
+
+def degraded(ids: DecisionIds, experiment: Experiment, request: ChooseRequest, now: float) -> Slate | Problem:
+    """An answer from memory, for when the database is away."""
+    reason = gates.why_uncounted(experiment, request)
+    # Sticky users cannot be looked up, and the control disturbs a test least.
+    favourite = None if reason or experiment.settings.sticky else experiment.favourite
+    try:
+        arms = arms_for(experiment, request, now, favourite)
+    except Problem as problem:
+        return problem
+    return [uncounted(ids, experiment, arm, reason or "degraded", now) for arm in arms]

@@ -1,0 +1,71 @@
+"""A decision with its outcomes, and what they amount to."""
+
+from collections.abc import Iterable, Sequence
+
+from manyarms.engine.aggregates.tallies import Rewards, Tally
+from manyarms.engine.experiments.exclusion import Exclusion, matching
+from manyarms.store.log import Logged
+from manyarms.store.records import MICROSECONDS, OutcomeRecord
+
+
+def is_seen(logged: Logged) -> bool:
+    return logged.decision.seen or bool(logged.outcomes)
+
+
+def total_of(logged: Logged) -> float | None:
+    """None until it has a reward."""
+    return logged.outcomes[-1].total if logged.outcomes else None
+
+
+def last_sight(logged: Logged, before: float) -> float:
+    """The time of the decision, or of a later visit on which its user saw it again."""
+    sights = (each.time or 0 for each in logged.outcomes if each.amount is None)
+    return max([logged.decision.time, *(time for time in sights if time <= before)])
+
+
+def tally_of(logged: Logged, exclusions: Sequence[Exclusion], count: int = 1) -> Tally:
+    decision, outcomes = logged.decision, logged.outcomes
+    return Tally(
+        count,
+        decision.number // MICROSECONDS,
+        decision.arm,
+        decision.propensities,
+        decision.features,
+        decision.seen or bool(outcomes),
+        not decision.seen,
+        matching(exclusions, decision) if exclusions or decision.exclusions else (),
+        _rewards(decision.time, outcomes) if outcomes else None,
+    )
+
+
+def tallies_of(many: Iterable[Logged], exclusions: Sequence[Exclusion]) -> list[Tally]:
+    """Decisions that are alike and have no outcome share one."""
+    tallies = []
+    alike: dict[tuple[object, ...], Tally] = {}
+    for logged in many:
+        decision = logged.decision
+        if logged.outcomes or decision.exclusions or (exclusions and matching(exclusions, decision)):
+            tallies.append(tally_of(logged, exclusions))
+            continue
+        second = decision.number // MICROSECONDS
+        key = second, decision.arm, decision.propensities, decision.features, decision.seen
+        if tally := alike.get(key):
+            tally.count += 1
+        else:
+            alike[key] = tally_of(logged, ())
+    return [*tallies, *alike.values()]
+
+
+def _rewards(decided_at: float, outcomes: Sequence[OutcomeRecord]) -> Rewards | None:
+    """A reward whose time is not known counts as having come at once."""
+    total = outcomes[-1].total
+    if total is None:
+        return None
+    rewards = [each for each in outcomes if each.amount is not None]
+    amounts = [(max((each.time or 0) - decided_at, 0.0), each.amount or 0.0) for each in rewards]
+    first = next((each for each in rewards if each.amount), rewards[0])
+    weight = next((each.weight for each in rewards if each.weight is not None), 1.0)
+    # A reward by arm reaches the newest decision, not its own, so its delay means nothing.
+    by_arm = first.attribution == "arm"
+    arrival = None if by_arm or first.arrived_at is None else first.arrived_at - decided_at
+    return Rewards(total, amounts, weight, arrival, by_arm)

@@ -1,0 +1,96 @@
+"""Decision ids.
+
+An id is one AES block that holds the experiment, the arm, whether the decision counts, and its
+number. So it cannot be guessed or forged, it does not betray how much traffic there is, and an
+uncounted decision needs no row.
+"""
+
+import secrets
+import struct
+from typing import NamedTuple
+
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from manyarms.store.records import MICROSECONDS, ArmRecord
+
+# The third field holds the arm's nonce, and in its lowest bit whether the decision counts.
+_LAYOUT = struct.Struct(">IHHQ")
+_REMAINDERS = 16
+
+
+def new_id() -> int:
+    """For an experiment or a run. A counter would go back with a restored backup."""
+    return 1 + secrets.randbelow(2**31 - 1)
+
+
+def new_nonce() -> int:
+    """For an added arm. Those that an experiment starts with have 0, and its id sets them apart."""
+    return 1 + secrets.randbelow(2**15 - 1)
+
+
+class DecisionReference(NamedTuple):
+    """What an id says. A made-up id says nonsense, and names no experiment that has its arm."""
+
+    experiment_id: int
+    arm: int
+    counted: bool
+    number: int
+    nonce: int = 0
+
+
+class DecisionIds:
+    """For one thread at a time."""
+
+    def __init__(self, secret: bytes) -> None:
+        # Each id is a single block, the one case in which ECB is the right mode.
+        cipher = Cipher(algorithms.AES(secret), modes.ECB())
+        self._encrypt = cipher.encryptor().update
+        self._decrypt = cipher.decryptor().update
+        self._last_uncounted = 0
+
+    def issue(self, arm: ArmRecord, number: int, counted: bool = True) -> str:
+        block = _LAYOUT.pack(arm.experiment_id, arm.position, arm.nonce << 1 | counted, number)
+        return self._encrypt(block).hex()
+
+    def issue_uncounted(self, arm: ArmRecord, earliest: int) -> str:
+        """No row hands out its number, so each takes the next one that is free here."""
+        self._last_uncounted = number = max(self._last_uncounted + 1, earliest)
+        return self.issue(arm, number, counted=False)
+
+    def read(self, decision_id: str) -> DecisionReference | None:
+        try:
+            block = bytes.fromhex(decision_id)
+        except ValueError:
+            return None
+        if len(block) != _LAYOUT.size:
+            return None
+        experiment_id, arm, tag, number = _LAYOUT.unpack(self._decrypt(block))
+        if experiment_id >> 31 or number >> 58:
+            return None
+        return DecisionReference(experiment_id, arm, bool(tag & 1), number, tag >> 1)
+
+
+class Numbers:
+    """Decisions' numbers: their time in microseconds, made unique.
+
+    Replicas keep to different remainders. Two that happen to pick the same one find out from the
+    log's primary key, and pick again.
+    """
+
+    def __init__(self, last: int, *, shared: bool) -> None:
+        self._step = _REMAINDERS if shared else 1
+        self._last = last
+        self.move_aside()
+
+    def take(self, now: float) -> int:
+        self._last += self._step
+        if (behind := int(now * MICROSECONDS) - self._last) > 0:
+            self._last += behind - behind % self._step
+        return self._last
+
+    def move_aside(self) -> None:
+        self._last += secrets.randbelow(self._step)
+
+    def rewind(self) -> None:
+        """For when the clock has been put back."""
+        self._last %= self._step

@@ -1,0 +1,94 @@
+"""Creating an experiment."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from manyarms.engine.decisions.ids import new_id
+from manyarms.engine.experiments import checks
+from manyarms.engine.experiments.arm import arm_record
+from manyarms.engine.experiments.experiment import basis_for
+from manyarms.engine.experiments.revising import log_edit
+from manyarms.engine.writer.dispatcher import Dispatcher
+from manyarms.errors import ExperimentExists
+from manyarms.schemas.settings import NewExperiment
+from manyarms.store import experiments, runs
+from manyarms.store.bulk import Writes
+from manyarms.store.records import ArmRecord, ExperimentRecord, RunRecord
+
+# Arms are stored in steps, between which the writer serves others.
+_BYTES_IN_A_STEP = 2**19
+_BYTES_OF_AN_ARM = 300
+_ABANDONED_SECONDS = 3_600
+
+
+async def create(dispatcher: Dispatcher, by: str, request: NewExperiment) -> bool:
+    """False if this very experiment exists already."""
+    draft = await asyncio.to_thread(_Draft, request)
+    while True:
+        found = await dispatcher.run(lambda t: experiments.find(t.session, [request.key]), alone=False)
+        if found and found[0].request_hash != draft.request_hash:
+            raise ExperimentExists(
+                f"Experiment {request.key!r} was created with other settings. "
+                "Change it with PATCH, or use another key."
+            )
+        if found:
+            return False
+        # Not in the schema, so that a creation which once succeeded can always be repeated.
+        checks.check_names([request.key, *request.context, *(arm.key for arm in request.arms)])
+        checks.check_weights(draft.settings, (arm.weight for arm in request.arms))
+        checks.check_end(draft.settings, dispatcher.clock())
+        for writes in draft.steps(by, dispatcher.clock()):
+            if not await dispatcher.commit(writes):
+                break
+        else:
+            return True
+
+
+class _Draft:
+    def __init__(self, request: NewExperiment) -> None:
+        self.settings = request.settings()
+        self._key = request.key
+        self._arms = [arm_record(arm, position) for position, arm in enumerate(request.arms)]
+        # Defaults are left out, so that a setting added by a later release changes no hash.
+        essence = [
+            self.settings.strategy.type,
+            self.settings.model_dump(mode="json", exclude_defaults=True),
+            [arm.model_dump(mode="json", exclude_defaults=True) for arm in request.arms],
+        ]
+        self.request_hash = hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).digest()
+
+    def steps(self, by: str, now: float) -> Iterator[Writes]:
+        """The experiment appears with the last. If that never comes, the rest is purged."""
+        settings, id_, (*early, last) = self.settings, new_id(), self._groups()
+        purge_at = now + _ABANDONED_SECONDS if early else None
+        run = RunRecord(new_id(), id_, basis_for(settings).to_json(), compacted_at=now, purge_at=purge_at)
+        writes = Writes()
+        writes.add(runs.ADD, [run])
+        for group in (*early, last):
+            arms = (replace(arm, experiment_id=id_) for arm in group)
+            experiments.save_arms(writes, arms, settings.strategy.prior, new=True)
+            if group is not last:
+                yield writes
+                writes = Writes()
+        if early:
+            writes.add_rows(runs.PURGE_AT, [(run.id, None)])
+        due_at = settings.end if settings.ends_at else None
+        record = ExperimentRecord(
+            id_, self._key, now, self.request_hash, settings.model_dump_json(), run.id, due_at=due_at
+        )
+        writes.add(experiments.ADD, [record])
+        details = {**settings.model_dump(exclude_none=True), "arm_count": len(self._arms)}
+        log_edit(writes, record, now, by, "create", details)
+        yield writes
+
+    def _groups(self) -> list[list[ArmRecord]]:
+        groups: dict[int, list[ArmRecord]] = {}
+        size = 0
+        for arm in self._arms:
+            groups.setdefault(size // _BYTES_IN_A_STEP, []).append(arm)
+            size += len(arm.payload) + _BYTES_OF_AN_ARM
+        return list(groups.values())

@@ -1,0 +1,122 @@
+"""An experiment as one revision of it stands. An edit makes a new one, so threads can share it."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from msgspec import Struct, json
+
+from manyarms.engine.aggregates.basis import Basis
+from manyarms.engine.decisions.ids import DecisionReference
+from manyarms.engine.experiments.arm import Arm
+from manyarms.engine.experiments.exclusion import Exclusion
+from manyarms.engine.experiments.schedule import Schedule
+from manyarms.errors import Problem, UnknownArm, UnknownDecision, UnknownExperiment
+from manyarms.schemas.settings import ExperimentSettings
+from manyarms.store.records import ArmRecord, ExclusionRecord, ExperimentRecord
+
+Reference = str | int
+"""An experiment's key, or the id that its decision ids hold."""
+
+
+class Standing(Struct, frozen=True, omit_defaults=True):
+    """What the last look at the verdict found, as far as later looks and `race` need it."""
+
+    wins: frozenset[tuple[int, int]] = frozenset()
+    overturned: bool = False
+    """Whether a win has had to be dropped."""
+    beaten: frozenset[int] = frozenset()
+    trailing: frozenset[int] = frozenset()
+
+    def to_json(self) -> str:
+        return json.encode(self).decode()
+
+
+@lru_cache(maxsize=1024)
+def read_settings(text: str) -> ExperimentSettings:
+    return ExperimentSettings.model_validate_json(text)
+
+
+def unknown(reference: Reference) -> Problem:
+    if isinstance(reference, str):
+        return UnknownExperiment(
+            f"There is no experiment {reference!r}. Create it with POST /experiments."
+        )
+    return UnknownDecision(
+        "No decision has this id. Send the `decision_id` just as it was given; "
+        "ids from before a reset or deletion are void."
+    )
+
+
+class Experiment:
+    def __init__(
+        self,
+        record: ExperimentRecord,
+        arms: Iterable[ArmRecord],
+        exclusions: Iterable[ExclusionRecord] = (),
+        favourite: int | None = None,
+    ) -> None:
+        self.arms: list[Arm] = []
+        self.arms_by_key: dict[str, Arm] = {}
+        self._favourite = favourite
+        self._revise(record, arms, exclusions)
+
+    @property
+    def favourite(self) -> int | None:
+        """The arm that looked best when it was last served."""
+        return self._favourite
+
+    def arm(self, key: str) -> Arm:
+        try:
+            return self.arms_by_key[key]
+        except KeyError:
+            raise UnknownArm(f"Experiment {self.record.key!r} has no arm {key!r}.") from None
+
+    def arm_of(self, decision: DecisionReference) -> Arm | None:
+        if decision.arm < len(self.arms) and self.arms[decision.arm].record.nonce == decision.nonce:
+            return self.arms[decision.arm]
+        return None
+
+    def schedule(self, now: float) -> Schedule:
+        schedule = self._schedule
+        if schedule is None or not schedule.since <= now < schedule.expires:
+            schedule = self._schedule = Schedule(self.arms, self.settings, now)
+        return schedule
+
+    def is_overdue(self, now: float) -> bool:
+        return now >= self._end and self.record.status != "finished"
+
+    def wanted_basis(self, default_clip: float | None) -> Basis:
+        in_force = frozenset(each.id for each in self.exclusions if not each.record.removed)
+        return basis_for(self.settings, default_clip, in_force)
+
+    def _revise(
+        self,
+        record: ExperimentRecord,
+        changed_arms: Iterable[ArmRecord],
+        exclusions: Iterable[ExclusionRecord],
+    ) -> None:
+        self.record = record
+        self.settings = read_settings(record.settings)
+        self.standing = json.decode(record.standing, type=Standing)
+        self.exclusions = list(map(Exclusion, exclusions))
+        self.arms, self.arms_by_key = self.arms.copy(), self.arms_by_key.copy()
+        for arm in map(Arm, changed_arms):
+            self.arms[arm.position : arm.position + 1] = [arm]
+            self.arms_by_key[arm.key] = arm
+        self._end = self.settings.end
+        self._schedule: Schedule | None = None
+
+
+def basis_for(
+    settings: ExperimentSettings,
+    default_clip: float | None = None,
+    exclusions: frozenset[int] = frozenset(),
+) -> Basis:
+    return Basis(
+        binary=settings.reward.type == "binary",
+        missing_is_zero=settings.reward.missing == "zero",
+        wait_seconds=settings.wait_seconds,
+        half_life=settings.strategy.half_life,
+        clip=settings.reward.clip or default_clip,
+        exclusions=exclusions,
+    )

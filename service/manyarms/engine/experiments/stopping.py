@@ -1,0 +1,216 @@
+"""A look at the verdict, and the stopping rules that act on it."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from manyarms import stats
+from manyarms.engine.aggregates import rollups, sizes
+from manyarms.engine.aggregates.basis import Basis
+from manyarms.engine.aggregates.comparisons import COMPARISONS
+from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.experiments.experiment import Experiment, Reference, Standing
+from manyarms.engine.experiments.live import LiveExperiment
+from manyarms.engine.experiments.revising import edit, revise_row
+from manyarms.engine.reader import Reader
+from manyarms.engine.writer.transaction import Transaction
+from manyarms.schemas.settings import ExperimentSettings
+from manyarms.stats import Comparison, Verdict
+from manyarms.store import experiments
+from manyarms.store.records import MICROSECONDS
+from manyarms.store.sums import CURRENT
+from manyarms.strategies.arrays import Flags
+
+COLLECTING = Verdict("collecting")
+_REBUILD_CHECK_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Look:
+    experiment: Experiment
+    now: float
+    due_at: float | None
+    """As the experiment's row had it."""
+    basis: Basis
+    wanted_basis: Basis
+    comparison: Comparison
+    obstacle: str | None
+    """Why there can be no verdict."""
+    earliest_verdict: float
+    matures_at: float
+    """When more of the plays so far will have matured."""
+    verdict: Verdict
+    leader: int | None
+    beaten: Flags
+    spared: Flags
+    """Arms that stand against the overall leader only because they win for some audience."""
+
+    @property
+    def is_rebuilding(self) -> bool:
+        return self.basis != self.wanted_basis
+
+    @property
+    def may_conclude(self) -> bool:
+        return not (self.is_rebuilding or self.now < self.earliest_verdict)
+
+
+def is_watched(settings: ExperimentSettings, status: str, *, rewarded: bool) -> bool:
+    """Whether new data calls for a look, though nobody has asked for the results."""
+    acts_on_verdict = bool(settings.finish_when or settings.strategy.needs_verdict)
+    finds_clip = settings.reward.type == "real" and settings.reward.clip is None
+    return (acts_on_verdict and status == "running") or (finds_clip and rewarded)
+
+
+def take_look(reader: Reader, reference: Reference) -> Look:
+    record, now = reader.record(reference), reader.now
+    experiment, aggregates = reader.experiment_of(record), reader.aggregates(record.run)
+    settings, schedule, basis = experiment.settings, experiment.schedule(now), aggregates.basis
+    sums = aggregates.read(COMPARISONS, sizes.SIZES)
+    comparison = Comparison(
+        sums[COMPARISONS],
+        now=now,
+        wait_seconds=basis.wait_seconds,
+        binary=basis.binary,
+        values=schedule.values,
+        contending=schedule.contending,
+        margin=settings.verdict.margin,
+        wins=experiment.standing.wins,
+    )
+    unsuited = stats.why_no_verdict(
+        len(experiment.arms), randomised=settings.strategy.overlaps, missing_is_zero=basis.missing_is_zero
+    )
+    nobody, immature = np.zeros(len(experiment.arms), np.bool_), sums[COMPARISONS].between(max(now - basis.wait_seconds, 1))
+    look = Look(
+        experiment,
+        now,
+        record.due_at,
+        basis,
+        experiment.wanted_basis(sizes.default_clip(sums[sizes.SIZES], basis.clip)),
+        comparison,
+        unsuited or comparison.obstacle,
+        _earliest_verdict(reader, experiment, aggregates),
+        max(immature.rows()[0][0] + basis.wait_seconds, now + 1) if immature else math.inf,
+        COLLECTING,
+        None if unsuited else comparison.leader,
+        nobody,
+        nobody,
+    )
+    if unsuited or not look.may_conclude:
+        return look
+    return replace(look, verdict=comparison.verdict, beaten=comparison.beaten)
+
+
+def needs_conclusion(look: Look) -> bool:
+    """False if `conclude` would neither change the look nor write anything."""
+    experiment = look.experiment
+    return bool(
+        experiment.settings.context
+        or experiment.is_overdue(look.now)
+        or _meets_goal(look)
+        or _standing(look) != experiment.standing
+        or _next_look(look) != look.due_at
+    )
+
+
+def conclude(transaction: Transaction, look: Look) -> Look | None:
+    """Stores what it found, and finishes the experiment if that is due. None if it must be redone."""
+    experiment = transaction.experiment(look.experiment.record.id)
+    record, standing = experiment.record, _standing(look)
+    if record.revision != look.experiment.record.revision:
+        return None
+    look = _sparing_audiences(experiment, look)
+    if experiment.is_overdue(look.now):
+        if look.verdict.state == "winner" and look.verdict.arm is not None:
+            _finish(transaction, experiment, standing, "ends_at", look.verdict.arm, "verdict")
+        else:
+            _finish(transaction, experiment, standing, "ends_at", _best_guess(experiment, look.now), "best_guess")
+        return None
+    if _meets_goal(look) and look.verdict.arm is not None:
+        _finish(transaction, experiment, standing, "finish_when", look.verdict.arm, "verdict")
+        return None
+    if standing != experiment.standing:
+        revise_row(transaction.writes, record, standing=standing.to_json(), due_at=look.now)
+        transaction.mark_edited(experiment)
+    elif (due_at := _next_look(look)) != look.due_at:
+        row = record.id, record.revision, due_at, look.due_at
+        transaction.writes.add_rows(experiments.RESCHEDULE, [row])
+    return look
+
+
+def _earliest_verdict(reader: Reader, experiment: Experiment, aggregates: Aggregates) -> float:
+    """The least duration counts from the first play."""
+    if not (duration := experiment.settings.verdict.min_duration_seconds):
+        return 0.0
+    record, minutes = experiment.record, rollups.BY_SPAN[rollups.MINUTE]
+    firsts = [*CURRENT.extent(reader.snapshot, record.run, minutes), *aggregates.fresh(minutes).rows()[0][:1]]
+    started = max(min(firsts, default=reader.now), record.created_at, record.first_number / MICROSECONDS)
+    return float(started + duration)
+
+
+def _standing(look: Look) -> Standing:
+    before = look.experiment.standing
+    if look.is_rebuilding:
+        return before
+    comparison, races = look.comparison, look.experiment.settings.strategy.needs_verdict
+    beaten, trailing = (frozenset(each.nonzero()[0].tolist()) for each in (look.beaten, comparison.trailing))
+    return Standing(
+        wins=comparison.wins if look.may_conclude else before.wins,
+        overturned=before.overturned or comparison.overturned,
+        beaten=beaten if races else frozenset(),
+        trailing=trailing if races else frozenset(),
+    )
+
+
+def _meets_goal(look: Look) -> bool:
+    goal = look.experiment.settings.finish_when
+    return bool(goal) and look.experiment.record.status == "running" and look.verdict.state in ("winner", goal)
+
+
+def _next_look(look: Look) -> float | None:
+    """The next moment at which time alone could change anything."""
+    experiment, now = look.experiment, look.now
+    times = [] if experiment.record.status == "finished" else [experiment.settings.end]
+    if look.is_rebuilding:
+        times.append(now + _REBUILD_CHECK_SECONDS)
+    if is_watched(experiment.settings, experiment.record.status, rewarded=False):
+        times += [look.matures_at, look.earliest_verdict, *(arm.ends for arm in experiment.arms)]
+    return min((float(each) for each in times if now < each < math.inf), default=None)
+
+
+def _sparing_audiences(experiment: LiveExperiment, look: Look) -> Look:
+    ahead = look.leader if look.verdict.arm is None else look.verdict.arm
+    if not (experiment.settings.context and (ahead is not None or look.beaten.any())):
+        return look
+    favoured = experiment.allocation(look.now).favoured
+    look = replace(look, beaten=look.beaten & ~favoured)
+    if ahead is None or not (spared := favoured & (np.arange(len(favoured)) != ahead)).any():
+        return look
+    return replace(look, verdict=COLLECTING, leader=None, spared=spared)
+
+
+def _best_guess(experiment: LiveExperiment, now: float) -> int:
+    experiment.learner.expire()
+    allocation = experiment.allocation(now)
+    if not allocation.contending.any():
+        # Every arm is paused, and the best of them is still the one to name.
+        allocation = experiment.learner.allocate(now, values=experiment.schedule(now).values)
+        experiment.learner.expire()
+    return allocation.leader()
+
+
+def _finish(
+    transaction: Transaction, experiment: Experiment, standing: Standing, rule: str, winner: int, finished_by: str
+) -> None:
+    edit(
+        transaction,
+        experiment,
+        rule,
+        "change",
+        {"status": "finished", "winner": experiment.arms[winner].key},
+        status="finished",
+        winner=winner,
+        finished_at=min(transaction.now, experiment.settings.end),
+        finished_by=finished_by,
+        standing=standing.to_json(),
+    )

@@ -1,0 +1,49 @@
+"""Reads experiments and their aggregates beside the writer, with all that has been acknowledged."""
+
+from typing import Any
+
+from manyarms.engine.aggregates.basis import read_basis
+from manyarms.engine.aggregates.batch import Batch
+from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.aggregates.rollups import roll_up
+from manyarms.engine.experiments.experiment import Experiment, Reference, unknown
+from manyarms.engine.writer.state import WriterState
+from manyarms.errors import UnknownExperiment
+from manyarms.store import experiments, runs
+from manyarms.store.database import Snapshot
+from manyarms.store.records import ExperimentRecord
+from manyarms.sums import Sums
+
+
+class Reader:
+    def __init__(self, snapshot: Snapshot, state: WriterState, now: float) -> None:
+        self.snapshot = snapshot
+        self.journal = state.journal
+        self.now = now
+        self._cache = state.cache
+
+    def record(self, reference: Reference) -> ExperimentRecord:
+        for record in experiments.find(self.snapshot, [reference]):
+            return record
+        raise unknown(reference)
+
+    def experiment(self, reference: Reference) -> Experiment:
+        """Its own `record`'s `due_at` may be out of date."""
+        return self.experiment_of(self.record(reference))
+
+    def experiment_of(self, record: ExperimentRecord) -> Experiment:
+        cached = self._cache.live.get(record.id)
+        if cached and cached.record.revision == record.revision:
+            return cached
+        arms = experiments.arms_of(self.snapshot, record.id)
+        return Experiment(record, arms, experiments.exclusions_of(self.snapshot, record.run))
+
+    def aggregates(self, run_id: int) -> Aggregates:
+        if (run := runs.find(self.snapshot, [run_id]).get(run_id)) is None:
+            raise UnknownExperiment("The experiment has just been reset or deleted.")
+        return Aggregates(self.snapshot, run, self.journal.entries(run.id, run.compacted), self.now)
+
+    def uncompacted_totals(self, row: Any) -> Sums:
+        """What the arms' rows lack, given a row with their `run`, `compacted` and `basis`."""
+        entries = self.journal.entries(row.run, row.compacted)
+        return roll_up(Batch(entries, read_basis(row.basis), self.now)) if entries else Sums()

@@ -1,0 +1,1 @@
+"""Rewards and sightings: finding their decision, and counting each once."""

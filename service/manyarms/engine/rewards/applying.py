@@ -1,0 +1,234 @@
+"""Applies rewards and sightings, each exactly once."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from manyarms.engine import signals
+from manyarms.engine.decisions.amending import Amendments
+from manyarms.engine.decisions.history import is_seen, last_sight, total_of
+from manyarms.engine.experiments.experiment import unknown
+from manyarms.engine.experiments.live import LiveExperiment
+from manyarms.engine.rewards import amounts
+from manyarms.engine.rewards.attribution import Attribution
+from manyarms.engine.rewards.deduplication import EventIds, digests_of, digests_of_order
+from manyarms.engine.rewards.events import RewardEvent
+from manyarms.engine.rewards.tying import Ties
+from manyarms.engine.writer.retries import Retry
+from manyarms.engine.writer.transaction import Transaction
+from manyarms.errors import Forbidden, InvalidReward, NoOpenDecision, Problem, RewardConflict
+from manyarms.schemas.fields import PLACEHOLDER_IDS
+from manyarms.schemas.traffic import Receipt
+from manyarms.stats import visitor_weight
+from manyarms.store.log import Logged
+from manyarms.store.records import MICROSECONDS, OutcomeRecord
+
+
+def apply_all(transaction: Transaction, events: Sequence[RewardEvent]) -> list[Receipt | Problem]:
+    """As if the events had come one by one."""
+    receipts: dict[int, Receipt | Problem] = {}
+    opened: dict[int, tuple[LiveExperiment, RewardEvent]] = {}
+    for index, event in enumerate(events):
+        try:
+            opened[index] = transaction.experiment(event.experiment), event
+        except Retry as retry:
+            receipts[index] = retry
+    applier = _Applier(transaction, list(opened.values()))
+    postponed: dict[LiveExperiment, Retry] = {}
+    for index, (experiment, event) in opened.items():
+        try:
+            receipts[index] = postponed.get(experiment) or applier.apply(experiment, event)
+        except Retry as retry:
+            receipts[index] = postponed[experiment] = retry
+        except Problem as problem:
+            receipts[index] = problem
+    applier.save()
+    return [receipts[index] for index in range(len(events))]
+
+
+def outcome_of(receipt: Receipt | Problem) -> str:
+    if isinstance(receipt, Problem):
+        return receipt.code
+    return receipt.get("reason") or receipt["status"]
+
+
+class _Applier:
+    def __init__(self, transaction: Transaction, events: Sequence[tuple[LiveExperiment, RewardEvent]]) -> None:
+        self._transaction = transaction
+        self._now = transaction.now
+        self._attribution = Attribution(transaction, events)
+        self._amendments = Amendments(transaction)
+        self._ties = Ties(transaction, self._amendments, events)
+        self._gains: dict[tuple[str, int], int] = {}
+        """How many decisions of each user have gained, where this batch has added to that."""
+        expected = []
+        for experiment, event in events:
+            if event.event_id:
+                named = self._attribution.named_by(experiment, event)
+                for digests in (digests_of, digests_of_order):
+                    expected += digests(experiment, event, named.decision if named else None)
+        self._event_ids = EventIds(transaction.session, expected)
+
+    def save(self) -> None:
+        self._attribution.finish()
+        self._amendments.save()
+        self._event_ids.save(self._transaction.writes)
+
+    def apply(self, experiment: LiveExperiment, event: RewardEvent) -> Receipt:
+        named, logged = event.decision, self._attribution.named_by(experiment, event)
+        self._check(experiment, event, logged)
+        if named and not named.counted:
+            return {**self._receipt("ignored", experiment, event, named.arm, named.number), "reason": "uncounted"}
+        if event.user_id in PLACEHOLDER_IDS:
+            return self._no_decision(experiment, signals.PLACEHOLDER_USER)
+        if event.event_id and (repeat := self._as_repeat(experiment, event, logged)):
+            return repeat
+        if event.refunds:
+            digests = digests_of_order(experiment, event, logged.decision if logged else None)
+            if (order := self._event_ids.first_filed(digests)) is None:
+                return self._no_decision(experiment, signals.NO_DECISION)
+            logged = self._attribution.by_number(order.number, order.run)
+        elif event.attribution == "arm":
+            logged = self._waiting_on(experiment, event)
+        if not (target := logged.decision if logged else named):
+            return self._no_decision(experiment, signals.NO_DECISION)
+        # The row of a late one may have been pruned, so this comes before asking for it.
+        if self._is_late(experiment, event, target.number, logged):
+            if event.reward is not None:
+                self._transaction.signal(experiment, signals.LATE)
+            return {**self._receipt("ignored", experiment, event, target.arm, target.number), "reason": "late"}
+        if logged is None:
+            raise self._unmatched(experiment, unknown(experiment.record.id))
+        if event.reward is None:
+            is_new = self._sight(experiment, event, logged)
+        else:
+            is_new = self._reward(experiment, event, event.reward, logged)
+        if is_new:
+            self._attribution.note_change(logged)
+        return self._receipt("applied" if is_new else "duplicate", experiment, event, target.arm, target.number)
+
+    def _check(self, experiment: LiveExperiment, event: RewardEvent, logged: Logged | None) -> None:
+        named, settings = event.decision, experiment.settings.reward
+        if named and experiment.arm_of(named) is None:
+            raise unknown(experiment.record.id)
+        if named and not logged and named.number < experiment.record.first_number:
+            problem = unknown(experiment.record.id)
+            # Links outlive a reset, so a visitor's click is no sign of trouble.
+            stray = event.reward is not None and not event.public
+            raise self._unmatched(experiment, problem) if stray else problem
+        if event.arm is not None:
+            experiment.arm(event.arm)
+        if event.reward is None:
+            return
+        if event.public and settings.type != "binary":
+            raise Forbidden("A browser key cannot send real rewards. Send them from your server.")
+        # A refund may be below the minimum, as long as the decision's total is not.
+        if not (event.is_refund and settings.type == "real"):
+            amounts.check_reward(settings, event.reward)
+
+    def _as_repeat(self, experiment: LiveExperiment, event: RewardEvent, logged: Logged | None) -> Receipt | None:
+        digests = digests_of(experiment, event, logged.decision if logged else None)
+        if (original := self._event_ids.original(digests)) is None:
+            return None
+        if original.reward != event.reward:
+            raise RewardConflict(
+                f"This `event_id` was sent with the reward {original.reward:g}. "
+                "Send a correction or refund under a new `event_id`."
+            )
+        if logged:
+            # So that it stays a duplicate when the user moves on to another arm.
+            self._event_ids.file(digests, logged.decision, original.reward)
+        return self._receipt("duplicate", experiment, event, original.arm, original.number)
+
+    def _waiting_on(self, experiment: LiveExperiment, event: RewardEvent) -> Logged:
+        if logged := self._attribution.newest_waiting(experiment, event):
+            return logged
+        problem = NoOpenDecision(
+            f"No decision for arm {event.arm!r} is waiting for a reward. Call /choose first, or "
+            f"send plays made elsewhere to POST /experiments/{experiment.record.key}/observations."
+        )
+        raise self._unmatched(experiment, problem)
+
+    def _is_late(self, experiment: LiveExperiment, event: RewardEvent, number: int, logged: Logged | None) -> bool:
+        time, start = event.time or self._now, number / MICROSECONDS
+        if logged and event.is_refund and (event.refunds or (total_of(logged) or 0) > 0):
+            return False
+        if logged and experiment.settings.sticky and logged.decision.user_id:
+            if event.reward is None:
+                return False
+            start = last_sight(logged, time)
+        return time - start > experiment.settings.reward.window_seconds
+
+    def _sight(self, experiment: LiveExperiment, event: RewardEvent, logged: Logged) -> bool:
+        tied = bool(event.ties_to and self._ties.tie(experiment, logged, event.ties_to))
+        if event.deferred:
+            return tied
+        was_seen = is_seen(logged)
+        self._amendments.sight(experiment, logged)
+        return tied or not was_seen
+
+    def _reward(self, experiment: LiveExperiment, event: RewardEvent, reward: float, logged: Logged) -> bool:
+        """False if the event says nothing new."""
+        settings, old_total = experiment.settings.reward, total_of(logged)
+        total = amounts.add(settings, old_total, reward)
+        if event.event_id is not None:
+            if reward < 0 and settings.min is not None and total < settings.min:
+                raise InvalidReward(f"This refund would leave {total:g}, below the `min`.")
+            self._event_ids.file(digests_of(experiment, event, logged.decision), logged.decision, reward)
+        elif old_total is not None:
+            earlier = next((e.amount for e in logged.outcomes if e.amount and e.event_id is None), 0)
+            if reward in (0, earlier):
+                return False
+            if earlier:
+                raise RewardConflict(
+                    f"This decision already has the reward {earlier:g}. "
+                    "To add to it, or to take a refund off it, send an `event_id`."
+                )
+        time = _time_of(event, logged, self._now)
+        is_first_gain = reward > 0 and all(each.weight is None for each in logged.outcomes)
+        outcome = self._amendments.add(experiment, logged, reward, total, time, event.attribution)
+        outcome.event_id = event.event_id
+        if is_first_gain and event.attribution != "arm" and not experiment.settings.sticky:
+            self._weigh(logged, outcome)
+        self._transaction.signal(experiment, signals.APPLIED)
+        self._transaction.entry(experiment).rewarded_at = self._now
+        return True
+
+    def _weigh(self, logged: Logged, outcome: OutcomeRecord) -> None:
+        if user := logged.decision.user_id:
+            earlier = self._gains.get((user, outcome.run), logged.user_gains)
+            outcome.user_id, outcome.earlier_gains = user, earlier
+            outcome.weight = visitor_weight(earlier)
+            self._gains[user, outcome.run] = earlier + 1
+
+    def _no_decision(self, experiment: LiveExperiment, signal: str) -> Receipt:
+        # While it is paused or finished, no new user gets a decision.
+        if experiment.record.status == "running":
+            self._transaction.signal(experiment, signal)
+        return {"status": "ignored", "decision_id": None, "arm": None, "reason": "no_decision"}
+
+    def _unmatched(self, experiment: LiveExperiment, problem: Problem) -> Problem:
+        self._transaction.signal(experiment, signals.UNKNOWN)
+        return problem
+
+    def _receipt(
+        self,
+        status: Literal["applied", "duplicate", "ignored"],
+        experiment: LiveExperiment,
+        event: RewardEvent,
+        position: int,
+        number: int,
+    ) -> Receipt:
+        arm, decision_id = experiment.arms[position], event.decision_id
+        if event.decision is None or event.decision.number != number:
+            decision_id = self._transaction.state.ids.issue(arm.record, number)
+        return {"status": status, "decision_id": decision_id, "arm": arm.key}
+
+
+def _time_of(event: RewardEvent, logged: Logged, now: float) -> float:
+    """A refund is dated with its order, so that the two mature together."""
+    if event.is_refund:
+        orders = [each for each in logged.outcomes if (each.amount or 0) > 0]
+        named = [each for each in orders if each.event_id == event.refunds] if event.refunds else []
+        if orders:
+            return (named or orders)[-1].time or logged.decision.time
+    return min(event.time or now, now)

@@ -1,0 +1,83 @@
+"""A reward, a click or a sighting, as it waits for the writer."""
+
+from dataclasses import dataclass
+
+from manyarms.engine.decisions.ids import DecisionIds, DecisionReference
+from manyarms.engine.experiments.experiment import Reference, unknown
+from manyarms.errors import InvalidRequest
+from manyarms.schemas.fields import PLACEHOLDER_IDS
+from manyarms.schemas.traffic import RewardRequest, SeenRequest
+from manyarms.store.records import Attribution
+
+CLOCK_SKEW_SECONDS = 60.0
+"""How far the clock of a caller, or of another replica, may be ahead."""
+
+
+@dataclass(slots=True)
+class RewardEvent:
+    """It names its decision by `decision`, or by `user_id`, `arm` or both."""
+
+    experiment: Reference
+    reward: float | None
+    """None only marks the decision as seen."""
+    decision: DecisionReference | None = None
+    decision_id: str | None = None
+    public: bool = False
+    """Whether it comes from a visitor, who may send binary rewards only."""
+    user_id: str | None = None
+    arm: str | None = None
+    event_id: str | None = None
+    time: float | None = None
+    refunds: str | None = None
+    ties_to: str | None = None
+    """For a sighting, the user whom a decision without one should get."""
+    deferred: bool = False
+    """For a sighting, whether it only ties."""
+
+    @property
+    def attribution(self) -> Attribution:
+        return "id" if self.decision else "user" if self.user_id else "arm"
+
+    @property
+    def is_refund(self) -> bool:
+        return self.reward is not None and self.reward < 0 and self.event_id is not None
+
+
+def by_id(ids: DecisionIds, decision_id: str, reward: float | None, *, public: bool) -> RewardEvent:
+    if (decision := ids.read(decision_id)) is None:
+        raise unknown(0)
+    return RewardEvent(decision.experiment_id, reward, decision, decision_id, public)
+
+
+def of_sighting(ids: DecisionIds, request: SeenRequest, *, public: bool) -> RewardEvent:
+    event, user = by_id(ids, request["decision_id"], None, public=public), request.get("user_id")
+    event.ties_to = None if user in PLACEHOLDER_IDS else user
+    event.deferred = bool(request.get("defer"))
+    return event
+
+
+def of_reward(ids: DecisionIds, request: RewardRequest, now: float, *, public: bool) -> RewardEvent:
+    decision_id, key = request.get("decision_id"), request.get("experiment")
+    user_id, arm = request.get("user_id"), request.get("arm")
+    if decision_id is not None and key is user_id is arm is None:
+        event = by_id(ids, decision_id, request["reward"], public=public)
+    elif decision_id is None and key is not None and (user_id or arm):
+        event = RewardEvent(key, request["reward"], user_id=user_id, arm=arm)
+    else:
+        raise InvalidRequest(
+            "Name the decision in one way: by `decision_id` alone, "
+            "or by `experiment` with `user_id`, `arm` or both."
+        )
+    event.event_id = request.get("event_id")
+    if time := request.get("time"):
+        if time.timestamp() > now + CLOCK_SKEW_SECONDS:
+            raise InvalidRequest(f"`time` is in the future: {time.isoformat()}. Check its zone.")
+        event.time = time.timestamp()
+    if order := request.get("refunds"):
+        if request["reward"] >= 0 or order == event.event_id:
+            raise InvalidRequest(
+                "`refunds` goes with a negative `reward`, whose own `event_id` is not the order's."
+            )
+        # No caller can send a control character, so this id is free, and makes a retry safe.
+        event.refunds, event.event_id = order, event.event_id or f"\x01{order}"
+    return event

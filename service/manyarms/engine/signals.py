@@ -1,0 +1,65 @@
+"""What leaves no row in the log, but is counted for the warnings."""
+
+from collections import Counter
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import lru_cache
+
+from manyarms.schemas.fields import PLACEHOLDER_IDS
+from manyarms.schemas.settings import ExperimentSettings
+from manyarms.schemas.traffic import ChooseRequest
+
+APPLIED = "applied"
+LATE = "late"
+UNKNOWN = "unknown"
+PLACEHOLDER_USER = "placeholder_user"
+NO_USER = "no_user"
+NO_DECISION = "no_decision"
+MISNAMED = "misnamed"
+"""Counted as `misnamed/<the experiment's attribute>/<the name that was sent>`."""
+DEGRADED = "degraded"
+"""Counted as `degraded/<day>`."""
+
+_DAY = 86_400
+_MOST_MISNAMED = 32
+
+
+def degraded_on(time: float) -> str:
+    return f"{DEGRADED}/{int(time // _DAY)}"
+
+
+def lately_degraded(counts: Counter[str], now: float) -> dict[str, int]:
+    """Today's and yesterday's."""
+    return {name: counts[name] for name in map(degraded_on, (now - _DAY, now)) if name in counts}
+
+
+def worth_keeping(counts: Counter[str], now: float) -> dict[str, int]:
+    """Names that hold a caller's text or a date could otherwise pile up without end."""
+    misnamed = Counter({name: n for name, n in counts.items() if name.startswith(MISNAMED)})
+    plain = {name: n for name, n in counts.items() if "/" not in name}
+    return plain | dict(misnamed.most_common(_MOST_MISNAMED)) | lately_degraded(counts, now)
+
+
+def user_of(request: ChooseRequest) -> str | None:
+    user = request.get("user_id")
+    return None if user in PLACEHOLDER_IDS else user
+
+
+def in_choice(settings: ExperimentSettings, request: ChooseRequest) -> Iterator[str]:
+    user = request.get("user_id")
+    if user in PLACEHOLDER_IDS:
+        yield PLACEHOLDER_USER
+    elif user is None and settings.sticky:
+        yield NO_USER
+    if context := request.get("context"):
+        for attribute in settings.context:
+            if attribute not in context:
+                for sent in context:
+                    if sent not in settings.context and _resembles(sent, attribute):
+                        yield f"{MISNAMED}/{attribute}/{sent}"
+                        break
+
+
+@lru_cache(maxsize=4096)
+def _resembles(sent: str, attribute: str) -> bool:
+    return bool(get_close_matches(sent.casefold(), [attribute.casefold()], cutoff=0.8))

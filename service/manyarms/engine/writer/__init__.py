@@ -1,0 +1,1 @@
+"""The one thread of each process that writes, and what it keeps in memory."""

@@ -1,0 +1,119 @@
+"""This process's view of the journal: every entry that may not be in the stored sums yet."""
+
+import secrets
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from operator import itemgetter
+
+from msgspec import Raw
+
+from manyarms.engine.aggregates.tallies import Entry, decode_entry, encode_entries, split_entries
+from manyarms.store import journal as store
+from manyarms.store.bulk import Writes
+from manyarms.store.database import Session, away
+
+_position = itemgetter(0)
+
+
+class JournalGap(Exception):
+    """Rows were trimmed before this process had read them, so what it holds is incomplete."""
+
+
+class Journal:
+    """The writer's thread changes it. Others may read it while they have it `pinned`."""
+
+    def __init__(self, session: Session, *, shared: bool) -> None:
+        self._shared = shared
+        self._ids = count(secrets.randbits(61))
+        self._pins: list[int] = []
+        self.restarts = 0
+        self._start(session)
+
+    def append(self, writes: Writes, entries: dict[int, Entry]) -> tuple[int, int, bytes]:
+        position = store.UNORDERED if self._shared else self.position + 1
+        row = position, next(self._ids), encode_entries(entries)
+        writes.add_rows(store.APPEND, [row])
+        return row
+
+    def confirm(self, row: tuple[int, int, bytes]) -> None:
+        """For a row that was committed, and whose entries the experiments in memory have had."""
+        if self._shared:
+            self._own.add(row[1])
+        else:
+            self._keep(row[0], row[2])
+
+    def doubt(self) -> None:
+        """After a commit that may or may not have gone through."""
+        self.in_doubt = True
+
+    def follow(self, session: Session) -> list[tuple[int, Raw]]:
+        """Reads all that has been committed. Returns the entries that are news, with their runs."""
+        if self._shared:
+            store.put_in_order(session)
+        elif not self.in_doubt:
+            return []
+        rows, self.progress = store.after(session, self.position), store.read_progress(session)
+        if self.progress.trimmed > self.position:
+            self.restarts += 1
+            self._start(session)
+            raise JournalGap
+        news: list[tuple[int, Raw]] = []
+        for position, id_, body in rows:
+            entries = self._keep(position, body)
+            if id_ in self._own:
+                self._own.remove(id_)
+            else:
+                news += entries.items()
+        self.in_doubt = False
+        return news
+
+    def entries(self, run: int, after: int, up_to: int | None = None) -> list[Entry]:
+        kept = self._by_run.get(run, ())
+        first = bisect_right(kept, after, key=_position)
+        stop = None if up_to is None else bisect_right(kept, up_to, key=_position)
+        return [decode_entry(raw) for _, raw in kept[first:stop]]
+
+    def runs_since(self, position: int) -> list[int]:
+        return [run for run, kept in self._by_run.copy().items() if kept[-1][0] > position]
+
+    def forget_compacted(self) -> None:
+        floor = min([self.progress.compacted, *self._pins])
+        if floor > self._floor:
+            self._floor = floor
+            self._by_run = {
+                run: kept[bisect_right(kept, floor, key=_position) :]
+                for run, kept in self._by_run.items()
+                if kept[-1][0] > floor
+            }
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """Keeps whatever a snapshot that is taken inside the block will lack."""
+        pin, restarts = self.progress.compacted, self.restarts
+        self._pins.append(pin)
+        try:
+            yield
+        finally:
+            self._pins.remove(pin)
+        if restarts != self.restarts:
+            raise away()
+
+    def _start(self, session: Session) -> None:
+        self.progress = store.read_progress(session)
+        self.position = self._floor = self.progress.compacted
+        """The last that has been read."""
+        self.in_doubt = True
+        self._by_run: dict[int, list[tuple[int, Raw]]] = {}
+        self._own: set[int] = set()
+
+    def _keep(self, position: int, body: bytes) -> dict[int, Raw]:
+        entries, by_run = split_entries(body), self._by_run
+        for run, raw in entries.items():
+            if run in by_run:
+                by_run[run].append((position, raw))
+            else:
+                by_run[run] = [(position, raw)]
+        self.position = position
+        return entries

@@ -1,0 +1,1 @@
+"""Looking after the data: the work that no request waits for, checks and repairs, and erasure."""

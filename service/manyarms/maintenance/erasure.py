@@ -1,0 +1,74 @@
+"""Takes a user out of every experiment. Their plays and rewards stay, as nobody's."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import orjson
+
+from manyarms.contextual.features import without_audience
+from manyarms.engine import Engine
+from manyarms.engine.aggregates.basis import read_basis
+from manyarms.engine.aggregates.batch import Batch
+from manyarms.engine.aggregates.context import CONTEXT, sum_cells
+from manyarms.engine.aggregates.tallies import Entry
+from manyarms.engine.decisions.history import tallies_of
+from manyarms.engine.experiments.exclusion import Exclusion, matching
+from manyarms.engine.experiments.revising import revise_row
+from manyarms.engine.reader import Reader
+from manyarms.maintenance.purging import STEP
+from manyarms.store import experiments, runs, scans
+from manyarms.store.bulk import Writes
+from manyarms.store.log import Logged
+from manyarms.store.records import ExclusionRecord, RunRecord
+from manyarms.store.sums import OPENING
+
+
+async def erase(engine: Engine, user_id: str) -> None:
+    """In steps, between which the writer serves whatever else is waiting."""
+    while True:
+        writes, edited = await engine.read(partial(_next_step, user_id=user_id))
+        await engine.commit(writes, edited)
+        if writes.erases:
+            return
+
+
+def _next_step(reader: Reader, user_id: str) -> tuple[Writes, list[int]]:
+    """Also gives the experiments that the writes revise."""
+    snapshot, writes = reader.snapshot, Writes()
+    if theirs := scans.of_user(snapshot, user_id, STEP):
+        run = runs.find(snapshot, [theirs[0].decision.run]).get(theirs[0].decision.run)
+        _blank(reader, writes, run, theirs)
+    elif naming := _exclusions_naming(reader, user_id):
+        run = runs.find(snapshot, [naming[0].run]).get(naming[0].run)
+        others = orjson.dumps(sorted((Exclusion(naming[0]).users or set()) - {user_id})).decode()
+        writes.add(experiments.SAVE_EXCLUSIONS, [naming[0]._replace(user_ids=others)])
+    else:
+        writes.erases = True
+        return writes, []
+    # A new revision stops any replica from committing what it has read of the user meanwhile.
+    owners = experiments.find(snapshot, [run.experiment_id] if run else [])
+    return writes, [revise_row(writes, record).id for record in owners]
+
+
+def _blank(reader: Reader, writes: Writes, run: RunRecord | None, theirs: Sequence[Logged]) -> None:
+    snapshot, basis = reader.snapshot, read_basis(run.basis if run else None)
+    exclusions = list(map(Exclusion, experiments.exclusions_of(snapshot, theirs[0].decision.run)))
+    before = sum_cells(Batch([Entry(tallies_of(theirs, exclusions))], basis, reader.now))
+    for logged in theirs:
+        decision = logged.decision
+        if excluded_by := matching(exclusions, decision):
+            decision.exclusions = orjson.dumps(excluded_by).decode()
+        decision.user_id = decision.user_order = decision.context = None
+        decision.features = without_audience(decision.features) if decision.features else None
+        for outcome in logged.outcomes:
+            outcome.user_id, outcome.event_id = None, outcome.event_id and ""
+    scans.save_blanked(writes, theirs)
+    if run:
+        after = sum_cells(Batch([Entry(tallies_of(theirs, exclusions))], basis, reader.now))
+        OPENING.add(snapshot, writes, {run.id: {CONTEXT: before - after}})
+        runs.rewrite(writes, run)
+
+
+def _exclusions_naming(reader: Reader, user_id: str) -> list[ExclusionRecord]:
+    holding = experiments.exclusions_holding(reader.snapshot, orjson.dumps(user_id).decode())
+    return [each for each in holding if user_id in (Exclusion(each).users or ())]

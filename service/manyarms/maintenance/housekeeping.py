@@ -1,0 +1,108 @@
+"""Runs the engine, and beside it the work that no request waits for."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+
+from manyarms.engine import Engine
+from manyarms.engine.aggregates.compaction import Compactor
+from manyarms.engine.writer.transaction import Transaction
+from manyarms.errors import Problem, UnknownDecision, UnknownExperiment
+from manyarms.maintenance import purging
+from manyarms.maintenance.retention import Retention
+from manyarms.store import experiments
+
+TIDY_SECONDS = 0.5
+FOLLOW_SECONDS = 0.3
+_REST_PER_WORK = 4
+_LOOKS_IN_A_STEP = 10
+_LAST_COMPACTION_SECONDS = 3.0
+
+Chore = Callable[[], Awaitable[bool]]
+"""Takes one small step, and tells whether more may be waiting."""
+
+logger = logging.getLogger(__name__)
+
+
+class Housekeeper:
+    def __init__(self, engine: Engine, retention_days: int | None) -> None:
+        self._engine = engine
+        self._compactor = Compactor(engine)
+        self._retention = Retention(engine, retention_days)
+        self._chores: dict[Chore, asyncio.Lock] = {
+            chore: asyncio.Lock()
+            for chore in (self._compactor.step, self._look_at_due, self._remove_old, self._free_memory)
+        }
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Closes the database at the end."""
+        engine = self._engine
+        engine.start()
+        tasks = [asyncio.create_task(self._keep_doing(chore)) for chore in self._chores]
+        tasks.append(asyncio.create_task(engine.postponed.keep_retrying()))
+        if engine.database.shared:
+            tasks.append(asyncio.create_task(self._keep_following()))
+        try:
+            yield
+        finally:
+            await asyncio.wait([task for task in tasks if task.cancel()] + engine.rebuilder.cancel())
+            await engine.postponed.retry()
+            if engine.database_is_up:
+                # So that the arms' rows are up to date while nothing runs.
+                with suppress(Problem, TimeoutError):
+                    await asyncio.wait_for(self._compactor.catch_up(), _LAST_COMPACTION_SECONDS)
+            await engine.stop()
+
+    async def catch_up(self) -> None:
+        """Does all that is due, without pauses."""
+        async with self._chores[self._compactor.step]:
+            await self._compactor.catch_up()
+        while await self._look_at_due(patiently=True):
+            pass
+        async with self._chores[self._remove_old]:
+            while await self._remove_old():
+                pass
+
+    async def _keep_doing(self, chore: Chore) -> None:
+        pause = TIDY_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            started, pause = time.monotonic(), TIDY_SECONDS
+            try:
+                async with self._chores[chore]:
+                    if await chore():
+                        pause = _REST_PER_WORK * (time.monotonic() - started) * self._engine.is_busy
+            except Problem:
+                pass
+            except Exception:
+                logger.exception("Housekeeping failed, and will be tried again")
+
+    async def _keep_following(self) -> None:
+        """Another replica may have had rewards, or issued or revoked a key."""
+        while True:
+            await asyncio.sleep(FOLLOW_SECONDS)
+            with suppress(Problem):
+                await asyncio.gather(self._engine.follow(), self._engine.reload_keys())
+
+    async def _look_at_due(self, *, patiently: bool = False) -> bool:
+        engine = self._engine
+        due = await engine.read(lambda r: experiments.due(r.snapshot, r.now, _LOOKS_IN_A_STEP), fresh=False)
+        for experiment_id in due:
+            with suppress(UnknownDecision, UnknownExperiment):
+                await engine.look(experiment_id, patiently=patiently)
+        return bool(due) if patiently else len(due) == _LOOKS_IN_A_STEP
+
+    async def _remove_old(self) -> bool:
+        return await purging.step(self._engine) or await self._retention.step()
+
+    async def _free_memory(self) -> bool:
+        await self._engine.report_degraded()
+        return await self._engine.run(_evict, alone=False)
+
+
+def _evict(transaction: Transaction) -> bool:
+    transaction.state.journal.forget_compacted()
+    return transaction.state.cache.evict_idle()

@@ -1,0 +1,71 @@
+"""Deletes old decisions, and carries what they added up to as opening sums."""
+
+from manyarms.engine import Engine
+from manyarms.engine.aggregates import volume
+from manyarms.engine.aggregates.batch import Batch
+from manyarms.engine.aggregates.registry import sums_of, without_expired
+from manyarms.engine.aggregates.rollups import DAY
+from manyarms.engine.aggregates.tallies import Entry
+from manyarms.engine.decisions.history import tallies_of
+from manyarms.engine.experiments.experiment import read_settings
+from manyarms.engine.reader import Reader
+from manyarms.maintenance.purging import STEP
+from manyarms.store import experiments, runs, scans
+from manyarms.store.bulk import Writes
+from manyarms.store.records import MICROSECONDS, ExperimentRecord
+from manyarms.store.sums import OPENING, Periods
+
+_EXPERIMENTS_IN_A_STEP = 50
+
+
+class Retention:
+    """It goes through the experiments once a day, in the order of their ids."""
+
+    def __init__(self, engine: Engine, days: int | None) -> None:
+        self._engine = engine
+        self._days = days
+        self._today = 0.0
+        self._last_done: int | None = None
+        """None once today's pass is over."""
+
+    async def step(self) -> bool:
+        """Tells whether more may be waiting."""
+        if self._days is not None and (today := self._engine.clock() // DAY * DAY) != self._today:
+            self._today, self._last_done = today, 0
+        if self._last_done is None:
+            return False
+        if writes := await self._engine.read(self._next_step, fresh=False):
+            await self._engine.commit(writes)
+        return True
+
+    def _next_step(self, reader: Reader) -> Writes | None:
+        some = experiments.in_order_of_ids(reader.snapshot, self._last_done or 0, _EXPERIMENTS_IN_A_STEP)
+        for record in some:
+            if writes := _prune(reader, record, self._today - (self._days or 0) * DAY):
+                return writes
+            self._last_done = record.id
+        if not some:
+            self._last_done = None
+        return None
+
+
+def _prune(reader: Reader, record: ExperimentRecord, closed_before: float) -> Writes | None:
+    settings, aggregates = read_settings(record.settings), reader.aggregates(record.run)
+    run, before = aggregates.run, closed_before - settings.reward.window_seconds
+    since = max(run.pruned_to // MICROSECONDS - volume.QUARTER, 1)
+    busy = volume.busy_numbers(aggregates.one(Periods(volume.VOLUME, since, before)))
+    old = (range(max(each.start, run.pruned_to), min(each.stop, int(before * MICROSECONDS))) for each in busy)
+    if not (numbers := next(filter(None, old), None)):
+        return None
+    snapshot, writes, experiment = reader.snapshot, Writes(), reader.experiment_of(record)
+    if experiment.wanted_basis(aggregates.basis.clip) != aggregates.basis:
+        # A rebuild is waiting, and needs these decisions.
+        return None
+    found, covered = scans.decisions_in(snapshot, [run.id], scans.first_range(snapshot, numbers), STEP)
+    doomed = [each for each in found if not (settings.sticky and each.decision.user_id)]
+    batch = Batch([Entry(tallies_of(doomed, experiment.exclusions))], aggregates.basis, reader.now)
+    OPENING.add(snapshot, writes, {run.id: without_expired(sums_of(batch), aggregates.basis, reader.now)})
+    scans.delete(writes, doomed)
+    runs.rewrite(writes, run, pruned_to=covered.stop)
+    writes.add(experiments.REQUIRE_REVISION, [record])
+    return writes

@@ -1,0 +1,105 @@
+"""Rebuilds every aggregate from the log, and compares it with what is stored."""
+
+import math
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from manyarms.engine.aggregates import rollups
+from manyarms.engine.aggregates.basis import read_basis
+from manyarms.engine.aggregates.rebuild import Correction, Overtaken, Rebuild, writes_for
+from manyarms.engine.aggregates.registry import AGGREGATES
+from manyarms.engine.experiments.experiment import read_settings
+from manyarms.engine.experiments.revising import log_edit
+from manyarms.schemas.fields import moment
+from manyarms.store import Database, experiments, runs
+from manyarms.store.bulk import Conflict
+from manyarms.store.database import Snapshot
+from manyarms.store.records import ExperimentRecord
+
+EXPERIMENTS_IN_A_PASS = 2_000
+_COUNTERS = "n", "total", "q", "alpha", "beta"
+
+
+class Finding(NamedTuple):
+    key: str
+    faults: list[str]
+    """A line for each. Empty if all is well."""
+    correction: Correction
+
+
+def check_all(database: Database, advance: Callable[[int], None]) -> Iterator[Finding]:
+    """Traffic can go on. `advance` counts decisions."""
+    last = 0
+    while True:
+        with database.read() as snapshot:
+            ids = [each.id for each in experiments.in_order_of_ids(snapshot, last, EXPERIMENTS_IN_A_PASS)]
+        if not ids:
+            return
+        last = ids[-1]
+        while ids:
+            ids = yield from _check(database, ids, advance)
+
+
+def repair(database: Database, finding: Finding) -> bool:
+    """False if the experiment has been reset, deleted or rewritten since it was checked."""
+    while True:
+        try:
+            with database.read() as snapshot:
+                writes, record = writes_for(snapshot, finding.correction, time.time())
+        except Overtaken:
+            return False
+        log_edit(writes, record, time.time(), "verify", "repair", {"faults": len(finding.faults)})
+        with suppress(Conflict), database.write() as session:
+            session.commit(writes)
+            return True
+
+
+def _check(database: Database, ids: Sequence[int], advance: Callable[[int], None]) -> Generator[Finding, None, list[int]]:
+    """Returns the ids that were overtaken, and need another pass."""
+    with database.read() as snapshot:
+        records = experiments.find(snapshot, ids)
+        bases = {id_: read_basis(run.basis) for id_, run in runs.find(snapshot, (e.run for e in records)).items()}
+    rebuild, again = Rebuild(database, bases, time.time), []
+    try:
+        for count in rebuild.scan():
+            advance(count)
+    except Overtaken:
+        return [each.id for each in records]
+    for record in records:
+        try:
+            with database.read() as snapshot:
+                correction = rebuild.correction(snapshot, record.run)
+                if correction.basis != read_basis(correction.run.basis):
+                    raise Overtaken
+                faults = [*_wrong_counters(snapshot, record.id, correction), *_wrong_sums(record, correction)]
+        except Overtaken:
+            again.append(record.id)
+        else:
+            yield Finding(record.key, faults, correction)
+    return again
+
+
+def _wrong_counters(snapshot: Snapshot, experiment_id: int, correction: Correction) -> Iterator[str]:
+    """The copy on the arms' rows."""
+    [record], rows = experiments.find(snapshot, [experiment_id]), experiments.counters_of(snapshot, experiment_id)
+    totals = rollups.by_arm(correction.stored[rollups.TOTALS] + correction.changes[rollups.TOTALS], len(rows))
+    right = rollups.counters(totals, read_settings(record.settings).strategy.prior)
+    for (arm, *stored), values in zip(rows, right, strict=True):
+        wrong = [
+            f"{name} is {found} and should be {value}"
+            for name, found, value in zip(_COUNTERS, stored, values, strict=True)
+            if not math.isclose(found, value, rel_tol=1e-10, abs_tol=1e-7)
+        ]
+        if wrong:
+            yield f"{record.key}/{arm}: {', '.join(wrong)}"
+
+
+def _wrong_sums(record: ExperimentRecord, correction: Correction) -> Iterator[str]:
+    for name, change in correction.changes.items():
+        if change:
+            periods = change.rows()[0]
+            dated = periods[periods > 0].tolist()
+            when = f", from {moment(dated[0]).date()} to {moment(dated[-1]).date()}" if dated else ""
+            yield f"{record.key}: {AGGREGATES[name].title}: {len(periods):,} wrong{when}"

@@ -1,1 +1,0 @@
-"""Looking after the data: checking and repairing its sums, and erasing users."""
