@@ -103,6 +103,17 @@ def test_exporting_pausing_finishing_resetting_and_deleting(site, tab, page):
     expect(page.get_by_text("Nothing here")).to_be_visible()
 
 
+def test_the_arm_that_is_said_to_be_served_is_the_one_that_visitors_get(site, tab, page):
+    site.create(["a", {"key": "b", "max_decisions": 1}, {"key": "c", "status": "paused"}])
+    tab.open(experiment="ad")
+    tab.press("Finish")
+    expect(page.get_by_label("Arm to serve").locator("option")).to_have_text(["a", "b"])
+    tab.submit("Finish", {"Arm to serve": "b"})
+    expect(tab.card("Verdict")).to_contain_text("Finished: visitors get b")
+    assert site.tally(2) == {"b": 1, "a": 1}
+    expect(tab.card("Verdict")).to_contain_text("on b, which cannot be served now: visitors get a")
+
+
 def test_resuming_removes_the_end_date_that_has_passed(site, tab, page):
     site.create(ends_at=site.time(60))
     site.service.advance(120)

@@ -14,7 +14,7 @@ export function actions(experiment, results) {
     experiment.status === "running"
       ? button("Pause", () => setStatus(route, "paused"))
       : button("Resume", () => resume(route, experiment)),
-    experiment.status !== "finished" && button("Finish", () => finish(route, results)),
+    experiment.status !== "finished" && button("Finish", () => finish(route, experiment, results)),
     button("Export", () => exportDecisions(route)),
     button("Get the code", () => connect(experiment), "primary"));
 }
@@ -33,11 +33,12 @@ function resume(route, { status, ends_at, finish_when }) {
   });
 }
 
-function finish(route, { arms, verdict }) {
-  const keys = new Map(arms.map(({ key }) => [key, key]));
+function finish(route, { arms }, { verdict }) {
+  const servable = arms.filter(({ status, ends_at }) => status === "active" && !(Date.parse(ends_at) <= Date.now()));
+  const keys = new Map(servable.map(({ key }) => [key, key]));
   formDialog("Finish the experiment", {
     intro: [
-      "From now on every visitor gets one arm. The results stay, and you can resume.",
+      "From now on every visitor gets one arm, as far as its dates and caps allow. The results stay, and you can resume.",
       verdict.arm == null && " There is no verdict yet, so an arm's lead may be chance.",
     ],
     fields: [choice("winner", "Arm to serve", keys)],

@@ -19,7 +19,7 @@ export function overview(experiment, results) {
       div({ class: "finding" },
         h2({}, headline(results.verdict, plays)),
         p({}, results.verdict.summary),
-        advice(experiment, plays)),
+        advice(experiment, results, plays)),
       dl({ class: "figures" },
         figure("Plays", count(plays), `over ${plural(results.arms.length, "arm")}`),
         figure(measure.label, measure.format(plays ? rewards / plays : null), `${amount(rewards)} in rewards`),
@@ -34,9 +34,12 @@ function headline({ state, arm }, plays) {
   return plays ? "No verdict" : "Waiting for the first visitor";
 }
 
-function advice({ status, winner }, plays) {
-  if (status === "finished") return note("Finished: visitors get ", name(winner), ", and nothing is counted.");
-  if (status === "paused") return note("Paused: visitors get the fallback arm, and nothing is counted.");
+function advice({ status, winner }, { arms }, plays) {
+  const served = arms.find((arm) => arm.share)?.key;
+  const serving = ["visitors get ", served == null ? "no arm" : name(served), ", and no play is counted."];
+  if (status === "paused") return note("Paused: ", ...serving);
+  if (status === "finished" && served === winner) return note("Finished: ", ...serving);
+  if (status === "finished") return note("Finished on ", name(winner), ", which cannot be served now: ", ...serving);
   return !plays && session.isAdmin && note("“Get the code” connects your site. This page then fills by itself.");
 }
 

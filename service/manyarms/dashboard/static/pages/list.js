@@ -14,7 +14,7 @@ const COLUMNS = [
     kind: "subject",
     cell: ({ key, winner }) => [
       a({ href: experimentLink(key) }, name(key)),
-      winner && note("Serves ", name(winner)),
+      winner && note("Finished on ", name(winner)),
     ],
   },
   { label: "Status", cell: ({ status }) => badge(status) },
