@@ -4,7 +4,8 @@ from openfeature.contrib.provider.ofrep import OFREPProvider
 from openfeature.evaluation_context import EvaluationContext
 from openfeature.exception import ErrorCode
 
-from tests.site import ok
+from manyarms.testing import Service
+from tests.site import Site, ok
 
 FLAG = "/ofrep/v1/evaluate/flags/ad"
 
@@ -38,6 +39,43 @@ def test_a_payload_of_any_type_is_the_value(sqlite_site, flags):
         sqlite_site.create([{"key": "a", "payload": payload}], key=f"größe {kind}")
         details = getattr(flags, f"get_{kind}_details")(f"größe {kind}", default)
         assert (details.value, details.variant, details.error_code) == (payload, "a", None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "default", "payloads", "values"),
+    [
+        ("float", 1.5, [10, 9.5, None], [10.0, 9.5, 1.5]),
+        ("integer", 1, [None, 0, 20], [1, 0, 20]),
+        ("boolean", False, [None, True, False], [False, True, False]),
+        ("object", {"own": 1}, [None, {"a": 1}, [2]], [{"own": 1}, {"a": 1}, [2]]),
+        ("string", "own", [None, "Hats", ""], ["a", "Hats", ""]),
+    ],
+)
+def test_the_sdk_keeps_every_play_that_is_counted(
+    sqlite_site, flags, kind, default, payloads, values
+):
+    arms = [{"key": key, "payload": payload} for key, payload in zip("abc", payloads, strict=True)]
+    sqlite_site.create(arms, strategy="ucb1")
+    read = [getattr(flags, f"get_{kind}_details")("ad", default) for _ in arms]
+    assert {each.variant: each.value for each in read} == dict(zip("abc", values, strict=True))
+    assert [sqlite_site.reward(each.flag_metadata) for each in read] == ["applied"] * 3
+
+
+def test_payloads_of_different_types_are_refused_before_a_play_counts(sqlite_site, flags):
+    sqlite_site.create([{"key": "a", "payload": 10}, {"key": "b", "payload": "20"}])
+    details = flags.get_integer_details("ad", 1)
+    assert "arm 'a' has a number, arm 'b' has a string" in details.error_message
+    assert sqlite_site.counters("n") == {"a": (0,), "b": (0,)}
+    ok(sqlite_site.http.patch("/experiments/ad/arms/b", json={"status": "paused"}))
+    assert flags.get_integer_details("ad", 1).value == 10
+
+
+def test_a_flag_has_its_type_on_the_first_call_after_a_restart(sqlite_url):
+    with Site(Service(database_url=sqlite_url)) as site:
+        site.create([{"key": "a", "payload": True}, {"key": "b", "payload": 1}])
+    with Site(Service(database_url=sqlite_url)) as site:
+        assert ok(site.http.post(FLAG), 400)["errorCode"] == "GENERAL"
+        assert site.counters("n") == {"a": (0,), "b": (0,)}
 
 
 def test_the_targeting_key_is_the_user(sqlite_site, flags):

@@ -13,9 +13,11 @@ from typing_extensions import TypedDict
 
 from manyarms.api.access import SERVERS, Gate
 from manyarms.api.fast_lane import JsonLane
+from manyarms.api.flag_types import FlagType, flag_type
 from manyarms.api.problems import invalid, only
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
-from manyarms.errors import NoEligibleArm, Problem, UnknownExperiment
+from manyarms.engine import Engine
+from manyarms.errors import InvalidRequest, NoEligibleArm, Problem, UnknownExperiment
 from manyarms.schemas.fields import MAX_CONTEXT, Context, Identifier, Key
 from manyarms.schemas.traffic import ChooseRequest, Reason, UserAgent
 
@@ -51,7 +53,7 @@ class Evaluation(TypedDict):
     key: str
     reason: Literal["SPLIT", "STATIC"]
     variant: str
-    value: Any
+    value: NotRequired[Any]
     metadata: FlagMetadata
 
 
@@ -70,15 +72,19 @@ def _documented() -> dict[str, Any]:
 
 @router.post("/ofrep/v1/evaluate/flags/{key}", **_documented())
 async def evaluate_flag(call: Call, body: EvaluationRequest, key: ExperimentKey) -> Evaluation:
-    """Makes a choice. `variant` is the arm, and `value` its payload, or its key if it has none."""
-    decision = only(await call.engine.choose([_choice(key, body.get("context") or {})]))[0]
-    has_payload = orjson.dumps(decision["payload"]) != b"null"
-    return {
+    """Makes a choice. `variant` is the arm, and `value` its payload.
+
+    An arm without a payload gives its key in a string flag. In any other it gives no `value`, and
+    the SDK uses the default in the code.
+    """
+    choice = _choice(key, body.get("context") or {})
+    await _check_type(call.engine, key)
+    decision = only(await call.engine.choose([choice]))[0]
+    evaluation: Evaluation = {
         "key": key,
         # Not DISABLED for a paused experiment, which some providers take to mean "no value".
         "reason": "SPLIT" if decision["counted"] else "STATIC",
         "variant": decision["arm"],
-        "value": decision["payload"] if has_payload else decision["arm"],
         "metadata": {
             "decision_id": decision["decision_id"],
             "probability": decision["probability"],
@@ -86,6 +92,27 @@ async def evaluate_flag(call: Call, body: EvaluationRequest, key: ExperimentKey)
             "reason": decision["reason"],
         },
     }
+    experiment = call.engine.last_known(key)
+    flag = flag_type(experiment) if experiment else FlagType.of([])
+    if (value := flag.value(decision["arm"], decision["payload"])) is not None:
+        evaluation["value"] = value
+    return evaluation
+
+
+async def _check_type(engine: Engine, key: str) -> None:
+    """Refuses before a play is counted."""
+    if not engine.last_known(key) or _mismatch(engine, key):
+        # It is not loaded yet, or another replica may have put it right.
+        await engine.refresh(key)
+        if mismatch := _mismatch(engine, key):
+            raise InvalidRequest(mismatch)
+
+
+def _mismatch(engine: Engine, key: str) -> str | None:
+    experiment = engine.last_known(key)
+    if experiment and experiment.record.status == "running":
+        return flag_type(experiment).mismatch
+    return None
 
 
 def _choice(key: str, context: EvaluationContext) -> ChooseRequest:
@@ -123,7 +150,7 @@ class FlagLane(JsonLane):
         match error:
             case UnknownExperiment():
                 return self._failure(scope, 404, "FLAG_NOT_FOUND", error)
-            case NoEligibleArm():
+            case NoEligibleArm() | InvalidRequest():
                 return self._failure(scope, 400, "GENERAL", error)
             case ValidationError() if error.errors()[0]["type"] == "json_invalid":
                 return self._failure(scope, 400, "PARSE_ERROR", invalid(error))

@@ -119,10 +119,10 @@ class Engine:
         except (DatabaseAway, Overloaded):
             self._postponed.add(claim)
 
-    async def refresh(self, experiment_id: int, *, hurried: bool = False) -> None:
+    async def refresh(self, reference: Reference, *, hurried: bool = False) -> None:
         """Brings `last_known` up to date."""
         patience = self._patience * (1 if hurried else _REWARD_PATIENCE)
-        await self._backlog.submit(_only_open, (), [experiment_id], patience)
+        await self._backlog.submit(_only_open, (), [reference], patience)
 
     async def run(self, task: Callable[[Transaction], Result]) -> Result:
         """Runs `task` on the writer, in a transaction of its own."""

@@ -1,0 +1,70 @@
+"""The type of an experiment that is read as an OpenFeature flag.
+
+An SDK discards a value of another type than it asked for, and the request does not say which that
+is. So all arms must give values of one type, or some would count plays that nobody saw.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import orjson
+from pydantic_core import from_json
+
+from manyarms.engine.arm import Arm
+from manyarms.engine.experiment import Experiment
+
+_NAMES = {
+    bool: "a boolean",
+    int: "a number",
+    float: "a number",
+    str: "a string",
+    dict: "an object",
+    list: "an object",
+}
+
+
+@dataclass(frozen=True)
+class FlagType:
+    is_string: bool
+    is_float: bool
+    mismatch: str | None
+    """Why no SDK could read all the active arms."""
+
+    @classmethod
+    def of(cls, arms: Sequence[Arm]) -> "FlagType":
+        types: set[type] = set()
+        active: dict[str, str] = {}
+        for arm in arms:
+            if (payload := _parsed(arm.payload)) is not None:
+                types.add(type(payload))
+                if arm.terms.status == "active":
+                    active.setdefault(_NAMES[type(payload)], arm.key)
+        found = ", ".join(f"arm {key!r} has {name}" for name, key in active.items())
+        mismatch = f"A flag's payloads must be of one type, but {found}."
+        return cls(types <= {str}, float in types, mismatch if len(active) > 1 else None)
+
+    def value(self, arm: str, payload: Any) -> Any:
+        """None stands for the default in the application's code."""
+        value = _parsed(payload)
+        if value is None:
+            return arm if self.is_string else None
+        return float(value) if self.is_float and type(value) is int else payload
+
+
+_known: WeakKeyDictionary[Experiment, tuple[list[Arm], FlagType]] = WeakKeyDictionary()
+
+
+def flag_type(experiment: Experiment) -> FlagType:
+    """Worked out again only after an edit, which replaces the arms that it changes."""
+    known = _known.get(experiment)
+    if known is None or known[0] != experiment.arms:
+        arms = list(experiment.arms)
+        known = _known[experiment] = arms, FlagType.of(arms)
+    return known[1]
+
+
+def _parsed(payload: Any) -> Any:
+    """Payloads are held as JSON text."""
+    return from_json(orjson.dumps(payload))
