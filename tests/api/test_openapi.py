@@ -32,6 +32,16 @@ def test_schemathesis_finds_no_fault(site, tmp_path):
     assert run.returncode == 0, run.stdout
 
 
+def test_no_field_has_a_default_that_client_generators_misread(sqlite_site):
+    schemas = ok(sqlite_site.http.get("/openapi.json"))["components"]["schemas"]
+    fields = [field for each in schemas.values() for field in each.get("properties", {}).values()]
+    assert [field for field in fields if "default" in field] == []
+    experiment = schemas["NewExperiment"]
+    assert experiment["required"] == ["key", "arms"]
+    assert experiment["properties"]["time_zone"]["description"].endswith('Default: `"UTC"`.')
+    assert schemas["EpsilonGreedy"]["required"] == ["type"]
+
+
 def test_the_docs_page_loads_only_our_own_files(sqlite_site):
     page = sqlite_site.http.get("/docs").text
     addresses = re.findall(r"""(?:src=|href=|url: )["']([^"']+)""", page)

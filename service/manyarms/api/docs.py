@@ -1,5 +1,6 @@
 """The OpenAPI document, and a page that shows it without a CDN."""
 
+import json
 from typing import Any
 
 from fastapi import FastAPI
@@ -37,8 +38,28 @@ async def docs() -> HTMLResponse:
 
 class DocumentedApp(FastAPI):
     def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema:
+            return self.openapi_schema
         document = super().openapi()
         components = document["components"]
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         components["schemas"][ProblemDetails.__name__] = TypeAdapter(ProblemDetails).json_schema()
+        for schema in components["schemas"].values():
+            _describe_defaults(schema)
         return document
+
+
+def _describe_defaults(schema: dict[str, Any]) -> None:
+    """Puts defaults into words, because client generators misread the `default` keyword.
+
+    openapi-typescript makes such a field required, and openapi-python-client drops a route if the
+    default is an object. A constant tells the members of a union apart, so it must be sent.
+    """
+    for name, field in schema.get("properties", {}).items():
+        if "default" not in field:
+            continue
+        default = f"Default: `{json.dumps(field.pop('default'))}`."
+        if "const" in field:
+            schema.setdefault("required", []).append(name)
+        else:
+            field["description"] = f"{field.get('description', '')} {default}".lstrip()
