@@ -29,6 +29,16 @@ def test_json_holds_each_strategys_regret_on_a_file(tmp_path):
     assert figures["auto"]["regret_mean"] < figures["auto"]["regret_p99"] < 50
 
 
+def test_a_platforms_export_gives_the_figures_of_the_clean_file(tmp_path):
+    clean, export = tmp_path / "clean.csv", tmp_path / "export.csv"
+    clean.write_text("test_id,arm,impressions,clicks\n1,a,100,10\n1,b,100,30\n")
+    export.write_text('Ads\nAd,Group,"Views, all",Clicks\n,,200,40\na,G,100,10\nb,G,100,30\n')
+    columns = ["--column=arm=Ad", "--column=test_id=group", "--column=impressions=Views, all"]
+    result = run("--data", export, *columns, "--strategy", "auto", "--json")
+    assert result.stdout == run("--data", clean, "--strategy", "auto", "--json").stdout != ""
+    assert "Line 3 is left out as a total" in result.stderr
+
+
 def test_settings_are_given_as_in_the_api():
     random = '{"type": "epsilon_greedy", "epsilon": 1}'
     result = run("--testbed", "--strategy", random, "--runs", 1, "--json")
@@ -68,6 +78,8 @@ def test_the_report_puts_each_figure_on_its_axis():
         (["--rates", "nan,0.1"], "0.02,0.03"),
         (["--rates", "2%,3%"], "0.02,0.03"),
         (["--data", __file__], "No row names the columns"),
+        (["--data", __file__, "--column", "ad=Name"], "one of test_id, arm"),
+        (["--testbed", "--column", "arm=Name"], "a column of --data"),
         (["--testbed", "--strategy", "ucb"], "ucb1"),
         (["--testbed", "--strategy", '{"type": "ucb1", "k": 2}'], "k: Extra inputs"),
         (["--testbed", "--strategy", "race"], "clicks only"),

@@ -1,6 +1,6 @@
 import pytest
 
-from manyarms.simulation.spreadsheet import read_tests
+from manyarms.simulation.spreadsheet import read_populations, read_tests
 
 HEADER = "test_id,arm,impressions,clicks\n"
 PLAIN = HEADER + "1,café,2500,50\n1,b,1000,10\n"
@@ -17,6 +17,18 @@ SAME_DATA = {
     "title, gaps and total": ("Our tests\n\n" + PLAIN + ",,,\nTotal,1,3500,60\n").encode(),
     "other headings": b"Clicks, Note, Test ID, Arm, Impressions\n50,,1,a,2500\n10,x,1,b,1000",
     "a row a day": (HEADER + "1,a,2000,5\n1,b,1000,10\n1,a,500,45\n").encode(),
+    "a total in another language": (PLAIN + "1,Gesamt,3500,60\n").encode(),
+    "a total and a wider one": (PLAIN + "1,Summe: Ads,3500,60\n1,Summe: Konto,9000,99\n").encode(),
+    "a total on top": PLAIN.replace(HEADER, HEADER + "1,Kaikki,3500,60\n").encode(),
+    "a total without a name": PLAIN.replace(HEADER, HEADER + ",,3500,60\n").encode(),
+    "totals named by dashes": (PLAIN + " --, --,3500,60\n --, --,9000,99\n").encode(),
+    "a total in the test's column": (PLAIN + "Razem,2 ads,3500,60\n").encode(),
+    "totals of one column": (PLAIN + ",,,60\n1,,3500,\n").encode(),
+    "an accent typed both ways": (HEADER + "\u00e9,a,2500,50\ne\u0301,b,1000,10\n").encode(),
+    "a total a day": (
+        HEADER + "1,a,2000,5\n1,b,600,4\n1,Suma,2600,9\n1,a,500,45\n1,b,400,6\n1,Suma,900,51\n"
+    ).encode(),
+    "arms that were never shown": (PLAIN + "1,c,0,0\n1,d,,\n1,Somme,3500,60\n").encode(),
 }
 
 
@@ -34,10 +46,15 @@ def test_every_way_of_saving_gives_the_same_rates(data):
         (PLAIN + "1,c,10,2.5", "Line 4 has '2.5'"),
         (PLAIN + "1,c,10,-1", "Line 4 has '-1'"),
         (PLAIN + "1,c,inf,1", "Line 4 has 'inf'"),
-        (PLAIN + "1,c,10", "Line 4 has ''"),
+        (PLAIN + "1,c,10", "Line 4 has fewer cells"),
         (PLAIN + "1,c,2,500,1", "Line 4 has more cells"),
         (PLAIN + ",c,10,1", "Line 4 needs both"),
-        (PLAIN + "1,c,0,0", "Arm 'c' of test '1' has no impressions"),
+        (PLAIN + "1,,10,1", "Line 4 needs both"),
+        (PLAIN + "1,c,,1", "Line 4 has 1 clicks on only 0"),
+        (
+            "Ads\nAd,Group,Impressions,Clicks",
+            "test_id, arm. The likeliest header is: Ad, .*--column",
+        ),
         (PLAIN + "1,Total,1000,20", "If that row is an arm, rename it"),
         (PLAIN + "2,a,10,1", "Test '2' has only one arm"),
     ],
@@ -45,3 +62,26 @@ def test_every_way_of_saving_gives_the_same_rates(data):
 def test_a_fault_is_named(text, message):
     with pytest.raises(ValueError, match=message):
         read_tests(text.encode())
+
+
+@pytest.mark.parametrize(
+    ("rows", "rates", "said"),
+    [
+        ("1,c,2000,", [0.02, 0.01, 0], "Line 4 gives no clicks"),
+        ("1,Total comfort,2000,100", [0.02, 0.01, 0.05], ""),
+        ("1,c,3500,35", [0.02, 0.01, 0.01], ""),
+        ("1,c,9000,90", [0.02, 0.01, 0.01], "If it is a total, remove it"),
+        ("1,c,3500,60", [0.02, 0.01], "Line 4 is left out as a total"),
+    ],
+)
+def test_an_arm_is_kept_and_a_doubt_is_told(rows, rates, said):
+    notes = []
+    [test] = read_populations((PLAIN + rows).encode(), (), note=notes.append)
+    assert test.rates.tolist() == [rates]
+    assert [said in note for note in notes] == [True] * bool(said)
+
+
+def test_subtotals_and_a_grand_total_of_several_tests_are_left_out():
+    rows = "1 Ergebnis,,3500,60\n2,a,100,1\n2,b,100,3\n2 Ergebnis,,200,4\nGesamt,,3700,64\n"
+    tests = read_tests((PLAIN + rows).encode())
+    assert [rates.tolist() for rates in tests] == [[0.02, 0.01], [0.01, 0.03]]

@@ -1,7 +1,7 @@
 """Reads the options of `manyarms simulate` that say what to simulate."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,11 +12,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from manyarms.audiences import MAX_ATTRIBUTES
 from manyarms.simulation import Traffic, Workload, past_tests, testbed
-from manyarms.simulation.audiences import EFFECTS, AudienceWorkload, made_up_population
-from manyarms.simulation.spreadsheet import read_populations, read_tests
+from manyarms.simulation.audiences import EFFECTS, AudienceWorkload, Population, made_up_population
+from manyarms.simulation.spreadsheet import COLUMNS, read_populations
 from manyarms.simulation.workloads import dealt
 from manyarms.strategies import AnyStrategy, Strategy
 from manyarms.strategies.arrays import Floats
+
+_MOST_NOTES = 10
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Truth:
     audiences: str | None
     context: str | None
     values: str | None
+    columns: Sequence[str]
 
     def workload(self, runs: int, traffic: Traffic, seed: int) -> Workload | AudienceWorkload:
         workload = self._without_values(runs, traffic, np.random.default_rng(seed))
@@ -37,12 +40,12 @@ class Truth:
         self, runs: int, traffic: Traffic, rng: np.random.Generator
     ) -> Workload | AudienceWorkload:
         if self.data is not None:
-            with blaming("--data"):
-                data = self.data.read_bytes()
-                if not self.context:
-                    return past_tests(read_tests(data), runs, traffic, rng)
-                tests = read_populations(data, _attributes(self.context))
-            return AudienceWorkload(dealt(tests, runs, rng), traffic)
+            tests = self._read(self.data)
+            if self.context:
+                return AudienceWorkload(dealt(tests, runs, rng), traffic)
+            return past_tests([test.rates[0] for test in tests], runs, traffic, rng)
+        if self.columns:
+            raise typer.BadParameter("It names a column of --data.", param_hint="--column")
         if self.context:
             raise typer.BadParameter("It names columns of --data.", param_hint="--context")
         if self.audiences is not None:
@@ -53,6 +56,19 @@ class Truth:
         if self.rates is not None:
             return past_tests([_rates(self.rates)], runs, traffic, rng)
         return testbed(runs, traffic, rng)
+
+    def _read(self, data: Path) -> list[Population]:
+        attributes = _attributes(self.context) if self.context else []
+        notes: list[str] = []
+        with blaming("--data"):
+            tests = read_populations(
+                data.read_bytes(), attributes, _headings(self.columns), notes.append
+            )
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"Notes not shown: {len(notes) - _MOST_NOTES:,}."]
+        for note in notes:
+            typer.echo(note, err=True)
+        return tests
 
 
 def read_strategy(given: str) -> Strategy:
@@ -70,6 +86,17 @@ def blaming(option: str | None) -> Iterator[None]:
         yield
     except (ValueError, OSError) as error:
         raise typer.BadParameter(str(error), param_hint=option) from error
+
+
+def _headings(columns: Sequence[str]) -> dict[str, str]:
+    headings = {}
+    for given in columns:
+        name, _, heading = (part.strip() for part in given.partition("="))
+        if name not in COLUMNS or not heading:
+            advice = f"{given!r} is not one of {', '.join(COLUMNS)}, then = and the file's heading."
+            raise typer.BadParameter(advice, param_hint="--column")
+        headings[name] = heading
+    return headings
 
 
 def _attributes(text: str) -> list[str]:

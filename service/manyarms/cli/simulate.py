@@ -18,6 +18,10 @@ def simulate(
         Path | None,
         Option(help="A CSV of test_id, arm, impressions, clicks.", exists=True, dir_okay=False),
     ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(help="What --data calls one of those, such as 'arm=Ad name'. Repeatable."),
+    ] = None,
     testbed: Annotated[bool, Option("--testbed", help="The 10-armed Gaussian testbed.")] = False,
     audiences: Annotated[
         Literal["each", "pair", "none", "base"] | None,
@@ -64,7 +68,8 @@ def simulate(
     batch = batch or (1 if testbed else Traffic.batch)
     runs = runs or (10 if audiences or context else 200)
     traffic = Traffic(visitors, batch, days, end_known, delay)
-    workload = scenario.Truth(rates, data, audiences, context, values).workload(runs, traffic, seed)
+    truth = scenario.Truth(rates, data, audiences, context, values, column or ())
+    workload = truth.workload(runs, traffic, seed)
     strategies = {given: scenario.read_strategy(given) for given in strategy}
     with progress_bar("Simulating", len(strategies) * runs) as advance, scenario.blaming(None):
         outcomes = compare(strategies, workload, seed, workers=workers, advance=advance)

@@ -3,13 +3,16 @@
 import csv
 import io
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from charset_normalizer import from_bytes
 
 from manyarms.simulation.audiences import Population
+from manyarms.simulation.totals import Label, find_totals, is_named
 from manyarms.strategies.arrays import Floats
 
 COLUMNS = ("test_id", "arm", "impressions", "clicks")
@@ -20,7 +23,15 @@ _Counts = defaultdict[tuple[tuple[str, ...], str], Floats]
 # Counts are whole, so a mark before exactly three digits can only separate thousands,
 # unless an exponent follows.
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*(?![\deE])")
-_TOTAL = re.compile(r"(grand |sub)?totals?", re.IGNORECASE)
+# Ad platforms write a count of 0 as an empty cell or as dashes.
+_NOTHING = re.compile(r"[-\u2013\u2014]*")
+
+
+class _Row(NamedTuple):
+    line: int
+    label: Label
+    audience: tuple[str, ...]
+    counts: Floats
 
 
 def read_tests(data: bytes) -> list[Floats]:
@@ -28,41 +39,81 @@ def read_tests(data: bytes) -> list[Floats]:
     return [population.rates[0] for population in read_populations(data, ())]
 
 
-def read_populations(data: bytes, attributes: Sequence[str]) -> list[Population]:
-    """Like `read_tests`, with an audience for each combination of the `attributes` columns."""
-    tests: defaultdict[str, _Counts]
-    tests = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
-    totals: Counter[str] = Counter()
-    columns = (*COLUMNS, *map(_column_name, attributes))
-    for line, (test, arm, *cells) in _records(str(from_bytes(data).best() or ""), columns):
-        if _TOTAL.fullmatch(test) or (_TOTAL.fullmatch(arm) and not test):
-            continue
-        if not test or not arm:
-            raise ValueError(f"Line {line} needs both a test_id and an arm.")
-        impressions, clicks = (_count(cell, line) for cell in cells[:2])
-        if clicks > impressions:
-            raise ValueError(f"Line {line} has {clicks} clicks on only {impressions} impressions.")
-        if _TOTAL.fullmatch(arm):
-            totals[test] += impressions
-        else:
-            tests[test][tuple(cells[2:]), arm] += impressions, clicks
+def read_populations(
+    data: bytes,
+    attributes: Sequence[str],
+    headings: Mapping[str, str] | None = None,
+    note: Callable[[str], None] = lambda _: None,
+) -> list[Population]:
+    """Like `read_tests`, with an audience for each combination of the `attributes` columns.
+
+    `headings` has the file's own names for `COLUMNS`. `note` is told what had to be assumed.
+    """
+    columns = [*((headings or {}).get(name, name) for name in COLUMNS), *attributes]
+    text = unicodedata.normalize("NFC", str(from_bytes(data).best() or ""))
+    rows = [_row(line, cells, note) for line, cells in _records(text, columns)]
+    arms = _arms(rows, note)
+    tests: defaultdict[str, _Counts] = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
+    for row in rows:
+        if row.label in arms:
+            test, arm = row.label
+            tests[test][row.audience, arm] += row.counts
     if not tests:
-        raise ValueError("There are no rows below the header.")
-    for test, counts in tests.items():
-        if 0 < totals[test] < sum(impressions for impressions, _ in counts.values()):
-            raise ValueError(
-                f"Test {test!r} has a total that is less than its arms add up to. "
-                "If that row is an arm, rename it."
-            )
+        raise ValueError("There are no rows with impressions below the header.")
     return [_population(test, counts, attributes) for test, counts in tests.items()]
 
 
+def _row(line: int, cells: list[str], note: Callable[[str], None]) -> _Row:
+    test, arm, shown, clicked, *audience = cells
+    impressions, clicks = _count(shown, line), _count(clicked, line)
+    if clicks > impressions and is_named((test, arm)):
+        raise ValueError(f"Line {line} has {clicks} clicks on only {impressions} impressions.")
+    if impressions and _NOTHING.fullmatch(clicked):
+        note(f"Line {line} gives no clicks, which is read as 0.")
+    return _Row(line, (test, arm), tuple(audience), np.array([impressions, clicks], np.float64))
+
+
+def _arms(rows: Sequence[_Row], note: Callable[[str], None]) -> set[Label]:
+    """Leaves out the totals, and the arms that were never shown."""
+    counts: defaultdict[Label, Floats] = defaultdict(lambda: np.zeros(2))
+    lines: dict[Label, int] = {}
+    for row in rows:
+        counts[row.label] += row.counts
+        lines.setdefault(row.label, row.line)
+    totals = find_totals({label: each for label, each in counts.items() if each[0]})
+    tests: defaultdict[str, list[Label]] = defaultdict(list)
+    for label, line in lines.items():
+        if label in totals:
+            note(f"Line {line} is left out as a total of other rows, with any of the same name.")
+        elif not counts[label][0]:
+            note(f"Line {line} is left out, since it has no impressions.")
+        elif is_named(label):
+            tests[label[0]].append(label)
+        else:
+            raise ValueError(
+                f"Line {line} needs both a test_id and an arm, since it is less than the arms add "
+                "up to and so no total. If that row is an arm, rename it."
+            )
+    for arms in tests.values():
+        whole = np.sum([counts[label] for label in arms], axis=0)
+        for label in (arms[0], arms[-1]):
+            if len(arms) > 2 and (2 * counts[label] >= whole).all():
+                note(
+                    f"Line {lines[label]} is read as an arm, though {label[1]!r} has as much as "
+                    "all others together. If it is a total, remove it."
+                )
+    return {label for arms in tests.values() for label in arms}
+
+
 def _column_name(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.lower())
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFC", cell).lower())
 
 
 def _records(text: str, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     """The line number and the wanted cells of each row of data."""
+    wanted = [_column_name(column) for column in columns]
+    likeliest: list[str] = []
+    best = (0, 0)
     for delimiter in ",;\t|":
         reader = csv.reader(
             io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
@@ -73,10 +124,17 @@ def _records(text: str, columns: Sequence[str]) -> Iterator[tuple[int, list[str]
             continue
         for index, (_, cells) in enumerate(rows):
             names = [_column_name(cell) for cell in cells]
-            if set(columns) <= set(names):
-                return _below_header(rows[index + 1 :], cells, [names.index(n) for n in columns])
+            if set(wanted) <= set(names):
+                return _below_header(rows[index + 1 :], cells, [names.index(n) for n in wanted])
+            likeness = len(set(wanted) & set(names)), sum(map(bool, cells))
+            if likeness > best:
+                best, likeliest = likeness, cells
+    found = set(map(_column_name, likeliest))
+    missing = [name for name in columns if _column_name(name) not in found]
+    has = f" The likeliest header is: {', '.join(likeliest):.300}." if likeliest else ""
     raise ValueError(
-        f"No row names the columns {', '.join(columns)}. Save the sheet as CSV with them."
+        f"No row names the columns {', '.join(missing)}.{has} Save the sheet as CSV, and say which "
+        f"of its columns are {', '.join(COLUMNS)}, as in --column 'arm=Ad name'."
     )
 
 
@@ -90,11 +148,16 @@ def _below_header(
             )
         padded = cells + [""] * len(header)
         record = [padded[position] for position in positions]
+        _, _, impressions, *_ = record
+        if impressions and len(cells) <= max(positions[: len(COLUMNS)]):
+            raise ValueError(f"Line {line} has fewer cells than the header.")
         if any(record) and cells != header:
             yield line, record
 
 
 def _count(cell: str, line: int) -> int:
+    if _NOTHING.fullmatch(cell):
+        return 0
     plain = cell
     if grouped := _THOUSANDS.match(cell):
         plain = re.sub(r"\D", "", grouped[0]) + cell[grouped.end() :]
@@ -111,15 +174,16 @@ def _population(test: str, counts: _Counts, attributes: Sequence[str]) -> Popula
     audiences = list(dict.fromkeys(audience for audience, _ in counts))
     arms = list(dict.fromkeys(arm for _, arm in counts))
     if len(arms) < 2:
-        raise ValueError(f"Test {test!r} has only one arm. Add its others, or remove it.")
+        raise ValueError(
+            f"Test {test!r} has only one arm that was shown. Add its others, or remove it."
+        )
     table = np.array([[counts[audience, arm] for arm in arms] for audience in audiences])
     shown, clicks = table[..., 0], table[..., 1]
     if not shown.all():
         line, column = np.argwhere(shown == 0)[0]
-        among = f" among {', '.join(audiences[line])}" if attributes else ""
         raise ValueError(
-            f"Arm {arms[column]!r} of test {test!r} has no impressions{among}, so no rate. "
-            "Remove it."
+            f"Arm {arms[column]!r} of test {test!r} has no impressions among "
+            f"{', '.join(audiences[line])}, so no rate. Remove it."
         )
     contexts = [dict(zip(attributes, audience, strict=True)) for audience in audiences]
     return Population(contexts, shown.sum(axis=1) / shown.sum(), clicks / shown)
