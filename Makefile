@@ -2,6 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
+# A failed start may have left a .venv with too old a Python, or without pip.
+define ENVIRONMENT
+@$(BIN)/python scripts/check_platform.py 2>/dev/null \
+  || { $(PYTHON) scripts/check_platform.py && $(PYTHON) -m venv --clear .venv; }
+@$(BIN)/python -c 'import pip' 2>/dev/null || $(BIN)/python -m ensurepip >/dev/null
+endef
+
 .PHONY: serve demo test check bench
 
 serve: .venv/installed
@@ -24,13 +31,12 @@ check: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
-
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed: pyproject.toml constraints.txt
+	$(ENVIRONMENT)
 	$(INSTALL) .
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-dev: pyproject.toml constraints.txt
+	$(ENVIRONMENT)
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/installed

@@ -1,8 +1,12 @@
+import runpy
+import shutil
 import subprocess
 import sys
 import tomllib
 import zipfile
 from pathlib import Path
+
+import pytest
 
 from benchmarks.rig.processes import Manyarms
 from tests.site import ok
@@ -55,6 +59,30 @@ def test_the_client_asks_for_nothing_that_the_service_does_not():
     )
     assert client["version"] == service["version"]
     assert set(client["dependencies"]) < set(service["dependencies"])
+
+
+@pytest.mark.parametrize(
+    ("facts", "message"),
+    [
+        ({"python_version_tuple": ("3", "9", "6")}, "Python 3.11 or later"),
+        ({"system": "Darwin", "machine": "x86_64"}, "Intel Macs"),
+    ],
+)
+def test_an_unsupported_platform_is_named(monkeypatch, facts, message):
+    for name, value in facts.items():
+        monkeypatch.setattr(f"platform.{name}", lambda value=value: value)
+    with pytest.raises(SystemExit, match=message):
+        runpy.run_path(str(ROOT / "scripts/check_platform.py"))
+
+
+def test_make_leaves_nothing_behind_when_python_is_refused(tmp_path):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "scripts").mkdir()
+    (tmp_path / "scripts/check_platform.py").write_text("raise SystemExit('Too old')")
+    make = ["make", "serve", f"PYTHON={sys.executable}"]
+    assert "Too old" in subprocess.run(make, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert not (tmp_path / ".venv").exists()
 
 
 def test_help_loads_none_of_the_heavy_libraries():
