@@ -31,7 +31,9 @@ To = Annotated[RangeLimit | None, Query(description=_WHEN)]
 
 _MEDIA_TYPES = {"csv": "text/csv", "ndjson": "application/x-ndjson"}
 _EXPORTING = allow(ADMINS, UnknownExperiment)
-_EXPORTING["responses"][200] = {"content": {each: {} for each in _MEDIA_TYPES.values()}}
+_EXPORTING["responses"][200] = {
+    "content": {each: {"schema": {"type": "string"}} for each in _MEDIA_TYPES.values()}
+}
 _REST_PER_WORK = 20
 
 
