@@ -1,4 +1,4 @@
-"""What `Audiences` costs for each decision, refits included, as a Markdown table.
+"""What `ContextModel` costs for each decision, refits included, as a Markdown table.
 
 python -m benchmarks.context.cost
 """

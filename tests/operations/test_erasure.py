@@ -3,7 +3,7 @@ from urllib.parse import quote
 
 import pytest
 
-from manyarms.audiences import notes
+from manyarms.contextual import features
 from manyarms.engine import housekeeping
 from manyarms.store.sweeping import STEP
 from tests.operations.tools import count, manyarms, sql
@@ -38,7 +38,7 @@ def test_the_context_goes_and_the_decision_can_still_be_rewarded(site, database_
 
     def noted(field):
         rows = sql(database_url, "SELECT note FROM decisions ORDER BY number")
-        return notes.from_bytes([note for (note,) in rows])[field].tolist()
+        return features.from_bytes([note for (note,) in rows])[field].tolist()
 
     assert all(noted("cell"))
     erase(site, "u")

@@ -10,7 +10,7 @@ import numpy as np
 import typer
 from pydantic import TypeAdapter, ValidationError
 
-from manyarms.audiences import MAX_ATTRIBUTES
+from manyarms.contextual import MAX_ATTRIBUTES
 from manyarms.simulation import Traffic, Workload, past_tests, testbed
 from manyarms.simulation.audiences import EFFECTS, AudienceWorkload, Population, made_up_population
 from manyarms.simulation.spreadsheet import COLUMNS, read_populations

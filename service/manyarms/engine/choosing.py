@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from manyarms.engine import fallback, mistakes, plays
-from manyarms.engine.allocation import PLAIN, Pick, Wish
-from manyarms.engine.eligibility import Eligibility
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.transaction import Transaction
 from manyarms.errors import Problem
+from manyarms.learning import PLAIN, Draw, DrawRequest, Eligibility
 from manyarms.schemas.traffic import ChooseRequest, Decision, Reason
 from manyarms.store import decisions as store
 from manyarms.store.records import DecisionRecord
@@ -69,7 +68,7 @@ class _Chooser:
 
     def serve(self, key: str, indices: Sequence[int]) -> None:
         """Answers what needs no draw, and gathers the rest to draw in bulk."""
-        wishes: dict[int, Wish] = {}
+        wishes: dict[int, DrawRequest] = {}
         new_users: set[str] = set()
         experiment = None
         for index in indices:
@@ -104,7 +103,9 @@ class _Chooser:
         assigned = self._assigned[experiment.record.run, user]
         return bool(assigned) and any(experiment.arms[each.arm].capped for each in assigned)
 
-    def _wish(self, experiment: Experiment, index: int, sticky_user: str | None) -> Wish | None:
+    def _wish(
+        self, experiment: Experiment, index: int, sticky_user: str | None
+    ) -> DrawRequest | None:
         """Fills the slots that need no draw, and says what the others need."""
         request, ids = self._requests[index], self._transaction.ids
         if reason := fallback.why_uncounted(experiment, request):
@@ -120,9 +121,10 @@ class _Chooser:
         if slots <= 0:
             return None
         context: Any = request.get("context") if experiment.settings.context else None
-        if context is None and slots == 1 and eligibility is PLAIN.eligibility:
+        played = not request.get("defer") and experiment.settings.reward.missing != "ignore"
+        if played and context is None and slots == 1 and eligibility is PLAIN.eligibility:
             return PLAIN
-        return Wish(eligibility, slots, context)
+        return DrawRequest(eligibility, slots, context, played)
 
     def _repeat(
         self,
@@ -147,24 +149,23 @@ class _Chooser:
                 page.append(fallback.uncounted(ids, experiment, arm, "unavailable", self._now))
         return left
 
-    def _draw(self, experiment: Experiment, wishes: dict[int, Wish]) -> None:
+    def _draw(self, experiment: Experiment, wishes: dict[int, DrawRequest]) -> None:
         """Draws as far ahead as one allocation holds, and again if a cap is reached on the way."""
         indices, wanted, done = list(wishes), list(wishes.values()), 0
-        alike = not self._ordered and len(wanted) > 1 and wanted.count(PLAIN) == len(wanted)
         crowd = len(self._requests) - len(indices)
         while done < len(indices):
             allocation = experiment.allocation(self._transaction.session, self._now, crowd)
-            ahead = wanted[done : done + experiment.learner.stride(len(wanted), alike)]
+            ahead = wanted[done : done + experiment.learner.stride(wanted[done:])]
             for picks in allocation.draw(ahead, self._transaction.random):
                 still_open = self._hand_out(
-                    experiment, indices[done], picks, allocation.schedule.today
+                    experiment, indices[done], picks, experiment.schedule(self._now).today
                 )
                 done += 1
                 if not still_open:
                     break
 
     def _hand_out(
-        self, experiment: Experiment, index: int, picks: Sequence[Pick], day: int
+        self, experiment: Experiment, index: int, picks: Sequence[Draw], day: int
     ) -> bool:
         """False if that used up an arm."""
         request, run, still_open = self._requests[index], experiment.record.run, True

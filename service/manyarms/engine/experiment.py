@@ -5,16 +5,17 @@ from functools import lru_cache
 from operator import add, attrgetter
 from typing import Any
 
+import numpy as np
 from pydantic_core import to_json
 
-from manyarms.engine.allocation import Allocation
 from manyarms.engine.arm import Arm, Schedule
 from manyarms.engine.changes import Changes
 from manyarms.engine.feedback import Feedback
 from manyarms.engine.ids import Ticket
-from manyarms.engine.learner import Learner
 from manyarms.engine.referee import Referee
+from manyarms.engine.tailor import Tailor
 from manyarms.errors import UnknownArm
+from manyarms.learning import Allocation, Learner
 from manyarms.schemas.settings import ExperimentSettings
 from manyarms.store import Session, history
 from manyarms.store.experiments import ARM_COUNTERS
@@ -49,8 +50,10 @@ class Experiment:
         self.feedback = Feedback.loads(record.feedback)
         self.referee = Referee(record.contest, self.settings, len(arms))
         record.contest = None
-        self.learner = Learner(self.settings, max_lag)
         self._max_lag = max_lag
+        self._delays: Any = None
+        """As the learner has them; None until it is loaded."""
+        self._new_learner()
         self._schedule: Schedule | None = None
         self._revise(arms)
 
@@ -71,19 +74,65 @@ class Experiment:
         return self._schedule
 
     def allocation(self, session: Session, now: float, crowd: int = 0) -> Allocation:
+        self.count()
         if allocation := self.learner.current(now, crowd):
             return allocation
-        self.count()
-        self.learner.recollect(
-            self.arms,
-            lambda start: history.since(session, self.record.run, start, now, self.changes.tallies),
-            now,
-        )
-        self.learner.tailor.load(session, self.record.run, now, self.changes.cells)
+        if self._delays is None:
+            self._load_learner(session, now)
+        taught, self._delays = self._delays, np.array(self.feedback.delays, np.float64)
+        self.learner.record_delays(self._delays - taught)
         schedule = self.schedule(now)
         asks = self.settings.strategy.needs_verdict
         beaten = self.referee.beaten(schedule) if asks else schedule.nobody
-        return self.learner.allocate(now, schedule, beaten, self.feedback.delays)
+        return self.learner.allocate(
+            now,
+            open=schedule.open,
+            contending=schedule.contending,
+            weights=schedule.weights,
+            values=schedule.values,
+            beaten=beaten,
+            until=schedule.expires,
+        )
+
+    def _new_learner(self) -> None:
+        settings = self._learner_settings = self.settings
+        self.learner = Learner(
+            settings.strategy,
+            arm_count=len(self.arms),
+            attributes=settings.context,
+            binary=settings.reward.type == "binary",
+            window_seconds=settings.reward.window_seconds,
+            ends_at=settings.ends_at.timestamp() if settings.ends_at else None,
+            max_lag=self._max_lag,
+        )
+        self.tailor = Tailor(self.learner)
+        self._delays = None
+
+    def _load_learner(self, session: Session, now: float) -> None:
+        """From the history as far back as age matters, and then the counters."""
+        run, start = self.record.run, now - self.learner.horizon(now)
+        recent = (
+            history.since(session, run, start, now, self.changes.tallies) if start < now else []
+        )
+        records = (arm.record for arm in self.arms)
+        earlier = np.array([(r.n, r.total, r.squares, r.successes) for r in records], np.float64)
+        if recent:
+            table = np.array(recent, dtype=np.float64)
+            np.subtract.at(earlier, table[:, 1].astype(np.intp), table[:, 3:])
+        played = np.flatnonzero(earlier.any(axis=1))
+        self.learner.record([start] * len(played), played, earlier[played], now=now, settled=True)
+        self._delays = 0
+        self._teach(recent)
+        self.tailor.load(session, run, now, self.changes.cells)
+
+    def _teach(self, tallies: Sequence[Tally]) -> None:
+        ignored = self.settings.reward.missing == "ignore"
+        for observed in {each.observed for each in tallies} if self._delays is not None else ():
+            times, arms, sums = zip(
+                *((each.time, each.arm, each[3:]) for each in tallies if each.observed == observed),
+                strict=True,
+            )
+            self.learner.record(times, arms, sums, now=max(times), settled=observed or ignored)
 
     def next_number(self, now: float) -> int:
         record = self.record
@@ -113,9 +162,8 @@ class Experiment:
     def book_play(self, decision: DecisionRecord) -> None:
         """Books a play that has earned nothing so far, in the second of its decision."""
         self.changes.booked[decision.number // MICROSECONDS, decision.arm, False][0] += 1
-        self.learner.plays_left -= 1
         if decision.note:
-            self.learner.tailor.note(decision, (1, 0, 0, 0))
+            self.tailor.note(decision, (1, 0, 0, 0))
 
     def book_reward(
         self, decision: DecisionRecord, plays: int, old: float, new: float, by_arm: bool
@@ -123,8 +171,7 @@ class Experiment:
         """Revises what a play earned."""
         change = plays, new - old, new * new - old * old, (new > 0) - (old > 0)
         self._book((decision.number // MICROSECONDS, decision.arm, False), change)
-        self.learner.rewards_left -= 1
-        self.learner.tailor.note(decision, change, by_arm=by_arm)
+        self.tailor.note(decision, change, by_arm=by_arm)
 
     def book_observation(self, time: int, arm: int, reward: float, plays: int) -> None:
         change = plays, plays * reward, plays * reward * reward, plays * (reward > 0)
@@ -146,13 +193,13 @@ class Experiment:
             if squares:
                 arm.add_squares(squares)
                 changes.blurred |= arm.successes > 0 and -squares > _SWAMPING * arm.squares
-        self.learner.teach(tallies)
-        changes.cells += self.learner.tailor.count()
+        self._teach(tallies)
+        changes.cells += self.tailor.count()
 
     def relearn(self) -> None:
         """Drops the learner, here and on other replicas. The next is built from what is stored."""
         self.record.repairs += 1
-        self.learner = Learner(self.settings, self._max_lag)
+        self._new_learner()
 
     def edit(
         self, now: float, by: str, action: str, details: Any, arms: Sequence[ArmRecord] = ()
@@ -190,10 +237,8 @@ class Experiment:
                     setattr(arm.record, name, value)
                 if arm.capped and arm.is_used_up(arm.record.day):
                     self.reschedule()
-            self.learner.plays_left -= sum(tally.n for tally in tallies)
-            self.learner.rewards_left -= sum(tally.total != 0 for tally in tallies)
-            self.learner.teach(tallies)
-            self.learner.tailor.learn(names, cells)
+            self._teach(tallies)
+            self.tailor.learn(names, cells)
 
     def _book(self, key: tuple[int, int, bool], change: Sequence[float]) -> None:
         booked = self.changes.booked
@@ -204,8 +249,8 @@ class Experiment:
         for arm in map(Arm, arms):
             self.arms[arm.position : arm.position + 1] = [arm]
             self.arms_by_key[arm.key] = arm
-        if _for_learner(self.settings) != _for_learner(self.learner.settings):
-            self.learner = Learner(self.settings, self._max_lag)
+        if _for_learner(self.settings) != _for_learner(self._learner_settings):
+            self._new_learner()
         self.learner.grow(len(self.arms))
         self.referee.revise(self.settings, len(self.arms))
         self.reschedule()

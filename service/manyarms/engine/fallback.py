@@ -6,10 +6,10 @@ from typing import cast
 
 from manyarms.crawlers import is_crawler
 from manyarms.engine.arm import Arm
-from manyarms.engine.eligibility import ANY_ARM, Eligibility
 from manyarms.engine.experiment import Experiment
 from manyarms.engine.ids import DecisionIds
 from manyarms.errors import NoEligibleArm, Problem
+from manyarms.learning import ANY_ARM, Eligibility
 from manyarms.schemas.traffic import ChooseRequest, Decision, Reason
 from manyarms.store.records import MICROSECONDS
 

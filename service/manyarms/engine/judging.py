@@ -1,11 +1,9 @@
 """The verdict as it stands, and experiments that finish by themselves."""
 
-from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
-from manyarms.engine.allocation import leader
 from manyarms.engine.experiment import Experiment
 from manyarms.stats import Verdict
 from manyarms.store import Session
@@ -45,11 +43,7 @@ def finish_at_end(experiment: Experiment, session: Session, now: float) -> None:
     if best is None:
         experiment.learner.expire()
         allocation = experiment.allocation(session, now)
-        schedule = copy(allocation.schedule)
-        if not schedule.contending.any():
-            # Every arm is paused, and the best of them is still the one to name.
-            schedule.contending = ~schedule.nobody
-        best = leader(allocation.overall, schedule)
+        best = allocation.leader()
     _finish(experiment, now, "ends_at", best)
 
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manyarms.engine.allocation import VECTOR
 from manyarms.engine.arm import Schedule
+from manyarms.learning import PROPENSITY
 from manyarms.schemas.settings import ExperimentSettings
 from manyarms.stats import MAX_CONTEST_ARMS, Contest, Verdict, why_no_verdict
 from manyarms.store.records import DecisionRecord
 from manyarms.strategies.arrays import Flags, Floats
 
-_NOT_ELIGIBLE = np.array(np.nan, VECTOR).tobytes()
+_NOT_ELIGIBLE = np.array(np.nan, PROPENSITY).tobytes()
 
 
 class Referee:
@@ -88,4 +88,4 @@ class Referee:
         """Arms that were added after a decision were not eligible in it."""
         padding = _NOT_ELIGIBLE * self.contest.arm_count
         joined = b"".join([vector + padding[len(vector) :] for vector in vectors])
-        return np.frombuffer(joined, VECTOR).reshape(len(vectors), -1)
+        return np.frombuffer(joined, PROPENSITY).reshape(len(vectors), -1)

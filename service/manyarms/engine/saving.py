@@ -45,7 +45,7 @@ def _conclude(experiment: Experiment, session: Session, now: float) -> None:
 
 def _journal_entry(experiment: Experiment, session: Session, shared: bool) -> history.JournalRecord:
     record, changes = experiment.record, experiment.changes
-    names = experiment.learner.tailor.save_names(session, record.run)
+    names = experiment.tailor.save_names(session, record.run)
     # Only other replicas read the counters from the journal.
     counters = list(map(_counters_of, changes.counted_arms)) if shared else []
     entry = history.Entry(changes.tallies, changes.cells, names, counters)

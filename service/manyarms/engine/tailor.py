@@ -1,12 +1,12 @@
-"""Connects an experiment's `Audiences` to its decisions and to the store."""
+"""Connects an experiment's learner to its decisions and to the store."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from manyarms.audiences import Audiences, Rows
-from manyarms.schemas.settings import ExperimentSettings
+from manyarms.contextual import CellSums, cell_sums
+from manyarms.learning import Learner
 from manyarms.store import Session, history
 from manyarms.store import audiences as store
 from manyarms.store.audiences import CellChanges
@@ -14,9 +14,9 @@ from manyarms.store.records import MICROSECONDS, DecisionRecord
 
 
 class Tailor:
-    def __init__(self, settings: ExperimentSettings) -> None:
-        self.audiences = Audiences(settings.strategy, settings.context)
-        self._half_life = settings.strategy.half_life
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._half_life = learner.strategy.half_life
         self._loaded = False
         self._saved_names = 0
         self._noted: defaultdict[tuple[int, bool], list[tuple[int, bytes, Sequence[float]]]]
@@ -36,12 +36,13 @@ class Tailor:
         """Takes in what was stored earlier or elsewhere."""
         if not self._loaded:
             return
-        self.audiences.add_names(names)
+        self._learner.add_segments(names)
         self._saved_names += len(names)
         for time, rows in cells:
             table = np.array(rows, dtype=np.float64)
             keys = table[:, :2].astype(np.intp)
-            self.audiences.record(time, Rows.merged([Rows(keys[:, 0], keys[:, 1], table[:, 2:])]))
+            merged = CellSums.merged([CellSums(keys[:, 0], keys[:, 1], table[:, 2:])])
+            self._learner.record_context(time, merged, now=time)
 
     def note(
         self, decision: DecisionRecord, sums: Sequence[float], *, by_arm: bool = False
@@ -56,17 +57,17 @@ class Tailor:
         changes: list[CellChanges] = []
         for (time, by_arm), noted in self._noted.items():
             arms, notes, sums = zip(*noted, strict=True)
-            rows = self.audiences.changes(arms, notes, sums, by_arm=by_arm)
+            rows = cell_sums(arms, notes, sums, by_arm=by_arm)
             if len(rows.cells):
                 changes.append((time, np.column_stack(rows).tolist()))
                 if self._loaded:
-                    self.audiences.record(time, rows)
+                    self._learner.record_context(time, rows, now=time)
         self._noted.clear()
         return changes
 
     def save_names(self, session: Session, run: int) -> Sequence[Sequence[str | None]]:
         """Stores the audiences that have turned up, and returns them for the journal."""
-        names = self.audiences.names[self._saved_names :]
+        names = self._learner.segments[self._saved_names :]
         store.add_names(session, run, names, self._saved_names)
         self._saved_names += len(names)
         return names

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from manyarms.audiences import Favourite
+from manyarms.contextual import Favourite
 from manyarms.engine import fallback
 from manyarms.engine.arm import Schedule
-from manyarms.engine.eligibility import ANY_ARM
 from manyarms.engine.judging import Standing, finish_on_verdict, standing
 from manyarms.engine.transaction import Transaction
+from manyarms.learning import ANY_ARM
 from manyarms.reports.outline import Outline
 from manyarms.reports.summary import summarise
 from manyarms.reports.warnings import warnings
@@ -55,23 +55,20 @@ def find(transaction: Transaction, key: str) -> Findings:
     else:
         served = next(fallback.stand_ins(experiment, ANY_ARM, now, can_count=True), None)
         shares = np.array([arm is served for arm in experiment.arms], dtype=np.float64)
-    audiences, summary = allocation.audiences, allocation.summary
-    contenders = allocation.schedule.contending.nonzero()[0]
-    slot_effects = audiences.slot_effects(summary, now).tolist() if audiences.active else []
     return Findings(
         outline,
         [arm.terms.status for arm in experiment.arms],
         [arm.record.n for arm in experiment.arms],
         [arm.record.q for arm in experiment.arms],
         now,
-        allocation.schedule,
+        experiment.schedule(now),
         experiment.referee.contest.to_bytes(),
-        experiment.referee.terms(allocation.schedule),
-        experiment.referee.obstacle(allocation.schedule),
+        experiment.referee.terms(experiment.schedule(now)),
+        experiment.referee.obstacle(experiment.schedule(now)),
         as_it_stands,
         shares,
-        audiences.favourites(summary, now, contenders) if experiment.settings.context else [],
-        slot_effects,
+        allocation.favourites() if experiment.settings.context else [],
+        allocation.slot_effects(),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
-from manyarms.audiences import MAX_ATTRIBUTES
+from manyarms.contextual import MAX_ATTRIBUTES
 from manyarms.model import Model
 from manyarms.schemas.fields import (
     MAX_ARMS,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarms.audiences import Context
+from manyarms.contextual import Context
 from manyarms.simulation.outcome import Outcome
 from manyarms.simulation.server import Server
 from manyarms.simulation.workloads import Traffic
@@ -34,11 +34,11 @@ class Population(NamedTuple):
         sizes = rng.multinomial(count, self.shares)
         (present,) = sizes.nonzero()
         draws = server.draw([self.contexts[each] for each in present.tolist()])
-        plays, rates = rng.multinomial(sizes[present], draws.vectors), self.rates[present]
+        plays, rates = rng.multinomial(sizes[present], draws.propensities), self.rates[present]
         lines, arms = played = plays.nonzero()
         clicks = rng.binomial(plays[played], rates[played])
-        notes = [draws.notes[line][0] for line in lines.tolist()]
-        server.book(arms, notes, np.stack([plays[played], clicks, clicks, clicks], axis=1))
+        features = [draws.features[line][0] for line in lines.tolist()]
+        server.book(arms, features, np.stack([plays[played], clicks, clicks, clicks], axis=1))
         worth = rates * server.values
         gaps = highest(worth) - worth
         return float((plays * gaps).sum()), float(plays[gaps == 0].sum() / count)

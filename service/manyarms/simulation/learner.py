@@ -5,7 +5,7 @@ import numpy as np
 from manyarms.simulation.feedback import Feedback
 from manyarms.simulation.verdicts import Verdicts
 from manyarms.simulation.workloads import Workload
-from manyarms.strategies import DELAY_BUCKETS, Memory, Strategy, Summary, delay_bucket
+from manyarms.strategies import DELAY_BUCKETS, DecayedCounts, Strategy, Summary, delay_bucket
 from manyarms.strategies.arrays import Floats, Indices
 
 _LAG = 0.005
@@ -13,7 +13,7 @@ _LAG = 0.005
 
 
 class Learner:
-    """One `Memory` holds the arms of all runs side by side. They would share its delay estimate,
+    """One `DecayedCounts` holds the arms of all runs. They would share its delay estimate,
     so a run with late rewards needs a learner to itself."""
 
     def __init__(self, strategy: Strategy, workload: Workload) -> None:
@@ -24,7 +24,7 @@ class Learner:
         self._values = np.ones(arm_count) if workload.values is None else workload.values
         self._ends_at = end if traffic.end_known else None
         self._cells = np.arange(runs * arm_count).reshape(runs, arm_count)
-        self._memory = Memory(strategy, self._cells.size, window_seconds=end)
+        self._counts = DecayedCounts(strategy, self._cells.size, window_seconds=end)
         self._verdicts = Verdicts(runs, self._values) if strategy.needs_verdict else None
         self._lag = 0 if strategy.exact or strategy.half_life else _LAG
         self._stepwise = strategy.exact and workload.rewards.missing_is_zero
@@ -60,14 +60,14 @@ class Learner:
     def learn(self, feedback: Feedback) -> None:
         self._record(feedback.time, slice(1, 4), feedback.earned)
         if feedback.delay is not None:
-            self._memory.record_delays(np.arange(DELAY_BUCKETS) == delay_bucket(feedback.delay))
+            self._counts.record_delays(np.arange(DELAY_BUCKETS) == delay_bucket(feedback.delay))
         if self._verdicts:
             self._verdicts.hear(feedback)
 
     def _compute(self, now: float, arm_count: int) -> Floats:
-        tallies = self._memory.recall(now).reshape(4, *self._cells.shape)[..., :arm_count]
-        remaining = self._memory.remaining_share(now, self._ends_at)
-        summary = Summary.of(tallies, binary=self._binary, remaining=remaining)
+        sums = self._counts.at(now).reshape(4, *self._cells.shape)[..., :arm_count]
+        remaining = self._counts.remaining_share(now, self._ends_at)
+        summary = Summary.of(sums, binary=self._binary, remaining=remaining)
         summary.value = summary.value * self._values[:arm_count]
         if self._verdicts:
             summary.beaten = self._verdicts.beaten[:, :arm_count]
@@ -75,6 +75,6 @@ class Learner:
 
     def _record(self, time: float, columns: slice, changes: Floats) -> None:
         cells = self._cells[:, : changes.shape[-1]].ravel()
-        tallies = np.zeros((len(cells), 4))
-        tallies[:, columns] = changes.reshape(len(changes), -1).T
-        self._memory.record(time, cells, tallies)
+        sums = np.zeros((len(cells), 4))
+        sums[:, columns] = changes.reshape(len(changes), -1).T
+        self._counts.record(time, cells, sums, now=time)

@@ -1,11 +1,11 @@
-"""Makes the calls to `Audiences` that the server's engine makes, and stores nothing."""
+"""Makes the calls to `ContextModel` that the server's engine makes, and stores nothing."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from manyarms.audiences import Audiences, Context, Draws
-from manyarms.strategies import Memory, Strategy, Summary
+from manyarms.contextual import Context, ContextModel, Slates, cell_sums
+from manyarms.strategies import DecayedCounts, Strategy, Summary
 from manyarms.strategies.arrays import Floats, Indices
 
 
@@ -20,18 +20,16 @@ class Server:
         binary: bool = True,
     ) -> None:
         """`values` has each arm's worth for one unit of reward."""
-        self.audiences = Audiences(strategy, attributes)
+        self.audiences = ContextModel(strategy, attributes)
         self.arms = np.arange(len(values))
         self.now = 0.0
         self.ends_at: float | None = None
-        self._memory = Memory(strategy, len(values), window_seconds=np.inf)
+        self._counts = DecayedCounts(strategy, len(values), window_seconds=np.inf)
         self.values, self._rng, self._binary = values, rng, binary
 
     def summary(self) -> Summary:
-        remaining = self._memory.remaining_share(self.now, self.ends_at)
-        summary = Summary.of(
-            self._memory.recall(self.now), binary=self._binary, remaining=remaining
-        )
+        remaining = self._counts.remaining_share(self.now, self.ends_at)
+        summary = Summary.of(self._counts.at(self.now), binary=self._binary, remaining=remaining)
         summary.value = self.values
         return summary
 
@@ -42,21 +40,23 @@ class Server:
         *,
         listed: bool = False,
         slots: int = 1,
-    ) -> Draws:
+    ) -> Slates:
         """A page for each request. Nothing is booked yet."""
         eligible = self.arms if eligible is None else eligible
         return self.audiences.draw(
             self.summary(), self.now, self._rng, contexts, eligible, listed=listed, slots=slots
         )
 
-    def settle(self, draws: Draws, rewards: Floats) -> None:
+    def settle(self, draws: Slates, rewards: Floats) -> None:
         """Books each decision as a play with its reward. `rewards` is shaped like `draws.arms`."""
         each = rewards.ravel()
-        tallies = np.stack([np.ones(len(each)), each, each**2, each > 0], axis=1)
-        self.book(draws.arms.ravel(), [note for page in draws.notes for note in page], tallies)
+        sums = np.stack([np.ones(len(each)), each, each**2, each > 0], axis=1)
+        self.book(draws.arms.ravel(), [note for page in draws.features for note in page], sums)
 
-    def book(self, arms: Indices, notes: Sequence[bytes], tallies: Floats) -> None:
-        """`tallies` has a line of plays, total, squares and successes for each note."""
-        self.audiences.record(self.now, self.audiences.changes(arms, notes, tallies))
-        by_arm = [np.bincount(arms, column, len(self.arms)) for column in tallies.T]
-        self._memory.record(self.now, self.arms, np.stack(by_arm, axis=1, dtype=np.float64))
+    def book(self, arms: Indices, features: Sequence[bytes], sums: Floats) -> None:
+        """`sums` has a line of plays, total, squares and successes for each note."""
+        self.audiences.record(self.now, cell_sums(arms, features, sums), now=self.now)
+        by_arm = [np.bincount(arms, column, len(self.arms)) for column in sums.T]
+        self._counts.record(
+            self.now, self.arms, np.stack(by_arm, axis=1, dtype=np.float64), now=self.now
+        )

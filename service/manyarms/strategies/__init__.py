@@ -1,8 +1,8 @@
 """Strategies: pure functions from what is known of the arms to a probability for each."""
 
 from manyarms.strategies.base import Strategy
+from manyarms.strategies.decayed_counts import DecayedCounts
 from manyarms.strategies.delays import DELAY_BUCKETS, delay_bucket
-from manyarms.strategies.memory import Memory
 from manyarms.strategies.registry import STRATEGIES, AnyStrategy
 from manyarms.strategies.sampler import draw
 from manyarms.strategies.summary import Summary
@@ -11,7 +11,7 @@ __all__ = [
     "DELAY_BUCKETS",
     "STRATEGIES",
     "AnyStrategy",
-    "Memory",
+    "DecayedCounts",
     "Strategy",
     "Summary",
     "delay_bucket",

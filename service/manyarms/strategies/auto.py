@@ -22,7 +22,8 @@ class Auto(LearningStrategy):
     """Loses the fewest clicks, with nothing to tune, for rewards of any scale."""
 
     weighs_delays: ClassVar[bool] = True
-    spots_slumps: ClassVar[bool] = True
+    detects_changes: ClassVar[bool] = True
+    robust_rewards: ClassVar[bool] = True
 
     type: Literal["auto"] = "auto"
 

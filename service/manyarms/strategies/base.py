@@ -21,10 +21,12 @@ class Strategy(Model):
     """Whether several arms have a chance in the same draw, which a verdict needs."""
     weighs_delays: ClassVar[bool] = False
     """Whether a play counts for less while its reward may still be on its way."""
-    spots_slumps: ClassVar[bool] = False
+    detects_changes: ClassVar[bool] = False
     """Whether, without a half-life, an arm whose rewards fall loses the credit of its past."""
     needs_verdict: ClassVar[bool] = False
-    """Whether the rule reads `Summary.beaten`."""
+    """Whether the rule reads `Summary.beaten` and `Summary.trailing`."""
+    robust_rewards: ClassVar[bool] = False
+    """Whether it learns from rewards that are clipped, and weighted down for frequent visitors."""
 
     type: str
 

@@ -20,7 +20,7 @@ class Cohorts:
         self._merge_at = _MERGE_EVERY
         self.plays = np.zeros((0, arm_count))
         """Each cohort's plays of each arm, as weighted by the caller."""
-        self._sums = np.zeros((0, 2))
+        self._moments = np.zeros((0, 2))
         """Each cohort's unweighted plays, and the sum of their times."""
 
     def add(self, time: float, arms: Indices, plays: Floats, count: float) -> None:
@@ -29,15 +29,15 @@ class Cohorts:
             self._open(time)
         cohort = max(bisect_right(self._starts, time) - 1, 0)
         self.plays[cohort][arms] += plays
-        self._sums[cohort, 0] += count
-        self._sums[cohort, 1] += count * time
+        self._moments[cohort, 0] += count
+        self._moments[cohort, 1] += count * time
 
     def grow(self, arm_count: int) -> None:
         self.plays = np.pad(self.plays, ((0, 0), (0, arm_count - self.plays.shape[1])))
 
-    def census(self, now: float) -> tuple[Floats, Floats]:
+    def ages_and_plays(self, now: float) -> tuple[Floats, Floats]:
         """Each cohort's mean age, and its number of plays."""
-        counts, times = self._sums.T
+        counts, times = self._moments.T
         return now - times / np.maximum(counts, 1), np.maximum(counts, 0)
 
     def share_since(self, start: float, now: float) -> Floats:
@@ -52,7 +52,7 @@ class Cohorts:
             self._merge(now)
         self._starts.append(now)
         self.plays = np.concatenate([self.plays, np.zeros((1, self.plays.shape[1]))])
-        self._sums = np.concatenate([self._sums, np.zeros((1, 2))])
+        self._moments = np.concatenate([self._moments, np.zeros((1, 2))])
 
     def _merge(self, now: float) -> None:
         kept = [0]
@@ -63,5 +63,5 @@ class Cohorts:
         kept.append(len(self._starts) - 1)
         self._starts = [self._starts[cohort] for cohort in kept]
         self.plays = np.add.reduceat(self.plays, kept)
-        self._sums = np.add.reduceat(self._sums, kept)
+        self._moments = np.add.reduceat(self._moments, kept)
         self._merge_at = len(kept) + _MERGE_EVERY

@@ -8,9 +8,12 @@ from manyarms.strategies.arrays import Floats, in_proportion
 from manyarms.strategies.base import Strategy
 from manyarms.strategies.summary import Summary
 
+_TRAILING_WEIGHT = 0.1
+"""Beside an arm that is not behind. Enough for a trailing arm to come back, or to be beaten."""
+
 
 class Race(Strategy):
-    """Equal shares for the arms not yet beaten: the quickest way to a verdict."""
+    """Equal shares, but little for a trailing arm and none for a beaten one: a quick verdict."""
 
     sticky_by_default: ClassVar[bool] = True
     needs_verdict: ClassVar[bool] = True
@@ -18,4 +21,4 @@ class Race(Strategy):
     type: Literal["race"] = "race"
 
     def probabilities(self, summary: Summary) -> Floats:
-        return in_proportion(np.where(summary.beaten, 0.0, 1.0))
+        return in_proportion(np.where(summary.trailing, _TRAILING_WEIGHT, 1.0) * ~summary.beaten)

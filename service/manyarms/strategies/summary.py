@@ -1,6 +1,7 @@
 """Everything that a strategy may know."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from manyarms.strategies.arrays import Flags, Floats, Indices
 class Summary:
     """Arrays shaped (..., arms). Leading axes hold independent problems, solved at once.
 
-    Counts may be fractional, because `Memory` weighs plays by their age.
+    Counts may be fractional, because `DecayedCounts` weighs plays by their age.
     """
 
     plays: Floats
@@ -27,17 +28,35 @@ class Summary:
     value: Floats
     """What one unit of each arm's reward is worth, 0 or more."""
     beaten: Flags
+    trailing: Flags
+    """Behind another arm on the rewards so far, but not yet beaten."""
     binary: bool
     remaining: float | None = None
     """The share of the experiment's traffic still to come, if its end is known."""
 
     @classmethod
-    def of(cls, tallies: Floats, *, binary: bool, remaining: float | None = None) -> Self:
-        """Arms with default settings, from rows of plays, total, squares and successes."""
-        plays, total, squares, successes = tallies
-        ones = np.ones(plays.shape)
-        beaten = np.zeros(plays.shape, dtype=np.bool_)
-        return cls(plays, total, squares, successes, ones, ones, beaten, binary, remaining)
+    def of(
+        cls,
+        sums: Floats,
+        *,
+        binary: bool,
+        remaining: float | None = None,
+        weight: Floats | None = None,
+        value: Floats | None = None,
+        beaten: Flags | None = None,
+        trailing: Flags | None = None,
+    ) -> Self:
+        """From rows of plays, total, squares and successes. What is left out has its default."""
+        ones, nobody = _defaults(sums.shape[1:])
+        return cls(
+            *(sums[0], sums[1], sums[2], sums[3]),
+            ones if weight is None else weight,
+            ones if value is None else value,
+            nobody if beaten is None else beaten,
+            nobody if trailing is None else trailing,
+            binary,
+            remaining,
+        )
 
     def select(self, indices: Indices) -> "Summary":
         """Some of the arms: one list shaped (k,), or a list for each request shaped (B, k)."""
@@ -49,6 +68,14 @@ class Summary:
             self.weight.take(indices, axis=-1),
             self.value.take(indices, axis=-1),
             self.beaten.take(indices, axis=-1),
+            self.trailing.take(indices, axis=-1),
             self.binary,
             self.remaining,
         )
+
+
+@lru_cache(maxsize=64)
+def _defaults(shape: tuple[int, ...]) -> tuple[Floats, Flags]:
+    ones, nobody = np.ones(shape), np.zeros(shape, np.bool_)
+    ones.flags.writeable = nobody.flags.writeable = False
+    return ones, nobody

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from manyarms.strategies.arrays import Floats, highest, in_proportion
 from manyarms.strategies.base import LearningStrategy
-from manyarms.strategies.highest_draw import highest_beta, highest_normal
 from manyarms.strategies.pooled import pool
+from manyarms.strategies.probability_best import best_of_betas, best_of_normals
 from manyarms.strategies.summary import Summary
 
 
@@ -34,8 +34,8 @@ class Thompson(LearningStrategy):
         if summary.binary:
             failures = np.maximum(summary.plays - summary.successes, 0)
             alpha, beta = self.prior_alpha + summary.successes, self.prior_beta + failures
-            return highest_beta(alpha, beta, value)
+            return best_of_betas(alpha, beta, value)
         # The prior is one play that earned the mean of all arms.
         pooled, evidence = pool(summary), summary.plays + 1
         mean = (pooled.total + pooled.mean) / evidence
-        return highest_normal(value * mean, value * np.sqrt(pooled.variance / evidence))
+        return best_of_normals(value * mean, value * np.sqrt(pooled.variance / evidence))

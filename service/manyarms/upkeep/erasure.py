@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from manyarms.audiences.notes import without_audience
+from manyarms.contextual.features import without_audience
 from manyarms.engine import Engine
 from manyarms.engine.transaction import Transaction
 from manyarms.store import erasing

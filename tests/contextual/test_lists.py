@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from manyarms.strategies.auto import Auto
-from tests.audiences.worlds import clicks, odds, serve
+from tests.contextual.worlds import clicks, odds, serve
 
 
 def show(server, rng, lists, rates, listed=True):
@@ -54,6 +54,6 @@ def test_without_lists_context_or_slots_nothing_is_kept_and_nothing_changes():
     server, rng = serve(3)
     for _ in range(5):
         show(server, rng, [[0, 1, 2]] * 100, np.array([0.1, 0.12, 0.14]), listed=False)
-    assert server.draw([None]).notes == [[b""]]
+    assert server.draw([None]).features == [[b""]]
     assert not server.audiences.active
     assert odds(server, [None])[0] == pytest.approx(Auto().probabilities(server.summary()))

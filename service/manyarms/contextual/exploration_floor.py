@@ -1,4 +1,4 @@
-"""Trials: a floor under the chance of any arm that an audience has hardly been shown.
+"""ExplorationFloor: a floor under the chance of any arm that an audience has hardly been shown.
 
 The model can be sure, from other audiences alone, that an arm is bad for this one. Only plays can
 prove it wrong, so some are owed whatever it believes.
@@ -6,7 +6,7 @@ prove it wrong, so some are owed whatever it believes.
 
 import numpy as np
 
-from manyarms.audiences.rows import Rows
+from manyarms.contextual.cells import CellSums
 from manyarms.strategies.arrays import Floats, Indices, across
 
 _OWED = 4
@@ -15,16 +15,16 @@ _MOST = 0.25
 """Of one audience's traffic."""
 
 
-class Trials:
-    def __init__(self, rows: Rows, cell_count: int, arm_count: int) -> None:
+class ExplorationFloor:
+    def __init__(self, rows: CellSums, cell_count: int, arm_count: int) -> None:
         # The last line stays empty, for the cells that are named after this fit.
         plays = np.zeros((cell_count + 1, arm_count))
-        plays[rows.cells, rows.arms] = rows.tallies[:, 0]
+        plays[rows.cells, rows.arms] = rows.sums[:, 0]
         visitors = np.maximum(across(plays), 0)
         owed = np.minimum(_OWED * np.sqrt(visitors / max(cell_count, 1)), _MOST * visitors)
         self._floors = np.maximum(owed / arm_count - plays, 0) / (visitors + 1)
 
-    def granted(self, chances: Floats, cells: Indices, arms: Indices) -> Floats:
+    def applied(self, chances: Floats, cells: Indices, arms: Indices) -> Floats:
         """The `chances` of each cell's `arms`, with those of neglected arms raised."""
         lines = np.minimum(cells, len(self._floors) - 1)
         raised = np.maximum(chances, self._floors[lines[:, None], arms])

@@ -4,7 +4,7 @@ import pytest
 
 from manyarms.strategies.auto import Auto
 from manyarms.strategies.thompson import Thompson
-from tests.audiences.worlds import (
+from tests.contextual.worlds import (
     COUNTRIES,
     book,
     clicks,

@@ -21,14 +21,14 @@ _CELLS_AT_ONCE = 20_000
 _NEGLIGIBLE = 1e-6
 
 
-def highest_normal(mean: Floats, deviation: Floats) -> Floats:
+def best_of_normals(mean: Floats, deviation: Floats) -> Floats:
     """For draws from Normal(mean, deviation²)."""
     mean = mean - highest(mean)
     grid = _grid(mean - _REACH * deviation, mean, mean + _REACH * deviation)
     return _share_out(_evaluate(grid, lambda points: ndtr((points - mean) / deviation), mean.size))
 
 
-def highest_beta(alpha: Floats, beta: Floats, value: Floats) -> Floats:
+def best_of_betas(alpha: Floats, beta: Floats, value: Floats) -> Floats:
     """For `value` times a draw from Beta(alpha, beta), where the highest value is 1."""
     # The odds of a Beta draw are the ratio of two Gamma draws, whose tails these bound.
     alpha_tail, beta_tail = (_REACH / np.sqrt(shape) + 6 / shape for shape in (alpha, beta))

@@ -3,7 +3,7 @@ import pytest
 
 from manyarms.strategies import STRATEGIES
 from manyarms.strategies.auto import Auto
-from tests.audiences.worlds import COUNTRIES, clicks, odds, serve
+from tests.contextual.worlds import COUNTRIES, clicks, odds, serve
 
 EFFECTS = np.array([1, 0.5, 0.2])
 RATES = np.array([0.2, 0.15, 0.3])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarms.audiences.census import Name
+from manyarms.contextual.segments import Segment
 from manyarms.strategies import Summary
 from manyarms.strategies.arrays import Floats, Indices
 from manyarms.strategies.auto import Auto
@@ -29,16 +29,20 @@ def best_columns(seen: Summary) -> Indices:
 
 
 def favourites(
-    attributes: Sequence[str], names: Sequence[Name], shares: Floats, arms: Indices, seen: Summary
+    attributes: Sequence[str],
+    segments: Sequence[Segment],
+    shares: Floats,
+    arms: Indices,
+    seen: Summary,
 ) -> list[Favourite]:
-    """From a summary with a line for each of the `names`, and a column for each of the `arms`."""
+    """From a summary with a line for each segment, and a column for each arm."""
     means = seen.total / np.maximum(seen.plays, 1e-9)
     return [
         Favourite(
-            dict(zip(attributes, name, strict=True)),
+            dict(zip(attributes, segment, strict=True)),
             float(shares[line]),
             int(arms[best]),
             float(means[line, best]),
         )
-        for line, (name, best) in enumerate(zip(names, best_columns(seen), strict=True))
+        for line, (segment, best) in enumerate(zip(segments, best_columns(seen), strict=True))
     ]

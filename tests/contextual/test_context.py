@@ -5,7 +5,7 @@ from manyarms.strategies.auto import Auto
 from manyarms.strategies.epsilon_greedy import EpsilonGreedy
 from manyarms.strategies.split import Split
 from manyarms.strategies.thompson import Thompson
-from tests.audiences.worlds import COUNTRIES, book, clicks, odds, serve, visit
+from tests.contextual.worlds import COUNTRIES, book, clicks, odds, serve, visit
 
 OPPOSED = np.array([[0.2, 0.1, 0.05], [0.1, 0.2, 0.05]])
 

@@ -19,7 +19,7 @@ class LastDay:
         self._first_hour = np.inf
         self._arm_count = arm_count
 
-    def add(self, time: float, arms: Indices, tallies: Floats) -> None:
+    def add(self, time: float, arms: Indices, sums: Floats) -> None:
         hour = int(time // _HOUR)
         if hour not in self._hours:
             self._first_hour = min(self._first_hour, hour)
@@ -27,7 +27,7 @@ class LastDay:
             oldest = max(self._hours) - _HOURS
             self._hours = {at: sums for at, sums in self._hours.items() if at > oldest}
         if hour in self._hours:
-            self._hours[hour][arms] += tallies
+            self._hours[hour][arms] += sums
 
     def grow(self, arm_count: int) -> None:
         padding = ((0, arm_count - self._arm_count), (0, 0))
@@ -39,14 +39,14 @@ class LastDay:
         hour = now // _HOUR - _HOURS + 1
         return hour * _HOUR if hour - self._first_hour >= _HOURS else None
 
-    def tallies(self, start: float) -> Floats:
+    def sums(self, start: float) -> Floats:
         """Shaped (4, arms)."""
         hours = (sums for hour, sums in self._hours.items() if hour * _HOUR >= start)
         return sum(hours, np.zeros((self._arm_count, 4))).T
 
 
-def discount_slumps(whole: Floats, recent: Floats) -> Floats:
-    """Shrinks the earlier tallies of each arm that has lately earned clearly less than it did."""
+def discount_declines(whole: Floats, recent: Floats) -> Floats:
+    """Shrinks the earlier sums of each arm that has lately earned clearly less than it did."""
     earlier = whole - recent
     plays, total, squares, successes = whole
     enough = np.minimum(earlier[0], recent[0]) * successes > _FEWEST_SUCCESSES * plays

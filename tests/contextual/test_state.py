@@ -4,10 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from manyarms.audiences.census import MAX_VALUES, Census, cell_limit
+from manyarms.contextual import cell_sums
+from manyarms.contextual.segments import MAX_VALUES, SegmentIndex, cell_limit
 from manyarms.strategies import STRATEGIES, Summary
 from manyarms.strategies.auto import Auto
-from tests.audiences.worlds import COUNTRIES, clicks, keep_journal, odds, restart, serve, visit
+from tests.contextual.worlds import COUNTRIES, clicks, keep_journal, odds, restart, serve, visit
 
 PLAY, CLICK = [1, 0, 0, 0], [0, 1, 1, 1]
 
@@ -30,43 +31,43 @@ def test_arms_are_drawn_with_the_probabilities_that_are_reported():
     visit(server, rng, COUNTRIES, [[0.2, 0.18, 0.19]] * 2, 2)
     draws = server.draw([COUNTRIES[0]] * 2000)
     shown = draws.arms[:, 0]
-    assert (draws.probabilities[:, 0] == draws.vectors[0, shown]).all()
-    assert chisquare(np.bincount(shown), 2000 * draws.vectors[0]).pvalue > 0.01
+    assert (draws.probabilities[:, 0] == draws.propensities[0, shown]).all()
+    assert chisquare(np.bincount(shown), 2000 * draws.propensities[0]).pvalue > 0.01
 
 
 def test_a_play_changes_one_row_for_each_thing_learned_and_a_reward_a_dozen_at_most():
     server, _ = serve(1000, ["country"])
     draws = server.draw(COUNTRIES[:1], np.arange(20), listed=True, slots=2)
-    decision = draws.arms[0, :1], draws.notes[0][:1]
-    assert len(draws.notes[0][0]) <= 60
-    assert len(server.audiences.changes(*decision, [PLAY]).cells) == 3
-    assert len(server.audiences.changes(*decision, [CLICK]).cells) <= 12
+    decision = draws.arms[0, :1], draws.features[0][:1]
+    assert len(draws.features[0][0]) <= 60
+    assert len(cell_sums(*decision, [PLAY]).cells) == 3
+    assert len(cell_sums(*decision, [CLICK]).cells) <= 12
 
 
 def test_a_reward_sent_by_arm_teaches_nothing_about_context():
     server, _ = serve(2, ["country"])
     draws = server.draw(COUNTRIES[:1])
-    rows = server.audiences.changes(draws.arms[0], draws.notes[0], [CLICK], by_arm=True)
+    rows = cell_sums(draws.arms[0], draws.features[0], [CLICK], by_arm=True)
     assert len(rows.cells) == 0
 
 
 @pytest.mark.parametrize("repeats", [1, 5])
 def test_endless_values_are_bounded_and_do_not_lock_out_a_frequent_one(repeats):
-    census = Census(["country"])
+    census = SegmentIndex(["country"])
     for junk in range(20_000):
         census.cell_of((f"junk {junk // repeats}",), arm_count=10)
     for junk in range(200):
         cell = census.cell_of(("DE",), arm_count=10)
         census.cell_of((f"more junk {junk}",), arm_count=10)
-    assert census.names[cell] == ("DE",)
-    assert len(census.names) < MAX_VALUES / 3
+    assert census.segments[cell] == ("DE",)
+    assert len(census.segments) < MAX_VALUES / 3
 
 
 def test_endless_combinations_fall_back_on_fewer_attributes():
-    census, rng = Census("abcde"), np.random.default_rng(0)
+    census, rng = SegmentIndex("abcde"), np.random.default_rng(0)
     for name in rng.integers(10, size=(10_000, 5)).astype(str).tolist():
-        kept = census.names[cell] if (cell := census.cell_of(tuple(name), 100)) else ()
-    assert len(census.names) <= cell_limit(100)
+        kept = census.segments[cell] if (cell := census.cell_of(tuple(name), 100)) else ()
+    assert len(census.segments) <= cell_limit(100)
     assert 0 < sum(value is not None for value in kept) < 5
     assert all(value in (None, given) for value, given in zip(kept, name, strict=True))
 
@@ -75,9 +76,9 @@ def test_arms_can_be_added_beyond_what_the_cells_were_named_for():
     contexts = [{"country": str(each)} for each in range(20)]
     server, rng = serve(2, ["country"])
     visit(server, rng, contexts, [[0.1, 0.2]] * 20, 3)
-    tallies = np.zeros((4, 10_000))
-    summary, arms = Summary.of(tallies, binary=True), np.array([5, 9_999])
-    assert server.audiences.draw(summary, 0, rng, contexts, arms).vectors == pytest.approx(0.5)
+    sums = np.zeros((4, 10_000))
+    summary, arms = Summary.of(sums, binary=True), np.array([5, 9_999])
+    assert server.audiences.draw(summary, 0, rng, contexts, arms).propensities == pytest.approx(0.5)
 
 
 AMOUNTS = st.sampled_from([0, 1, -1, 1e12, -1e12, 1e-300, 1e-9, 4.5])

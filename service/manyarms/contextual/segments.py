@@ -14,12 +14,12 @@ _DOUBLINGS = 12
 _MAX_WAITING = 8192
 
 Context = Mapping[str, str]
-Name = tuple[str | None, ...]
+Segment = tuple[str | None, ...]
 """A value for each attribute. None stands for a value that is missing or rare."""
 
 
-class Census:
-    """Names cells as their audiences turn up, and never takes a name back.
+class SegmentIndex:
+    """Names cells as their audiences turn up, and never takes a segment back.
 
     The fewer places are left, the more sightings the next one costs. So rare values cannot use
     up the places, and a frequent value that comes late still gets one.
@@ -27,40 +27,40 @@ class Census:
 
     def __init__(self, attributes: Sequence[str]) -> None:
         self.attributes = tuple(attributes)
-        self.names: list[Name] = []
-        self._cells: dict[Name, int] = {}
+        self.segments: list[Segment] = []
+        self._cells: dict[Segment, int] = {}
         self._values: list[set[str | None]] = [{None} for _ in attributes]
         self._sightings: Counter[Hashable] = Counter()
 
-    def extend(self, names: Iterable[Sequence[str | None]]) -> None:
-        for name in map(tuple, names):
-            self._cells[name] = len(self.names)
-            self.names.append(name)
-            for values, value in zip(self._values, name, strict=True):
+    def extend(self, segments: Iterable[Sequence[str | None]]) -> None:
+        for segment in map(tuple, segments):
+            self._cells[segment] = len(self.segments)
+            self.segments.append(segment)
+            for values, value in zip(self._values, segment, strict=True):
                 values.add(value)
 
-    def name_of(self, context: Context | None) -> Name:
+    def segment_of(self, context: Context | None) -> Segment:
         return tuple(map((context or {}).get, self.attributes))
 
-    def cells_of(self, names: Iterable[Name], arm_count: int) -> list[int]:
+    def cells_of(self, segments: Iterable[Segment], arm_count: int) -> list[int]:
         """A visitor who has a cell of their own need not be counted."""
         limit, known = cell_limit(arm_count), self._cells.get
         return [
-            cell if (cell := known(name, limit)) < limit else self.cell_of(name, arm_count)
-            for name in names
+            cell if (cell := known(segment, limit)) < limit else self.cell_of(segment, arm_count)
+            for segment in segments
         ]
 
-    def cell_of(self, name: Name, arm_count: int) -> int:
+    def cell_of(self, segment: Segment, arm_count: int) -> int:
         """Counts a visitor, and finds the narrowest cell that holds them."""
         limit = cell_limit(arm_count)
-        if not self.names:
-            self.extend([(None,) * len(name)])
-        kept = [self._kept(attribute, value) for attribute, value in enumerate(name)]
-        for most_varied in sorted(range(len(name)), key=lambda at: -len(self._values[at])):
-            name = tuple(kept)
-            if name not in self._cells and self._admits(name, len(self.names) / limit):
-                self.extend([name])
-            if (cell := self._cells.get(name, limit)) < limit:
+        if not self.segments:
+            self.extend([(None,) * len(segment)])
+        kept = [self._kept(attribute, value) for attribute, value in enumerate(segment)]
+        for most_varied in sorted(range(len(segment)), key=lambda at: -len(self._values[at])):
+            segment = tuple(kept)
+            if segment not in self._cells and self._admits(segment, len(self.segments) / limit):
+                self.extend([segment])
+            if (cell := self._cells.get(segment, limit)) < limit:
                 return cell
             kept[most_varied] = None
         return 0

@@ -10,7 +10,7 @@ from manyarms.strategies.arrays import Indices
 
 RIVAL_COUNT = 8
 
-Notes = NDArray[Any]
+Features = NDArray[Any]
 
 _FIELDS = np.dtype(
     [
@@ -26,23 +26,23 @@ _FIELDS = np.dtype(
 _BYTES = f"S{_FIELDS.itemsize}"
 
 
-def blank(shape: tuple[int, ...]) -> Notes:
+def blank(shape: tuple[int, ...]) -> Features:
     return np.zeros(shape, _FIELDS)
 
 
-def cells_in(notes: Notes) -> Indices:
+def cells_in(features: Features) -> Indices:
     """-1 where there is no context."""
-    cells: Indices = notes["cell"].astype(np.intp) - 1
+    cells: Indices = features["cell"].astype(np.intp) - 1
     return cells
 
 
-def to_bytes(notes: Notes) -> list[list[bytes]]:
+def to_bytes(features: Features) -> list[list[bytes]]:
     """Trailing zeros are left off, so unused fields take no space."""
-    packed: list[list[bytes]] = notes.view(_BYTES).tolist()
+    packed: list[list[bytes]] = features.view(_BYTES).tolist()
     return packed
 
 
-def from_bytes(packed: Sequence[bytes]) -> Notes:
+def from_bytes(packed: Sequence[bytes]) -> Features:
     return np.array(packed, _BYTES).view(_FIELDS)
 
 

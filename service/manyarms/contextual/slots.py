@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from manyarms.audiences.notes import Notes
-from manyarms.audiences.rows import TOP_SLOT, Rows, sum_by
+from manyarms.contextual.cells import TOP_SLOT, CellSums, sum_by
+from manyarms.contextual.features import Features
 from manyarms.strategies.arrays import Floats, Indices
 
 MAX_SLOTS = 32
@@ -14,11 +14,11 @@ _SLOT_PRIOR, _ARM_PRIOR = 2, 4
 _SWEEPS = 30
 
 
-def slot_rows(arms: Indices, notes: Notes, tallies: Floats) -> list[Rows]:
-    if not notes["slot"].any():
+def slot_rows(arms: Indices, features: Features, sums: Floats) -> list[CellSums]:
+    if not features["slot"].any():
         return []
-    slots = notes["slot"].astype(np.intp) - 1
-    return [Rows(TOP_SLOT - slots, arms, tallies).where(slots >= 0)]
+    slots = features["slot"].astype(np.intp) - 1
+    return [CellSums(TOP_SLOT - slots, arms, sums).where(slots >= 0)]
 
 
 class Slots:
@@ -26,13 +26,13 @@ class Slots:
         self.effects: Floats = np.ones(MAX_SLOTS)
         """Relative to the top slot."""
 
-    def fit(self, rows: Rows, all_plays: Floats) -> tuple[Floats, Floats]:
-        """Learns the effects. Returns each arm's plays' worth in top-slot plays, and the doubt."""
+    def fit(self, rows: CellSums, all_plays: Floats) -> tuple[Floats, Floats]:
+        """Learns the effects. Returns each arm's worth of a play, and that worth's variance."""
         slots, arm_count = TOP_SLOT - rows.cells, len(all_plays)
         plays = np.zeros((MAX_SLOTS, arm_count))
-        plays[slots, rows.arms] = rows.tallies[:, 0]
+        plays[slots, rows.arms] = rows.sums[:, 0]
         ranked, _, _, by_arm = rows.by_arm(arm_count)
-        by_slot = sum_by(slots, rows.tallies[:, 3], MAX_SLOTS)
+        by_slot = sum_by(slots, rows.sums[:, 3], MAX_SLOTS)
         if by_slot.sum() < 1e-6:
             return np.ones(arm_count), np.zeros(arm_count)
         effects = self.effects
@@ -45,10 +45,10 @@ class Slots:
         worth: Floats = 1 - lost / np.maximum(np.maximum(all_plays, ranked), 1e-9)
         used = plays[: slots.max() + 1]
         expected = used * effects[: len(used), None] * arm_rates
-        return worth, _doubt(expected * (by_slot.sum() / max(expected.sum(), 1e-9)))
+        return worth, _variance(expected * (by_slot.sum() / max(expected.sum(), 1e-9)))
 
 
-def _doubt(expected: Floats) -> Floats:
+def _variance(expected: Floats) -> Floats:
     """The relative variance that unsure slot effects add to each arm's rate.
 
     An arm that keeps to one slot cannot be told from that slot, however often it is played.
@@ -60,8 +60,8 @@ def _doubt(expected: Floats) -> Floats:
     # Only differences between arms matter, so each is set against the mix of slots of them all.
     mixes = expected / np.maximum(by_arm, 1e-9)
     apart = (mixes - expected.sum(axis=1, keepdims=True) / max(by_arm.sum(), 1e-9)) * (by_arm > 0)
-    doubt: Floats = (apart * np.linalg.solve(information, apart)).sum(axis=0)
-    return doubt
+    variance: Floats = (apart * np.linalg.solve(information, apart)).sum(axis=0)
+    return variance
 
 
 def _rates(successes: Floats, exposure: Floats, prior: float) -> Floats:

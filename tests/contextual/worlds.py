@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from manyarms.audiences import Audiences, Rows
+from manyarms.contextual import CellSums, ContextModel
 from manyarms.simulation.server import Server
 from manyarms.strategies.auto import Auto
 
@@ -30,24 +30,27 @@ def visit(server, rng, contexts, means, batches, law=clicks, size=200):
 
 
 def book(server, country, arm, plays, successes):
-    (note,) = server.draw([COUNTRIES[country]]).notes
+    (note,) = server.draw([COUNTRIES[country]]).features
     server.book(np.array([arm]), note, np.array([[plays, successes, successes, successes]], float))
 
 
 def keep_journal(server):
     """A list that gets all rows recorded from now on."""
     journal, record = [], server.audiences.record
-    server.audiences.record = lambda time, rows: (journal.append(rows), record(time, rows))
+    server.audiences.record = lambda time, rows, now: (
+        journal.append(rows),
+        record(time, rows, now=now),
+    )
     return journal
 
 
 def restart(server, strategy, attributes, journal):
-    stored_names = json.dumps(server.audiences.names)
-    server.audiences = Audiences(strategy, attributes)
-    server.audiences.add_names(json.loads(stored_names))
-    server.audiences.record(0, Rows.merged(journal))
+    stored_names = json.dumps(server.audiences.segments)
+    server.audiences = ContextModel(strategy, attributes)
+    server.audiences.add_segments(json.loads(stored_names))
+    server.audiences.record(0, CellSums.merged(journal), now=0)
 
 
 def odds(server, contexts, eligible=None):
     """Each audience's probabilities, with nothing booked."""
-    return server.draw(contexts, eligible and np.array(eligible)).vectors
+    return server.draw(contexts, eligible and np.array(eligible)).propensities

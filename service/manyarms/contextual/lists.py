@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from manyarms.audiences.notes import RIVAL_COUNT, Notes
-from manyarms.audiences.rows import LISTED, RIVALS, Rows
+from manyarms.contextual.cells import LISTED, RIVALS, CellSums
+from manyarms.contextual.features import RIVAL_COUNT, Features
 from manyarms.strategies.arrays import TINY, Floats, Indices, across
 
 _PRIOR_SHARE = 2 / 3
@@ -23,7 +23,7 @@ _SMOOTHING = 0.25
 """In successes."""
 
 
-class Yardsticks(NamedTuple):
+class ReferenceRates(NamedTuple):
     """What was believed of each arm in some draws."""
 
     rates: Floats
@@ -32,13 +32,13 @@ class Yardsticks(NamedTuple):
     """From 0 to 1. An arm with few successes is a poor measure for others."""
 
     @classmethod
-    def of(cls, plays: Floats, successes: Floats) -> "Yardsticks":
+    def of(cls, plays: Floats, successes: Floats) -> "ReferenceRates":
         rates = (successes + 4) / (plays + 4 / _usual_rate(plays, successes))
         return cls(rates, (successes + 0.1) / (successes + 10))
 
-    def note_rivals(
+    def sample_rivals(
         self,
-        notes: Notes,
+        features: Features,
         drawn: Indices,
         arms: Indices,
         chances: Floats,
@@ -53,37 +53,41 @@ class Yardsticks(NamedTuple):
         marks = (rng.random(lines.shape) + np.arange(RIVAL_COUNT)) / RIVAL_COUNT
         rivals = lines, (edges[:, None, :-1] <= marks[:, :, None]).sum(axis=2)
         plays_per_success = (self.reliability / self.rates)[arms[own]] / factors[own]
-        notes["listed"] = True
-        notes["contested"] = (chances * self.reliability[arms]).sum(axis=1)
-        notes["rivals"] = arms[rivals]
-        notes["credits"] = factors[rivals] * (plays_per_success * across(chances) / RIVAL_COUNT)
+        features["listed"] = True
+        features["contested"] = (chances * self.reliability[arms]).sum(axis=1)
+        features["rivals"] = arms[rivals]
+        features["credits"] = factors[rivals] * (plays_per_success * across(chances) / RIVAL_COUNT)
 
 
-def list_rows(arms: Indices, notes: Notes, tallies: Floats) -> list[Rows]:
+def list_rows(arms: Indices, features: Features, sums: Floats) -> list[CellSums]:
     """`LISTED` sums plays, contested plays, wins and successes.
 
     `RIVALS` sums exposure, squared exposure and squared wins.
     """
-    if not notes["listed"].any():
+    if not features["listed"].any():
         return []
-    plays, successes, contested = tallies[:, 0], tallies[:, 3], notes["contested"]
+    plays, successes, contested = sums[:, 0], sums[:, 3], features["contested"]
     wins = successes * contested
     own = np.stack([plays, plays * contested, wins, successes], axis=1)
     won = wins != 0
-    rivals, credits = notes["rivals"][won].astype(np.intp), notes["credits"][won]
+    rivals, credits = features["rivals"][won].astype(np.intp), features["credits"][won]
     exposure = successes[won, None] * credits
     repeats = (rivals[:, :, None] == rivals[:, None, :]).sum(axis=2)
     theirs = np.zeros((rivals.size, 4))
     theirs[:, 0], theirs[:, 1] = exposure.ravel(), (exposure * credits * repeats).ravel()
     return [
-        Rows(np.full(len(arms), LISTED), arms, own).where(notes["listed"]),
-        Rows(np.full(len(arms), RIVALS), arms, np.outer(wins * contested, [0, 0, 1, 0])).where(won),
-        Rows(np.full(rivals.size, RIVALS), rivals.ravel(), theirs),
+        CellSums(np.full(len(arms), LISTED), arms, own).where(features["listed"]),
+        CellSums(np.full(len(arms), RIVALS), arms, np.outer(wins * contested, [0, 0, 1, 0])).where(
+            won
+        ),
+        CellSums(np.full(rivals.size, RIVALS), rivals.ravel(), theirs),
     ]
 
 
-def eagerness(rows: Rows, plays: Floats, successes: Floats, worth: Floats) -> tuple[Floats, Floats]:
-    """How much more eager than usual each arm's visitors were, and the doubt that this leaves.
+def eagerness(
+    rows: CellSums, plays: Floats, successes: Floats, worth: Floats
+) -> tuple[Floats, Floats]:
+    """How much more eager than usual each arm's visitors were, and the variance that this adds.
 
     `worth` is what slots and context are already known to make of each arm's plays.
     """
@@ -96,16 +100,16 @@ def eagerness(rows: Rows, plays: Floats, successes: Floats, worth: Floats) -> tu
     for _ in range(4):
         unusual = expit(log_bayes_factor + logit(share))
         share = (2 * _PRIOR_SHARE + unusual @ trust) / (2 + trust.sum())
-    doubt = plays * unusual * trust * (variance + (1 - unusual) * trust * gap**2)
-    # Only plays of its rivals can settle the doubt about an arm, so they are the ones to bear it.
-    borne = 2 * (doubt.sum() - doubt) / (plays.sum() + 1)
+    uncertainty = plays * unusual * trust * (variance + (1 - unusual) * trust * gap**2)
+    # Only plays of its rivals can settle the uncertainty about an arm, so they bear it.
+    borne = 2 * (uncertainty.sum() - uncertainty) / (plays.sum() + 1)
     eager = np.exp(unusual * trust * gap)
     appeal = successes / (plays * worth * eager * _usual_rate(plays, successes) + 1e-9)
     return eager, borne * appeal
 
 
 def _disagreement(
-    rows: Rows, plays: Floats, successes: Floats, worth: Floats
+    rows: CellSums, plays: Floats, successes: Floats, worth: Floats
 ) -> tuple[Floats, Floats]:
     """The logarithm of the plain rate over the contested one, and its variance."""
     listed, contested, wins, listed_successes = rows.where(rows.cells == LISTED).by_arm(len(plays))

@@ -1,9 +1,10 @@
-"""Which arms a request allows."""
+"""What is asked of an allocation, and what it answers."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from manyarms.contextual import Context
 from manyarms.strategies.arrays import Flags, Indices
 
 
@@ -31,3 +32,23 @@ class Eligibility(NamedTuple):
 
 
 ANY_ARM = Eligibility()
+
+
+class DrawRequest(NamedTuple):
+    eligibility: Eligibility = ANY_ARM
+    slots: int = 1
+    context: Context | None = None
+    played: bool = True
+    """Whether its draws count as plays at once, rather than when they are seen or rewarded."""
+
+
+PLAIN = DrawRequest()
+
+PROPENSITY = np.dtype("<f4")
+
+Draw = tuple[int, float, bytes | None, bytes | None]
+"""An arm, its probability, and the propensities and features that the log keeps.
+
+The propensities are a `PROPENSITY` for every arm, with NaN for those that were not eligible. Only
+the top slot has them, and only if the arms are few enough for a verdict.
+"""
