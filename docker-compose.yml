@@ -15,7 +15,10 @@ x-replica: &replica
     MANYARMS_ADMIN_KEY: ${MANYARMS_ADMIN_KEY:?Put a key in .env, as the top of docker-compose.yml shows}
     MANYARMS_RETENTION_DAYS: ${MANYARMS_RETENTION_DAYS:-}
     MANYARMS_DRAIN_SECONDS: 2
-  stop_grace_period: 20s
+  stop_grace_period: 25s
+  # Clicks that the database could not take before a stop wait here.
+  volumes:
+    - clicks:/data
   depends_on:
     database:
       condition: service_healthy
@@ -30,10 +33,8 @@ services:
     volumes:
       - ./deploy/nginx.conf:/etc/nginx/nginx.conf:ro
     depends_on:
-      replica-1:
-        condition: service_healthy
-      replica-2:
-        condition: service_healthy
+      - replica-1
+      - replica-2
 
   replica-1: *replica
   replica-2: *replica
@@ -53,4 +54,5 @@ services:
       start_period: 60s
 
 volumes:
+  clicks:
   database:

@@ -1,6 +1,20 @@
 groups:
   - name: manyarms
     rules:
+      - alert: ManyarmsReplicaDown
+        expr: up{job="manyarms"} == 0
+        for: 2m
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer its scrape."
+
+      - alert: ManyarmsNoReplicaUp
+        expr: absent(up{job="manyarms"} == 1)
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: No replica answers its scrape, so the other rules are blind.
+
       - alert: ManyarmsDatabaseAway
         expr: manyarms_database_up == 0
         for: 1m
@@ -18,11 +32,12 @@ groups:
       - alert: ManyarmsSlowChoices
         expr: |
           histogram_quantile(0.99,
-            sum by (le) (rate(manyarms_request_seconds_bucket{route="/choose"}[5m]))) > 0.1
+            sum by (le, route) (rate(
+              manyarms_request_seconds_bucket{route=~"/choose|/choose/batch|/rank|/ofrep/.*"}[5m]))) > 0.1
         for: 10m
         labels: { severity: ticket }
         annotations:
-          summary: One choice in a hundred takes over 100 ms. Look at manyarms_commit_seconds.
+          summary: "One {{ $labels.route }} in a hundred takes over 100 ms. Look at manyarms_commit_seconds."
 
       - alert: ManyarmsRewardsGoAstray
         expr: |

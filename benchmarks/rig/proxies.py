@@ -24,8 +24,10 @@ class Nginx(Server):
     def __init__(self, folder: Path, replicas: Sequence[Server]) -> None:
         port = free_port()
         changes = {"listen 8000": f"listen 127.0.0.1:{port}", "/tmp/": f"{folder}/"}
+        # Addresses need no looking up, which Debian's nginx is too old for.
+        changes["resolver "] = "# resolver "
         for number, replica in enumerate(replicas, 1):
-            changes[f"replica-{number}:8000"] = f"127.0.0.1:{replica.port}"
+            changes[f"replica-{number}:8000 resolve"] = f"127.0.0.1:{replica.port}"
         text = NGINX_CONF.read_text()
         for old, new in changes.items():
             text = text.replace(old, new)

@@ -24,6 +24,9 @@ _CORRECTIONS = {
     r"Notion\/": [r"^Notion\/"],
     r"Tumblr\/": [r"^Tumblr\/"],
 }
+# Every browser names an engine, or Safari. Office borrows these when it probes a link.
+_ENGINE = re.compile(r"WebKit/|Safari/|Gecko|Presto/")
+_OFFICE = re.compile(r"(?i)ms-?office|Microsoft Office")
 _PLAIN_TEXT = re.compile(r"(?:[^\\.^$*+?{}\[\]|()]|\\\W)+")
 
 
@@ -59,3 +62,9 @@ def user_agent_in(headers: dict[bytes, bytes]) -> str:
 def is_crawler(user_agent: str) -> bool:
     texts, expressions = _matchers()
     return any(texts.iter(user_agent)) or any(each.search(user_agent) for each in expressions)
+
+
+def is_browser(user_agent: str) -> bool:
+    return bool(_ENGINE.search(user_agent)) and not (
+        _OFFICE.search(user_agent) or is_crawler(user_agent)
+    )

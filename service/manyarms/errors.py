@@ -109,5 +109,9 @@ class DatabaseAway(Problem, status=503, code="database_unavailable"):
     """The database is not answering."""
 
 
+class PrefetchDeclined(Problem, status=503, code="prefetch_declined"):
+    """A link is not served ahead of its click, which would then never arrive."""
+
+
 class Overloaded(Problem, status=503, code="overloaded"):
     """More requests are waiting than the service will queue."""

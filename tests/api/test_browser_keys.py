@@ -99,6 +99,20 @@ def test_each_visitor_behind_a_proxy_has_a_limit_of_their_own(site, beacon):
     assert site.counters("n") == {"a": (LIMIT + 2,)}
 
 
+def test_a_clock_that_was_a_year_ahead_jams_no_limit_and_no_sign_in(site, beacon, monkeypatch):
+    proof = ok(site.http.post("/session"))["proof"]
+    signed_in = {"authorization": "", "x-manyarms-proof": proof}
+    with monkeypatch.context() as ahead:
+        ahead.setattr(site.service, "_advanced", 365 * 86_400)
+        ok(beacon("/choose", experiment="ad"))
+        refused(site.http.get("/session", headers=signed_in), 401, "unauthorized")
+    for _ in range(2):
+        ok(beacon("/choose/batch", requests=[{"experiment": "ad"}] * LIMIT))
+        assert int(beacon("/choose", experiment="ad").headers["retry-after"]) <= 60
+        site.service.advance(60)
+    ok(site.http.get("/session", headers=signed_in))
+
+
 def test_each_item_of_a_batch_counts_toward_the_limit(site, beacon):
     ok(beacon("/choose/batch", requests=[{"experiment": "ad"}] * LIMIT))
     refused(beacon("/choose", experiment="ad"), 429, "rate_limited")
@@ -116,6 +130,8 @@ def test_each_item_of_a_batch_counts_toward_the_limit(site, beacon):
         (("::ffff:203.0.113.1", ""), ("203.0.113.1", ""), True),
         (("2001:db8::1", ""), ("2001:db8:0:1::1", ""), False),
         (("::ffff:10.0.0.1", "203.0.113.1"), ("::ffff:10.0.0.1", "203.0.113.2"), False),
+        (("169.254.1.1", "203.0.113.1"), ("169.254.1.1", "203.0.113.2"), False),
+        (("100.64.0.2", "203.0.113.1"), ("100.64.0.2", "203.0.113.2"), False),
     ],
 )
 def test_who_counts_as_one_visitor(one, other, same):

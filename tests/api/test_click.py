@@ -7,15 +7,17 @@ import pytest
 from benchmarks.rig.processes import wait_until
 from manyarms.store.database import away
 from manyarms.testing import Service
-from tests.site import Site, ok, refused
+from tests.site import BROWSER, Site, ok, refused
 
 LINK = "https://shop.example/hats?size=7%2F8&from=ad#top"
 HATS = {"key": "hats", "payload": {"url": LINK}}
 
 
-def click(site, decision, method="GET", headers=None):
-    path = f"/click/{decision['decision_id']}"
-    return site.http.request(method, path, headers={"authorization": "", **(headers or {})})
+def click(site, decision, method="GET", headers=None, query=""):
+    path = f"/click/{decision['decision_id']}{query}"
+    return site.http.request(
+        method, path, headers={"authorization": "", "user-agent": BROWSER, **(headers or {})}
+    )
 
 
 def destination(response):
@@ -55,16 +57,50 @@ def test_machines_reach_the_link_and_earn_nothing(sqlite_site):
     decision = site.choose()
     assert destination(click(site, decision, "HEAD")) == LINK
     for headers in [
-        {"sec-purpose": "prefetch;prerender"},
-        {"purpose": "prefetch"},
         {"x-purpose": "preview"},
-        {"x-moz": "prefetch"},
+        *({"user-agent": each} for each in ("", "python-requests/2.32", "Go-http-client/2.0")),
         {"user-agent": "Slackbot-LinkExpanding 1.0 (+https://api.slack.com/robots)"},
     ]:
         assert destination(click(site, decision, headers=headers)) == LINK
     assert site.counters() == {"hats": (1, 0)}
     click(site, decision)
     assert site.counters() == {"hats": (1, 1)}
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{"sec-purpose": "prefetch;prerender"}, {"purpose": "Prefetch"}, {"x-moz": "prefetch"}],
+)
+def test_a_prefetch_is_declined(sqlite_site, headers):
+    sqlite_site.create([HATS])
+    refused(click(sqlite_site, sqlite_site.choose(), headers=headers), 503, "prefetch_declined")
+    assert sqlite_site.counters() == {"hats": (1, 0)}
+
+
+@pytest.mark.parametrize(
+    ("url", "query", "expected"),
+    [
+        ("", "?utm_source=a%20b+c&gclid=1&gclid=2", "?utm_source=a%20b+c&gclid=1&gclid=2"),
+        ("/?size=7%2F8#top?x", "?utm_source=%C3%A9%23", "/?size=7%2F8&utm_source=%C3%A9%23#top?x"),
+        ("/?next=hats", "?next=elsewhere&%6Eext=too&flag", "/?next=hats&flag"),
+        ("/?", "?&&=", "/?"),
+    ],
+)
+def test_appended_parameters_are_passed_on(sqlite_site, url, query, expected):
+    sqlite_site.create([{"key": "a", "payload": {"url": f"https://shop.example{url}"}}])
+    response = click(sqlite_site, sqlite_site.choose(), query=query)
+    assert destination(response) == f"https://shop.example{expected}"
+
+
+def test_whoever_saves_a_url_that_leads_nowhere_is_told(sqlite_site):
+    def warned(experiment):
+        return [arm["key"] for arm in experiment["arms"] if arm["warning"]]
+
+    site = sqlite_site
+    bare = {"key": "bare", "payload": {"url": "shop.example/hats"}}
+    assert warned(site.create(["plain", HATS, bare, {"key": "word", "payload": "url"}])) == ["bare"]
+    assert warned(site.change_arm("bare", payload={"url": LINK})) == []
+    assert warned(site.add_arm("gap", payload={"url": "https://shop .example"})) == ["gap"]
 
 
 def test_only_web_addresses_are_followed(sqlite_site):
@@ -112,7 +148,8 @@ def test_the_visitor_does_not_wait_for_a_database_that_hangs(sqlite_url):
         with closing(sqlite3.connect(site.service.database.path)) as blocker:
             blocker.execute("BEGIN IMMEDIATE")
             link = f"{site.service.url}/click/{decision['decision_id']}"
-            assert destination(httpx.get(link, verify=False, trust_env=False)) == LINK
+            visit = httpx.get(link, headers={"user-agent": BROWSER}, verify=False, trust_env=False)
+            assert destination(visit) == LINK
             assert ok(site.http.get("/ready"))["status"] == "degraded"
         # Had the visitor waited, it would have been until the reward was given up.
         wait_until(lambda: site.counters() == {"hats": (1, 1)}, "the reward", seconds=15)

@@ -3,7 +3,7 @@ import re
 import pytest
 from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
-from manyarms.crawlers import is_crawler, patterns
+from manyarms.crawlers import is_browser, is_crawler, patterns
 
 WEBKIT = "AppleWebKit/537.36 (KHTML, like Gecko)"
 CHROME = f"Mozilla/5.0 (Windows NT 10.0; Win64; x64) {WEBKIT} Chrome/142.0.0.0 Safari/537.36"
@@ -61,6 +61,18 @@ def test_people_and_http_libraries_are_not_crawlers():
 )
 def test_crawlers_are(user_agent):
     assert is_crawler(user_agent)
+
+
+def test_only_browsers_are_browsers():
+    people = [*BROWSERS, *IN_APP]
+    others = [
+        *("", "Mozilla/5.0", "Microsoft Office Existence Discovery", "Microsoft Office Word 2014"),
+        "Mozilla/4.0 (compatible; ms-office; MSOffice 16)",
+        "Mozilla/5.0 (Windows NT 10.0; Trident/7.0; Microsoft Outlook 16.0; ms-office) like Gecko",
+        "Mozilla/5.0 (Windows NT; Windows NT 10.0; en-US) WindowsPowerShell/5.1",
+        CHROME.replace("Chrome", "HeadlessChrome"),
+    ]
+    assert list(filter(is_browser, [*people, *LIBRARIES, *others])) == people
 
 
 def test_the_automaton_finds_what_the_regular_expressions_would():

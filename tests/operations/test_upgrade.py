@@ -52,7 +52,9 @@ def with_path(url, schema):
 
 def test_what_the_release_wrote_serves_on(database_url, release, serve):
     old = release(database_url)
-    old.create([{"key": "a", "payload": {"url": LINK}}], strategy="split")
+    arms = [{"key": "a", "payload": {"url": LINK, "title": "Hüte", "prices": [9.5, 1e22]}}]
+    arms.append({"key": "paused", "status": "paused"})
+    old.create(arms, strategy="split")
     old.add_arm("b", payload={"url": LINK})
     sticky, added = old.choose(user_id="u"), old.choose(arms=["b"])
     old.reward(sticky, event_id="order")
@@ -67,6 +69,7 @@ def test_what_the_release_wrote_serves_on(database_url, release, serve):
     assert new.http.get(f"/click/{added['decision_id']}").headers["location"] == LINK
     ok(new.service.client(key).get("/experiments"))
     new.create(key="another")
+    ok(new.post("/experiments", key="ad", arms=arms, strategy="split"))
     assert manyarms(database_url, "verify").exit_code == 0
 
 

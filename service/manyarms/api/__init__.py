@@ -23,6 +23,7 @@ from manyarms.api import (
     users,
 )
 from manyarms.api.access import Gate
+from manyarms.api.bodies import Bodies
 from manyarms.api.fast_lane import JsonLane, Lane, preflight
 from manyarms.api.visitors import RateLimit
 from manyarms.config import Config
@@ -61,6 +62,7 @@ class Api:
         )
         rate_limit = RateLimit(config.browser_rate_limit, config.trusted_proxies, engine.clock)
         self.fastapi.state.gate = gate = Gate(engine, rate_limit)
+        self.fastapi.state.bodies = Bodies()
         for router in (*_ROUTERS, *more):
             self.fastapi.include_router(router)
         self.fastapi.mount("/docs/assets", docs.assets)

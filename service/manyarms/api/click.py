@@ -1,34 +1,39 @@
 """Links that count their clicks, for ads and newsletters."""
 
-import json
 import re
 from contextlib import suppress
-from functools import lru_cache
 from time import perf_counter
 
 from fastapi import Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi.responses import PlainTextResponse, RedirectResponse
 from starlette.types import Receive, Scope, Send
 
 from manyarms.api.fast_lane import Lane
 from manyarms.api.routing import OpenEngine, anyone, new_router
-from manyarms.crawlers import is_crawler, user_agent_in
+from manyarms.crawlers import is_browser, user_agent_in
 from manyarms.engine import Engine, claims
 from manyarms.engine.arm import Arm
 from manyarms.engine.claims import Claim
 from manyarms.engine.ids import Ticket
-from manyarms.errors import DatabaseAway, NoLink, Overloaded, Problem, UnknownDecision
+from manyarms.errors import (
+    DatabaseAway,
+    NoLink,
+    Overloaded,
+    PrefetchDeclined,
+    Problem,
+    UnknownDecision,
+)
+from manyarms.links import link_in, with_parameters
 
 router = new_router("click")
 
 _ROUTE = {
     "status_code": 302,
     "response_class": RedirectResponse,
-    **anyone(UnknownDecision, NoLink, DatabaseAway, Overloaded),
+    **anyone(UnknownDecision, NoLink, DatabaseAway, Overloaded, PrefetchDeclined),
 }
-_WEB_ADDRESS = re.compile(r"(?i)https?://[^\s/\\?#]")
 _PURPOSE_HEADERS = (b"sec-purpose", b"purpose", b"x-purpose", b"x-moz")
-_AHEAD_OF_TIME = re.compile(b"(?i)prefetch|prerender|preview")
+_AHEAD_OF_TIME = re.compile(b"prefetch|prerender")
 _HEADERS = {"x-robots-tag": "noindex, nofollow", "cache-control": "no-store"}
 
 
@@ -37,8 +42,15 @@ _HEADERS = {"x-robots-tag": "noindex, nofollow", "cache-control": "no-store"}
 async def click(engine: OpenEngine, request: Request, decision_id: str) -> RedirectResponse:
     """Redirects to the `url` in the arm's payload, and in a binary experiment records reward 1.
 
-    HEAD requests, prefetches and crawlers are redirected too, and earn nothing.
+    Query parameters are passed on. Only a browser's GET earns the reward; the rest are redirected
+    too. A prefetch is declined, so that the browser asks again when the link is clicked.
     """
+    headers = dict(request.scope["headers"])
+    purposes = b" ".join([headers.get(name, b"") for name in _PURPOSE_HEADERS]).lower()
+    if _AHEAD_OF_TIME.search(purposes):
+        raise PrefetchDeclined("Ask again when the link is clicked.")
+    is_visit = request.method == "GET" and b"preview" not in purposes
+    by_a_person = is_visit and is_browser(user_agent_in(headers))
     ticket = engine.ids.read(decision_id)
     if ticket is None:
         raise claims.unknown_decision()
@@ -52,12 +64,13 @@ async def click(engine: OpenEngine, request: Request, decision_id: str) -> Redir
     experiment = engine.last_known(ticket.experiment_id)
     # Whatever becomes of the reward, the visitor goes on to the link.
     with suppress(Problem):
-        if experiment and experiment.settings.reward.type == "binary" and _is_by_a_person(request):
+        if experiment and experiment.settings.reward.type == "binary" and by_a_person:
             await engine.click(Claim(ticket.experiment_id, 1, ticket, decision_id, public=True))
         else:
             await engine.refresh(ticket.experiment_id, hurried=True)
     # Another replica may have changed the link.
-    return RedirectResponse(_link_of(engine, ticket) or link, 302, _HEADERS)
+    link = with_parameters(_link_of(engine, ticket) or link, request.scope["query_string"])
+    return RedirectResponse(link, 302, _HEADERS)
 
 
 class ClickLane(Lane):
@@ -71,15 +84,14 @@ class ClickLane(Lane):
         self.observe(perf_counter() - started)
         await response(scope, receive, send)
 
-
-def _is_by_a_person(request: Request) -> bool:
-    headers = dict(request.scope["headers"])
-    purposes = b" ".join([headers.get(name, b"") for name in _PURPOSE_HEADERS])
-    return not (
-        request.method == "HEAD"
-        or _AHEAD_OF_TIME.search(purposes)
-        or is_crawler(user_agent_in(headers))
-    )
+    def refusal(self, error: Exception, scope: Scope) -> Response:
+        """A visitor gets a sentence instead of JSON."""
+        response = super().refusal(error, scope)
+        if b"text/html" not in dict(scope["headers"]).get(b"accept", b""):
+            return response
+        gone = response.status_code == 404
+        text = "This link no longer works." if gone else "Please try this link again in a moment."
+        return PlainTextResponse(text, response.status_code, _HEADERS)
 
 
 def _arm_of(engine: Engine, ticket: Ticket) -> Arm | None:
@@ -89,15 +101,7 @@ def _arm_of(engine: Engine, ticket: Ticket) -> Arm | None:
 
 def _link_of(engine: Engine, ticket: Ticket) -> str | None:
     arm = _arm_of(engine, ticket)
-    return _link_in(arm.record.payload) if arm else None
-
-
-@lru_cache(maxsize=256)
-def _link_in(payload: str) -> str | None:
-    match json.loads(payload):
-        case {"url": str(url)} if _WEB_ADDRESS.match(url):
-            return url
-    return None
+    return link_in(arm.record.payload) if arm else None
 
 
 def _no_link() -> NoLink:

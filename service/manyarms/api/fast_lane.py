@@ -8,6 +8,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import cache
+from itertools import chain
 from time import perf_counter
 from typing import Any, get_type_hints
 
@@ -19,11 +20,13 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from manyarms.api.access import Gate
+from manyarms.api.answers import LongAnswers, pieces_of
 from manyarms.api.bodies import MAX_TRAFFIC_BODY, MAX_VISITOR_BODY, read_body
 from manyarms.api.problems import internal_error, invalid, problem_response
 from manyarms.api.routing import check_query, roles_of
 from manyarms.api.shortcut import SHORTCUT, Shortcut
 from manyarms.errors import Problem
+from manyarms.schemas.traffic import Decisions, Ranking
 
 logger = logging.getLogger(__name__)
 
@@ -84,6 +87,7 @@ class JsonLane(Lane):
         self._roles = roles_of(route)
         self._handler: Callable[..., Awaitable[Any]] = route.endpoint
         self._parse = _body_parser(route.endpoint)
+        self._long_answers = LongAnswers() if route.response_model in (Decisions, Ranking) else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = perf_counter()
@@ -95,7 +99,14 @@ class JsonLane(Lane):
             limit = MAX_VISITOR_BODY if call.visitor else MAX_TRAFFIC_BODY
             arrived = shortcut and shortcut.small_body()
             body = self._parse(arrived or await read_body(receive, limit))
-            answer = orjson.dumps(await self._handler(call, body, **scope.get("path_params", {})))
+            if self._long_answers:
+                self._long_answers.admit(call.caller.name)
+            answer = await self._handler(call, body, **scope.get("path_params", {}))
+            if self._long_answers:
+                pieces = pieces_of(answer)
+                text, more = next(pieces)
+            else:
+                text, more = orjson.dumps(answer), False
         except ClientDisconnect:
             return
         except Exception as error:
@@ -104,8 +115,11 @@ class JsonLane(Lane):
         finally:
             self.observe(perf_counter() - started)
         headers, lines = _FOR_VISITORS if call.visitor else _FOR_SERVERS
-        if not (shortcut and shortcut.answer(lines, answer)):
-            await Response(answer, headers=headers)(scope, receive, send)
+        if more and self._long_answers:
+            pieces = chain([(text, more)], pieces)
+            await self._long_answers.send(call.caller.name, headers, pieces, send)
+        elif not (shortcut and shortcut.answer(lines, text)):
+            await Response(text, headers=headers)(scope, receive, send)
 
 
 @cache

@@ -2,16 +2,17 @@
 
 import logging
 from collections.abc import Callable, Collection, Coroutine
-from typing import Annotated, Any, Self
+from functools import partial
+from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
-from pydantic_core import from_json
-from starlette.requests import ClientDisconnect
 
 from manyarms.api.access import ADMINS, Admitted, Gate
-from manyarms.api.bodies import MAX_ADMIN_BODY, read_body
+from manyarms.api.bodies import MAX_ADMIN_BODY, MAX_VISITOR_BODY, SMALL_BODY, Bodies, parse_json
 from manyarms.api.problems import documented
 from manyarms.engine import Engine
 from manyarms.errors import (
@@ -63,35 +64,32 @@ def check_query(query: bytes, known: Collection[str] = ()) -> None:
             )
 
 
-async def _check_no_body(request: Request) -> None:
-    if document := await (await _JsonRequest.read(request)).json():
-        field = f"{next(iter(document))[:128]}: Unknown field. " if type(document) is dict else ""
-        raise InvalidRequest(f"{field}This route takes no body.")
+def _parse(body: bytearray, route: APIRoute) -> Any:
+    """The body as its route's model, which FastAPI then takes as it is."""
+    document, field = parse_json(body) if body else None, route.body_field
+    if field is None and document:
+        name = f"{next(iter(document))[:128]}: Unknown field. " if type(document) is dict else ""
+        raise InvalidRequest(f"{name}This route takes no body.")
+    if field is None or document is None:
+        return None
+    model, errors = field.validate(document, loc=("body",))
+    if errors:
+        raise RequestValidationError(errors)
+    return model
 
 
 class _JsonRequest(Request):
     """Its body is JSON whatever its Content-Type says, since `curl -d` calls it a form."""
 
-    def __init__(self, request: Request, body: bytes) -> None:
+    def __init__(self, request: Request, document: Any) -> None:
         others = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
         request.scope["headers"] = [*others, (b"content-type", b"application/json")]
         super().__init__(request.scope, request.receive)
-        self._raw = body
-        try:
-            # Unlike the standard parser, this one refuses deep nesting and broken Unicode.
-            self._document = from_json(body) if body else None
-        except ValueError as error:
-            raise InvalidRequest(f"Invalid JSON: {error}") from None
-
-    @classmethod
-    async def read(cls, request: Request) -> Self:
-        try:
-            return cls(request, await read_body(request.receive, MAX_ADMIN_BODY))
-        except ClientDisconnect:
-            raise InvalidRequest("The body was cut short.") from None
+        self._document = document
 
     async def body(self) -> bytes:
-        return self._raw
+        """FastAPI only looks whether there is one."""
+        return b"" if self._document is None else b"{}"
 
     async def json(self) -> Any:
         return self._document
@@ -104,17 +102,22 @@ class GuardedRoute(APIRoute):
         handler, roles = super().get_route_handler(), roles_of(self)
         parameters = [each.alias for each in self.dependant.query_params]
 
+        async def with_body(request: Request) -> Response:
+            bodies: Bodies = request.app.state.bodies
+            limit = MAX_ADMIN_BODY if roles == ADMINS else MAX_VISITOR_BODY
+            async with bodies.read(request.receive, limit) as body:
+                parse = partial(_parse, body, self)
+                document = await run_in_threadpool(parse) if len(body) > SMALL_BODY else parse()
+                body.clear()
+                return await handler(_JsonRequest(request, document))
+
         async def guarded(request: Request) -> Response:
             gate: Gate = request.app.state.gate
             with gate.engine.metrics.request_seconds.labels(self.path).time():
                 if roles:
                     request.state.admitted = gate.admit(request.scope, roles)
                     check_query(request.scope["query_string"], parameters)
-                if self.body_field:
-                    request = await _JsonRequest.read(request)
-                elif roles:
-                    await _check_no_body(request)
-                response = await handler(request)
+                response = await (with_body if roles or self.body_field else handler)(request)
             response.headers.setdefault("cache-control", "no-store")
             if roles == ADMINS:
                 # The route's template, because the address itself may hold a user id.

@@ -39,7 +39,9 @@ class RateLimit:
 
     def charge(self, visitor: str, requests: int) -> None:
         now = self._clock()
-        if now >= self._window_ends or len(self._spent) > _MOST_VISITORS_TRACKED:
+        # A window that ends too far off was begun by a clock that has since been set back.
+        is_open = now < self._window_ends <= now + _WINDOW_SECONDS
+        if not is_open or len(self._spent) > _MOST_VISITORS_TRACKED:
             self._window_ends, self._spent = now + _WINDOW_SECONDS, {}
         spent = self._spent.get(visitor, 0) + requests
         if spent > self._per_minute:

@@ -72,6 +72,7 @@ class ArmView(Answer):
     max_decisions_per_day: int | None
     decisions: int
     decisions_today: int
+    warning: str | None = None
 
 
 class SettingsView(Answer):

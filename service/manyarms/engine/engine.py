@@ -56,7 +56,7 @@ class Engine:
         self._housekeeper = housekeeping.Housekeeper(retention_days)
         self._workspace = Workspace(shared=database.shared, secret=self.secret, seed=seed)
         self._writer = Writer(database, self._workspace, clock, self.metrics)
-        self._postponed = Postponed(self.settle)
+        self._postponed = Postponed(self.settle, database.folder, self.secret)
         self._backlog: Backlog
 
     @asynccontextmanager
@@ -75,7 +75,7 @@ class Engine:
             for chore in chores:
                 chore.cancel()
             await asyncio.wait(chores)
-            await self._postponed.retry()
+            await self._postponed.close()
             if await self._backlog.close(_STOP_SECONDS):
                 self.database.close()
 

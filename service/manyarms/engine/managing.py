@@ -42,13 +42,21 @@ class Draft:
         self.arms = [_arm_record(arm, position) for position, arm in enumerate(request.arms)]
         self.names = [self.key, *self.settings.context, *(arm.key for arm in request.arms)]
         self.weights = [arm.weight for arm in request.arms]
+        self.fingerprint = _fingerprint(self.settings, request.arms)
+
+
+def _fingerprint(settings: ExperimentSettings, arms: list[ArmSettings]) -> bytes:
+    """A hash of the JSON `[type, settings, arms]`, arm by arm so as not to keep the GIL."""
+
+    def text(model: BaseModel) -> str:
         # Defaults are left out, so that a setting added by a later release changes no fingerprint.
-        essence = [
-            self.settings.strategy.type,
-            self.settings.model_dump(mode="json", exclude_defaults=True),
-            [arm.model_dump(mode="json", exclude_defaults=True) for arm in request.arms],
-        ]
-        self.fingerprint = hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).digest()
+        return json.dumps(model.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+
+    digest = hashlib.sha256(f'["{settings.strategy.type}", {text(settings)}, ['.encode())
+    for position, arm in enumerate(arms):
+        digest.update(f"{', ' if position else ''}{text(arm)}".encode())
+    digest.update(b"]]")
+    return digest.digest()
 
 
 def create(transaction: Transaction, by: str, draft: Draft) -> bool:

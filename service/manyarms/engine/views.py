@@ -11,6 +11,7 @@ import orjson
 from manyarms.engine.arm import read_terms
 from manyarms.engine.experiment import read_settings
 from manyarms.engine.transaction import Transaction
+from manyarms.links import link_warning
 from manyarms.schemas.views import (
     Edit,
     EditPage,
@@ -102,4 +103,5 @@ def _arm_view(arm: ArmRecord, today: int) -> dict[str, Any]:
         **vars(read_terms(arm.terms)),
         "decisions": arm.decisions,
         "decisions_today": arm.decisions_on(today),
+        "warning": link_warning(arm.payload),
     }

@@ -55,6 +55,8 @@ class ArmView(View):
     A winner with a cap also counts each time it is served after the finish.
     """
     decisions_today: int
+    warning: str | None
+    """Set if the payload has a `url` that `/click` cannot lead to."""
 
 
 class SettingsView(View):

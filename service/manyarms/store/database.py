@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
@@ -95,6 +96,11 @@ class Database(ABC):
         """Without a password, which the URL's query may hold too."""
         place = {name: self.url.query[name] for name in ("host", "port") if name in self.url.query}
         return unquote(str(self.url.set(query=place)))
+
+    @property
+    def folder(self) -> Path:
+        """Where the service may keep files of its own."""
+        return Path()
 
     @abstractmethod
     def _create_engine(self, *, writing: bool) -> Engine:

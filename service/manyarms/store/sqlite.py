@@ -99,6 +99,10 @@ class SQLite(Database):
         self._claim = FileLock(f"{self.path}.lock", blocking=False, thread_local=False)
         super().__init__(url)
 
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
     def _create_engine(self, *, writing: bool) -> Engine:
         def connect() -> sqlite3.Connection:
             connection = sqlite3.connect(self.path, check_same_thread=False, cached_statements=512)

@@ -57,6 +57,7 @@ const subject = (arm, verdict) => [
     arm.beaten && badge("beaten"),
     arm.status === "paused" && badge("paused")),
   arm.payload != null && note(name(asText(arm.payload.title ?? arm.payload).slice(0, PAYLOAD_PREVIEW))),
+  arm.warning && note(arm.warning),
 ];
 
 const valuePerPlay = ({ n, q, value }) => [amount(n ? q * value : null), note(`value ${amount(value)}`)];
