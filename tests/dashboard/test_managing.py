@@ -164,3 +164,11 @@ def test_each_snippet_chooses_and_rewards(site, tab, page, patient_clients):
     with page.expect_response("**/reward/batch*"):
         page.get_by_text("Hats").click()
     assert [row["reward"] for row in site.export(quote(key))] == [1, 1, 1]
+
+
+def test_a_url_that_leads_nowhere_is_pointed_out(site, tab):
+    tab.open()
+    tab.press("New experiment")
+    fields = {"Key": "ad", "Arm 1": "a", "Payload 1": '{"url": "shop.example/hats"}'}
+    tab.submit("Create experiment", fields)
+    expect(tab.card("Arms")).to_contain_text("/click cannot lead to this")
