@@ -1,0 +1,53 @@
+"""The few bytes kept with a decision, which say where its play and rewards are booked."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manyarms.strategies.arrays import Indices
+
+RIVAL_COUNT = 8
+
+Features = NDArray[Any]
+
+_FIELDS = np.dtype(
+    [
+        ("cell", "<u2"),  # The audience's cell plus 1; 0 without context.
+        ("slot", "u1"),  # From 1; 0 outside a ranking.
+        ("listed", "?"),
+        ("dimming", "<f4"),  # 1 less the slot's effect, as estimated at the draw.
+        ("contested", "<f4"),  # The chance that the other arms had.
+        ("rivals", "<u2", RIVAL_COUNT),
+        ("credits", "<f4", RIVAL_COUNT),
+    ]
+)
+_BYTES = f"S{_FIELDS.itemsize}"
+
+
+def blank(shape: tuple[int, ...]) -> Features:
+    return np.zeros(shape, _FIELDS)
+
+
+def cells_in(features: Features) -> Indices:
+    """-1 where there is no context."""
+    cells: Indices = features["cell"].astype(np.intp) - 1
+    return cells
+
+
+def to_bytes(features: Features) -> list[list[bytes]]:
+    """Trailing zeros are left off, so unused fields take no space."""
+    packed: list[list[bytes]] = features.view(_BYTES).tolist()
+    return packed
+
+
+def from_bytes(packed: Sequence[bytes]) -> Features:
+    return np.array(packed, _BYTES).view(_FIELDS)
+
+
+def without_audience(packed: bytes) -> bytes | None:
+    """None if the note said nothing else."""
+    note = from_bytes([packed])
+    note["cell"] = 0
+    return to_bytes(note[np.newaxis])[0][0] or None

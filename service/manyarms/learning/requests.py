@@ -1,0 +1,54 @@
+"""What is asked of an allocation, and what it answers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.contextual import Context
+from manyarms.strategies.arrays import Flags, Indices
+
+
+class Eligibility(NamedTuple):
+    """The positions of the arms that are allowed (None for all) and barred."""
+
+    allowed: frozenset[int] | None = None
+    barred: frozenset[int] = frozenset()
+
+    def admits(self, position: int) -> bool:
+        return position not in self.barred and (self.allowed is None or position in self.allowed)
+
+    def without(self, *positions: int) -> "Eligibility":
+        return Eligibility(self.allowed, self.barred.union(positions))
+
+    def among(self, is_open: Flags) -> Indices:
+        """In order."""
+        if self.allowed is not None:
+            listed = np.array(sorted(self.allowed - self.barred), dtype=np.intp)
+            return listed[is_open[listed]]
+        if self.barred:
+            is_open = is_open.copy()
+            is_open[list(self.barred)] = False
+        return is_open.nonzero()[0]
+
+
+ANY_ARM = Eligibility()
+
+
+class DrawRequest(NamedTuple):
+    eligibility: Eligibility = ANY_ARM
+    slots: int = 1
+    context: Context | None = None
+    played: bool = True
+    """Whether its draws count as plays at once, rather than when they are seen or rewarded."""
+
+
+PLAIN = DrawRequest()
+
+PROPENSITY = np.dtype("<f4")
+
+Draw = tuple[int, float, bytes | None, bytes | None]
+"""An arm, its probability, and the propensities and features that the log keeps.
+
+The propensities are a `PROPENSITY` for every arm, with NaN for those that were not eligible. Only
+the top slot has them, and only if the arms are few enough for a verdict.
+"""
