@@ -45,6 +45,10 @@ class UnknownDecision(Problem, status=404, code="unknown_decision"):
     """There is no such decision, or its experiment was reset or deleted."""
 
 
+class UnknownExclusion(Problem, status=404, code="unknown_exclusion"):
+    """The experiment has no such exclusion."""
+
+
 class UnknownKey(Problem, status=404, code="unknown_key"):
     """There is no key of that name."""
 

@@ -8,8 +8,8 @@ from manyarms.api.access import SITES, Admitted
 from manyarms.api.batches import Requests, serve_batch
 from manyarms.api.problems import only
 from manyarms.api.routing import Call, allow, new_router
-from manyarms.engine import claims
-from manyarms.engine.claims import Claim
+from manyarms.engine.rewards import events
+from manyarms.engine.rewards.events import RewardEvent
 from manyarms.errors import (
     InvalidReward,
     NoEligibleArm,
@@ -74,32 +74,32 @@ async def rank(call: Call, body: RankRequest) -> Ranking:
 @router.post("/seen", **allow(SITES, RateLimited, UnknownDecision))
 async def seen(call: Call, body: SeenRequest) -> Receipt:
     """Makes a deferred decision count. Sending it twice changes nothing."""
-    return only(await call.engine.settle([_sighting(call, body)]))
+    return only(await call.engine.apply([_sighting(call, body)]))
 
 
 @router.post("/reward", **_REWARDING)
 async def reward(call: Call, body: RewardRequest) -> Receipt:
     """Credits a decision. With a `decision_id` or an `event_id`, it is safe to retry."""
-    return only(await call.engine.settle([_reward(call, body)]))
+    return only(await call.engine.apply([_reward(call, body)]))
 
 
 @router.post("/choose/batch", **_BATCH)
 async def choose_batch(call: Call, body: ChooseBatch) -> Decisions:
     """Up to 1,000 choices, as if sent one by one. One that fails has an `error` in its place."""
-    pages = await serve_batch(call, body["requests"], _choice, call.engine.choose)
-    return {"results": [page[0] if isinstance(page, list) else page for page in pages]}
+    slates = await serve_batch(call, body["requests"], _choice, call.engine.choose)
+    return {"results": [each[0] if isinstance(each, list) else each for each in slates]}
 
 
 @router.post("/seen/batch", **_BATCH)
 async def seen_batch(call: Call, body: SeenBatch) -> Receipts:
     """Marks up to 1,000 decisions as seen."""
-    return {"results": await serve_batch(call, body["requests"], _sighting, call.engine.settle)}
+    return {"results": await serve_batch(call, body["requests"], _sighting, call.engine.apply)}
 
 
 @router.post("/reward/batch", **_BATCH)
 async def reward_batch(call: Call, body: RewardBatch) -> Receipts:
     """Up to 1,000 rewards, as if sent one by one. One that fails has an `error` in its place."""
-    return {"results": await serve_batch(call, body["requests"], _reward, call.engine.settle)}
+    return {"results": await serve_batch(call, body["requests"], _reward, call.engine.apply)}
 
 
 def _choice(call: Admitted, request: ChooseRequest) -> ChooseRequest:
@@ -109,11 +109,13 @@ def _choice(call: Admitted, request: ChooseRequest) -> ChooseRequest:
     return request
 
 
-def _sighting(call: Admitted, request: SeenRequest) -> Claim:
-    return claims.by_id(call.engine.ids, request["decision_id"], None, public=bool(call.visitor))
-
-
-def _reward(call: Admitted, request: RewardRequest) -> Claim:
+def _sighting(call: Admitted, request: SeenRequest) -> RewardEvent:
     if call.visitor:
-        visitors.check_claim(request)
-    return claims.of_reward(call.engine.ids, request, public=bool(call.visitor))
+        visitors.check_user(request.get("user_id"))
+    return events.of_sighting(call.engine.ids, request, public=bool(call.visitor))
+
+
+def _reward(call: Admitted, request: RewardRequest) -> RewardEvent:
+    if call.visitor:
+        visitors.check_reward(request)
+    return events.of_reward(call.engine.ids, request, call.engine.clock(), public=bool(call.visitor))

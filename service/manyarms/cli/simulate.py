@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from manyarms.cli.progress import progress_bar
+from manyarms.progress import progress_bar
 
 DEFAULT_STRATEGIES = ["auto", "thompson", "epsilon_greedy", "ucb1", "split"]
 

@@ -1,1 +1,1 @@
-"""Results, time series and exports. The writer takes a copy; the work runs beside it."""
+"""What the service tells of its experiments. It is all worked out beside the writer."""

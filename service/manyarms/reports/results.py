@@ -2,155 +2,127 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from manyarms.contextual import Favourite
-from manyarms.engine import fallback
-from manyarms.engine.arm import Schedule
-from manyarms.engine.judging import Standing, finish_on_verdict, standing
-from manyarms.engine.transaction import Transaction
+from manyarms.engine import Engine
+from manyarms.engine.aggregates import rollups, volume
+from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.decisions import fallback
+from manyarms.engine.experiments.stopping import Look
+from manyarms.engine.reader import Reader
+from manyarms.engine.writer.transaction import Transaction
 from manyarms.learning import ANY_ARM
-from manyarms.reports.outline import Outline
 from manyarms.reports.summary import summarise
 from manyarms.reports.warnings import warnings
-from manyarms.stats import Contest, Earnings, Lift
-from manyarms.store import Database
-from manyarms.store import reports as store
+from manyarms.stats import Earnings, Lift
+from manyarms.store import scans
 from manyarms.strategies.arrays import Flags, Floats
 
 _LATEST_DECISIONS = 1_000
 
 
 @dataclass(frozen=True)
-class Findings:
+class _Serving:
     """What only the writer can tell."""
 
-    outline: Outline
-    statuses: Sequence[str]
-    plays: Sequence[int]
-    means: Sequence[float]
-    now: float
-    schedule: Schedule
-    contest: bytes
-    terms: tuple[Flags, Floats]
-    obstacle: str | None
-    standing: Standing
     shares: Floats
+    open: Flags
     favourites: Sequence[Favourite]
     slot_effects: list[float]
 
 
-def find(transaction: Transaction, key: str) -> Findings:
-    experiment, session, now = transaction.experiment(key), transaction.session, transaction.now
-    # These come first, because they may bring the contest up to the present.
-    finish_on_verdict(experiment, session, now)
-    outline = Outline.of(transaction, key)
-    as_it_stands = standing(experiment, session, now)
-    experiment.learner.expire()
-    allocation = experiment.allocation(session, now)
-    if outline.record.status == "running":
-        shares = allocation.shares()
-    else:
-        served = next(fallback.stand_ins(experiment, ANY_ARM, now, can_count=True), None)
-        shares = np.array([arm is served for arm in experiment.arms], dtype=np.float64)
-    return Findings(
-        outline,
-        [arm.terms.status for arm in experiment.arms],
-        [arm.record.n for arm in experiment.arms],
-        [arm.record.q for arm in experiment.arms],
-        now,
-        experiment.schedule(now),
-        experiment.referee.contest.to_bytes(),
-        experiment.referee.terms(experiment.schedule(now)),
-        experiment.referee.obstacle(experiment.schedule(now)),
-        as_it_stands,
-        shares,
-        allocation.favourites() if experiment.settings.context else [],
-        allocation.slot_effects(),
-    )
-
-
-def results(database: Database, findings: Findings) -> dict[str, Any]:
+async def results(engine: Engine, key: str) -> dict[str, Any]:
     """A `Results`. With thousands of arms, making a model of each would take far longer."""
-    (record, settings, keys, _), schedule = findings.outline, findings.schedule
-    contest, verdict = Contest.from_bytes(findings.contest), findings.standing.verdict
+    while True:
+        look = await engine.look(key)
+        if serving := await engine.run(partial(_serving, look=look), alone=False):
+            return await engine.read(partial(_results, look=look, serving=serving), fresh=False)
+
+
+def _serving(transaction: Transaction, look: Look) -> _Serving | None:
+    """None if the look is of other arms, or of another run."""
+    experiment, now = transaction.experiment(look.experiment.record.key), transaction.now
+    if (experiment.record.run, len(experiment.arms)) != (look.experiment.record.run, len(look.beaten)):
+        return None
+    experiment.learner.expire()
+    allocation, winner = experiment.allocation(now), experiment.record.winner
+    if experiment.record.status == "running":
+        shares, is_open = allocation.shares(), allocation.open
+    else:
+        has_room = winner is not None and bool(allocation.open[winner])
+        served = next(fallback.stand_ins(experiment, ANY_ARM, now, capped_winner=has_room), None)
+        is_open = np.array([arm is served for arm in experiment.arms])
+        shares = is_open.astype(np.float64)
+    favourites = allocation.favourites() if experiment.settings.context else []
+    return _Serving(shares, is_open, favourites, allocation.slot_effects())
+
+
+def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
+    experiment, aggregates = look.experiment, reader.aggregates(look.experiment.record.run)
+    record, settings, keys = experiment.record, experiment.settings, [arm.key for arm in experiment.arms]
+    totals = rollups.by_arm(aggregates.one(rollups.TOTALS), len(keys))
     lifts, earnings = [Lift()] * len(keys), Earnings()
-    contending, values = findings.terms
-    if not findings.obstacle:
-        lifts[: len(values)] = contest.lifts(contending, values)
+    if not look.obstacle:
+        lifts = look.comparison.lifts
         # Earnings assume one ratio between two arms, so they would miss what context gains.
         if not settings.context:
-            earnings = contest.earnings(values)
-    shares = findings.shares
+            earnings = look.comparison.earnings
+    shares = serving.shares
     if settings.context and record.status == "running":
-        shares = _latest_shares(database, record.run, schedule, shares)
-    by_value = bool(np.ptp(schedule.values))
-    leader, plays = contest.leader_so_far(contending, values), sum(findings.plays)
-    sentence = findings.obstacle or summarise(
-        findings.outline,
-        findings.standing,
-        leader,
-        schedule.contending,
-        by_value,
-        plays,
-        contest.has_compared(contending),
-    )
-    can_serve = bool((schedule.open if record.status == "running" else shares).any())
-    found = warnings(database, findings.outline, contest, values, findings.now, plays, can_serve)
+        shares = _latest_shares(reader, aggregates, serving)
+    by_value, plays = bool(np.ptp(experiment.schedule(look.now).values)), round(totals[0].sum())
+    found = warnings(look, aggregates, plays, can_serve=bool(serving.open.any()))
     return {
         "experiment": record.key,
         "status": record.status,
         "verdict": {
-            "state": verdict.state,
-            "arm": None if verdict.arm is None else keys[verdict.arm],
-            "summary": sentence,
+            "state": look.verdict.state,
+            "arm": None if look.verdict.arm is None else keys[look.verdict.arm],
+            "leader": None if look.leader is None else keys[look.leader],
+            "summary": look.obstacle or summarise(look, by_value, plays),
         },
         "ranked_by": "value" if by_value else "reward",
-        "arms": _arms(findings, shares, lifts),
+        "arms": _arms(look, totals, shares, lifts),
         "earnings": earnings,
         "audiences": [
             {"context": each.context, "share": each.share, "arm": keys[each.arm], "q": each.mean}
-            for each in findings.favourites
+            for each in serving.favourites
         ],
-        "slot_effects": findings.slot_effects,
+        "slot_effects": serving.slot_effects,
         "warnings": [warning.model_dump() for warning in found],
     }
 
 
-def _arms(findings: Findings, shares: Floats, lifts: Sequence[Lift]) -> list[dict[str, Any]]:
+def _arms(look: Look, totals: Floats, shares: Floats, lifts: Sequence[Lift]) -> list[dict[str, Any]]:
+    counters = rollups.counters(totals, look.experiment.settings.strategy.prior)
     return [
         {
-            "key": key,
-            "status": status,
+            "key": arm.key,
+            "status": arm.terms.status,
             "n": n,
             "q": q,
-            "value": value,
+            "reward_sum": total,
+            "value": arm.terms.value,
             "share": share,
             "beaten": beaten,
             "lift": lift.estimate,
             "lift_interval": lift.interval,
         }
-        for key, status, n, q, value, share, beaten, lift in zip(
-            findings.outline.arm_keys,
-            findings.statuses,
-            findings.plays,
-            findings.means,
-            findings.schedule.values.tolist(),
-            shares.tolist(),
-            findings.standing.beaten.tolist(),
-            lifts,
-            strict=True,
+        for arm, (n, total, q, *_), share, beaten, lift in zip(
+            look.experiment.arms, counters, shares.tolist(), look.beaten.tolist(), lifts, strict=True
         )
     ]
 
 
-def _latest_shares(database: Database, run: int, schedule: Schedule, otherwise: Floats) -> Floats:
+def _latest_shares(reader: Reader, aggregates: Aggregates, serving: _Serving) -> Floats:
     """Each audience has its own probabilities, so only the latest decisions can show the mix."""
-    with database.read() as connection:
-        arms = store.latest_on_top(connection, run, _LATEST_DECISIONS)
-    # An arm may have been added since the findings.
-    counts = np.bincount(np.array(arms, np.intp), minlength=len(otherwise))[: len(otherwise)]
-    counts *= schedule.open
-    return counts / counts.sum() if counts.any() else otherwise
+    busy = volume.busy_numbers(aggregates.one(volume.BY_QUARTER._replace(end=reader.now + 1)))
+    arms = scans.latest_on_top(reader.snapshot, aggregates.run.id, busy[-1], _LATEST_DECISIONS) if busy else []
+    # An arm may have been added since the look.
+    counts = np.bincount(np.array(arms, np.intp), minlength=len(serving.open))[: len(serving.open)]
+    counts *= serving.open
+    return counts / counts.sum() if counts.any() else serving.shares

@@ -4,48 +4,39 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from manyarms.engine.judging import Standing
-from manyarms.reports.outline import Outline
-from manyarms.stats.verdict import GOOD_ENOUGH
-from manyarms.strategies.arrays import Flags
+from manyarms.engine.experiments.stopping import Look
 from manyarms.strategies.base import LearningStrategy
 
 _ARMS_NAMED = 3
 _PLAYS_BEFORE_ADVICE = 5_000
 
 
-def summarise(
-    outline: Outline,
-    standing: Standing,
-    leader_so_far: int | None,
-    contending: Flags,
-    by_value: bool,
-    plays: int,
-    compared: bool,
-) -> str:
-    settings, keys, (verdict, beaten, spared) = outline.settings, outline.arm_keys, standing
+def summarise(look: Look, by_value: bool, plays: int) -> str:
+    experiment, verdict, beaten, spared = look.experiment, look.verdict, look.beaten, look.spared
+    settings, keys = experiment.settings, [arm.key for arm in experiment.arms]
+    contending, compared = experiment.schedule(look.now).contending, look.comparison.compared
     measure = "value per play" if by_value else "mean reward"
     scope = " over all audiences together" if settings.context else ""
     if verdict.arm is not None:
         name, rival = _names([keys[verdict.arm]]), "arm" if contending.all() else "active arm"
         if verdict.state == "winner":
             return f"{name} is the winner: on {measure}{scope}, it beat every other {rival}."
-        margin = f"{1 - GOOD_ENOUGH:.0%}"
+        margin = f"{settings.verdict.margin:.0%}"
         return (
             f"{name} is good enough: its {measure}{scope} is within {margin} of the best {rival}'s."
         )
     if spared.any():
         names = _names([keys[arm] for arm in np.flatnonzero(spared).tolist()])
         return f"No arm wins everywhere: one leads{scope}, but some audiences prefer {names}."
-    if (chosen := outline.record.winner) is not None:
+    if (chosen := experiment.record.winner) is not None:
         reason = f"no arm was shown to be the best on {measure}{scope}"
         return (
             f"The experiment finished on {_names([keys[chosen]])} without a verdict: "
             f"{reason if compared else 'nothing was compared'}."
         )
-    if leader_so_far is not None:
+    if look.leader is not None:
         return (
-            f"No winner yet: {_names([keys[leader_so_far]])} does well so far, but its rewards "
+            f"No winner yet: {_names([keys[look.leader]])} does well so far, but its rewards "
             "may only be arriving sooner than another arm's."
         )
     if contending.sum() < 2:

@@ -1,17 +1,15 @@
 """Signs that an experiment is wired wrongly. Each needs enough evidence to be real trouble."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from manyarms.engine import mistakes
-from manyarms.engine.feedback import Feedback
-from manyarms.reports.outline import Outline
+from manyarms.engine import signals
+from manyarms.engine.aggregates import delays, rollups, volume
+from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.aggregates.rollups import BY_SPAN, HOUR, Kind
+from manyarms.engine.experiments.stopping import Look
 from manyarms.schemas.results import WarningView
-from manyarms.stats import Contest
-from manyarms.store import Database
-from manyarms.store import reports as store
-from manyarms.store.history import DAY, HOUR
-from manyarms.store.series import Series
-from manyarms.strategies.arrays import Floats
+from manyarms.store.sums import Periods
 
 _DECISIONS_WITHOUT_ANY_REWARD = 1_000
 _REWARDS_OVERDUE = 20
@@ -19,55 +17,54 @@ _FEWEST_STRAYS = 10
 _SHARE_OF_STRAYS = 0.05
 
 
-def warnings(
-    database: Database,
-    outline: Outline,
-    contest: Contest,
-    values: Floats,
-    now: float,
-    plays: int,
-    can_serve: bool,
-) -> Iterator[WarningView]:
+def warnings(look: Look, aggregates: Aggregates, plays: int, *, can_serve: bool) -> Iterator[WarningView]:
     if not can_serve:
         yield WarningView(
             code="no_eligible_arm",
             message="No arm can be served, so /choose answers 409: each is paused, "
             "outside its dates, or held back by a cap.",
         )
-    feedback = Feedback.loads(outline.record.feedback)
-    if message := _silence(database, outline, feedback, now):
+    counts = aggregates.signals
+    if degraded := sum(signals.lately_degraded(counts, look.now).values()):
+        yield WarningView(
+            code="degraded_answers",
+            message=f"Since yesterday, {degraded:,} choices were answered without the database, "
+            "which was slow or away. They and their rewards were not counted.",
+        )
+    if message := _silence(look, aggregates):
         yield WarningView(code="no_rewards", message=message)
 
-    received = feedback.applied + feedback.late + feedback.unknown
+    late, unknown = counts[signals.LATE], counts[signals.UNKNOWN]
+    received = counts[signals.APPLIED] + late + unknown
     many = max(_FEWEST_STRAYS, _SHARE_OF_STRAYS * received)
-    if feedback.late >= many:
-        window = outline.settings.reward.window_seconds
+    if late >= many:
+        window = look.experiment.settings.reward.window_seconds
         yield WarningView(
             code="late_rewards",
-            message=f"{feedback.late:,} of {received:,} rewards came after the window of "
+            message=f"{late:,} of {received:,} rewards came after the window of "
             f"{window:,.0f} seconds and were ignored, so the rates shown are too low.",
         )
-    if feedback.unknown >= many:
+    if unknown >= many:
         yield WarningView(
             code="unknown_rewards",
-            message=f"{feedback.unknown:,} of {received:,} rewards matched no decision: look for "
+            message=f"{unknown:,} of {received:,} rewards matched no decision: look for "
             "ids kept from before a reset, or for rewards by arm without a call to /choose.",
         )
-    elif (strangers := feedback.mistakes[mistakes.NO_DECISION]) >= max(_FEWEST_STRAYS, received):
+    elif (strangers := counts[signals.NO_DECISION]) >= max(_FEWEST_STRAYS, received):
         # A checkout reports buyers who never met the experiment, so only a majority is suspect.
         yield WarningView(
             code="unknown_rewards",
             message=f"{strangers:,} of {received + strangers:,} rewards named a user who has no "
             "decision: check that /choose and /reward get the same `user_id`.",
         )
-    yield from _mistakes(feedback, plays)
-    if contest.skewed():
+    yield from _mistakes(counts, plays)
+    if look.comparison.sample_ratio_mismatch:
         yield WarningView(
             code="skewed_counts",
             message="Some arms are seen more or less often than their probabilities allow: "
             "check that every arm is displayed, and marked as seen, equally well.",
         )
-    if contest.overturned(values):
+    if look.experiment.standing.overturned or look.comparison.overturned:
         yield WarningView(
             code="rates_changed",
             message="An arm that was beaten has since done better than the arm that beat it: "
@@ -75,22 +72,22 @@ def warnings(
         )
 
 
-def _mistakes(feedback: Feedback, plays: int) -> Iterator[WarningView]:
+def _mistakes(counts: Counter[str], plays: int) -> Iterator[WarningView]:
     many = max(_FEWEST_STRAYS, _SHARE_OF_STRAYS * plays)
-    if (count := feedback.mistakes[mistakes.PLACEHOLDER_USER]) >= _FEWEST_STRAYS:
+    if (count := counts[signals.PLACEHOLDER_USER]) >= _FEWEST_STRAYS:
         yield WarningView(
             code="placeholder_user_ids",
             message=f"{count:,} requests had a `user_id` such as “undefined” or “null”, and were "
             "treated as having none: check that the id is set before it is sent.",
         )
-    if (count := feedback.mistakes[mistakes.NO_USER]) >= many:
+    if (count := counts[signals.NO_USER]) >= many:
         yield WarningView(
             code="missing_user_ids",
             message=f"{count:,} choices had no `user_id`, although the experiment is sticky: "
             "those visitors may get another arm, and count again, each time they return.",
         )
-    for name, count in feedback.mistakes.most_common():
-        if name.startswith(mistakes.MISNAMED) and count >= many:
+    for name, count in counts.most_common():
+        if name.startswith(signals.MISNAMED) and count >= many:
             _, attribute, sent = name.split("/", 2)
             yield WarningView(
                 code="misnamed_context",
@@ -99,25 +96,28 @@ def _mistakes(feedback: Feedback, plays: int) -> Iterator[WarningView]:
             )
 
 
-def _silence(database: Database, outline: Outline, feedback: Feedback, now: float) -> str | None:
-    run, last = outline.record.run, feedback.last_applied_at
-    if outline.record.status != "running":
+def _silence(look: Look, aggregates: Aggregates) -> str | None:
+    last, now = aggregates.last_reward_at, look.now
+    if look.experiment.record.status != "running" or (last is not None and now - last < HOUR):
         return None
     # Rewards that are uploaded nightly are not missing by noon.
-    if last is not None and now - last < max(HOUR, feedback.longest_delay()):
+    (buckets,) = delays.until_arrival(aggregates.one(delays.DELAYS)).nonzero()
+    if last is not None and now - last < 2.0 ** buckets.max(initial=0):
         return None
-    with database.read() as connection:
-        # Where only a reward makes a play, the plays cannot show that rewards are missing.
-        if last is None or outline.settings.reward.missing == "ignore":
-            if not store.has_decisions(connection, run, _DECISIONS_WITHOUT_ANY_REWARD, last or 0):
-                return None
-            return (
-                f"No reward has arrived in at least {_DECISIONS_WITHOUT_ANY_REWARD:,} decisions: "
-                "unless yours take a while, check that your site calls /reward."
-            )
-        series = Series(connection, run, only=())
-        plays, unrewarded = series.plays_since(0, DAY), series.plays_since(last, HOUR)
-    if unrewarded * feedback.applied < _REWARDS_OVERDUE * (plays - unrewarded):
+    # Where only a reward makes a play, the plays cannot show that rewards are missing.
+    if last is None or not aggregates.basis.missing_is_zero:
+        since = volume.IN_ALL if last is None else Periods(volume.VOLUME, last)
+        if volume.of_this_run(aggregates.one(since)) < _DECISIONS_WITHOUT_ANY_REWARD:
+            return None
+        return (
+            f"No reward has arrived in at least {_DECISIONS_WITHOUT_ANY_REWARD:,} decisions: "
+            "unless yours take a while, check that your site calls /reward."
+        )
+    plays, unrewarded = (
+        round(rollups.rows_of(aggregates.one(each), Kind.PLAYED)[2][:, 0].sum())
+        for each in (rollups.TOTALS, Periods(BY_SPAN[HOUR], last))
+    )
+    if unrewarded * aggregates.signals[signals.APPLIED] < _REWARDS_OVERDUE * (plays - unrewarded):
         return None
     return (
         f"No reward has arrived for {(now - last) / HOUR:,.1f} hours and {unrewarded:,} plays: "

@@ -182,6 +182,10 @@ RewardValue = Annotated[
 ]
 
 
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
 def describe_errors(errors: Sequence[Mapping[str, Any]], shown: int = 5) -> str:
     """Names each field at fault. The input is never echoed: it may not even be valid text."""
     faults = []

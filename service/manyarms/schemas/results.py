@@ -9,6 +9,8 @@ from manyarms.schemas.views import ArmStatus, Status, View
 class VerdictView(View):
     state: Literal["collecting", "good_enough", "winner"]
     arm: str | None
+    leader: str | None
+    """The arm that the rewards so far show to be ahead of all others. It can change."""
     summary: str
 
 
@@ -17,13 +19,15 @@ class ArmResult(View):
     status: ArmStatus
     n: int
     q: float
+    reward_sum: float
     value: float
     share: float
     """Its share of the traffic now; of rankings, its chance of the top slot."""
     beaten: bool
     lift: float | None
     """Over the control: 0.1 is 10% better."""
-    lift_interval: tuple[float, float] | None
+    lift_interval: tuple[float, float | None] | None
+    """Its upper end is null while it has none."""
 
 
 class Gain(View):
@@ -60,6 +64,7 @@ class WarningView(View):
         "missing_user_ids",
         "misnamed_context",
         "no_eligible_arm",
+        "degraded_answers",
     ]
     message: str
 

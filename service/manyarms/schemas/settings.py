@@ -1,5 +1,6 @@
 """What an admin writes: experiments, arms and changes to them."""
 
+import math
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +10,7 @@ from manyarms.contextual import MAX_ATTRIBUTES
 from manyarms.model import Model
 from manyarms.schemas.fields import (
     MAX_ARMS,
+    MAX_REWARD,
     Amount,
     Identifier,
     Key,
@@ -21,7 +23,7 @@ from manyarms.schemas.fields import (
 from manyarms.schemas.views import ArmStatus, FinishWhen, RewardType, Status
 from manyarms.strategies import STRATEGIES, AnyStrategy
 
-_THIRTY_DAYS, _TEN_YEARS = 2_592_000, 315_360_000
+_WEEK, _THIRTY_DAYS, _TEN_YEARS = 604_800.0, 2_592_000, 315_360_000
 
 Weight = Annotated[float, Field(ge=0, le=1e9)]
 Value = Annotated[float, Field(ge=1e-9, le=1e9)]
@@ -37,6 +39,11 @@ class RewardSettings(Model):
     """A reward that comes later than this after its decision is ignored."""
     min: Amount | None = None
     max: Amount | None = None
+    clip: Annotated[float, Field(gt=0, le=MAX_REWARD)] | None = None
+    """The most that one decision's total counts for in the verdict and in `auto`.
+
+    By default it is worked out from the data.
+    """
 
     @model_validator(mode="before")
     @classmethod
@@ -47,11 +54,23 @@ class RewardSettings(Model):
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
-        if self.type == "binary" and (self.min, self.max) != (None, None):
-            raise ValueError('`min` and `max` need "type": "real"')
+        if self.type == "binary" and (self.min, self.max, self.clip) != (None, None, None):
+            raise ValueError('`min`, `max` and `clip` need "type": "real"')
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError(f"`min` ({self.min:g}) is above `max` ({self.max:g})")
         return self
+
+
+class VerdictSettings(Model):
+    wait_seconds: Annotated[float, Field(ge=0, le=_TEN_YEARS)] | None = None
+    """How long a decision has to earn before it is judged; with 0, all rewards are judged at once.
+
+    By default it is the reward window, and a week at most.
+    """
+    margin: Annotated[float, Field(gt=0, lt=1)] = 0.02
+    """An arm is `good_enough` if no other can be better by more than this share."""
+    min_duration_seconds: Annotated[float, Field(ge=0, le=_TEN_YEARS)] = 0
+    """There is no `winner` or `good_enough` until this long after the first play."""
 
 
 class ArmTerms(Model):
@@ -115,6 +134,17 @@ class ExperimentSettings(Model):
     """At this time the experiment finishes on its best arm."""
     finish_when: FinishWhen | None = None
     """The experiment finishes when its verdict gets this far."""
+    verdict: VerdictSettings = VerdictSettings()
+
+    @property
+    def end(self) -> float:
+        """In epoch seconds."""
+        return self.ends_at.timestamp() if self.ends_at else math.inf
+
+    @property
+    def wait_seconds(self) -> float:
+        given = self.verdict.wait_seconds
+        return min(self.reward.window_seconds, _WEEK) if given is None else given
 
 
 class NewExperiment(ExperimentSettings):
@@ -161,7 +191,9 @@ class ExperimentChange(Model):
     time_zone: TimeZone | None = None
     ends_at: Moment | None = None
     finish_when: FinishWhen | None = None
-    clear: list[Literal["ends_at", "finish_when"]] = Field(default=[], max_length=16)
+    verdict: VerdictSettings | None = None
+    """Changes the fields that it has."""
+    clear: list[Literal["ends_at", "finish_when", "verdict"]] = Field(default=[], max_length=16)
     """Settings to remove."""
 
     @model_validator(mode="before")

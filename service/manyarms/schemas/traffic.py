@@ -12,6 +12,7 @@ from manyarms.schemas.fields import (
     Identifier,
     Key,
     Keys,
+    Moment,
     RewardValue,
 )
 
@@ -77,6 +78,10 @@ class Ranking(TypedDict):
 @with_config(_request({"decision_id": _EXAMPLE_ID}))
 class SeenRequest(TypedDict):
     decision_id: DecisionId
+    user_id: NotRequired[Identifier | None]
+    """Gives a decision that has no user to this one, unless they already have one to stick to."""
+    defer: NotRequired[StrictBool | None]
+    """Only gives it to the user, without marking it as seen."""
 
 
 @with_config(
@@ -87,7 +92,7 @@ class SeenRequest(TypedDict):
     )
 )
 class RewardRequest(TypedDict):
-    """Names its decision by `decision_id`, or by `experiment` with `user_id` or `arm`."""
+    """Names its decision by `decision_id`, or by `experiment` with `user_id`, `arm` or both."""
 
     reward: RewardValue
     decision_id: NotRequired[DecisionId | None]
@@ -95,9 +100,14 @@ class RewardRequest(TypedDict):
     user_id: NotRequired[Identifier | None]
     """Stands for this user's newest counted decision."""
     arm: NotRequired[Key | None]
-    """Stands for this arm's newest counted decision that has no reward."""
+    """Stands for this arm's newest counted decision that has no reward or, with a `user_id`, for that
+    user's newest one of this arm, in any slot."""
     event_id: NotRequired[Identifier | None]
     """Rewards with different ids add up, and one with a known id is a duplicate."""
+    time: NotRequired[Moment | None]
+    """When it happened; now by default. By user, it goes to the newest decision before then."""
+    refunds: NotRequired[Identifier | None]
+    """The `event_id` of the order that this negative reward corrects, however long ago."""
 
 
 class Receipt(TypedDict):

@@ -29,6 +29,13 @@ class RewardView(View):
     window_seconds: float
     min: float | None
     max: float | None
+    clip: float | None
+
+
+class VerdictSettingsView(View):
+    wait_seconds: float
+    margin: float
+    min_duration_seconds: float
 
 
 class ArmView(View):
@@ -71,7 +78,11 @@ class SettingsView(View):
     time_zone: str
     ends_at: datetime | None
     finish_when: FinishWhen | None
+    verdict: VerdictSettingsView
     created_at: datetime
+    finished_at: datetime | None
+    finished_by: Literal["verdict", "best_guess", "hand"] | None
+    """`best_guess` if it reached its `ends_at` without a winner."""
 
 
 class ExperimentView(SettingsView):
@@ -96,8 +107,10 @@ class Edit(View):
     time: datetime
     by: str
     """The name of the key that made it, or the setting that finished the experiment."""
-    action: Literal["create", "change", "add_arm", "change_arm", "reset", "repair"]
+    action: Literal["create", "change", "add_arm", "change_arm", "reset", "repair", "add_exclusion", "remove_exclusion"]
     details: dict[str, Any]
+    before: dict[str, Any] | None
+    """What the changed fields were before."""
 
 
 class EditPage(View):

@@ -1,6 +1,6 @@
 """Experiments, their arms and runs, and the record of edits."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import starmap
 from typing import Any
 
@@ -23,6 +23,7 @@ from manyarms.store.database import Session, Snapshot
 from manyarms.store.records import ArmRecord, EditRecord, ExclusionRecord, ExperimentRecord
 from manyarms.store.tables import arms, edits, exclusions, experiments, runs, segments
 
+_KEYS_AT_ONCE = 2_000
 _ARM_FIELDS = ArmRecord.__struct_fields__
 
 
@@ -154,26 +155,26 @@ def in_order_of_ids(snapshot: Snapshot, after: int, limit: int) -> list[Experime
     return list(starmap(ExperimentRecord, snapshot.execute(statement.limit(limit))))
 
 
-def page(snapshot: Snapshot, after: str, search: str, limit: int) -> Sequence[Any]:
-    """By key. Each also has `winner_key`, its arms' `arm_count`, `n` and `total`, and its run's
-    `compacted` and `basis`."""
+def keys_after(snapshot: Snapshot, after: str) -> Iterator[str]:
+    in_order = select(experiments.c.key).order_by(experiments.c.key).limit(_KEYS_AT_ONCE)
+    while keys := snapshot.execute(in_order.where(experiments.c.key > after)).scalars().all():
+        yield from keys
+        after = keys[-1]
+
+
+def overviews(snapshot: Snapshot, keys: Sequence[str]) -> Sequence[Any]:
+    """Each experiment's row, with a little of its run's and the sums over its arms'."""
     its_arms = arms.c.experiment_id == experiments.c.id
     winner = arms.c.position == experiments.c.winner
-    statement = (
-        select(
-            experiments,
-            *runs.c["compacted", "basis"],
-            select(arms.c.key).where(its_arms, winner).label("winner_key"),
-            select(func.count()).where(its_arms).label("arm_count"),
-            select(func.sum(arms.c.n)).where(its_arms).label("n"),
-            select(func.sum(arms.c.total)).where(its_arms).label("total"),
-        )
-        .where(experiments.c.key > after, experiments.c.key.icontains(search, autoescape=True))
-        .where(runs.c.id == experiments.c.run)
-        .order_by(experiments.c.key)
-        .limit(limit)
-    )
-    return snapshot.execute(statement).all()
+    statement = select(
+        experiments,
+        *runs.c["compacted", "basis"],
+        select(arms.c.key).where(its_arms, winner).label("winner_key"),
+        select(func.count()).where(its_arms).label("arm_count"),
+        select(func.sum(arms.c.n)).where(its_arms).label("n"),
+        select(func.sum(arms.c.total)).where(its_arms).label("total"),
+    ).where(experiments.c.key.in_(keys), runs.c.id == experiments.c.run)
+    return snapshot.execute(statement.order_by(experiments.c.key)).all()
 
 
 def busiest_arms(snapshot: Snapshot, limit: int) -> tuple[Sequence[Any], int]:

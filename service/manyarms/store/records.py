@@ -61,6 +61,7 @@ class EditRecord(NamedTuple):
     by: str
     action: str
     details: str
+    before: str | None = None
 
 
 class ExclusionRecord(NamedTuple):

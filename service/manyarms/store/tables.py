@@ -151,6 +151,8 @@ edits = Table(
     _required("by", Text),
     _required("action", Text),
     _required("details", Text),
+    # What the changed fields were before.
+    Column("before", Text),
 )
 
 exclusions = Table(

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 
 from msgspec.structs import replace
+from pydantic import BaseModel
 
 from manyarms.engine.decisions.ids import new_id
 from manyarms.engine.experiments import checks
@@ -14,7 +15,7 @@ from manyarms.engine.experiments.experiment import basis_for
 from manyarms.engine.experiments.revising import log_edit
 from manyarms.engine.writer.dispatcher import Dispatcher
 from manyarms.errors import ExperimentExists
-from manyarms.schemas.settings import NewExperiment
+from manyarms.schemas.settings import ArmSettings, ExperimentSettings, NewExperiment
 from manyarms.store import experiments, runs
 from manyarms.store.bulk import Writes
 from manyarms.store.records import ArmRecord, ExperimentRecord, RunRecord
@@ -53,13 +54,7 @@ class _Draft:
         self.settings = request.settings()
         self._key = request.key
         self._arms = [arm_record(arm, position) for position, arm in enumerate(request.arms)]
-        # Defaults are left out, so that a setting added by a later release changes no hash.
-        essence = [
-            self.settings.strategy.type,
-            self.settings.model_dump(mode="json", exclude_defaults=True),
-            [arm.model_dump(mode="json", exclude_defaults=True) for arm in request.arms],
-        ]
-        self.request_hash = hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).digest()
+        self.request_hash = _request_hash(self.settings, request.arms)
 
     def steps(self, by: str, now: float) -> Iterator[Writes]:
         """The experiment appears with the last. If that never comes, the rest is purged."""
@@ -92,3 +87,17 @@ class _Draft:
             groups.setdefault(size // _BYTES_IN_A_STEP, []).append(arm)
             size += len(arm.payload) + _BYTES_OF_AN_ARM
         return list(groups.values())
+
+
+def _request_hash(settings: ExperimentSettings, arms: list[ArmSettings]) -> bytes:
+    """Of the JSON `[type, settings, arms]`, arm by arm so as not to keep the GIL."""
+
+    def text(model: BaseModel) -> str:
+        # Defaults are left out, so that a setting added by a later release changes no hash.
+        return json.dumps(model.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+
+    digest = hashlib.sha256(f'["{settings.strategy.type}", {text(settings)}, ['.encode())
+    for position, arm in enumerate(arms):
+        digest.update(f"{', ' if position else ''}{text(arm)}".encode())
+    digest.update(b"]]")
+    return digest.digest()

@@ -19,7 +19,7 @@ from manyarms.engine.writer.retries import Overdue
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import ArmExists, InvalidRequest
 from manyarms.schemas.fields import MAX_ARMS, describe_errors
-from manyarms.schemas.settings import ArmChange, ArmSettings, ExperimentChange, ExperimentSettings
+from manyarms.schemas.settings import ArmChange, ArmSettings, ExperimentChange, ExperimentSettings, VerdictSettings
 from manyarms.store import experiments, runs
 from manyarms.store.records import RunRecord
 from manyarms.store.sums import CURRENT, OPENING, Periods
@@ -46,7 +46,9 @@ def change(transaction: Transaction, by: str, key: str, request: ExperimentChang
     if winner != record.winner:
         finished_at, finished_by = (None, None) if winner is None else (now, "hand")
         changes |= {"winner": winner, "finished_at": finished_at, "finished_by": finished_by}
-    edit(transaction, experiment, by, "change", _given(request), **changes)
+    was_winner = None if record.winner is None else experiment.arms[record.winner].key
+    before = _before(request, {**old.model_dump(), "status": record.status, "winner": was_winner})
+    edit(transaction, experiment, by, "change", _given(request), before=before, **changes)
     if settings.strategy.prior != old.strategy.prior:
         shift = (new - was for new, was in zip(settings.strategy.prior, old.strategy.prior, strict=True))
         transaction.writes.add_rows(experiments.SHIFT_PRIOR, [(record.id, *shift)])
@@ -82,7 +84,8 @@ def change_arm(transaction: Transaction, by: str, key: str, name: str, request: 
         standing = experiment.standing if terms.value == arm.terms.value else Standing()
         changed = replace(arm.record, terms=terms_text(terms), payload=payload)
         details = {"key": name, **_given(request)}
-        edit(transaction, experiment, by, "change_arm", details, [changed], standing=standing.to_json())
+        before = _before(request, {**dict(arm.terms), "payload": json.loads(arm.record.payload)})
+        edit(transaction, experiment, by, "change_arm", details, [changed], before, standing=standing.to_json())
 
 
 def reset(transaction: Transaction, by: str, key: str) -> None:
@@ -150,8 +153,20 @@ def _given(request: BaseModel) -> dict[str, Any]:
     return request.model_dump(include=request.model_fields_set, exclude_none=True)
 
 
+def _before(request: ExperimentChange | ArmChange, old: dict[str, Any]) -> dict[str, Any]:
+    return {name: old[name] for name in old if name in (*request.model_fields_set, *request.clear)}
+
+
 def _patched(settings: Settings, request: ExperimentChange | ArmChange) -> Settings:
+    if both := request.model_fields_set.intersection(request.clear):
+        raise InvalidRequest(f"`{both.pop()}` is both set and listed in `clear`.")
+    fields = {name: value for name, value in settings if name not in request.clear}
+    for name in request.model_fields_set & fields.keys():
+        given = getattr(request, name)
+        if isinstance(given, VerdictSettings):
+            given = fields[name].model_copy(update=given.model_dump(exclude_unset=True))
+        fields[name] = given
     try:
-        return type(settings)(**request.applied_to(dict(settings)))
+        return type(settings)(**fields)
     except ValidationError as error:
         raise InvalidRequest(describe_errors(error.errors())) from None

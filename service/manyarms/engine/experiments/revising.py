@@ -20,8 +20,9 @@ def revise_row(writes: Writes, record: ExperimentRecord, **changes: Any) -> Expe
     return revised
 
 
-def log_edit(writes: Writes, record: ExperimentRecord, now: float, by: str, action: str, details: Any) -> None:
-    edit = EditRecord(record.id, record.revision, now, by, action, to_json(details).decode())
+def log_edit(writes: Writes, record: ExperimentRecord, now: float, by: str, action: str, details: Any, before: Any = None) -> None:
+    texts = to_json(details).decode(), None if before is None else to_json(before).decode()
+    edit = EditRecord(record.id, record.revision, now, by, action, *texts)
     writes.add(store.ADD_EDITS, [edit])
 
 
@@ -32,12 +33,13 @@ def edit(
     action: str,
     details: Any,
     arms: Sequence[ArmRecord] = (),
+    before: Any = None,
     **changes: Any,
 ) -> None:
     """Any edit may bear on the verdict, so it makes a look due."""
     writes, now = transaction.writes, transaction.now
     record = revise_row(writes, experiment.record, **{"due_at": now, **changes})
-    log_edit(writes, record, now, by, action, details)
+    log_edit(writes, record, now, by, action, details, before)
     prior = read_settings(record.settings).strategy.prior
     store.save_arms(writes, (replace(arm, revision=record.revision) for arm in arms), prior)
     transaction.mark_edited(experiment)

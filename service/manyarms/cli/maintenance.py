@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from manyarms.cli.progress import progress_bar
+from manyarms.progress import progress_bar
 from manyarms.cli.service import configured
 
 if TYPE_CHECKING:

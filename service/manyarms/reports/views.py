@@ -1,0 +1,117 @@
+"""Experiments as users see them."""
+
+import json
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from manyarms.engine.aggregates import rollups, volume
+from manyarms.engine.experiments.experiment import Experiment, read_settings
+from manyarms.engine.reader import Reader
+from manyarms.links import link_warning
+from manyarms.schemas.exclusions import ExclusionView
+from manyarms.schemas.fields import moment
+from manyarms.schemas.views import Edit, EditPage, ExperimentPage, ListedExperiment
+from manyarms.store import experiments as store
+from manyarms.store.records import ExperimentRecord
+from manyarms.store.sums import Periods
+
+
+def is_due(record: Any, now: float) -> bool:
+    """Whether a look at the verdict has to come first, for what is shown to be true."""
+    return record.due_at is not None and record.due_at <= now
+
+
+def experiment_json(reader: Reader, record: ExperimentRecord) -> bytes:
+    """An `ExperimentView`. With thousands of arms, making a model of each would take far longer."""
+    experiment = reader.experiment_of(record)
+    arms, today = experiment.arms, experiment.schedule(reader.now).today
+    sums = reader.aggregates(record.run).read(
+        rollups.TOTALS, volume.IN_ALL, Periods(volume.VOLUME, today.start, today.stop)
+    )
+    totals = rollups.by_arm(sums[rollups.TOTALS], len(arms))
+    counters = rollups.counters(totals, experiment.settings.strategy.prior)
+    decisions = volume.for_caps(sums[volume.VOLUME], len(arms), today)
+    views = [
+        {
+            "key": arm.key,
+            "payload": arm.payload,
+            "n": n,
+            "q": q,
+            "alpha": alpha,
+            "beta": beta,
+            **vars(arm.terms),
+            "decisions": in_all,
+            "decisions_today": on_the_day,
+            "warning": link_warning(arm.record.payload),
+        }
+        for arm, (n, _, q, alpha, beta), in_all, on_the_day in zip(arms, counters, *decisions, strict=True)
+    ]
+    winner = None if record.winner is None else arms[record.winner].key
+    view = {**_settings_of(record), "winner": winner, "arms": views}
+    return orjson.dumps(view, option=orjson.OPT_UTC_Z)
+
+
+def list_experiments(reader: Reader, cursor: str, search: str, limit: int) -> tuple[ExperimentPage, list[int]]:
+    """Also gives the ids of those on the page that may be due to finish."""
+    # Neither database knows the cases of every script.
+    wanted = search.strip().casefold()
+    matching = (key for key in store.keys_after(reader.snapshot, cursor) if wanted in key.casefold())
+    keys = list(islice(matching, limit + 1))
+    listed, due = [], []
+    for row in store.overviews(reader.snapshot, keys[:limit]):
+        fresh = rollups.by_arm(reader.uncompacted_totals(row), row.arm_count).sum(axis=1)
+        n, total = int(row.n) + round(fresh[0]), row.total + fresh[1]
+        fields = {"winner": row.winner_key, "arm_count": row.arm_count, "n": n, "q": total / n if n else 0.0}
+        listed.append(ListedExperiment(**_settings_of(row), **fields))
+        if is_due(row, reader.now) and (listed[-1].ends_at or listed[-1].finish_when):
+            due.append(row.id)
+    return ExperimentPage(experiments=listed, next=keys[limit - 1] if keys[limit:] else None), due
+
+
+def list_edits(reader: Reader, key: str, before: int, limit: int) -> EditPage:
+    records = store.edits_before(reader.snapshot, reader.record(key).id, before, limit + 1)
+    edits = [
+        Edit.model_validate(
+            each._asdict()
+            | {"time": moment(each.time), "details": json.loads(each.details), "before": json.loads(each.before or "null")}
+        )
+        for each in records[:limit]
+    ]
+    cursor = str(records[limit - 1].revision) if records[limit:] else None
+    return EditPage(changes=edits, next=cursor)
+
+
+def list_exclusions(reader: Reader, key: str) -> list[ExclusionView]:
+    experiment: Experiment = reader.experiment(key)
+    applied = reader.aggregates(experiment.record.run).basis.exclusions
+    return [
+        ExclusionView.model_validate(
+            {
+                "id": each.id,
+                "state": "removing" if each.record.removed else "applied" if each.id in applied else "applying",
+                "from": each.record.start and moment(each.record.start),
+                "to": each.record.end and moment(each.record.end),
+                "user_ids": None if each.users is None else sorted(each.users),
+                "reason": each.record.reason,
+                "created_at": moment(each.record.created_at),
+            }
+        )
+        for each in experiment.exclusions
+        if each.id in applied or not each.record.removed
+    ]
+
+
+def _settings_of(row: Any) -> dict[str, Any]:
+    settings = read_settings(row.settings)
+    shown = settings.model_dump()
+    shown["verdict"]["wait_seconds"] = settings.wait_seconds
+    return {
+        "key": row.key,
+        "status": row.status,
+        **shown,
+        "created_at": moment(row.created_at),
+        "finished_at": row.finished_at and moment(row.finished_at),
+        "finished_by": row.finished_by,
+    }

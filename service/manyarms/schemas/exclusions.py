@@ -1,0 +1,49 @@
+"""Rules that take decisions out of every figure."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from manyarms.model import Model
+from manyarms.schemas.fields import Identifier, Moment
+from manyarms.schemas.views import View
+
+MAX_EXCLUSIONS = 200
+MAX_EXCLUDED_USERS = 10_000
+
+
+class NewExclusion(Model):
+    """It takes out the decisions that match all the given fields, with their rewards."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"user_ids": ["u1"], "reason": "Our own tests"}]}
+    )
+
+    start: Moment | None = Field(default=None, alias="from")
+    to: Moment | None = None
+    user_ids: Annotated[list[Identifier], Field(min_length=1, max_length=MAX_EXCLUDED_USERS, fail_fast=True)] | None = None
+    reason: Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.start is self.to is self.user_ids is None:
+            raise ValueError("Give `from`, `to` or `user_ids`. To discard everything, reset")
+        if self.start and self.to and self.start >= self.to:
+            raise ValueError("`from` should be before `to`")
+        return self
+
+
+class ExclusionView(View):
+    id: int
+    state: Literal["applying", "applied", "removing"]
+    """The figures change all at once, when it turns `applied` or leaves the list."""
+    start: datetime | None = Field(alias="from")
+    to: datetime | None
+    user_ids: list[str] | None
+    reason: str | None
+    created_at: datetime
+
+
+class ExclusionList(View):
+    exclusions: list[ExclusionView]
