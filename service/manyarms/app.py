@@ -8,21 +8,21 @@ from manyarms.admin_key import admin_key
 from manyarms.api import Api
 from manyarms.config import Config
 from manyarms.engine import Engine
+from manyarms.progress import Progress, no_progress
 from manyarms.store import database_at
-from manyarms.store.migrate import migrate
+from manyarms.maintenance.upgrading import upgrade
 
 
-def create_app(config: Config, clock: Callable[[], float] = time.time) -> Api:
+def create_app(config: Config, clock: Callable[[], float] = time.time, progress: Progress = no_progress) -> Api:
     """Migrates the database. The end of the app's lifespan closes it."""
     database = database_at(config.database_url)
     try:
-        migrate(database)
+        upgrade(database, progress)
         key = admin_key(config, database)
         engine = Engine(
             database,
             key,
-            patience=config.patience_seconds,
-            retention_days=config.retention_days,
+            timeout=config.patience_seconds,
             seed=config.seed,
             clock=clock,
         )

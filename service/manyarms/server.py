@@ -21,6 +21,7 @@ from manyarms.errors import StartupError
 from manyarms.logs import set_up_logs
 from manyarms.metrics import WORKERS_FOLDER
 from manyarms.ports import bind, url_of, waiting_at
+from manyarms.progress import progress_bar
 from manyarms.store import database_at
 from manyarms.workers import supervise
 
@@ -83,7 +84,7 @@ def _try_for_workers(config: Config) -> None:
         raise StartupError("More than one worker needs PostgreSQL: set MANYARMS_DATABASE_URL.")
     if config.seed is not None:
         raise StartupError("A seed needs a single worker: several would repeat each other's draws.")
-    create_app(config).engine.database.close()
+    create_app(config, progress=progress_bar).engine.database.close()
 
 
 def _run_as_worker(config: Config, listener: socket.socket) -> None:
@@ -97,7 +98,7 @@ def _run_as_worker(config: Config, listener: socket.socket) -> None:
 def _run(config: Config, listener: socket.socket) -> None:
     """Serves until a signal comes, in a process that is tuned to do nothing else."""
     set_up_logs()
-    app = create_app(config)
+    app = create_app(config, progress=progress_bar)
     # Nearly all that a request allocates is freed by its reference count.
     gc.freeze()
     gc.set_threshold(50_000)

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from manyarms.api import (
     click,
     docs,
+    exclusions,
     experiments,
     health,
     keys,
@@ -28,10 +29,12 @@ from manyarms.api.fast_lane import JsonLane, Lane, preflight
 from manyarms.api.visitors import RateLimit
 from manyarms.config import Config
 from manyarms.engine import Engine
+from manyarms.maintenance.housekeeping import Housekeeper
 
 _ROUTERS = (
     traffic.router,
     experiments.router,
+    exclusions.router,
     reports.router,
     keys.router,
     users.router,
@@ -49,6 +52,7 @@ class Api:
 
     def __init__(self, engine: Engine, config: Config, more: Sequence[APIRouter] = ()) -> None:
         self.engine = engine
+        self.housekeeper = Housekeeper(engine, config.retention_days)
         self.fastapi = docs.DocumentedApp(
             title="manyarms",
             version=version("manyarms"),
@@ -56,7 +60,7 @@ class Api:
             docs_url=None,
             redoc_url=None,
             redirect_slashes=False,
-            lifespan=lambda _: engine.running(),
+            lifespan=lambda _: self.housekeeper.running(),
             exception_handlers=dict.fromkeys(problems.HANDLED, problems.handle),
             generate_unique_id_function=lambda route: route.name,
         )

@@ -11,10 +11,11 @@ from starlette.types import Receive, Scope, Send
 from manyarms.api.fast_lane import Lane
 from manyarms.api.routing import OpenEngine, anyone, new_router
 from manyarms.crawlers import is_browser, user_agent_in
-from manyarms.engine import Engine, claims
-from manyarms.engine.arm import Arm
-from manyarms.engine.claims import Claim
-from manyarms.engine.ids import Ticket
+from manyarms.engine import Engine
+from manyarms.engine.decisions.ids import DecisionReference
+from manyarms.engine.experiments.arm import Arm
+from manyarms.engine.experiments.experiment import unknown_decision
+from manyarms.engine.rewards.events import RewardEvent
 from manyarms.errors import (
     DatabaseAway,
     NoLink,
@@ -51,25 +52,25 @@ async def click(engine: OpenEngine, request: Request, decision_id: str) -> Redir
         raise PrefetchDeclined("Ask again when the link is clicked.")
     is_visit = request.method == "GET" and b"preview" not in purposes
     by_a_person = is_visit and is_browser(user_agent_in(headers))
-    ticket = engine.ids.read(decision_id)
-    if ticket is None:
-        raise claims.unknown_decision()
-    link = _link_of(engine, ticket)
+    decision = engine.ids.read(decision_id)
+    if decision is None:
+        raise unknown_decision()
+    link = _link_of(engine, decision)
     if link is None:
-        await engine.refresh(ticket.experiment_id)
-        link = _link_of(engine, ticket)
+        await engine.refresh(decision.experiment_id)
+        link = _link_of(engine, decision)
     if link is None:
-        raise _no_link() if _arm_of(engine, ticket) else claims.unknown_decision()
+        raise _no_link() if _arm_of(engine, decision) else unknown_decision()
 
-    experiment = engine.last_known(ticket.experiment_id)
+    experiment = engine.last_known(decision.experiment_id)
     # Whatever becomes of the reward, the visitor goes on to the link.
     with suppress(Problem):
         if experiment and experiment.settings.reward.type == "binary" and by_a_person:
-            await engine.click(Claim(ticket.experiment_id, 1, ticket, decision_id, public=True))
+            await engine.click(RewardEvent(decision.experiment_id, 1, decision, decision_id, public=True))
         else:
-            await engine.refresh(ticket.experiment_id, hurried=True)
+            await engine.refresh(decision.experiment_id, hurried=True)
     # Another replica may have changed the link.
-    link = with_parameters(_link_of(engine, ticket) or link, request.scope["query_string"])
+    link = with_parameters(_link_of(engine, decision) or link, request.scope["query_string"])
     return RedirectResponse(link, 302, _HEADERS)
 
 
@@ -94,13 +95,13 @@ class ClickLane(Lane):
         return PlainTextResponse(text, response.status_code, _HEADERS)
 
 
-def _arm_of(engine: Engine, ticket: Ticket) -> Arm | None:
-    experiment = engine.last_known(ticket.experiment_id)
-    return experiment.arm_of(ticket) if experiment else None
+def _arm_of(engine: Engine, decision: DecisionReference) -> Arm | None:
+    experiment = engine.last_known(decision.experiment_id)
+    return experiment.arm_of(decision) if experiment else None
 
 
-def _link_of(engine: Engine, ticket: Ticket) -> str | None:
-    arm = _arm_of(engine, ticket)
+def _link_of(engine: Engine, decision: DecisionReference) -> str | None:
+    arm = _arm_of(engine, decision)
     return link_in(arm.record.payload) if arm else None
 
 

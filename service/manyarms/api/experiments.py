@@ -1,6 +1,6 @@
 """Creating, reading and editing experiments."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
 from typing import Annotated, Any
 
@@ -9,8 +9,10 @@ from fastapi.concurrency import run_in_threadpool
 
 from manyarms.api.access import ADMINS, READERS, Admitted
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
-from manyarms.engine import housekeeping, managing, views
-from manyarms.engine.transaction import Transaction
+from manyarms.engine.experiments import creating, editing
+from manyarms.engine.experiments.observations import CheckedObservations
+from manyarms.engine.reader import Reader
+from manyarms.reports import views
 from manyarms.errors import (
     ArmExists,
     ExperimentExists,
@@ -47,61 +49,69 @@ def _creating(*problems: type[Problem]) -> dict[str, Any]:
     return {**options, "status_code": 201}
 
 
-async def _after(call: Admitted, key: str, work: Callable[[Transaction], bool | None]) -> Response:
-    """The experiment as `work` leaves it. `work` returns True if it created something."""
-    created, snapshot = await call.engine.run(lambda t: (work(t), views.snapshot(t, key)))
-    view = await run_in_threadpool(views.experiment_json, snapshot)
+async def _view(call: Admitted, key: str, *, created: bool = False) -> Response:
+    def unless_due(reader: Reader) -> bytes | None:
+        record = reader.record(key)
+        return None if views.is_due(record, reader.now) else views.experiment_json(reader, record)
+
+    if (view := await call.engine.read(unless_due)) is None:
+        await call.engine.look(key)
+        view = await call.engine.read(lambda reader: views.experiment_json(reader, reader.record(key)))
     return Response(view, 201 if created else 200, media_type="application/json")
 
 
 @router.post("/experiments", **_creating(ExperimentExists))
 async def create_experiment(call: Call, body: NewExperiment) -> Response:
     """Safe to repeat at every deployment: the same request changes nothing, whatever was edited."""
-    draft = await run_in_threadpool(managing.Draft, body)
-    work = partial(managing.create, by=call.caller.name, draft=draft)
-    return await _after(call, body.key, work)
+    created = await creating.create(call.engine, call.caller.name, body)
+    return await _view(call, body.key, created=created)
 
 
 @router.get("/experiments", **allow(READERS))
 async def list_experiments(
     call: Call, cursor: Text = "", search: Text = "", limit: PageSize = 100
 ) -> ExperimentPage:
-    """In the order of their keys. `search` keeps those whose key contains it."""
-    while await call.engine.run(housekeeping.finish_overdue):
-        pass
-    database = call.engine.database
-    return await run_in_threadpool(views.list_experiments, database, cursor, search, limit)
+    """In the order of their keys. `search` keeps those whose key contains it, in any case."""
+    listing = partial(views.list_experiments, cursor=cursor, search=search, limit=limit)
+    page, due = await call.engine.read(listing)
+    for experiment_id in due:
+        await call.engine.look_if_it_exists(experiment_id)
+    return (await call.engine.read(listing))[0] if due else page
 
 
 @router.get("/experiments/{key}", **_viewing(READERS, UnknownExperiment))
 async def read_experiment(call: Call, key: ExperimentKey) -> Response:
     """The settings, and each arm with its counters."""
-    return await _after(call, key, lambda _: None)
+    return await _view(call, key)
 
 
 @router.patch("/experiments/{key}", **_viewing(ADMINS, UnknownExperiment))
 async def change_experiment(call: Call, key: ExperimentKey, body: ExperimentChange) -> Response:
     """Changes settings, pauses, resumes or finishes. No counter is lost."""
-    return await _after(call, key, lambda t: managing.change(t, call.caller.name, key, body))
+    may_resume = body.status in ("running", "paused")
+    verdict = (await call.engine.look(key)).verdict.state if may_resume else None
+    await call.engine.run(lambda t: editing.change(t, call.caller.name, key, body, verdict))
+    return await _view(call, key)
 
 
 @router.delete("/experiments/{key}", status_code=204, **allow(ADMINS, UnknownExperiment))
 async def delete_experiment(call: Call, key: ExperimentKey) -> None:
     """Deletes the experiment and all its decisions."""
-    await call.engine.run(lambda t: managing.delete(t, key))
+    await call.engine.run(lambda t: editing.delete(t, key))
 
 
 @router.post("/experiments/{key}/reset", **_viewing(ADMINS, UnknownExperiment))
 async def reset_experiment(call: Call, key: ExperimentKey) -> Response:
     """Discards counters, decisions, the verdict and users' arms. Settings and used caps stay."""
-    return await _after(call, key, lambda t: managing.reset(t, call.caller.name, key))
+    await call.engine.run(lambda t: editing.reset(t, call.caller.name, key))
+    return await _view(call, key)
 
 
 @router.post("/experiments/{key}/arms", **_creating(UnknownExperiment, ArmExists))
 async def add_arm(call: Call, key: ExperimentKey, body: ArmSettings) -> Response:
     """Adds an arm to a live experiment."""
-    work = partial(managing.add_arm, by=call.caller.name, key=key, request=body)
-    return await _after(call, key, work)
+    created = await call.engine.run(lambda t: editing.add_arm(t, call.caller.name, key, body))
+    return await _view(call, key, created=created)
 
 
 @router.patch("/experiments/{key}/arms/{arm}", **_viewing(ADMINS, UnknownExperiment, UnknownArm))
@@ -109,8 +119,8 @@ async def change_arm(
     call: Call, key: ExperimentKey, arm: Annotated[Key, Path(examples=["hats"])], body: ArmChange
 ) -> Response:
     """Changes, pauses or resumes an arm. Rewards for its earlier decisions still count."""
-    name = call.caller.name
-    return await _after(call, key, lambda t: managing.change_arm(t, name, key, arm, body))
+    await call.engine.run(lambda t: editing.change_arm(t, call.caller.name, key, arm, body))
+    return await _view(call, key)
 
 
 @router.post(
@@ -119,7 +129,9 @@ async def change_arm(
 )
 async def add_observations(call: Call, key: ExperimentKey, body: Observations) -> Response:
     """Plays made elsewhere. They count and teach the strategy, and stay out of the verdict."""
-    return await _after(call, key, lambda t: managing.observe(t, key, body))
+    experiment = await call.engine.read(lambda reader: reader.experiment(key))
+    await call.engine.run((await run_in_threadpool(CheckedObservations, experiment, body)).add)
+    return await _view(call, key)
 
 
 @router.get("/experiments/{key}/changes", **allow(READERS, UnknownExperiment))
@@ -130,5 +142,4 @@ async def list_changes(
     limit: PageSize = 100,
 ) -> EditPage:
     """Every change of settings, newest first, with the name of the key that made it."""
-    id_ = await call.engine.run(lambda t: t.experiment(key).record.id)
-    return await run_in_threadpool(views.list_edits, call.engine.database, id_, cursor, limit)
+    return await call.engine.read(lambda reader: views.list_edits(reader, key, cursor, limit))

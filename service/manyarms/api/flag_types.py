@@ -12,8 +12,8 @@ from weakref import WeakKeyDictionary
 import orjson
 from pydantic_core import from_json
 
-from manyarms.engine.arm import Arm
-from manyarms.engine.experiment import Experiment
+from manyarms.engine.experiments.arm import Arm
+from manyarms.engine.experiments.experiment import Experiment
 
 _NAMES = {
     bool: "a boolean",
@@ -53,16 +53,14 @@ class FlagType:
         return float(value) if self.is_float and type(value) is int else payload
 
 
-_known: WeakKeyDictionary[Experiment, tuple[list[Arm], FlagType]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Experiment, FlagType] = WeakKeyDictionary()
 
 
 def flag_type(experiment: Experiment) -> FlagType:
-    """Worked out again only after an edit, which replaces the arms that it changes."""
-    known = _known.get(experiment)
-    if known is None or known[0] != experiment.arms:
-        arms = list(experiment.arms)
-        known = _known[experiment] = arms, FlagType.of(arms)
-    return known[1]
+    """Worked out once for each revision."""
+    if experiment not in _known:
+        _known[experiment] = FlagType.of(experiment.arms)
+    return _known[experiment]
 
 
 def _parsed(payload: Any) -> Any:

@@ -15,11 +15,9 @@ from fastapi.responses import StreamingResponse
 from manyarms.api.access import ADMINS, READERS
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
 from manyarms.engine import Engine
-from manyarms.engine.transaction import Transaction
 from manyarms.errors import InvalidRequest, UnknownArm, UnknownExperiment
 from manyarms.reports import results, timeseries
 from manyarms.reports.export import Export
-from manyarms.reports.outline import Outline
 from manyarms.schemas.fields import Key, RangeLimit
 from manyarms.schemas.results import Results, Timeseries
 
@@ -34,7 +32,7 @@ _EXPORTING = allow(ADMINS, UnknownExperiment)
 _EXPORTING["responses"][200] = {
     "content": {each: {"schema": {"type": "string"}} for each in _MEDIA_TYPES.values()}
 }
-_REST_PER_WORK = 20
+_SHARE_WHEN_BUSY = 0.05
 
 
 @router.get(
@@ -42,8 +40,7 @@ _REST_PER_WORK = 20
 )
 async def read_results(call: Call, key: ExperimentKey) -> Response:
     """The verdict, lifts and earnings. They hold however often you look."""
-    findings = await call.engine.run(lambda transaction: results.find(transaction, key))
-    return _json(await run_in_threadpool(results.results, call.engine.database, findings))
+    return _json(await results.results(call.engine, key))
 
 
 @router.get(
@@ -63,17 +60,8 @@ async def read_timeseries(
 
     Without a `step`, one is picked that gives a few hundred periods at most.
     """
-
-    def find(transaction: Transaction) -> tuple[Outline, set[int]]:
-        positions = {transaction.experiment(key).arm(each).position for each in arm or ()}
-        return Outline.of(transaction, key), positions
-
     _check_range(start, to)
-    outline, arms = await call.engine.run(find)
-    series = await run_in_threadpool(
-        timeseries.timeseries, call.engine.database, outline, start, to, step, arms
-    )
-    return _json(series)
+    return _json(await call.engine.read(lambda r: timeseries.timeseries(r, key, start, to, step, arm or ())))
 
 
 @router.get("/experiments/{key}/export", response_class=StreamingResponse, **_EXPORTING)
@@ -83,14 +71,15 @@ async def export(
     format: Literal["csv", "ndjson"] = "csv",
     start: From = None,
     to: To = None,
+    bom: Annotated[bool, Query(description="Starts a CSV with a byte-order mark, for Excel.")] = False,
 ) -> StreamingResponse:
     """One row for each counted decision and each observation, after the sums of any pruned."""
     engine = call.engine
     _check_range(start, to)
-    outline = await engine.run(lambda transaction: Outline.of(transaction, key))
-    rows = Export(engine.database, engine.secret, outline, start, to)
+    rows = await engine.read(lambda reader: Export(reader, engine, key, start, to))
+    chunks = rows.as_csv(bom=bom) if format == "csv" else rows.as_ndjson()
     return StreamingResponse(
-        _giving_way(engine, rows.as_csv() if format == "csv" else rows.as_ndjson()),
+        engine.in_background(chunks, _SHARE_WHEN_BUSY),
         media_type=_MEDIA_TYPES[format],
         headers={"content-disposition": f"attachment; filename*=UTF-8''{quote(key)}.{format}"},
     )
@@ -104,19 +93,3 @@ def _check_range(start: datetime | None, end: datetime | None) -> None:
 def _json(report: dict[str, Any]) -> Response:
     options = orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY
     return Response(orjson.dumps(report, option=options), media_type="application/json")
-
-
-async def _giving_way(engine: Engine, chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
-    """Runs flat out on an idle service, and takes a twentieth of the time on a busy one."""
-
-    def next_chunk() -> tuple[bytes | None, float]:
-        started = time.thread_time()
-        return next(chunks, None), time.thread_time() - started
-
-    while True:
-        chunk, seconds = await run_in_threadpool(next_chunk)
-        if chunk is None:
-            return
-        yield chunk
-        if engine.is_busy:
-            await asyncio.sleep(_REST_PER_WORK * seconds)

@@ -3,7 +3,7 @@
 from manyarms.api.access import ADMINS
 from manyarms.api.routing import Call, allow, new_router
 from manyarms.schemas.fields import Identifier
-from manyarms.upkeep.erasure import erase
+from manyarms.maintenance.erasure import erase
 
 router = new_router("users")
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 
 from manyarms.api.proxies import Proxies
-from manyarms.engine.mistakes import user_of
 from manyarms.errors import Forbidden, RateLimited
+from manyarms.schemas.fields import PLACEHOLDER_IDS
 from manyarms.schemas.traffic import ChooseRequest, RewardRequest
 
 _VISITOR_ID = re.compile(r"v_[0-9a-fA-F]{32}")
@@ -18,13 +18,20 @@ def check_choice(request: ChooseRequest) -> None:
     for name in ("force", "user_agent"):
         if request.get(name) is not None:
             raise Forbidden(f"A browser key cannot send `{name}`.")
-    if (user_id := user_of(request)) and not _VISITOR_ID.fullmatch(user_id):
+    check_user(request.get("user_id"))
+
+
+def check_user(user_id: str | None) -> None:
+    if user_id and user_id not in PLACEHOLDER_IDS and not _VISITOR_ID.fullmatch(user_id):
         raise Forbidden("With a browser key, `user_id` must be 'v_' and 32 random hex digits.")
 
 
-def check_claim(request: RewardRequest) -> None:
+def check_reward(request: RewardRequest) -> None:
     if request.get("decision_id") is None or request.get("event_id") is not None:
         raise Forbidden("A browser key rewards by `decision_id` only, and without an `event_id`.")
+    for name in ("time", "refunds"):
+        if request.get(name) is not None:
+            raise Forbidden(f"A browser key cannot send `{name}`.")
 
 
 class RateLimit:

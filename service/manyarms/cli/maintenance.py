@@ -11,33 +11,33 @@ import typer
 from manyarms.progress import progress_bar
 from manyarms.cli.service import configured
 
-if TYPE_CHECKING:
-    from manyarms.upkeep.verifying import Finding
-
 
 def verify(
     repair: Annotated[
         bool, typer.Option("--repair", help="Correct them. On SQLite, stop the service first.")
     ] = False,
 ) -> None:
-    """Recount the log against the counters and time series. Exits with 1 if any stay wrong."""
-    from manyarms.store import database_at, recounting
+    """Rebuild every aggregate from the log and compare. Exits with 1 if any stay wrong."""
+    from manyarms.maintenance import verifying
+    from manyarms.store import database_at, scans
     from manyarms.store.migrate import require_schema
-    from manyarms.upkeep import repairing, verifying
 
+    checked = wrong = repaired = 0
     with configured() as config, closing(database_at(config.database_url)) as database:
         require_schema(database)
         if repair:
             database.claim()
-        with database.read() as connection:
-            ids, plays = recounting.extent(connection)
-        with progress_bar("Recounting", plays) as advance:
-            findings = [found for id_ in ids if (found := verifying.check(database, id_, advance))]
-        for finding in findings:
-            _describe(finding)
-        repaired = sum(map(partial(repairing.repair, database), findings)) if repair else 0
-    typer.echo(f"Experiments: {len(ids)} checked, {len(findings)} wrong, {repaired} repaired.")
-    if repaired < len(findings):
+        with database.read() as snapshot:
+            total = scans.decision_count(snapshot)
+        with progress_bar("Rebuilding", total) as advance:
+            for finding in verifying.check_all(database, advance):
+                checked += 1
+                if finding.faults:
+                    typer.echo("\n".join(finding.faults))
+                    wrong += 1
+                    repaired += repair and verifying.repair(database, finding)
+    typer.echo(f"Experiments: {checked} checked, {wrong} wrong, {repaired} repaired.")
+    if repaired < wrong:
         typer.echo("To correct the rest, run: manyarms verify --repair")
         raise typer.Exit(1)
 
@@ -52,20 +52,3 @@ def backup(
     with configured() as config, closing(database_at(config.database_url)) as database:
         back_up(database, file)
     typer.echo(f"Backed up to {file}.")
-
-
-def _describe(finding: "Finding") -> None:
-    for stored, recounted, counters in finding.mismatches:
-        faults = ", ".join(
-            f"{name} is {getattr(stored, name)} and should be {getattr(recounted, name)}"
-            for name in counters
-        )
-        typer.echo(f"{finding.experiment.key}/{stored.key}: {faults}")
-    if times := [tally.time for _, tally in finding.corrections]:
-        first, last = (
-            datetime.fromtimestamp(time, UTC).date() for time in (min(times), max(times))
-        )
-        typer.echo(
-            f"{finding.experiment.key}: the time series is wrong from {first} to {last}, "
-            f"in {len(times):,} of its sums"
-        )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from manyarms.errors import Problem, StartupError
+from manyarms.progress import progress_bar
 
 if TYPE_CHECKING:
     from manyarms.config import Config
@@ -48,8 +49,8 @@ def serve(
 def migrate() -> None:
     """Bring the database's schema up to date. `serve` does so too."""
     from manyarms.store import database_at
-    from manyarms.store.migrate import migrate
+    from manyarms.maintenance.upgrading import upgrade
 
     with configured() as config, closing(database_at(config.database_url)) as database:
-        migrate(database)
+        upgrade(database, progress_bar)
         typer.echo(f"The schema of {database} is up to date.")

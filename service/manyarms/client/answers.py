@@ -54,6 +54,13 @@ class RewardView(Answer):
     window_seconds: float
     min: float | None
     max: float | None
+    clip: float | None = None
+
+
+class VerdictSettingsView(Answer):
+    wait_seconds: float
+    margin: float
+    min_duration_seconds: float
 
 
 class ArmView(Answer):
@@ -86,7 +93,10 @@ class SettingsView(Answer):
     time_zone: str
     ends_at: datetime | None
     finish_when: str | None
+    verdict: VerdictSettingsView | None = None
     created_at: datetime
+    finished_at: datetime | None = None
+    finished_by: str | None = None
 
 
 class ExperimentView(SettingsView):
@@ -109,6 +119,7 @@ class Edit(Answer):
     by: str
     action: str
     details: dict[str, Any]
+    before: dict[str, Any] | None = None
 
 
 class EditPage(Answer):
@@ -119,6 +130,7 @@ class EditPage(Answer):
 class VerdictView(Answer):
     state: str
     arm: str | None
+    leader: str | None = None
     summary: str
 
 
@@ -127,11 +139,12 @@ class ArmResult(Answer):
     status: str
     n: int
     q: float
+    reward_sum: float | None = None
     value: float
     share: float
     beaten: bool
     lift: float | None
-    lift_interval: tuple[float, float] | None
+    lift_interval: tuple[float, float | None] | None
 
 
 class Gain(Answer):

@@ -38,6 +38,8 @@ class RewardOptions(TypedDict, total=False):
     user_id: Identifier | None
     arm: Name | None
     event_id: Identifier | None
+    time: Moment | None
+    refunds: Identifier | None
 
 
 class RewardItem(RewardOptions):
@@ -70,6 +72,13 @@ class RewardSettings(TypedDict, total=False):
     window_seconds: float
     min: float | None
     max: float | None
+    clip: float | None
+
+
+class VerdictSettings(TypedDict, total=False):
+    wait_seconds: float | None
+    margin: float
+    min_duration_seconds: float
 
 
 class _Changeable(TypedDict, total=False):
@@ -77,6 +86,7 @@ class _Changeable(TypedDict, total=False):
     time_zone: str | None
     ends_at: Moment | None
     finish_when: FinishWhen | None
+    verdict: VerdictSettings | None
 
 
 class ExperimentOptions(_Changeable, total=False):

@@ -17,7 +17,7 @@ from manyarms.engine.experiments import stopping
 from manyarms.engine.experiments.experiment import Experiment, Reference
 from manyarms.engine.experiments.stopping import Look
 from manyarms.engine.keyring import Keyring
-from manyarms.engine.postponed import Postponed
+from manyarms.engine.rewards.postponed import Postponed
 from manyarms.engine.rewards.applying import apply_all, outcome_of
 from manyarms.engine.rewards.events import RewardEvent
 from manyarms.engine.writer.dispatcher import Dispatcher
@@ -51,7 +51,7 @@ class Engine(Dispatcher):
         self.secret = self.state.secret
         self.ids = DecisionIds(self.secret)
         self.rebuilder = Rebuilder(self)
-        self.postponed = Postponed(self.apply)
+        self.postponed = Postponed(self.apply, database.folder, self.secret)
         self._degraded: Counter[int] = Counter()
         """By experiment, the degraded answers that its warnings do not know of yet."""
         self._quiet_until = 0.0
@@ -109,9 +109,9 @@ class Engine(Dispatcher):
                 if concluded := await self.run(partial(stopping.conclude, look=look)):
                     return concluded
 
-    async def finish_overdue(self, experiment_id: int) -> None:
-        with suppress(UnknownDecision):
-            await self.look(experiment_id)
+    async def look_if_it_exists(self, experiment_id: int, *, patiently: bool = False) -> None:
+        with suppress(UnknownDecision, UnknownExperiment):
+            await self.look(experiment_id, patiently=patiently)
 
     async def reload_keys(self) -> list[KeyRecord]:
         records = await self.run(lambda transaction: keys.every_key(transaction.session), alone=False)
@@ -146,8 +146,7 @@ class Engine(Dispatcher):
             if experiment and stopping.is_watched(
                 experiment.settings, experiment.record.status, rewarded=experiment.settings.strategy.robust_rewards
             ):
-                with suppress(UnknownDecision, UnknownExperiment):
-                    await self.look(reference)
+                await self.look_if_it_exists(experiment.record.id)
 
 
 def _open(transaction: Transaction, references: Sequence[Reference]) -> list[Retry | None]:

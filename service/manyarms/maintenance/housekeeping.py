@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from manyarms.engine import Engine
 from manyarms.engine.aggregates.compaction import Compactor
 from manyarms.engine.writer.transaction import Transaction
-from manyarms.errors import Problem, UnknownDecision, UnknownExperiment
+from manyarms.errors import Problem
 from manyarms.maintenance import purging
 from manyarms.maintenance.retention import Retention
 from manyarms.store import experiments
@@ -49,7 +49,7 @@ class Housekeeper:
             yield
         finally:
             await asyncio.wait([task for task in tasks if task.cancel()] + engine.rebuilder.cancel())
-            await engine.postponed.retry()
+            await engine.postponed.close()
             if engine.database_is_up:
                 # So that the arms' rows are up to date while nothing runs.
                 with suppress(Problem, TimeoutError):
@@ -91,8 +91,7 @@ class Housekeeper:
         engine = self._engine
         due = await engine.read(lambda r: experiments.due(r.snapshot, r.now, _LOOKS_IN_A_STEP), fresh=False)
         for experiment_id in due:
-            with suppress(UnknownDecision, UnknownExperiment):
-                await engine.look(experiment_id, patiently=patiently)
+            await engine.look_if_it_exists(experiment_id, patiently=patiently)
         return bool(due) if patiently else len(due) == _LOOKS_IN_A_STEP
 
     async def _remove_old(self) -> bool:

@@ -8,20 +8,14 @@ from manyarms.engine.aggregates import context, rollups
 from manyarms.engine.aggregates.rebuild import Overtaken, Rebuild, difference, writes_for
 from manyarms.engine.experiments.experiment import basis_for, read_settings
 from manyarms.maintenance.verifying import EXPERIMENTS_IN_A_PASS
+from manyarms.progress import Progress, no_progress
 from manyarms.store import Database, experiments, runs, scans
 from manyarms.store.bulk import Conflict
 from manyarms.store.migrate import migrate
 from manyarms.store.sums import OPENING, Periods
 
-Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
-"""From a title and a total, something that gives the function which advances it."""
-
 # Migration 0003 stores these whole as opening sums, so the log's part must come out of them.
 _STORED_WHOLE = rollups.TOTALS, *rollups.BY_SPAN.values(), context.CONTEXT
-
-
-def no_progress(_title: str, _total: int) -> AbstractContextManager[Callable[[int], None]]:
-    return nullcontext(lambda _: None)
 
 
 def upgrade(database: Database, progress: Progress = no_progress) -> None:

@@ -12,6 +12,8 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from manyarms.errors import DatabaseAway, StartupError
+from manyarms.progress import Progress, no_progress
+from manyarms.store import runs
 from manyarms.store.database import Database
 from manyarms.store.postgres.schema import prepare_schema
 from manyarms.store.sqlite import SQLite
@@ -20,13 +22,14 @@ from manyarms.store.tables import VERSION_TABLE
 _PACKAGE = Path(__file__).parents[1]
 
 
-def migrate(database: Database) -> None:
+def migrate(database: Database, progress: Progress = no_progress) -> None:
     """Replicas that start together take turns, so the first migrates and the rest find it done."""
     database.claim()
     with _explaining(database), database.alter() as connection:
         if database.schema:
             prepare_schema(connection)
         config = _config(database, connection)
+        config.attributes["progress"] = progress
         _revision(connection, config)
         command.upgrade(config, "head")
 
@@ -35,9 +38,10 @@ def require_schema(database: Database) -> None:
     """For a command that runs beside the service, and so must neither create nor migrate."""
     if isinstance(database, SQLite) and not database.path.exists():
         raise StartupError(f"There is no database at {database.path}. Set MANYARMS_DATABASE_URL.")
-    with _explaining(database), database.read() as connection:
-        config = _config(database, connection)
-        if _revision(connection, config) != ScriptDirectory.from_config(config).get_current_head():
+    with _explaining(database), database.read() as snapshot:
+        config = _config(database, snapshot.connection)
+        head = ScriptDirectory.from_config(config).get_current_head()
+        if _revision(snapshot.connection, config) != head or runs.migrating(snapshot):
             raise StartupError(f"The schema of {database} is not current. Run: manyarms migrate")
 
 

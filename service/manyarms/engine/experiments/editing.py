@@ -27,8 +27,8 @@ from manyarms.store.sums import CURRENT, OPENING, Periods
 Settings = TypeVar("Settings", bound=BaseModel)
 
 
-def change(transaction: Transaction, by: str, key: str, request: ExperimentChange, verdict: str) -> None:
-    """`verdict` is the state that it has now."""
+def change(transaction: Transaction, by: str, key: str, request: ExperimentChange, verdict: str | None) -> None:
+    """`verdict` is the state that it has now. Only resuming needs it."""
     experiment = _editable(transaction, key)
     record, old, now = experiment.record, experiment.settings, transaction.now
     settings = _patched(old, request)
@@ -136,7 +136,7 @@ def _winner(experiment: Experiment, request: ExperimentChange, status: str, now:
     return winner
 
 
-def _check_resumable(settings: ExperimentSettings, verdict: str, now: float) -> None:
+def _check_resumable(settings: ExperimentSettings, verdict: str | None, now: float) -> None:
     is_met = {
         "ends_at": settings.end <= now,
         "finish_when": bool(settings.finish_when) and verdict in ("winner", settings.finish_when),

@@ -41,6 +41,10 @@ def unknown(reference: Reference) -> Problem:
         return UnknownExperiment(
             f"There is no experiment {reference!r}. Create it with POST /experiments."
         )
+    return unknown_decision()
+
+
+def unknown_decision() -> UnknownDecision:
     return UnknownDecision(
         "No decision has this id. Send the `decision_id` just as it was given; "
         "ids from before a reset or deletion are void."

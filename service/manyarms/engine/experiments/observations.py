@@ -6,7 +6,7 @@ import numpy as np
 import orjson
 
 from manyarms.engine.experiments.checks import named_arm
-from manyarms.engine.experiments.experiment import Experiment
+from manyarms.engine.experiments.experiment import Experiment, unknown
 from manyarms.engine.rewards.amounts import check_reward
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import RewardConflict
@@ -20,7 +20,7 @@ class CheckedObservations:
     """Making one is slow for a long list, so the writer is spared it."""
 
     def __init__(self, experiment: Experiment, request: Observations) -> None:
-        self._experiment_id, self._event_id = experiment.record.id, request.event_id
+        self._record, self._event_id = experiment.record, request.event_id
         plays = []
         for each in request.observations:
             plays.append((named_arm(experiment, each.arm), each.reward, each.count))
@@ -30,7 +30,9 @@ class CheckedObservations:
         _, self._arms, self._sums = observed_sums(ObservationsRecord(0, 0, self._plays)).rows()
 
     def add(self, transaction: Transaction) -> None:
-        experiment = transaction.experiment(self._experiment_id)
+        experiment = transaction.experiment(self._record.key)
+        if experiment.record.id != self._record.id:
+            raise unknown(self._record.key)
         run, number = experiment.record.run, transaction.state.numbers.take(transaction.now)
         if self._event_id is not None and not self._file(transaction, run, number):
             return

@@ -6,7 +6,7 @@ from typing import Literal
 from manyarms.engine import signals
 from manyarms.engine.decisions.amending import Amendments
 from manyarms.engine.decisions.history import is_seen, last_sight, total_of
-from manyarms.engine.experiments.experiment import unknown
+from manyarms.engine.experiments.experiment import unknown_decision
 from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.rewards import amounts
 from manyarms.engine.rewards.attribution import Attribution
@@ -97,7 +97,7 @@ class _Applier:
                 self._transaction.signal(experiment, signals.LATE)
             return {**self._receipt("ignored", experiment, event, target.arm, target.number), "reason": "late"}
         if logged is None:
-            raise self._unmatched(experiment, unknown(experiment.record.id))
+            raise self._unmatched(experiment, unknown_decision())
         if event.reward is None:
             is_new = self._sight(experiment, event, logged)
         else:
@@ -109,9 +109,9 @@ class _Applier:
     def _check(self, experiment: LiveExperiment, event: RewardEvent, logged: Logged | None) -> None:
         named, settings = event.decision, experiment.settings.reward
         if named and experiment.arm_of(named) is None:
-            raise unknown(experiment.record.id)
+            raise unknown_decision()
         if named and not logged and named.number < experiment.record.first_number:
-            problem = unknown(experiment.record.id)
+            problem = unknown_decision()
             # Links outlive a reset, so a visitor's click is no sign of trouble.
             stray = event.reward is not None and not event.public
             raise self._unmatched(experiment, problem) if stray else problem

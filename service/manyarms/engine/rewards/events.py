@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from manyarms.engine.decisions.ids import DecisionIds, DecisionReference
-from manyarms.engine.experiments.experiment import Reference, unknown
+from manyarms.engine.experiments.experiment import Reference, unknown_decision
 from manyarms.errors import InvalidRequest
 from manyarms.schemas.fields import PLACEHOLDER_IDS
 from manyarms.schemas.traffic import RewardRequest, SeenRequest
@@ -45,7 +45,7 @@ class RewardEvent:
 
 def by_id(ids: DecisionIds, decision_id: str, reward: float | None, *, public: bool) -> RewardEvent:
     if (decision := ids.read(decision_id)) is None:
-        raise unknown(0)
+        raise unknown_decision()
     return RewardEvent(decision.experiment_id, reward, decision, decision_id, public)
 
 

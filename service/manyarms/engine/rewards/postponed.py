@@ -1,7 +1,7 @@
 """Clicks that met an outage. Their visitors have gone on, so nobody else would send them again.
 
 Those that outlast the process wait in a file for the next. A click counts once however often it is
-settled, so several processes may take up the same file.
+applied, so several processes may take up the same file.
 """
 
 import asyncio
@@ -14,8 +14,8 @@ from itertools import islice
 from pathlib import Path
 from tempfile import mkstemp
 
-from manyarms.engine.claims import Claim, by_id
-from manyarms.engine.ids import DecisionIds
+from manyarms.engine.rewards.events import RewardEvent, by_id
+from manyarms.engine.decisions.ids import DecisionIds
 from manyarms.errors import DatabaseAway, InternalError, Overloaded
 
 MOST_POSTPONED = 100_000
@@ -28,22 +28,22 @@ logger = logging.getLogger(__name__)
 
 class Postponed:
     def __init__(
-        self, settle: Callable[[Sequence[Claim]], Awaitable[object]], folder: Path, secret: bytes
+        self, apply: Callable[[Sequence[RewardEvent]], Awaitable[object]], folder: Path, secret: bytes
     ) -> None:
-        self._settle = settle
+        self._apply = apply
         self._folder = folder
         self._ids = DecisionIds(secret)
         # Services on other databases may use the same folder.
         self._prefix = f"manyarms-clicks-{hmac.digest(secret, b'clicks', 'sha256').hex()[:8]}-"
-        self._claims: dict[str | None, Claim] = {}
+        self._clicks: dict[str | None, RewardEvent] = {}
         self._files: list[Path] = []
         self._dropped = 0
 
-    def add(self, claim: Claim) -> None:
-        if len(self._claims) < MOST_POSTPONED:
-            self._claims[claim.decision_id] = claim
+    def add(self, click: RewardEvent) -> None:
+        if len(self._clicks) < MOST_POSTPONED:
+            self._clicks[click.decision_id] = click
         else:
-            self._dropped += claim.decision_id not in self._claims
+            self._dropped += click.decision_id not in self._clicks
 
     async def keep_retrying(self) -> None:
         self._load()
@@ -54,26 +54,26 @@ class Postponed:
     async def close(self) -> None:
         """The file comes first, in case the process is killed before its grace is over."""
         self._report_dropped()
-        if not self._claims:
+        if not self._clicks:
             return
         saved = self._save()
         with suppress(TimeoutError):
             async with asyncio.timeout(GRACE_SECONDS):
                 while not await self._retry():
                     await asyncio.sleep(_RETRY_SECONDS)
-        if self._claims and saved:
-            logger.warning("%d clicks wait in %s for the next start", len(self._claims), saved)
-        elif self._claims:
-            logger.error("%d clicks are lost: the database is still away", len(self._claims))
+        if self._clicks and saved:
+            logger.warning("%d clicks wait in %s for the next start", len(self._clicks), saved)
+        elif self._clicks:
+            logger.error("%d clicks are lost: the database is still away", len(self._clicks))
 
     async def _retry(self) -> bool:
         """True if none is left."""
         try:
-            while claims := list(islice(self._claims.values(), _AT_ONCE)):
+            while clicks := list(islice(self._clicks.values(), _AT_ONCE)):
                 with suppress(InternalError):
-                    await self._settle(claims)
-                for claim in claims:
-                    del self._claims[claim.decision_id]
+                    await self._apply(clicks)
+                for click in clicks:
+                    del self._clicks[click.decision_id]
         except (DatabaseAway, Overloaded):
             return False
         self._report_dropped()
@@ -95,7 +95,8 @@ class Postponed:
                 logger.warning("Cannot read the clicks in %s: %s", path, error.strerror)
                 continue
             logger.info("Counting %d clicks from %s", len(decision_ids), path)
-            self._claims |= {id_: by_id(self._ids, id_, 1, public=True) for id_ in decision_ids}
+            readable = filter(self._ids.read, decision_ids)
+            self._clicks |= {id_: by_id(self._ids, id_, 1, public=True) for id_ in readable}
             self._files.append(path)
 
     def _save(self) -> Path | None:
@@ -103,7 +104,7 @@ class Postponed:
             descriptor, name = mkstemp(".part", self._prefix, self._folder)
             with os.fdopen(descriptor, "w") as file:
                 self._files.append(Path(name))
-                file.writelines(f"{decision_id}\n" for decision_id in self._claims)
+                file.writelines(f"{decision_id}\n" for decision_id in self._clicks)
                 file.flush()
                 os.fsync(file.fileno())
             # Only now can a process that is starting find it.

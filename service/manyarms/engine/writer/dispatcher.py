@@ -46,7 +46,8 @@ class Dispatcher(ABC):
         self.queue: WriteQueue
 
     @abstractmethod
-    async def finish_overdue(self, experiment_id: int) -> None: ...
+    async def look_if_it_exists(self, experiment_id: int) -> None:
+        """Acts on the verdict, which finishes an experiment that is overdue."""
 
     def start(self) -> None:
         self.queue = WriteQueue(self._writer, self.metrics)
@@ -72,7 +73,7 @@ class Dispatcher(ABC):
             retries = [outcomes[at] for at in again]
             absent = await self._load({e.reference for e in retries if type(e) is NotLoaded}, timeout)
             for experiment_id in {each.experiment_id for each in retries if type(each) is Overdue}:
-                await self._watched(asyncio.ensure_future(self.finish_overdue(experiment_id)), timeout)
+                await self._watched(asyncio.ensure_future(self.look_if_it_exists(experiment_id)), timeout)
             for at, retry in zip(again, retries, strict=True):
                 if type(retry) is NotLoaded and retry.reference in absent:
                     outcomes[at] = unknown(retry.reference)
