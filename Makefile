@@ -17,7 +17,7 @@ serve: .venv/installed
 demo: .venv/installed
 	$(BIN)/manyarms demo $(ARGS)
 
-test: .venv/installed-dev
+test: .venv/installed-dev node_modules/.package-lock.json
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 check: .venv/installed-dev
@@ -40,3 +40,6 @@ bench: .venv/installed-dev
 	$(ENVIRONMENT)
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/installed
+
+node_modules/.package-lock.json: package.json package-lock.json
+	npm ci --no-audit --no-fund

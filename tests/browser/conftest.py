@@ -1,33 +1,78 @@
+import shutil
+import subprocess
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import cache
+from pathlib import Path
 
 import pytest
 
+from tests.browser import firefox as marionette
+from tests.browser.website import Website
 
-class Website(ThreadingHTTPServer):
-    """Serves `home` at /, on an origin other than the service's."""
-
-    home = ""
-
-    @property
-    def origin(self):
-        return f"http://localhost:{self.server_port}"
-
-
-class Pages(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200)
-        self.send_header("content-type", "text/html; charset=utf-8")
-        self.end_headers()
-        self.wfile.write((self.server.home if self.path == "/" else "Another page").encode())
-
-    def log_message(self, *_):
-        pass
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
-def website():
-    with Website(("127.0.0.1", 0), Pages) as server:
+def site(sqlite_site):
+    return sqlite_site
+
+
+@pytest.fixture
+def website(site):
+    with Website(site) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
+        for gate in server.gates.values():
+            gate.set()
         server.shutdown()
+
+
+@pytest.fixture
+def visit(website, page):
+    """Opens a home page in Chromium."""
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+
+    def go(*parts, **more):
+        page.goto(website.add("/", *parts, **more), wait_until="domcontentloaded")
+
+    yield go
+    assert errors == []
+
+
+@pytest.fixture(scope="session")
+def firefox(tmp_path_factory):
+    path = shutil.which("firefox-esr") or shutil.which("firefox")
+    if path is None:
+        pytest.skip("needs Firefox on the PATH (Debian: apt install firefox-esr)")
+    with marionette.launch(path, tmp_path_factory.mktemp("firefox")) as running:
+        yield running
+
+
+@pytest.fixture(params=["page", "firefox"], ids=["chromium", "firefox"])
+def tab(request, website):
+    """A tab of each browser in turn."""
+    tab = request.getfixturevalue(request.param)
+    # Firefox serves many tests, and a port can come round again.
+    tab.goto(f"{website.origin}/blank")
+    tab.evaluate("localStorage.clear()")
+    yield tab
+    assert tab.evaluate("window.errors ?? []") == []
+    tab.goto("about:blank")
+
+
+@pytest.fixture(scope="session")
+def npx():
+    """Runs a program of package.json, and returns what it printed."""
+    programs = ROOT / "node_modules/.bin"
+    if not programs.exists():
+        pytest.skip("needs the packages of package.json (npm ci)")
+
+    @cache
+    def run(program, *arguments):
+        command = [programs / program, *arguments]
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run

@@ -13,7 +13,9 @@ def test_a_link_that_was_fetched_ahead_earns_its_click(sqlite_site, website, pag
     # Chromium prerenders only within a site, and a port is no part of that.
     home = website.origin.replace("localhost", "127.0.0.1")
     rules = json.dumps({action: [{"urls": [link]}]})
-    website.home = f'<script type="speculationrules">{rules}</script><a href="{link}">Hats</a>'
+    website.pages["/"] = (
+        f'<script type="speculationrules">{rules}</script><a href="{link}">Hats</a>'
+    )
     page.goto(home)
     wait_until(lambda: "prefetch_declined" in site.http.get("/metrics").text, "the prefetch", 20)
     assert site.counters() == {"a": (1, 0)}

@@ -1,14 +1,14 @@
-"""The script, its guide and the example shop. They share a file so as to share one Chromium."""
+"""The script on plain pages, its guide and the example shop."""
 
 import re
 import sys
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 
 import manyarms
 from benchmarks.rig.processes import Server, free_port, wait_until
+from tests.browser.website import HEADLINE, NEW, film, hold, let_go, reaches, until
 from tests.guides.pages import Guide
 
 SHOP = Path(__file__).parents[2] / "examples/shop/shop.py"
@@ -19,63 +19,6 @@ runpy.run_path({str(SHOP)!r}, run_name="__main__")"""
 PATIENT_PAGE = """new MutationObserver(() => {
     document.querySelector("script[data-key]")?.setAttribute("data-timeout", 60000);
 }).observe(document, { childList: true, subtree: true })"""
-HEADLINE = '<h1 data-manyarms="ad">Own</h1>'
-NEW = {"key": "a", "payload": "New"}
-# Notes each text that the h1 shows in a frame, with "" while it is hidden.
-CAMERA = """
-    window.film = [];
-    (function shoot() {
-      const h1 = document.querySelector("h1");
-      const shown = h1 && (getComputedStyle(h1).visibility === "hidden" ? "" : h1.textContent);
-      if (h1 && shown !== film.at(-1)) film.push(shown);
-      requestAnimationFrame(shoot);
-    })();
-"""
-
-
-@pytest.fixture
-def site(sqlite_site):
-    return sqlite_site
-
-
-@pytest.fixture
-def visit(site, website, page):
-    """Unless it says otherwise, a test gives a busy machine all the time that it needs."""
-    key = site.issue_key("browser", origins=[website.origin])
-    page.add_init_script(CAMERA)
-    errors = []
-    page.on("pageerror", lambda error: errors.append(error))
-
-    def go(body="", attributes="", head="", timeout=60_000):
-        website.home = f"""<!doctype html><head>{head}
-            <script src="{site.service.url}/manyarms.js" data-key="{key}" data-timeout="{timeout}"
-            {attributes}></script></head><body>{body}</body>"""
-        page.goto(website.origin, wait_until="domcontentloaded")
-
-    yield go
-    assert errors == []
-
-
-def reaches(site, counters):
-    wait_until(lambda: site.counters() == counters, counters)
-
-
-def film(page, last):
-    page.wait_for_function("last => film.at(-1) === last", arg=last)
-    return [text for text in page.evaluate("film") if text]
-
-
-def hold(page, pattern):
-    """Returns the requests that match, which wait until they are let go."""
-    held = []
-    page.route(pattern, lambda route: held.append(route))
-    return held
-
-
-def let_go(page, held):
-    # Playwright hears of a request only while it is being called.
-    wait_until(lambda: page.evaluate("true") and held, "the request")
-    held[0].continue_()
 
 
 def hiding_style():
@@ -161,6 +104,7 @@ def test_a_script_that_comes_late_swaps_nothing_that_is_on_show(site, page, visi
     held = hold(page, "**/manyarms.js")
     visit(HEADLINE, "async", head=hiding_style(), timeout=800)
     assert film(page, "Own") == ["Own"]
+    until(page, "performance.now() > performance.getEntries()[0].domInteractive + 800")
     let_go(page, held)
     page.wait_for_selector("[data-manyarms-arm='']")
     assert film(page, "Own") == ["Own"]
@@ -245,15 +189,15 @@ def test_the_guide_works_as_written(site, website, page, monkeypatch):
     guide = Guide("websites.md", site.service.url, {"http://localhost:3000": website.origin})
     key = re.search(r"ma_browser_\w+", guide.run_shell())[0]
     html = guide.code("html").replace('"BROWSER_KEY"', f'"{key}" data-timeout="60000"')
-    website.home = f"<!doctype html>{html}"
+    website.pages["/"] = f"<!doctype html>{html}"
     page.goto(website.origin)
     wait_until(lambda: any(arm["n"] for arm in site.read("headline")["arms"]), "the play")
     page.get_by_text("Sign up").click()
     wait_until(lambda: any(arm["q"] for arm in site.read("headline")["arms"]), "the reward")
     page.go_back()
     page.wait_for_selector("a[data-manyarms-arm=hats], a[data-manyarms-arm=boots]")
-    page.evaluate(f"async () => {{ {guide.code('js')} }}")
-    assert any(arm["q"] for arm in site.read("banner")["arms"])
+    page.add_script_tag(content=guide.code("js"))
+    wait_until(lambda: any(arm["q"] for arm in site.read("banner")["arms"]), "the reward")
 
 
 def test_the_example_shop_learns_from_a_visit(page, tmp_path):

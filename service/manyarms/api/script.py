@@ -9,7 +9,23 @@ from manyarms.api.routing import anyone, new_router
 
 router = new_router("script")
 
-_SOURCE = files(__package__).joinpath("manyarms.js").read_bytes()
+# The files of manyarms/browser, in the order in which they run.
+_PARTS = (
+    *("settings", "storage", "requests", "decisions", "content"),
+    *("viewability", "slots", "plays", "goals", "consent", "start"),
+)
+
+
+def _join_parts() -> bytes:
+    """One function, without the comments and indentation that every visitor would download."""
+    folder = files("manyarms") / "browser"
+    text = "".join((folder / f"{part}.js").read_text(encoding="utf-8") for part in _PARTS)
+    lines = (line.strip() for line in text.splitlines())
+    code = "\n".join(line for line in lines if line and not line.startswith("//"))
+    return f'(() => {{\n"use strict";\n{code}\n}})();\n'.encode()
+
+
+_SOURCE = _join_parts()
 _ZIPPED = gzip.compress(_SOURCE, mtime=0)
 _HEADERS = {
     # A returning visitor has the script at once, however the service is doing.

@@ -1,0 +1,48 @@
+// The types of the browser script. See docs/websites.md.
+
+declare namespace Manyarms {
+  interface Decision<Payload = unknown> {
+    decision_id: string;
+    experiment: string;
+    arm: string;
+    /** Null for an arm that has none. */
+    payload: Payload | null;
+    probability: number;
+    counted: boolean;
+    reason: string;
+  }
+
+  interface Receipt {
+    status: "applied" | "duplicate" | "ignored";
+    decision_id: string | null;
+    arm: string | null;
+    reason?: string;
+  }
+
+  interface Options {
+    arms?: string[];
+    exclude?: string[];
+    context?: Record<string, unknown>;
+    defer?: boolean;
+  }
+
+  interface Script {
+    choose<Payload>(experiment: string, options?: Options): Promise<Decision<Payload> | null>;
+    rank<Payload>(experiment: string, count: number, options?: Options): Promise<Decision<Payload>[]>;
+    seen(decision: Decision | string | null): Promise<Receipt | null>;
+    reward(decision: Decision | string | null): Promise<Receipt | null>;
+    goal(experiment: string): Promise<Receipt | null>;
+    fill(): Promise<void>;
+    /** Returns a function that stops the calls. */
+    watch<Payload>(slot: Element, render: (decision: Decision<Payload> | null) => void): () => void;
+    remember(): string;
+    forget(): void;
+    readonly visitorId: string | null;
+  }
+}
+
+interface Window {
+  /** Undefined until the script has loaded. */
+  manyarms?: Manyarms.Script;
+  manyarmsReady?: { push(callback: (manyarms: Manyarms.Script) => void): unknown };
+}

@@ -1,0 +1,80 @@
+// Goals: which actions are rewards, and for which decision. A goal never makes a decision.
+
+const CONTROL = `a[href], area[href], button, [type=submit], [type=button], [type=image],
+  [role=button], [role=link]`;
+const FIELD = "input, select, textarea";
+
+function seenEarlier(experiment) {
+  const hint = visitorId() ? "" : " A goal on a later page needs data-remember or remember().";
+  return stored(`seen.${experiment}`) ?? lastSeen.get(experiment)
+    ?? warn(`A goal of ${experiment} did nothing: this visitor has not seen it.${hint}`);
+}
+
+function seenHereOrEarlier(experiment) {
+  const group = slotsOf(experiment);
+  if (group.length && group.every((slot) => slot.decision === null)) {
+    return warn(`A goal of ${experiment} did nothing: this page shows its own content.`);
+  }
+  return highestSeen(experiment) ?? seenEarlier(experiment);
+}
+
+// Every kind of goal ends here.
+const reachGoal = (experiment, decision = seenHereOrEarlier(experiment)) => reward(decision);
+
+function goal(experiment) {
+  countSlotsInView();
+  return reachGoal(experiment);
+}
+
+const isSubmitButton = (control) => control?.form && ["submit", "image"].includes(control.type);
+
+// A goal that holds controls or fields is reached through a control, and a form by being sent.
+function isReached(element, control, submits) {
+  if (!element.dataset.manyarmsReward || element.dataset.manyarmsOn === "load") return false;
+  if (element.matches("form")) return submits;
+  return control || !element.querySelector(`${CONTROL}, ${FIELD}`);
+}
+
+// `path` is the element that was acted on, and those around it.
+function act(path, control, submits) {
+  const around = path.map((element) => slotOf.get(element)?.decision).filter(Boolean);
+  const goals = path.filter((element) => isReached(element, control, submits));
+  const experiments = new Set(goals.map((element) => element.dataset.manyarmsReward));
+  if (control) for (const { experiment } of around) experiments.add(experiment);
+  // A goal inside a slot of its own experiment means that slot.
+  for (const experiment of experiments) {
+    reachGoal(experiment, around.find((decision) => decision.experiment === experiment));
+  }
+}
+
+function onClick(event) {
+  const path = event.composedPath().filter((node) => node.dataset);
+  const control = path.find((element) => element.matches(CONTROL));
+  // The middle button opens links, and does nothing else.
+  if (event.button > (control?.matches("[href]") ? 1 : 0)) return;
+  countSlotsInView();
+  // The click counts as well as the submit event, which a page that sends the form itself cancels.
+  const submits = isSubmitButton(control);
+  if (submits && !control.formNoValidate && control.form.matches(":invalid:not([novalidate])")) return;
+  act(path, control, submits);
+}
+
+function onSubmit({ target: form, submitter }) {
+  const path = [form];
+  for (let element = submitter ?? form; element; element = element.parentElement) path.push(element);
+  countSlotsInView();
+  act(path, submitter, true);
+}
+
+// For each element, the route and experiment for which it was last reached.
+const loadGoals = new WeakMap();
+
+function reachLoadGoals() {
+  for (const element of all("[data-manyarms-reward][data-manyarms-on=load]")) {
+    const experiment = element.dataset.manyarmsReward;
+    const occasion = `${route()} ${experiment}`;
+    if (loadGoals.get(element) === occasion || document.prerendering) continue;
+    loadGoals.set(element, occasion);
+    reachGoal(experiment, seenEarlier(experiment) ?? null);
+  }
+}
