@@ -75,7 +75,8 @@ def test_only_an_action_that_does_something_is_a_reward(site, page, visit):
         <form data-manyarms-reward="ad" onsubmit="return false">
           <input required><button type="button">Show</button><button id="send">Send</button></form>
         <form data-manyarms-reward="ad" onsubmit="return false"><input id="search"></form>
-        <nav data-manyarms-reward="ad" style="padding: 20px"><a href="/next">Next</a></nav>""")
+        <nav data-manyarms-reward="ad" style="padding: 20px"><a href="/next">Next</a></nav>
+        <label id="dataset" data-manyarms-reward="ad"><input type="checkbox">Subscribe</label>""")
     reaches(site, {"a": (1, 0)})
     page.click("#join", button="middle")
     page.click("a", button="right")
@@ -87,6 +88,7 @@ def test_only_an_action_that_does_something_is_a_reward(site, page, visit):
     page.fill("input", "text")
     for act in (
         lambda: page.click("#send"),
+        lambda: page.click("label"),
         lambda: page.press("#search", "Enter"),
         lambda: page.click("a", button="middle"),
     ):
@@ -161,8 +163,8 @@ def test_forgetting_reaches_other_tabs(site, website, page, visit):
     other = page.context.new_page()
     other.goto(website.add("/privacy"))
     assert other.evaluate("manyarms.visitorId") == page.evaluate("manyarms.visitorId")
-    other.evaluate("manyarms.forget()")
+    other.evaluate("localStorage.setItem('manyarms.theme', 'dark'), manyarms.forget()")
     until(page, "manyarms.visitorId === null")
     page.evaluate("manyarms.choose('ad')")
     assert sent(page, "/choose")[-1]["user_id"] is None
-    assert page.evaluate("localStorage.length") == 0
+    until(page, "Object.keys(localStorage).join() === 'manyarms.theme'")

@@ -32,7 +32,7 @@ const isSubmitButton = (control) => control?.form && ["submit", "image"].include
 function isReached(element, control, submits) {
   if (!element.dataset.manyarmsReward || element.dataset.manyarmsOn === "load") return false;
   if (element.matches("form")) return submits;
-  return control || !element.querySelector(`${CONTROL}, ${FIELD}`);
+  return control || element.matches("label") || !element.querySelector(`${CONTROL}, ${FIELD}`);
 }
 
 // `path` is the element that was acted on, and those around it.
@@ -48,7 +48,7 @@ function act(path, control, submits) {
 }
 
 function onClick(event) {
-  const path = event.composedPath().filter((node) => node.dataset);
+  const path = event.composedPath().filter((node) => node instanceof Element);
   const control = path.find((element) => element.matches(CONTROL));
   // The middle button opens links, and does nothing else.
   if (event.button > (control?.matches("[href]") ? 1 : 0)) return;

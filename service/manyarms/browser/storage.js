@@ -19,7 +19,7 @@ function store(name, value) {
   if (stored("visitor")) withStorage((storage) => storage.setItem(PREFIX + name, value));
 }
 
-const storedNames = (start = "") => (withStorage(Object.keys) ?? [])
+const storedNames = (start) => (withStorage(Object.keys) ?? [])
   .filter((key) => key.startsWith(PREFIX + start))
   .map((key) => key.slice(PREFIX.length));
 
@@ -32,5 +32,5 @@ function createVisitorId() {
 
 function clearStorage() {
   unstoredId = null;
-  storedNames().forEach(unstore);
+  ["visitor", ...storedNames("seen."), ...storedNames("unsent.")].forEach(unstore);
 }
