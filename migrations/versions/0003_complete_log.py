@@ -69,7 +69,7 @@ def upgrade() -> None:
     create_indexes()
 
 
-def run_sql(statement: str, **parameters: Any) -> sa.CursorResult[Any]:
+def run_sql(statement: str, **parameters: Any) -> Any:
     return op.get_bind().execute(sa.text(statement), parameters)
 
 
@@ -90,10 +90,17 @@ def set_aside_old_tables(is_postgres: bool) -> None:
         op.execute("SET LOCAL extra_float_digits = 3")
 
 
-def create(name: str, keys: dict[str, Any], required: dict[str, Any], *more: Any, **options: Any) -> None:
+def create(
+    name: str, keys: dict[str, Any], required: dict[str, Any], *more: Any, **options: Any
+) -> None:
     """`more` holds constraints, and columns that may be null."""
-    columns = [sa.Column(each, type_, nullable=False, autoincrement=False) for each, type_ in (keys | required).items()]
-    op.create_table(name, *columns, *more, sa.PrimaryKeyConstraint(*keys, name=f"{name}_pk"), **options)
+    columns = [
+        sa.Column(each, type_, nullable=False, autoincrement=False)
+        for each, type_ in (keys | required).items()
+    ]
+    op.create_table(
+        name, *columns, *more, sa.PrimaryKeyConstraint(*keys, name=f"{name}_pk"), **options
+    )
 
 
 def optional(**types: Any) -> list[sa.Column[Any]]:
@@ -107,7 +114,13 @@ def create_tables() -> None:
         "experiments",
         {"id": whole},
         {"key": NAME, "created_at": real, "request_hash": blob, "settings": text, "run": whole}
-        | {"first_number": big, "revision": big, "status": text, "standing": text, "rebuilds": whole},
+        | {
+            "first_number": big,
+            "revision": big,
+            "status": text,
+            "standing": text,
+            "rebuilds": whole,
+        },
         *optional(winner=whole, finished_at=real, finished_by=text, due_at=real),
         sa.UniqueConstraint("key", name="experiments_key_unique"),
     )
@@ -180,7 +193,9 @@ def copy_settings() -> None:
         SELECT old_runs.id, coalesce(owner.id, 0), 0, 0, 0, '{}', pruned_to, 0,
             CASE WHEN discarded THEN 0 END
         FROM old_runs LEFT JOIN old_experiments owner ON owner.run = old_runs.id""")
-    columns = "experiment_id, position, revision, key, nonce, terms, n, total, q, alpha, beta, payload"
+    columns = (
+        "experiment_id, position, revision, key, nonce, terms, n, total, q, alpha, beta, payload"
+    )
     op.execute(f"INSERT INTO arms ({columns}) SELECT {columns} FROM old_arms")
     op.execute("INSERT INTO segments SELECT run, cell, name FROM audiences")
 
@@ -212,8 +227,13 @@ def copy_experiment(experiment: Any) -> None:
         for number, block in sums.blocks()
     ]
     insert("opening_sums", rows)
-    observed = run_sql("SELECT number, arm, reward, plays FROM old_observations WHERE run = :run", run=run)
-    insert("observations", [{"run": run, "number": number, "plays": json.dumps([play])} for number, *play in observed])
+    observed = run_sql(
+        "SELECT number, arm, reward, plays FROM old_observations WHERE run = :run", run=run
+    )
+    insert(
+        "observations",
+        [{"run": run, "number": number, "plays": json.dumps([play])} for number, *play in observed],
+    )
 
 
 def copy_finish(experiment_id: int) -> None:
@@ -256,14 +276,19 @@ def rollups(experiment: Any, unfolded: list[Any]) -> dict[str, Sums]:
     # The arms' rows have the counters that users saw, and squares that no refund has blurred.
     counters = "SELECT 0, position, 0, n, total, squares, successes FROM old_arms WHERE experiment_id = :id"
     _, places, sums = found["days"].rows()
-    observed = [(0, place // 4, 1, *row) for place, row in zip(places, sums, strict=True) if place % 4 == 1]
+    observed = [
+        (0, place // 4, 1, *row) for place, row in zip(places, sums, strict=True) if place % 4 == 1
+    ]
     not_played = [(0, arm, 0, *(-each for each in row)) for _, arm, _, *row in observed]
     found["totals"] = roll_up([*run_sql(counters, id=experiment.id), *observed, *not_played], 1)
     return found
 
 
 def cells(run: int, unfolded: list[Any], settings: dict[str, Any]) -> Sums:
-    folded = run_sql("SELECT time, cell, arm, plays, total, squares, successes FROM cells WHERE run = :run", run=run)
+    folded = run_sql(
+        "SELECT time, cell, arm, plays, total, squares, successes FROM cells WHERE run = :run",
+        run=run,
+    )
     table = table_of([*folded, *((at, *row) for at, rows in unfolded for row in rows)], 7)
     periods, cell_numbers, arms = table[:, :3].astype(np.int64).T
     sums = table[:, 3:]
@@ -331,8 +356,11 @@ def copy_log(sticky_runs: list[dict[str, int]]) -> None:
         for run in run_sql("SELECT id FROM old_runs WHERE NOT discarded").scalars().all():
             first = 0
             while first < 2**62:
-                ahead = f"SELECT number {in_step} ORDER BY number LIMIT 1 OFFSET {DECISIONS_IN_A_STEP}"
+                ahead = (
+                    f"SELECT number {in_step} ORDER BY number LIMIT 1 OFFSET {DECISIONS_IN_A_STEP}"
+                )
                 stop = run_sql(ahead, run=run, first=first, stop=2**62).scalar() or 2**62
-                advance([run_sql(each, run=run, first=first, stop=stop) for each in statements][0].rowcount)
+                counts = [run_sql(each, run=run, first=first, stop=stop).rowcount for each in statements]
+                advance(counts[0])
                 first = stop
     op.execute("DROP TABLE sticky_runs")

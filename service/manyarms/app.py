@@ -8,12 +8,14 @@ from manyarms.admin_key import admin_key
 from manyarms.api import Api
 from manyarms.config import Config
 from manyarms.engine import Engine
+from manyarms.maintenance.upgrading import upgrade
 from manyarms.progress import Progress, no_progress
 from manyarms.store import database_at
-from manyarms.maintenance.upgrading import upgrade
 
 
-def create_app(config: Config, clock: Callable[[], float] = time.time, progress: Progress = no_progress) -> Api:
+def create_app(
+    config: Config, clock: Callable[[], float] = time.time, progress: Progress = no_progress
+) -> Api:
     """Migrates the database. The end of the app's lifespan closes it."""
     database = database_at(config.database_url)
     try:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from manyarms.stats import MAX_CONTEST_ARMS, Contest, Earnings, Lift, Verdict, why_no_verdict
+from manyarms.stats import MAX_COMPARED_ARMS, Contest, Earnings, Lift, Verdict, why_no_verdict
 from tests.stats.contests import THREE, TWO, book, clicks
 
 COLLECTING = Verdict("collecting")
@@ -147,9 +147,9 @@ def test_refunds_alone_can_bring_a_win():
 
 
 def test_too_many_arms_end_the_contest():
-    contest, count = clicks(100, 300), MAX_CONTEST_ARMS + 1
+    contest, count = clicks(100, 300), MAX_COMPARED_ARMS + 1
     contest.grow(count)
-    book(contest, [300] + [0] * MAX_CONTEST_ARMS)
+    book(contest, [300] + [0] * MAX_COMPARED_ARMS)
     everyone = np.ones(count, bool)
     assert "more than 32 arms" in contest.obstacle
     assert contest.verdict(everyone) == COLLECTING
@@ -171,5 +171,5 @@ def test_a_setup_without_a_verdict_says_why(reason, words):
 
 
 def test_the_largest_contest_has_a_verdict():
-    contest = clicks(300, *[100] * (MAX_CONTEST_ARMS - 1))
-    assert contest.verdict(np.ones(MAX_CONTEST_ARMS, bool)) == Verdict("winner", 0)
+    contest = clicks(300, *[100] * (MAX_COMPARED_ARMS - 1))
+    assert contest.verdict(np.ones(MAX_COMPARED_ARMS, bool)) == Verdict("winner", 0)

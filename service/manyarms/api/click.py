@@ -66,7 +66,9 @@ async def click(engine: OpenEngine, request: Request, decision_id: str) -> Redir
     # Whatever becomes of the reward, the visitor goes on to the link.
     with suppress(Problem):
         if experiment and experiment.settings.reward.type == "binary" and by_a_person:
-            await engine.click(RewardEvent(decision.experiment_id, 1, decision, decision_id, public=True))
+            await engine.click(
+                RewardEvent(decision.experiment_id, 1, decision, decision_id, public=True)
+            )
         else:
             await engine.refresh(decision.experiment_id, hurried=True)
     # Another replica may have changed the link.

@@ -39,7 +39,9 @@ async def list_exclusions(call: Call, key: ExperimentKey) -> ExclusionList:
 @router.delete(
     f"{_PATH}/{{id}}", status_code=204, **allow(ADMINS, UnknownExperiment, UnknownExclusion)
 )
-async def remove_exclusion(call: Call, key: ExperimentKey, id: Annotated[int, Path(examples=[1])]) -> None:
+async def remove_exclusion(
+    call: Call, key: ExperimentKey, id: Annotated[int, Path(examples=[1])]
+) -> None:
     """Puts the decisions back."""
     await call.engine.run(lambda t: excluding.remove(t, call.caller.name, key, id))
     await call.engine.look(key)

@@ -12,7 +12,6 @@ from manyarms.api.routing import Call, ExperimentKey, allow, new_router
 from manyarms.engine.experiments import creating, editing
 from manyarms.engine.experiments.observations import CheckedObservations
 from manyarms.engine.reader import Reader
-from manyarms.reports import views
 from manyarms.errors import (
     ArmExists,
     ExperimentExists,
@@ -22,6 +21,7 @@ from manyarms.errors import (
     UnknownArm,
     UnknownExperiment,
 )
+from manyarms.reports import views
 from manyarms.schemas.fields import Key
 from manyarms.schemas.keys import Role
 from manyarms.schemas.settings import (
@@ -56,7 +56,9 @@ async def _view(call: Admitted, key: str, *, created: bool = False) -> Response:
 
     if (view := await call.engine.read(unless_due)) is None:
         await call.engine.look(key)
-        view = await call.engine.read(lambda reader: views.experiment_json(reader, reader.record(key)))
+        view = await call.engine.read(
+            lambda reader: views.experiment_json(reader, reader.record(key))
+        )
     return Response(view, 201 if created else 200, media_type="application/json")
 
 

@@ -1,20 +1,15 @@
 """Results, time series and exports."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 import orjson
 from fastapi import Query, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from manyarms.api.access import ADMINS, READERS
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
-from manyarms.engine import Engine
 from manyarms.errors import InvalidRequest, UnknownArm, UnknownExperiment
 from manyarms.reports import results, timeseries
 from manyarms.reports.export import Export
@@ -61,7 +56,9 @@ async def read_timeseries(
     Without a `step`, one is picked that gives a few hundred periods at most.
     """
     _check_range(start, to)
-    return _json(await call.engine.read(lambda r: timeseries.timeseries(r, key, start, to, step, arm or ())))
+    return _json(
+        await call.engine.read(lambda r: timeseries.timeseries(r, key, start, to, step, arm or ()))
+    )
 
 
 @router.get("/experiments/{key}/export", response_class=StreamingResponse, **_EXPORTING)
@@ -71,7 +68,9 @@ async def export(
     format: Literal["csv", "ndjson"] = "csv",
     start: From = None,
     to: To = None,
-    bom: Annotated[bool, Query(description="Starts a CSV with a byte-order mark, for Excel.")] = False,
+    bom: Annotated[
+        bool, Query(description="Starts a CSV with a byte-order mark, for Excel.")
+    ] = False,
 ) -> StreamingResponse:
     """One row for each counted decision and each observation, after the sums of any pruned."""
     engine = call.engine

@@ -118,4 +118,6 @@ def _sighting(call: Admitted, request: SeenRequest) -> RewardEvent:
 def _reward(call: Admitted, request: RewardRequest) -> RewardEvent:
     if call.visitor:
         visitors.check_reward(request)
-    return events.of_reward(call.engine.ids, request, call.engine.clock(), public=bool(call.visitor))
+    return events.of_reward(
+        call.engine.ids, request, call.engine.clock(), public=bool(call.visitor)
+    )

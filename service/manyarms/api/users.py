@@ -2,8 +2,8 @@
 
 from manyarms.api.access import ADMINS
 from manyarms.api.routing import Call, allow, new_router
-from manyarms.schemas.fields import Identifier
 from manyarms.maintenance.erasure import erase
+from manyarms.schemas.fields import Identifier
 
 router = new_router("users")
 

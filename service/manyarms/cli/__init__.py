@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from manyarms.cli.demo import demo
+from manyarms.cli.maintenance import backup, verify
 from manyarms.cli.service import migrate, serve
 from manyarms.cli.simulate import simulate
-from manyarms.cli.maintenance import backup, verify
 
 app = typer.Typer(
     help="Bandit recommendation and A/B testing, as a service that you host.",

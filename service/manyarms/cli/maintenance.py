@@ -1,15 +1,13 @@
 """The commands that look after the data."""
 
 from contextlib import closing
-from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from manyarms.progress import progress_bar
 from manyarms.cli.service import configured
+from manyarms.progress import progress_bar
 
 
 def verify(

@@ -48,8 +48,8 @@ def serve(
 
 def migrate() -> None:
     """Bring the database's schema up to date. `serve` does so too."""
-    from manyarms.store import database_at
     from manyarms.maintenance.upgrading import upgrade
+    from manyarms.store import database_at
 
     with configured() as config, closing(database_at(config.database_url)) as database:
         upgrade(database, progress_bar)

@@ -17,9 +17,9 @@ from manyarms.engine.experiments import stopping
 from manyarms.engine.experiments.experiment import Experiment, Reference
 from manyarms.engine.experiments.stopping import Look
 from manyarms.engine.keyring import Keyring
-from manyarms.engine.rewards.postponed import Postponed
 from manyarms.engine.rewards.applying import apply_all, outcome_of
 from manyarms.engine.rewards.events import RewardEvent
+from manyarms.engine.rewards.postponed import Postponed
 from manyarms.engine.writer.dispatcher import Dispatcher
 from manyarms.engine.writer.retries import Retry, Unfinished
 from manyarms.engine.writer.transaction import Transaction
@@ -75,7 +75,9 @@ class Engine(Dispatcher):
         slates: Sequence[Slate | Problem] = outcomes
         return slates
 
-    async def apply(self, events: Sequence[RewardEvent], timeouts: float = _REWARD_TIMEOUTS) -> Sequence[Receipt | Problem]:
+    async def apply(
+        self, events: Sequence[RewardEvent], timeouts: float = _REWARD_TIMEOUTS
+    ) -> Sequence[Receipt | Problem]:
         receipts = await self.serve(apply_all, events, self.timeout * timeouts)
         for event, receipt in zip(events, receipts, strict=True):
             if event.reward is not None:
@@ -100,7 +102,9 @@ class Engine(Dispatcher):
         while True:
             look = await self.read(partial(stopping.take_look, reference=reference))
             run, wait = look.experiment.record.run, patiently or self.state.seeded
-            if look.is_rebuilding and await self.rebuilder.rebuild(run, look.wanted_basis, patiently=wait):
+            if look.is_rebuilding and await self.rebuilder.rebuild(
+                run, look.wanted_basis, patiently=wait
+            ):
                 continue
             if not stopping.needs_conclusion(look):
                 return look
@@ -114,19 +118,28 @@ class Engine(Dispatcher):
             await self.look(experiment_id, patiently=patiently)
 
     async def reload_keys(self) -> list[KeyRecord]:
-        records = await self.run(lambda transaction: keys.every_key(transaction.session), alone=False)
+        records = await self.run(
+            lambda transaction: keys.every_key(transaction.session), alone=False
+        )
         self.keyring.take(records)
         return records
 
     async def report_degraded(self) -> None:
         """Has the experiments' warnings take in the degraded answers so far."""
         if counts := self._degraded.copy():
-            await self.serve(_signal_degraded, list(counts.items()), self.timeout * _REWARD_TIMEOUTS)
+            await self.serve(
+                _signal_degraded, list(counts.items()), self.timeout * _REWARD_TIMEOUTS
+            )
             self._degraded -= counts
 
-    def _degrade(self, requests: Sequence[ChooseRequest], outcomes: list[Any], outage: DatabaseAway) -> list[Any]:
+    def _degrade(
+        self, requests: Sequence[ChooseRequest], outcomes: list[Any], outage: DatabaseAway
+    ) -> list[Any]:
         """Answers from memory whatever has no answer yet."""
-        now, known = self.clock(), {key: self.last_known(key) for key in {r["experiment"] for r in requests}}
+        now, known = (
+            self.clock(),
+            {key: self.last_known(key) for key in {r["experiment"] for r in requests}},
+        )
         for index, request in enumerate(requests):
             if isinstance(outcomes[index], Retry):
                 outcomes[index] = outage
@@ -144,7 +157,9 @@ class Engine(Dispatcher):
         for reference in references:
             experiment = self.state.cache.live.get(reference)
             if experiment and stopping.is_watched(
-                experiment.settings, experiment.record.status, rewarded=experiment.settings.strategy.robust_rewards
+                experiment.settings,
+                experiment.record.status,
+                rewarded=experiment.settings.strategy.robust_rewards,
             ):
                 await self.look_if_it_exists(experiment.record.id)
 
@@ -160,9 +175,13 @@ def _open(transaction: Transaction, references: Sequence[Reference]) -> list[Ret
     return outcomes
 
 
-def _signal_degraded(transaction: Transaction, counts: Sequence[tuple[int, int]]) -> list[Retry | None]:
+def _signal_degraded(
+    transaction: Transaction, counts: Sequence[tuple[int, int]]
+) -> list[Retry | None]:
     outcomes = _open(transaction, [experiment_id for experiment_id, _ in counts])
     for (experiment_id, count), retry in zip(counts, outcomes, strict=True):
         if retry is None:
-            transaction.signal(transaction.experiment(experiment_id), signals.degraded_on(transaction.now), count)
+            transaction.signal(
+                transaction.experiment(experiment_id), signals.degraded_on(transaction.now), count
+            )
     return outcomes

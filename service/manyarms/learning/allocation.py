@@ -10,7 +10,7 @@ import numpy as np
 
 from manyarms.contextual import ContextModel, Favourite
 from manyarms.learning.requests import ANY_ARM, PLAIN, PROPENSITY, Draw, DrawRequest, Eligibility
-from manyarms.stats import MAX_CONTEST_ARMS
+from manyarms.stats import MAX_COMPARED_ARMS
 from manyarms.strategies import Strategy, Summary, draw
 from manyarms.strategies.arrays import Flags, Floats, Indices
 from manyarms.strategies.auto import Auto, expected_worth
@@ -185,7 +185,7 @@ class Allocation:
     def _vectors(self, positions: Indices, chances: Floats) -> Sequence[bytes | None]:
         """Every arm's probability in each draw, with NaN for those that were not eligible."""
         arm_count = len(self.open)
-        if arm_count > MAX_CONTEST_ARMS:
+        if arm_count > MAX_COMPARED_ARMS:
             return [None] * len(positions)
         if positions.shape[1] == arm_count:
             vectors = chances.astype(PROPENSITY)

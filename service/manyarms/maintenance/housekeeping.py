@@ -33,7 +33,12 @@ class Housekeeper:
         self._retention = Retention(engine, retention_days)
         self._chores: dict[Chore, asyncio.Lock] = {
             chore: asyncio.Lock()
-            for chore in (self._compactor.step, self._look_at_due, self._remove_old, self._free_memory)
+            for chore in (
+                self._compactor.step,
+                self._look_at_due,
+                self._remove_old,
+                self._free_memory,
+            )
         }
 
     @asynccontextmanager
@@ -48,7 +53,9 @@ class Housekeeper:
         try:
             yield
         finally:
-            await asyncio.wait([task for task in tasks if task.cancel()] + engine.rebuilder.cancel())
+            await asyncio.wait(
+                [task for task in tasks if task.cancel()] + engine.rebuilder.cancel()
+            )
             await engine.postponed.close()
             if engine.database_is_up:
                 # So that the arms' rows are up to date while nothing runs.
@@ -89,7 +96,9 @@ class Housekeeper:
 
     async def _look_at_due(self, *, patiently: bool = False) -> bool:
         engine = self._engine
-        due = await engine.read(lambda r: experiments.due(r.snapshot, r.now, _LOOKS_IN_A_STEP), fresh=False)
+        due = await engine.read(
+            lambda r: experiments.due(r.snapshot, r.now, _LOOKS_IN_A_STEP), fresh=False
+        )
         for experiment_id in due:
             await engine.look_if_it_exists(experiment_id, patiently=patiently)
         return bool(due) if patiently else len(due) == _LOOKS_IN_A_STEP

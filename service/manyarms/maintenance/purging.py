@@ -24,7 +24,9 @@ def _next_step(reader: Reader) -> Writes:
     group = [run for run in found if run.purged_to == found[0].purged_to]
     if group and (numbers := range(group[0].purged_to, ALL_NUMBERS.stop)):
         ids = [run.id for run in group]
-        doomed, covered = scans.decisions_in(snapshot, ids, scans.first_range(snapshot, numbers), STEP)
+        doomed, covered = scans.decisions_in(
+            snapshot, ids, scans.first_range(snapshot, numbers), STEP
+        )
         scans.delete(writes, doomed)
         for run in group:
             runs.rewrite(writes, run, purged_to=covered.stop)

@@ -39,7 +39,9 @@ class Retention:
         return True
 
     def _next_step(self, reader: Reader) -> Writes | None:
-        some = experiments.in_order_of_ids(reader.snapshot, self._last_done or 0, _EXPERIMENTS_IN_A_STEP)
+        some = experiments.in_order_of_ids(
+            reader.snapshot, self._last_done or 0, _EXPERIMENTS_IN_A_STEP
+        )
         for record in some:
             if writes := _prune(reader, record, self._today - (self._days or 0) * DAY):
                 return writes
@@ -54,17 +56,24 @@ def _prune(reader: Reader, record: ExperimentRecord, closed_before: float) -> Wr
     run, before = aggregates.run, closed_before - settings.reward.window_seconds
     since = max(run.pruned_to // MICROSECONDS - volume.QUARTER, 1)
     busy = volume.busy_numbers(aggregates.one(Periods(volume.VOLUME, since, before)))
-    old = (range(max(each.start, run.pruned_to), min(each.stop, int(before * MICROSECONDS))) for each in busy)
+    old = (
+        range(max(each.start, run.pruned_to), min(each.stop, int(before * MICROSECONDS)))
+        for each in busy
+    )
     if not (numbers := next(filter(None, old), None)):
         return None
     snapshot, writes, experiment = reader.snapshot, Writes(), reader.experiment_of(record)
     if experiment.wanted_basis(aggregates.basis.clip) != aggregates.basis:
         # A rebuild is waiting, and needs these decisions.
         return None
-    found, covered = scans.decisions_in(snapshot, [run.id], scans.first_range(snapshot, numbers), STEP)
+    found, covered = scans.decisions_in(
+        snapshot, [run.id], scans.first_range(snapshot, numbers), STEP
+    )
     doomed = [each for each in found if not (settings.sticky and each.decision.user_id)]
     batch = Batch([Entry(tallies_of(doomed, experiment.exclusions))], aggregates.basis, reader.now)
-    OPENING.add(snapshot, writes, {run.id: without_expired(sums_of(batch), aggregates.basis, reader.now)})
+    OPENING.add(
+        snapshot, writes, {run.id: without_expired(sums_of(batch), aggregates.basis, reader.now)}
+    )
     scans.delete(writes, doomed)
     runs.rewrite(writes, run, pruned_to=covered.stop)
     writes.add(experiments.REQUIRE_REVISION, [record])

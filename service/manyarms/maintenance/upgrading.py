@@ -1,8 +1,7 @@
 """Brings a database up to date: its schema, and then the sums of runs that predate them."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 
 from manyarms.engine.aggregates import context, rollups
 from manyarms.engine.aggregates.rebuild import Overtaken, Rebuild, difference, writes_for
@@ -42,9 +41,16 @@ def _open_run(database: Database, rebuild: Rebuild, run: int) -> None:
         correction = rebuild.correction(snapshot, run)
         if correction.run.basis is not None:
             return
-        whole, logged = OPENING.read(snapshot, run, list(map(Periods, _STORED_WHOLE))), rebuild.from_log(run)
-        shifts = {name: difference(whole[name], logged[name]) - whole[name] for name in _STORED_WHOLE}
-        changes = correction.changes | {name: difference(whole[name], logged[name]) + logged[name] for name in shifts}
+        whole, logged = (
+            OPENING.read(snapshot, run, list(map(Periods, _STORED_WHOLE))),
+            rebuild.from_log(run),
+        )
+        shifts = {
+            name: difference(whole[name], logged[name]) - whole[name] for name in _STORED_WHOLE
+        }
+        changes = correction.changes | {
+            name: difference(whole[name], logged[name]) + logged[name] for name in shifts
+        }
         writes, _ = writes_for(snapshot, correction._replace(changes=changes), time.time())
         OPENING.add(snapshot, writes, {run: shifts})
     with database.write() as session:

@@ -34,7 +34,10 @@ def check_all(database: Database, advance: Callable[[int], None]) -> Iterator[Fi
     last = 0
     while True:
         with database.read() as snapshot:
-            ids = [each.id for each in experiments.in_order_of_ids(snapshot, last, EXPERIMENTS_IN_A_PASS)]
+            ids = [
+                each.id
+                for each in experiments.in_order_of_ids(snapshot, last, EXPERIMENTS_IN_A_PASS)
+            ]
         if not ids:
             return
         last = ids[-1]
@@ -56,11 +59,16 @@ def repair(database: Database, finding: Finding) -> bool:
             return True
 
 
-def _check(database: Database, ids: Sequence[int], advance: Callable[[int], None]) -> Generator[Finding, None, list[int]]:
+def _check(
+    database: Database, ids: Sequence[int], advance: Callable[[int], None]
+) -> Generator[Finding, None, list[int]]:
     """Returns the ids that were overtaken, and need another pass."""
     with database.read() as snapshot:
         records = experiments.find(snapshot, ids)
-        bases = {id_: read_basis(run.basis) for id_, run in runs.find(snapshot, (e.run for e in records)).items()}
+        bases = {
+            id_: read_basis(run.basis)
+            for id_, run in runs.find(snapshot, (e.run for e in records)).items()
+        }
     rebuild, again = Rebuild(database, bases, time.time), []
     try:
         for count in rebuild.scan():
@@ -73,7 +81,10 @@ def _check(database: Database, ids: Sequence[int], advance: Callable[[int], None
                 correction = rebuild.correction(snapshot, record.run)
                 if correction.basis != read_basis(correction.run.basis):
                     raise Overtaken
-                faults = [*_wrong_counters(snapshot, record.id, correction), *_wrong_sums(record, correction)]
+                faults = [
+                    *_wrong_counters(snapshot, record.id, correction),
+                    *_wrong_sums(record, correction),
+                ]
         except Overtaken:
             again.append(record.id)
         else:
@@ -81,10 +92,17 @@ def _check(database: Database, ids: Sequence[int], advance: Callable[[int], None
     return again
 
 
-def _wrong_counters(snapshot: Snapshot, experiment_id: int, correction: Correction) -> Iterator[str]:
+def _wrong_counters(
+    snapshot: Snapshot, experiment_id: int, correction: Correction
+) -> Iterator[str]:
     """The copy on the arms' rows."""
-    [record], rows = experiments.find(snapshot, [experiment_id]), experiments.counters_of(snapshot, experiment_id)
-    totals = rollups.by_arm(correction.stored[rollups.TOTALS] + correction.changes[rollups.TOTALS], len(rows))
+    [record], rows = (
+        experiments.find(snapshot, [experiment_id]),
+        experiments.counters_of(snapshot, experiment_id),
+    )
+    totals = rollups.by_arm(
+        correction.stored[rollups.TOTALS] + correction.changes[rollups.TOTALS], len(rows)
+    )
     right = rollups.counters(totals, read_settings(record.settings).strategy.prior)
     for (arm, *stored), values in zip(rows, right, strict=True):
         wrong = [
@@ -101,5 +119,7 @@ def _wrong_sums(record: ExperimentRecord, correction: Correction) -> Iterator[st
         if change:
             periods = change.rows()[0]
             dated = periods[periods > 0].tolist()
-            when = f", from {moment(dated[0]).date()} to {moment(dated[-1]).date()}" if dated else ""
+            when = (
+                f", from {moment(dated[0]).date()} to {moment(dated[-1]).date()}" if dated else ""
+            )
             yield f"{record.key}: {AGGREGATES[name].title}: {len(periods):,} wrong{when}"

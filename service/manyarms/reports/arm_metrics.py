@@ -19,7 +19,9 @@ class ArmMetrics(Collector):
         self._metrics = list(_of_arms(reader)) if reader else []
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily("manyarms_database_up", "Whether the database answers.", bool(self._metrics))
+        yield GaugeMetricFamily(
+            "manyarms_database_up", "Whether the database answers.", bool(self._metrics)
+        )
         yield from self._metrics
 
 
@@ -29,7 +31,10 @@ def _of_arms(reader: Reader) -> Iterator[Metric]:
     plays = CounterMetricFamily("manyarms_arm_plays", "The arm's n.", labels=labels)
     sums = GaugeMetricFamily("manyarms_arm_reward_sum", "The arm's n times q.", labels=labels)
     highest = {row.run: row for row in sorted(busiest, key=attrgetter("position"))}
-    fresh = {run: rollups.by_arm(reader.uncompacted_totals(row), row.position + 1) for run, row in highest.items()}
+    fresh = {
+        run: rollups.by_arm(reader.uncompacted_totals(row), row.position + 1)
+        for run, row in highest.items()
+    }
     for row in busiest:
         n, total, *_ = fresh[row.run][:, row.position].tolist()
         plays.add_metric([row.experiment, row.key], row.n + n)

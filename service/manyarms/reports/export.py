@@ -58,20 +58,27 @@ class Export:
         self._experiment = experiment = reader.experiment(key)
         aggregates = reader.aggregates(experiment.record.run)
         self._run, self._basis = aggregates.run, aggregates.basis
-        first, stop = _number_at(start) if start else 0, _number_at(end) if end else ALL_NUMBERS.stop
+        first, stop = (
+            _number_at(start) if start else 0,
+            _number_at(end) if end else ALL_NUMBERS.stop,
+        )
         self._numbers = range(first, stop)
         # It ends with the decisions there are now, however quickly more come.
         stop = min(stop, scans.highest_number(reader.snapshot, ALL_NUMBERS.stop) + 1)
         busy = volume.busy_numbers(aggregates.one(volume.BY_QUARTER))
         self._ranges = [range(max(each.start, first), min(each.stop, stop)) for each in busy]
-        days = Periods(rollups.BY_SPAN[rollups.DAY], first / MICROSECONDS, self._numbers.stop / MICROSECONDS)
+        days = Periods(
+            rollups.BY_SPAN[rollups.DAY], first / MICROSECONDS, self._numbers.stop / MICROSECONDS
+        )
         self._pruned = OPENING.read(reader.snapshot, self._run.id, [days])[days.aggregate]
 
     def as_csv(self, *, bom: bool = False) -> Iterator[bytes]:
         yield codecs.BOM_UTF8 * bom + _csv([Page._fields])
         for page in self._pages():
             excluded: Any = list(map(int, page.excluded))
-            safe = page._replace(user_id=_as_text(page.user_id), arm=_as_text(page.arm), excluded=excluded)
+            safe = page._replace(
+                user_id=_as_text(page.user_id), arm=_as_text(page.arm), excluded=excluded
+            )
             yield _csv(zip(*safe, strict=True))
 
     def as_ndjson(self) -> Iterator[bytes]:
@@ -91,8 +98,12 @@ class Export:
         while numbers:
             with self._database.read() as snapshot:
                 self._check(snapshot, ALL_NUMBERS.stop)
-                records = scans.observations_in(snapshot, [self._run.id], numbers, _OBSERVATIONS_AT_ONCE)
-            yield self._of_plays([(each.number, *play) for each in records for play in orjson.loads(each.plays)])
+                records = scans.observations_in(
+                    snapshot, [self._run.id], numbers, _OBSERVATIONS_AT_ONCE
+                )
+            yield self._of_plays(
+                [(each.number, *play) for each in records for play in orjson.loads(each.plays)]
+            )
             numbers = range(records[-1].number + 1 if records else numbers.stop, numbers.stop)
 
     def _check(self, snapshot: Snapshot, next_number: int) -> None:
@@ -105,7 +116,9 @@ class Export:
 
     def _pruned_plays(self) -> Iterator[tuple[int, int, float, int]]:
         """For each day and arm, the plays that earned nothing and those that earned."""
-        days, arms, sums = (each.tolist() for each in rollups.rows_of(self._pruned, rollups.Kind.PLAYED))
+        days, arms, sums = (
+            each.tolist() for each in rollups.rows_of(self._pruned, rollups.Kind.PLAYED)
+        )
         for day, arm, (n, total, _, successes) in zip(days, arms, sums, strict=True):
             if failures := round(n - successes):
                 yield day * MICROSECONDS, arm, 0.0 if successes else total / failures, failures
@@ -119,7 +132,10 @@ class Export:
         decisions, in_force = [each.decision for each in counted], self._basis.exclusions
         missing = 0.0 if self._basis.missing_is_zero else None
         rewards = [missing if total is None else total for total in map(total_of, counted)]
-        excluded = [bool(in_force) and not in_force.isdisjoint(matching(exclusions, each)) for each in decisions]
+        excluded = [
+            bool(in_force) and not in_force.isdisjoint(matching(exclusions, each))
+            for each in decisions
+        ]
         return Page(
             [self._issue_id(known[each.arm].record, each.number) for each in decisions],
             _times([each.number for each in decisions]),
@@ -127,7 +143,10 @@ class Export:
             [known[each.arm].key for each in decisions],
             [each.probability for each in decisions],
             rewards,
-            [int(reward is not None and not out) for reward, out in zip(rewards, excluded, strict=True)],
+            [
+                int(reward is not None and not out)
+                for reward, out in zip(rewards, excluded, strict=True)
+            ],
             [each.slot for each in decisions],
             excluded,
         )
@@ -136,7 +155,9 @@ class Export:
         known = self._experiment.arms
         numbers, arms, rewards, plays = _columns([row for row in rows if row[1] < len(known)], 4)
         blank, keys = [None] * len(arms), [known[arm].key for arm in arms]
-        return Page(blank, _times(numbers), blank, keys, blank, rewards, plays, blank, [False] * len(arms))
+        return Page(
+            blank, _times(numbers), blank, keys, blank, rewards, plays, blank, [False] * len(arms)
+        )
 
 
 def _columns(rows: Sequence[Sequence[Any]], width: int) -> list[Sequence[Any]]:

@@ -46,7 +46,10 @@ async def results(engine: Engine, key: str) -> dict[str, Any]:
 def _serving(transaction: Transaction, look: Look) -> _Serving | None:
     """None if the look is of other arms, or of another run."""
     experiment, now = transaction.experiment(look.experiment.record.key), transaction.now
-    if (experiment.record.run, len(experiment.arms)) != (look.experiment.record.run, len(look.beaten)):
+    if (experiment.record.run, len(experiment.arms)) != (
+        look.experiment.record.run,
+        len(look.beaten),
+    ):
         return None
     experiment.learner.expire()
     allocation, winner = experiment.allocation(now), experiment.record.winner
@@ -63,7 +66,11 @@ def _serving(transaction: Transaction, look: Look) -> _Serving | None:
 
 def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
     experiment, aggregates = look.experiment, reader.aggregates(look.experiment.record.run)
-    record, settings, keys = experiment.record, experiment.settings, [arm.key for arm in experiment.arms]
+    record, settings, keys = (
+        experiment.record,
+        experiment.settings,
+        [arm.key for arm in experiment.arms],
+    )
     totals = rollups.by_arm(aggregates.one(rollups.TOTALS), len(keys))
     lifts, earnings = [Lift()] * len(keys), Earnings()
     if not look.obstacle:
@@ -97,7 +104,9 @@ def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
     }
 
 
-def _arms(look: Look, totals: Floats, shares: Floats, lifts: Sequence[Lift]) -> list[dict[str, Any]]:
+def _arms(
+    look: Look, totals: Floats, shares: Floats, lifts: Sequence[Lift]
+) -> list[dict[str, Any]]:
     counters = rollups.counters(totals, look.experiment.settings.strategy.prior)
     return [
         {
@@ -113,7 +122,12 @@ def _arms(look: Look, totals: Floats, shares: Floats, lifts: Sequence[Lift]) -> 
             "lift_interval": lift.interval,
         }
         for arm, (n, total, q, *_), share, beaten, lift in zip(
-            look.experiment.arms, counters, shares.tolist(), look.beaten.tolist(), lifts, strict=True
+            look.experiment.arms,
+            counters,
+            shares.tolist(),
+            look.beaten.tolist(),
+            lifts,
+            strict=True,
         )
     ]
 
@@ -121,7 +135,11 @@ def _arms(look: Look, totals: Floats, shares: Floats, lifts: Sequence[Lift]) -> 
 def _latest_shares(reader: Reader, aggregates: Aggregates, serving: _Serving) -> Floats:
     """Each audience has its own probabilities, so only the latest decisions can show the mix."""
     busy = volume.busy_numbers(aggregates.one(volume.BY_QUARTER._replace(end=reader.now + 1)))
-    arms = scans.latest_on_top(reader.snapshot, aggregates.run.id, busy[-1], _LATEST_DECISIONS) if busy else []
+    arms = (
+        scans.latest_on_top(reader.snapshot, aggregates.run.id, busy[-1], _LATEST_DECISIONS)
+        if busy
+        else []
+    )
     # An arm may have been added since the look.
     counts = np.bincount(np.array(arms, np.intp), minlength=len(serving.open))[: len(serving.open)]
     counts *= serving.open

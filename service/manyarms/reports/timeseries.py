@@ -81,12 +81,16 @@ def extent(aggregates: Aggregates, now: float) -> tuple[int, int]:
     return starts[0], starts[-1] + MINUTE
 
 
-def _from_log(reader: Reader, experiment: Experiment, aggregates: Aggregates, periods: range) -> Sums:
+def _from_log(
+    reader: Reader, experiment: Experiment, aggregates: Aggregates, periods: range
+) -> Sums:
     numbers, parts = range(periods.start * MICROSECONDS, periods.stop * MICROSECONDS), []
     while numbers:
         some = scans.first_range(reader.snapshot, numbers)
         found, _ = scans.decisions_in(reader.snapshot, [aggregates.run.id], some)
-        batch = Batch([Entry(tallies_of(found, experiment.exclusions))], aggregates.basis, reader.now)
+        batch = Batch(
+            [Entry(tallies_of(found, experiment.exclusions))], aggregates.basis, reader.now
+        )
         parts.append(rollups.roll_up(batch, periods.step))
         numbers = range(some.stop, numbers.stop)
     return Sums.total(parts)
@@ -101,7 +105,9 @@ def _default_step(first: int, last: int, arm_count: int) -> int:
     return next((step for step in _STEPS if len(_periods(first, last, step)) <= most), _STEPS[-1])
 
 
-def _points(rollup: Sums, step: int, experiment: Experiment, wanted: Sequence[int]) -> list[dict[str, Any]]:
+def _points(
+    rollup: Sums, step: int, experiment: Experiment, wanted: Sequence[int]
+) -> list[dict[str, Any]]:
     starts, arms, sums = rollups.rows_of(rollup, Kind.PLAYED)
     times, arms, sums = Sums.of(starts // step * step, arms, sums).rows()
     distinct, places = np.unique(times, return_inverse=True)

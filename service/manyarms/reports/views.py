@@ -46,24 +46,35 @@ def experiment_json(reader: Reader, record: ExperimentRecord) -> bytes:
             "decisions_today": on_the_day,
             "warning": link_warning(arm.record.payload),
         }
-        for arm, (n, _, q, alpha, beta), in_all, on_the_day in zip(arms, counters, *decisions, strict=True)
+        for arm, (n, _, q, alpha, beta), in_all, on_the_day in zip(
+            arms, counters, *decisions, strict=True
+        )
     ]
     winner = None if record.winner is None else arms[record.winner].key
     view = {**_settings_of(record), "winner": winner, "arms": views}
     return orjson.dumps(view, option=orjson.OPT_UTC_Z)
 
 
-def list_experiments(reader: Reader, cursor: str, search: str, limit: int) -> tuple[ExperimentPage, list[int]]:
+def list_experiments(
+    reader: Reader, cursor: str, search: str, limit: int
+) -> tuple[ExperimentPage, list[int]]:
     """Also gives the ids of those on the page that may be due to finish."""
     # Neither database knows the cases of every script.
     wanted = search.strip().casefold()
-    matching = (key for key in store.keys_after(reader.snapshot, cursor) if wanted in key.casefold())
+    matching = (
+        key for key in store.keys_after(reader.snapshot, cursor) if wanted in key.casefold()
+    )
     keys = list(islice(matching, limit + 1))
     listed, due = [], []
     for row in store.overviews(reader.snapshot, keys[:limit]):
         fresh = rollups.by_arm(reader.uncompacted_totals(row), row.arm_count).sum(axis=1)
         n, total = int(row.n) + round(fresh[0]), row.total + fresh[1]
-        fields = {"winner": row.winner_key, "arm_count": row.arm_count, "n": n, "q": total / n if n else 0.0}
+        fields = {
+            "winner": row.winner_key,
+            "arm_count": row.arm_count,
+            "n": n,
+            "q": total / n if n else 0.0,
+        }
         listed.append(ListedExperiment(**_settings_of(row), **fields))
         if is_due(row, reader.now) and (listed[-1].ends_at or listed[-1].finish_when):
             due.append(row.id)
@@ -75,7 +86,11 @@ def list_edits(reader: Reader, key: str, before: int, limit: int) -> EditPage:
     edits = [
         Edit.model_validate(
             each._asdict()
-            | {"time": moment(each.time), "details": json.loads(each.details), "before": json.loads(each.before or "null")}
+            | {
+                "time": moment(each.time),
+                "details": json.loads(each.details),
+                "before": json.loads(each.before or "null"),
+            }
         )
         for each in records[:limit]
     ]
@@ -90,7 +105,11 @@ def list_exclusions(reader: Reader, key: str) -> list[ExclusionView]:
         ExclusionView.model_validate(
             {
                 "id": each.id,
-                "state": "removing" if each.record.removed else "applied" if each.id in applied else "applying",
+                "state": "removing"
+                if each.record.removed
+                else "applied"
+                if each.id in applied
+                else "applying",
                 "from": each.record.start and moment(each.record.start),
                 "to": each.record.end and moment(each.record.end),
                 "user_ids": None if each.users is None else sorted(each.users),

@@ -17,7 +17,9 @@ _FEWEST_STRAYS = 10
 _SHARE_OF_STRAYS = 0.05
 
 
-def warnings(look: Look, aggregates: Aggregates, plays: int, *, can_serve: bool) -> Iterator[WarningView]:
+def warnings(
+    look: Look, aggregates: Aggregates, plays: int, *, can_serve: bool
+) -> Iterator[WarningView]:
     if not can_serve:
         yield WarningView(
             code="no_eligible_arm",

@@ -22,12 +22,17 @@ class NewExclusion(Model):
 
     start: Moment | None = Field(default=None, alias="from")
     to: Moment | None = None
-    user_ids: Annotated[list[Identifier], Field(min_length=1, max_length=MAX_EXCLUDED_USERS, fail_fast=True)] | None = None
+    user_ids: (
+        Annotated[
+            list[Identifier], Field(min_length=1, max_length=MAX_EXCLUDED_USERS, fail_fast=True)
+        ]
+        | None
+    ) = None
     reason: Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.start is self.to is self.user_ids is None:
+        if not (self.start or self.to or self.user_ids):
             raise ValueError("Give `from`, `to` or `user_ids`. To discard everything, reset")
         if self.start and self.to and self.start >= self.to:
             raise ValueError("`from` should be before `to`")

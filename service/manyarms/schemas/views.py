@@ -107,7 +107,16 @@ class Edit(View):
     time: datetime
     by: str
     """The name of the key that made it, or the setting that finished the experiment."""
-    action: Literal["create", "change", "add_arm", "change_arm", "reset", "repair", "add_exclusion", "remove_exclusion"]
+    action: Literal[
+        "create",
+        "change",
+        "add_arm",
+        "change_arm",
+        "reset",
+        "repair",
+        "add_exclusion",
+        "remove_exclusion",
+    ]
     details: dict[str, Any]
     before: dict[str, Any] | None
     """What the changed fields were before."""

@@ -128,7 +128,9 @@ def inserting_new(target: Table) -> Bulk:
 def replacing(target: Table) -> Bulk:
     def build(given: TableClause) -> ClauseElement:
         insert = insert_from(target, given)
-        values = {each.name: insert.excluded[each.name] for each in target.c if not each.primary_key}
+        values = {
+            each.name: insert.excluded[each.name] for each in target.c if not each.primary_key
+        }
         return insert.on_conflict_do_update(index_elements=primary_key(target), set_=values)
 
     return Bulk(target, target.c.keys(), build)
@@ -152,7 +154,9 @@ def deleting(target: Table, *names: str, guarded: bool = False) -> Bulk:
     """By the named columns, or else by the primary key."""
     keys = names or primary_key(target)
     chosen = tuple_(*(target.c[name] for name in keys))
-    return Bulk(target, keys, lambda given: target.delete().where(chosen.in_(select(given))), guarded)
+    return Bulk(
+        target, keys, lambda given: target.delete().where(chosen.in_(select(given))), guarded
+    )
 
 
 def finding(target: Table, *names: str, guarded: bool = False) -> Bulk:

@@ -2,7 +2,18 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, ClauseElement, Column, TableClause, case, func, literal_column, select, true, tuple_
+from sqlalchemy import (
+    BigInteger,
+    ClauseElement,
+    Column,
+    TableClause,
+    case,
+    func,
+    literal_column,
+    select,
+    true,
+    tuple_,
+)
 from sqlalchemy.dialects.postgresql import insert
 
 from manyarms.store.bulk import Bulk, finding, matches, primary_key

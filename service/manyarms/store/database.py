@@ -59,7 +59,7 @@ class Snapshot(Session):
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
 
-    def execute(self, statement: Executable) -> CursorResult[Any]:
+    def execute(self, statement: Executable) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement)
 
 

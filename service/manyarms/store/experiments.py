@@ -114,7 +114,9 @@ def save_arms(
     writes: Writes, records: Iterable[ArmRecord], prior: tuple[float, float], *, new: bool = False
 ) -> None:
     """An arm that exists keeps its counters, or is a `Conflict` if it should be `new`."""
-    rows = ([*(getattr(each, name) for name in _ARM_FIELDS), 0, 0.0, 0.0, *prior] for each in records)
+    rows = (
+        [*(getattr(each, name) for name in _ARM_FIELDS), 0, 0.0, 0.0, *prior] for each in records
+    )
     writes.add_rows(_ADD_ARMS if new else _SAVE_ARMS, rows)
 
 

@@ -59,13 +59,15 @@ def put_in_order(session: Session) -> None:
 def after(session: Session, position: int, *, unordered_too: bool = False) -> Rows:
     """Each row's position, id and entries, in order."""
     ranges = [(position + 1, 2**62), *[(UNORDERED, UNORDERED)] * unordered_too]
-    return sorted(session.look_up(_BETWEEN, ranges), key=lambda row: row[:2])
+    return sorted(session.look_up(_BETWEEN, ranges), key=lambda row: (row[0], row[1]))
 
 
 def save_progress(writes: Writes, known: Progress, reached: Progress) -> None:
     """A `Conflict` if another replica has taken a turn since. Trims the journal to match."""
     writes.add_rows(_TAKE_TURN, [[reached.turn]])
-    writes.add_rows(_SAVE_PROGRESS, [("compacted", reached.compacted), ("trimmed", reached.trimmed)])
+    writes.add_rows(
+        _SAVE_PROGRESS, [("compacted", reached.compacted), ("trimmed", reached.trimmed)]
+    )
     if reached.trimmed > known.trimmed:
         writes.add_rows(_TRIM, [[reached.trimmed]])
 

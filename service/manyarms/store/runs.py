@@ -71,10 +71,14 @@ def delete_some(snapshot: Snapshot, writes: Writes, run: RunRecord, limit: int) 
     owned = [(table, table.c.run == run.id) for table in _OF_A_RUN]
     owner = select(func.count()).where(experiments.c.id == run.experiment_id)
     if not snapshot.execute(owner).scalar_one():
-        owned += [(table, table.c.experiment_id == run.experiment_id) for table in _OF_AN_EXPERIMENT]
+        owned += [
+            (table, table.c.experiment_id == run.experiment_id) for table in _OF_AN_EXPERIMENT
+        ]
     count = 0
     for table, its_rows in owned:
-        rows = snapshot.execute(select(*table.primary_key).where(its_rows).limit(limit - count)).all()
+        rows = snapshot.execute(
+            select(*table.primary_key).where(its_rows).limit(limit - count)
+        ).all()
         writes.add_rows(_DELETE_FROM[table], map(tuple, rows))
         count += len(rows)
         if count == limit:

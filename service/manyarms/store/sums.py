@@ -28,7 +28,9 @@ class Stored:
             return select(table.c.aggregate, table.c.data).where(its_rows, *blocks)
 
         self._table = table
-        self._in_range = Bulk(table, ["run", "aggregate", "block", Column("stop", BigInteger)], in_range)
+        self._in_range = Bulk(
+            table, ["run", "aggregate", "block", Column("stop", BigInteger)], in_range
+        )
         self._find, self._save, self._delete = finding(table), replacing(table), deleting(table)
 
     def read(self, session: Session, run: int, wanted: Sequence[Periods]) -> dict[str, Sums]:
@@ -53,7 +55,9 @@ class Stored:
         }
         for run, name, number, data in session.look_up(self._find, blocks):
             blocks[run, name, number] += Sums.from_bytes(data)
-        writes.add_rows(self._save, [(*key, sums.to_bytes()) for key, sums in blocks.items() if sums])
+        writes.add_rows(
+            self._save, [(*key, sums.to_bytes()) for key, sums in blocks.items() if sums]
+        )
         writes.add_rows(self._delete, [key for key, sums in blocks.items() if not sums])
         changed: dict[int, dict[str, list[Sums]]] = defaultdict(lambda: defaultdict(list))
         for (run, name, _), sums in blocks.items():

@@ -54,7 +54,9 @@ class Service:
         if self._loop:
             # Time passes during an outage too.
             with suppress(DatabaseAway):
-                asyncio.run_coroutine_threadsafe(self.app.housekeeper.catch_up(), self._loop).result()
+                asyncio.run_coroutine_threadsafe(
+                    self.app.housekeeper.catch_up(), self._loop
+                ).result()
 
     def client(self, key: str | None = None) -> httpx.Client:
         """An in-process client with the admin key, or with `key`."""

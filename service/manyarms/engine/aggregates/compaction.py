@@ -13,7 +13,12 @@ from msgspec.structs import replace
 
 from manyarms.engine import signals
 from manyarms.engine.aggregates.reading import Aggregates
-from manyarms.engine.aggregates.registry import AGGREGATES, AllSums, expired_periods, without_expired
+from manyarms.engine.aggregates.registry import (
+    AGGREGATES,
+    AllSums,
+    expired_periods,
+    without_expired,
+)
 from manyarms.engine.aggregates.saving import add_to_sums
 from manyarms.engine.aggregates.tallies import Entry
 from manyarms.engine.experiments.experiment import read_settings
@@ -40,7 +45,9 @@ class Compactor:
         self._target = 0
         self._own_turn = -1
         self._seen_turn = self._journal.progress.turn, time.monotonic()
-        self._passes: deque[tuple[float, int]] = deque([(time.monotonic(), self._journal.progress.compacted)])
+        self._passes: deque[tuple[float, int]] = deque(
+            [(time.monotonic(), self._journal.progress.compacted)]
+        )
 
     async def step(self, *, out_of_turn: bool = False) -> bool:
         """Tells whether the pass has more to do."""
@@ -97,7 +104,9 @@ class Compactor:
             if run_id in records:
                 run = found[run_id]
                 if entries := reader.journal.entries(run_id, run.compacted, self._target):
-                    changes[records[run_id]] = self._compact(reader, writes, records[run_id], run, entries)
+                    changes[records[run_id]] = self._compact(
+                        reader, writes, records[run_id], run, entries
+                    )
                     size += sum(len(each.tallies) + len(each.observed) // 40 for each in entries)
             if size > _TALLIES_IN_A_STEP:
                 break
@@ -105,7 +114,12 @@ class Compactor:
         return writes, done
 
     def _compact(
-        self, reader: Reader, writes: Writes, record: ExperimentRecord, run: RunRecord, entries: Sequence[Entry]
+        self,
+        reader: Reader,
+        writes: Writes,
+        record: ExperimentRecord,
+        run: RunRecord,
+        entries: Sequence[Entry],
     ) -> AllSums:
         # It takes two steps to expire anything, so that one look at a wrong clock cannot.
         now = min(reader.now, run.compacted_at)

@@ -45,7 +45,11 @@ def by_period(context: Sums) -> Iterator[tuple[int, CellSums]]:
 
 
 def _sum_group(batch: Batch, period: int, rows: list[int]) -> Sums:
-    tallies, sums, arms = [batch.plays[row] for row in rows], batch.robust_sums[rows], batch.arms[rows]
+    tallies, sums, arms = (
+        [batch.plays[row] for row in rows],
+        batch.robust_sums[rows],
+        batch.arms[rows],
+    )
     if half_life := batch.basis.half_life:
         sums *= 2 ** ((batch.times[rows, None] - period) / half_life)
     features = [each.features or b"" for each in tallies]

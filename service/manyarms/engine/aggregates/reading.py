@@ -17,7 +17,9 @@ from manyarms.sums import Sums
 
 
 class Aggregates:
-    def __init__(self, session: Session, run: RunRecord, entries: Sequence[Entry], now: float) -> None:
+    def __init__(
+        self, session: Session, run: RunRecord, entries: Sequence[Entry], now: float
+    ) -> None:
         """`entries` are those that came after the run was last compacted."""
         self.run = run
         self.basis = read_basis(run.basis)

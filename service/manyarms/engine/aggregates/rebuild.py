@@ -14,7 +14,13 @@ from msgspec.structs import replace
 from manyarms.engine.aggregates import rollups
 from manyarms.engine.aggregates.basis import Basis, read_basis
 from manyarms.engine.aggregates.batch import Batch
-from manyarms.engine.aggregates.registry import AGGREGATES, AllSums, combined, sums_of, without_expired
+from manyarms.engine.aggregates.registry import (
+    AGGREGATES,
+    AllSums,
+    combined,
+    sums_of,
+    without_expired,
+)
 from manyarms.engine.aggregates.saving import save_counters
 from manyarms.engine.aggregates.tallies import Entry, decode_entry, split_entries
 from manyarms.engine.decisions.history import tallies_of
@@ -49,7 +55,9 @@ class Correction(NamedTuple):
 
 
 class Rebuild:
-    def __init__(self, database: Database, bases: Mapping[int, Basis], clock: Callable[[], float]) -> None:
+    def __init__(
+        self, database: Database, bases: Mapping[int, Basis], clock: Callable[[], float]
+    ) -> None:
         """`bases` has the one to use for each run."""
         self._database, self._bases, self._clock = database, bases, clock
         self._scanned_to = 0
@@ -88,7 +96,11 @@ class Rebuild:
     def correction(self, snapshot: Snapshot, run_id: int) -> Correction:
         """What must be added to the stored sums. Call it once the scan is over."""
         self._follow(snapshot)
-        run, basis, now = _unchanged(snapshot, self._runs.get(run_id)), self._bases[run_id], self._clock()
+        run, basis, now = (
+            _unchanged(snapshot, self._runs.get(run_id)),
+            self._bases[run_id],
+            self._clock(),
+        )
         uncompacted = [
             entries[run_id]
             for position, entries in self._rows.values()
@@ -112,7 +124,11 @@ class Rebuild:
             raise Overtaken
         news: dict[int, list[Entry]] = {}
         for position, id_, body in journal.after(snapshot, self._position, unordered_too=True):
-            ours = {run: decode_entry(raw) for run, raw in split_entries(body).items() if run in self._bases}
+            ours = {
+                run: decode_entry(raw)
+                for run, raw in split_entries(body).items()
+                if run in self._bases
+            }
             if is_news and id_ not in self._rows:
                 for run, entry in ours.items():
                     past = [each for each in entry.tallies if each.time < self._scanned_to]
@@ -121,7 +137,9 @@ class Rebuild:
         for run, entries in news.items():
             self._add(run, entries)
         self._rows = {
-            id_: row for id_, row in self._rows.items() if not journal.UNORDERED < row[0] <= progress.compacted
+            id_: row
+            for id_, row in self._rows.items()
+            if not journal.UNORDERED < row[0] <= progress.compacted
         }
 
 
@@ -130,13 +148,17 @@ def difference(right: Sums, stored: Sums) -> Sums:
     gap = right - stored
     sizes = np.zeros(gap.values.shape)
     for each in (right, stored):
-        _, here, there = np.intersect1d(gap.keys, each.keys, assume_unique=True, return_indices=True)
+        _, here, there = np.intersect1d(
+            gap.keys, each.keys, assume_unique=True, return_indices=True
+        )
         sizes[here] += np.abs(each.values[there])
     real = (np.abs(gap.values) > _ABSOLUTE_ROUNDING + _RELATIVE_ROUNDING * sizes).any(axis=1)
     return Sums(gap.keys[real], gap.values[real])
 
 
-def writes_for(snapshot: Snapshot, correction: Correction, now: float) -> tuple[Writes, ExperimentRecord]:
+def writes_for(
+    snapshot: Snapshot, correction: Correction, now: float
+) -> tuple[Writes, ExperimentRecord]:
     """They apply the correction and its basis, and have every replica load the experiment afresh."""
     run, basis, changes = _unchanged(snapshot, correction.run), correction.basis, correction.changes
     if basis != read_basis(run.basis) and run.compacted > correction.run.compacted:
@@ -144,10 +166,15 @@ def writes_for(snapshot: Snapshot, correction: Correction, now: float) -> tuple[
         if journal.read_progress(snapshot).trimmed > correction.position:
             raise Overtaken
         rows = journal.after(snapshot, correction.position)
-        since = (split_entries(body).get(run.id) for position, _, body in rows if position <= run.compacted)
+        since = (
+            split_entries(body).get(run.id)
+            for position, _, body in rows
+            if position <= run.compacted
+        )
         entries = [decode_entry(raw) for raw in since if raw is not None]
         new, old = (
-            without_expired(sums_of(Batch(entries, each, now)), each, now) for each in (basis, read_basis(run.basis))
+            without_expired(sums_of(Batch(entries, each, now)), each, now)
+            for each in (basis, read_basis(run.basis))
         )
         changes = combined([changes, new], [old])
     writes, [record] = Writes(), experiments.find(snapshot, [run.experiment_id])
@@ -156,7 +183,9 @@ def writes_for(snapshot: Snapshot, correction: Correction, now: float) -> tuple[
     arms = range(len(experiments.counters_of(snapshot, record.id)))
     save_counters(writes, record, totals + changes[rollups.TOTALS], arms)
     runs.rewrite(writes, run, basis=basis.to_json())
-    return writes, revise_row(writes, record, rebuilds=record.rebuilds + 1, standing="{}", due_at=now)
+    return writes, revise_row(
+        writes, record, rebuilds=record.rebuilds + 1, standing="{}", due_at=now
+    )
 
 
 def _unchanged(snapshot: Snapshot, before: RunRecord | None) -> RunRecord:

@@ -16,7 +16,6 @@ _QUICK_SECONDS = 1.0
 _CLOCK_SKEW_SECONDS = 3_600
 
 
-
 class Rebuilder:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
@@ -32,7 +31,9 @@ class Rebuilder:
             task.add_done_callback(lambda _: self._running.pop(run))
             self._running[run] = task, time.monotonic() + _QUICK_SECONDS
         task, deadline = self._running[run]
-        await asyncio.wait([task], timeout=None if patiently else max(deadline - time.monotonic(), 0))
+        await asyncio.wait(
+            [task], timeout=None if patiently else max(deadline - time.monotonic(), 0)
+        )
         if task.done():
             task.result()
         return task.done()
@@ -53,7 +54,9 @@ class Rebuilder:
             rebuild, steps = await dispatcher.read(begin)
             async for _ in dispatcher.in_background(steps, share=0.5):
                 pass
-            correction = await dispatcher.read(lambda reader: rebuild.correction(reader.snapshot, run))
+            correction = await dispatcher.read(
+                lambda reader: rebuild.correction(reader.snapshot, run)
+            )
             while not await self._apply(correction):
                 pass
 

@@ -52,7 +52,9 @@ def arms_in(rollup: Sums) -> Integers:
     return np.unique(rollup.rows()[1] // _KINDS)
 
 
-def counters(sums: Floats, prior: tuple[float, float]) -> list[tuple[int, float, float, float, float]]:
+def counters(
+    sums: Floats, prior: tuple[float, float]
+) -> list[tuple[int, float, float, float, float]]:
     """From `by_arm`, each arm's n, total, q, alpha and beta."""
     return [
         (round(n), total, total / n if n else 0.0, prior[0] + successes, prior[1] + (n - successes))

@@ -13,7 +13,9 @@ from manyarms.store.sums import CURRENT
 from manyarms.sums import Sums
 
 
-def add_to_sums(session: Session, writes: Writes, changes: Mapping[ExperimentRecord, AllSums]) -> None:
+def add_to_sums(
+    session: Session, writes: Writes, changes: Mapping[ExperimentRecord, AllSums]
+) -> None:
     """The caller guards the runs' rows."""
     blocks = CURRENT.add(session, writes, {each.run: sums for each, sums in changes.items()})
     for record, change in changes.items():
@@ -21,7 +23,9 @@ def add_to_sums(session: Session, writes: Writes, changes: Mapping[ExperimentRec
             save_counters(writes, record, Sums.total(blocks[record.run][rollups.TOTALS]), arms)
 
 
-def save_counters(writes: Writes, record: ExperimentRecord, totals: Sums, arms: Sequence[int]) -> None:
+def save_counters(
+    writes: Writes, record: ExperimentRecord, totals: Sums, arms: Sequence[int]
+) -> None:
     sums = rollups.by_arm(totals, max(arms) + 1)[:, arms]
     counters = rollups.counters(sums, read_settings(record.settings).strategy.prior)
     rows = ((record.id, arm, *values) for arm, values in zip(arms, counters, strict=True))

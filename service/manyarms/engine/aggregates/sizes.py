@@ -1,12 +1,7 @@
 """A histogram of the sizes of decisions' totals, from which the default clip is worked out."""
 
-import math
-
-import numpy as np
-
-from manyarms import stats
 from manyarms.engine.aggregates.batch import Batch
-from manyarms.sums import ALL_TIME, Sums
+from manyarms.sums import Sums
 
 SIZES = "sizes"
 

@@ -84,7 +84,9 @@ class _Chooser:
             # A returning user's answer may depend on what the requests before it are about to get.
             waits = user and pending and (user in new_users or self._holds_capped(experiment, user))
             if waits or listed > _MOST_LISTED_AT_ONCE:
-                if not self._draw(experiment, pending) or (not waits and self._transaction.is_late()):
+                if not self._draw(experiment, pending) or (
+                    not waits and self._transaction.is_late()
+                ):
                     self._postpone(indices[place:])
                     return
                 pending, new_users, listed = {}, set(), 0
@@ -135,7 +137,9 @@ class _Chooser:
             return PLAIN
         return DrawRequest(eligibility, slots, context, played)
 
-    def _uncounted(self, experiment: LiveExperiment, request: ChooseRequest, reason: Reason) -> Slate:
+    def _uncounted(
+        self, experiment: LiveExperiment, request: ChooseRequest, reason: Reason
+    ) -> Slate:
         winner, now = experiment.record.winner, self._now
         may_use_cap = (
             winner is not None
@@ -148,7 +152,9 @@ class _Chooser:
         if may_use_cap and arms[0].capped:
             # Logged as a decision that is never seen, it uses the cap and is no play.
             number = self._transaction.state.numbers.take(now)
-            decision = DecisionRecord(number, experiment.record.run, arms[0].position, 0, False, 1.0)
+            decision = DecisionRecord(
+                number, experiment.record.run, arms[0].position, 0, False, 1.0
+            )
             experiment.take_from_caps(arms[0])
             self._made.append(decision)
             self._transaction.granted[slate[0]["decision_id"]] = experiment, decision
@@ -167,7 +173,9 @@ class _Chooser:
         left = eligibility.without(*(each.decision.arm for each in assigned))
         for logged in assigned:
             position = logged.decision.arm
-            if experiment.is_open(experiment.arms[position], self._now) and eligibility.admits(position):
+            if experiment.is_open(experiment.arms[position], self._now) and eligibility.admits(
+                position
+            ):
                 slate.append(answer := self._answer(experiment, logged.decision, "sticky"))
                 if is_seen(logged):
                     self._amendments.sight(experiment, logged)
@@ -176,12 +184,19 @@ class _Chooser:
                     self._amendments.flush()
             elif arm := next(fallback.stand_ins(experiment, left, self._now), None):
                 left = left.without(arm.position)
-                slate.append(fallback.uncounted(self._ids, experiment, arm, "unavailable", self._now))
+                slate.append(
+                    fallback.uncounted(self._ids, experiment, arm, "unavailable", self._now)
+                )
         return left
 
     def _draw(self, experiment: LiveExperiment, pending: dict[int, DrawRequest]) -> bool:
         """Draws again whenever an arm is used up on the way. False if time ran out."""
-        transaction, indices, wanted, done = self._transaction, list(pending), list(pending.values()), 0
+        transaction, indices, wanted, done = (
+            self._transaction,
+            list(pending),
+            list(pending.values()),
+            0,
+        )
         crowd = len(self._requests) - len(indices)
         while done < len(indices):
             # Every small experiment gets a first draw, so that a costly one cannot starve it.
@@ -200,12 +215,22 @@ class _Chooser:
         return True
 
     def _hand_out(
-        self, experiment: LiveExperiment, index: int, draws: Sequence[Draw], made: list[DecisionRecord]
+        self,
+        experiment: LiveExperiment,
+        index: int,
+        draws: Sequence[Draw],
+        made: list[DecisionRecord],
     ) -> bool:
         """False if that used up an arm."""
-        transaction, request, settings = self._transaction, self._requests[index], experiment.settings
+        transaction, request, settings = (
+            self._transaction,
+            self._requests[index],
+            experiment.settings,
+        )
         run, user, seen = experiment.record.run, signals.user_of(request), not request.get("defer")
-        if draws and (settings.context or (user is None and (settings.sticky or "user_id" in request))):
+        if draws and (
+            settings.context or (user is None and (settings.sticky or "user_id" in request))
+        ):
             for name in signals.in_choice(settings, request):
                 transaction.signal(experiment, name)
         assigned = self._assigned[user, run] if user and settings.sticky else None
@@ -223,7 +248,9 @@ class _Chooser:
                 assigned.append(Logged(decision, []))
                 self._made_sticky.append(decision)
             if features or settings.context or "arms" in request or "exclude" in request:
-                _describe(decision, features, settings.context, request, first=not self._slates[index])
+                _describe(
+                    decision, features, settings.context, request, first=not self._slates[index]
+                )
                 self._all_plain = False
             if (arm := experiment.arms[position]).capped:
                 still_open &= experiment.take_from_caps(arm)
@@ -233,7 +260,9 @@ class _Chooser:
             slot += 1
         return still_open
 
-    def _answer(self, experiment: LiveExperiment, decision: DecisionRecord, reason: Reason) -> Decision:
+    def _answer(
+        self, experiment: LiveExperiment, decision: DecisionRecord, reason: Reason
+    ) -> Decision:
         arm = experiment.arms[decision.arm]
         return {
             "decision_id": self._ids.issue(arm.record, decision.number),

@@ -44,7 +44,9 @@ def stand_ins(
     winner, allowed = experiment.record.winner, eligibility.allowed
     first = favourite if winner is None else winner
     positions = range(len(experiment.arms)) if allowed is None else sorted(allowed)
-    for position in chain([] if first is None else [first], (at for at in positions if at != first)):
+    for position in chain(
+        [] if first is None else [first], (at for at in positions if at != first)
+    ):
         arm = experiment.arms[position]
         may_stand_in = not arm.capped or (capped_winner and position == winner)
         if may_stand_in and eligibility.admits(position) and arm.is_live(now):
@@ -70,7 +72,9 @@ def arms_for(
     return arms
 
 
-def uncounted(ids: DecisionIds, experiment: Experiment, arm: Arm, reason: Reason, now: float) -> Decision:
+def uncounted(
+    ids: DecisionIds, experiment: Experiment, arm: Arm, reason: Reason, now: float
+) -> Decision:
     record = experiment.record
     number = max(record.first_number, int(now * MICROSECONDS))
     return {
@@ -84,7 +88,9 @@ def uncounted(ids: DecisionIds, experiment: Experiment, arm: Arm, reason: Reason
     }
 
 
-def degraded(ids: DecisionIds, experiment: Experiment, request: ChooseRequest, now: float) -> Slate | Problem:
+def degraded(
+    ids: DecisionIds, experiment: Experiment, request: ChooseRequest, now: float
+) -> Slate | Problem:
     """An answer from memory, for when the database is away."""
     reason = gates.why_uncounted(experiment, request)
     # Sticky users cannot be looked up, and the control disturbs a test least.

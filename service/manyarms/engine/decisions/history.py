@@ -9,7 +9,7 @@ from manyarms.store.records import MICROSECONDS, OutcomeRecord
 
 
 def is_seen(logged: Logged) -> bool:
-    return logged.decision.seen or bool(logged.outcomes)
+    return bool(logged.decision.seen or logged.outcomes)
 
 
 def total_of(logged: Logged) -> float | None:
@@ -31,7 +31,7 @@ def tally_of(logged: Logged, exclusions: Sequence[Exclusion], count: int = 1) ->
         decision.arm,
         decision.propensities,
         decision.features,
-        decision.seen or bool(outcomes),
+        is_seen(logged),
         not decision.seen,
         matching(exclusions, decision) if exclusions or decision.exclusions else (),
         _rewards(decision.time, outcomes) if outcomes else None,
@@ -44,7 +44,11 @@ def tallies_of(many: Iterable[Logged], exclusions: Sequence[Exclusion]) -> list[
     alike: dict[tuple[object, ...], Tally] = {}
     for logged in many:
         decision = logged.decision
-        if logged.outcomes or decision.exclusions or (exclusions and matching(exclusions, decision)):
+        if (
+            logged.outcomes
+            or decision.exclusions
+            or (exclusions and matching(exclusions, decision))
+        ):
             tallies.append(tally_of(logged, exclusions))
             continue
         second = decision.number // MICROSECONDS

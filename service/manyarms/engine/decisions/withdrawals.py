@@ -30,10 +30,18 @@ class Withdrawals:
         self._pending: list[_Withdrawal] = []
         self._looked_at = 0.0
 
-    def add(self, granted: Granted, *, delivered: Iterable[Any] = (), in_doubt: bool = False) -> None:
+    def add(
+        self, granted: Granted, *, delivered: Iterable[Any] = (), in_doubt: bool = False
+    ) -> None:
         """`delivered` holds the outcomes of jobs that were answered in time."""
         slates = (each for job in delivered if isinstance(job, list) for each in job)
-        kept = {each["decision_id"] for slate in slates if isinstance(slate, list) for each in slate if isinstance(each, dict)}
+        kept = {
+            each["decision_id"]
+            for slate in slates
+            if isinstance(slate, list)
+            for each in slate
+            if isinstance(each, dict)
+        }
         if unwanted := {id_: grant for id_, grant in granted.items() if id_ not in kept}:
             self._arrivals.append((unwanted, in_doubt))
 

@@ -40,6 +40,8 @@ def terms_text(terms: ArmTerms) -> str:
     return terms.model_dump_json(include=set(ArmTerms.model_fields), exclude_defaults=True)
 
 
-def arm_record(arm: ArmSettings, position: int, experiment_id: int = 0, nonce: int = 0) -> ArmRecord:
+def arm_record(
+    arm: ArmSettings, position: int, experiment_id: int = 0, nonce: int = 0
+) -> ArmRecord:
     payload = to_json(arm.payload).decode()
     return ArmRecord(experiment_id, position, 0, arm.key, nonce, terms_text(arm), payload)

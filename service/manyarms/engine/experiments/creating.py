@@ -30,7 +30,9 @@ async def create(dispatcher: Dispatcher, by: str, request: NewExperiment) -> boo
     """False if this very experiment exists already."""
     draft = await asyncio.to_thread(_Draft, request)
     while True:
-        found = await dispatcher.run(lambda t: experiments.find(t.session, [request.key]), alone=False)
+        found = await dispatcher.run(
+            lambda t: experiments.find(t.session, [request.key]), alone=False
+        )
         if found and found[0].request_hash != draft.request_hash:
             raise ExperimentExists(
                 f"Experiment {request.key!r} was created with other settings. "
@@ -60,7 +62,9 @@ class _Draft:
         """The experiment appears with the last. If that never comes, the rest is purged."""
         settings, id_, (*early, last) = self.settings, new_id(), self._groups()
         purge_at = now + _ABANDONED_SECONDS if early else None
-        run = RunRecord(new_id(), id_, basis_for(settings).to_json(), compacted_at=now, purge_at=purge_at)
+        run = RunRecord(
+            new_id(), id_, basis_for(settings).to_json(), compacted_at=now, purge_at=purge_at
+        )
         writes = Writes()
         writes.add(runs.ADD, [run])
         for group in (*early, last):
@@ -73,7 +77,13 @@ class _Draft:
             writes.add_rows(runs.PURGE_AT, [(run.id, None)])
         due_at = settings.end if settings.ends_at else None
         record = ExperimentRecord(
-            id_, self._key, now, self.request_hash, settings.model_dump_json(), run.id, due_at=due_at
+            id_,
+            self._key,
+            now,
+            self.request_hash,
+            settings.model_dump_json(),
+            run.id,
+            due_at=due_at,
         )
         writes.add(experiments.ADD, [record])
         details = {**settings.model_dump(exclude_none=True), "arm_count": len(self._arms)}

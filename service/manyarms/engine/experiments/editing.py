@@ -19,7 +19,13 @@ from manyarms.engine.writer.retries import Overdue
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import ArmExists, InvalidRequest
 from manyarms.schemas.fields import MAX_ARMS, describe_errors
-from manyarms.schemas.settings import ArmChange, ArmSettings, ExperimentChange, ExperimentSettings, VerdictSettings
+from manyarms.schemas.settings import (
+    ArmChange,
+    ArmSettings,
+    ExperimentChange,
+    ExperimentSettings,
+    VerdictSettings,
+)
 from manyarms.store import experiments, runs
 from manyarms.store.records import RunRecord
 from manyarms.store.sums import CURRENT, OPENING, Periods
@@ -27,7 +33,9 @@ from manyarms.store.sums import CURRENT, OPENING, Periods
 Settings = TypeVar("Settings", bound=BaseModel)
 
 
-def change(transaction: Transaction, by: str, key: str, request: ExperimentChange, verdict: str | None) -> None:
+def change(
+    transaction: Transaction, by: str, key: str, request: ExperimentChange, verdict: str | None
+) -> None:
     """`verdict` is the state that it has now. Only resuming needs it."""
     experiment = _editable(transaction, key)
     record, old, now = experiment.record, experiment.settings, transaction.now
@@ -50,7 +58,9 @@ def change(transaction: Transaction, by: str, key: str, request: ExperimentChang
     before = _before(request, {**old.model_dump(), "status": record.status, "winner": was_winner})
     edit(transaction, experiment, by, "change", _given(request), before=before, **changes)
     if settings.strategy.prior != old.strategy.prior:
-        shift = (new - was for new, was in zip(settings.strategy.prior, old.strategy.prior, strict=True))
+        shift = (
+            new - was for new, was in zip(settings.strategy.prior, old.strategy.prior, strict=True)
+        )
         transaction.writes.add_rows(experiments.SHIFT_PRIOR, [(record.id, *shift)])
 
 
@@ -85,16 +95,32 @@ def change_arm(transaction: Transaction, by: str, key: str, name: str, request: 
         changed = replace(arm.record, terms=terms_text(terms), payload=payload)
         details = {"key": name, **_given(request)}
         before = _before(request, {**dict(arm.terms), "payload": json.loads(arm.record.payload)})
-        edit(transaction, experiment, by, "change_arm", details, [changed], before, standing=standing.to_json())
+        edit(
+            transaction,
+            experiment,
+            by,
+            "change_arm",
+            details,
+            [changed],
+            before,
+            standing=standing.to_json(),
+        )
 
 
 def reset(transaction: Transaction, by: str, key: str) -> None:
     """Starts a new run. The settings and the used caps stay."""
     transaction.follow()
-    experiment, session, writes, now = _editable(transaction, key), transaction.session, transaction.writes, transaction.now
+    experiment, session, writes, now = (
+        _editable(transaction, key),
+        transaction.session,
+        transaction.writes,
+        transaction.now,
+    )
     record, settings = experiment.record, experiment.settings
     old = runs.find(session, [record.run])[record.run]
-    aggregates = Aggregates(session, old, transaction.state.journal.entries(old.id, old.compacted), now)
+    aggregates = Aggregates(
+        session, old, transaction.state.journal.entries(old.id, old.compacted), now
+    )
     used = aggregates.read(volume.IN_ALL, Periods(volume.VOLUME, now - 2 * DAY))[volume.VOLUME]
     run = RunRecord(new_id(), record.id, basis_for(settings).to_json(), compacted_at=now)
     runs.rewrite(writes, old, purge_at=0.0)
@@ -103,7 +129,16 @@ def reset(transaction: Transaction, by: str, key: str) -> None:
         table.add(session, writes, {run.id: {volume.VOLUME: volume.carried_over(used)}})
     writes.add_rows(experiments.CLEAR_COUNTERS, [(record.id, *settings.strategy.prior)])
     first_number = transaction.state.numbers.take(now) + 1
-    edit(transaction, experiment, by, "reset", {}, run=run.id, first_number=first_number, standing=Standing().to_json())
+    edit(
+        transaction,
+        experiment,
+        by,
+        "reset",
+        {},
+        run=run.id,
+        first_number=first_number,
+        standing=Standing().to_json(),
+    )
 
 
 def delete(transaction: Transaction, key: str) -> None:
@@ -120,7 +155,9 @@ def _editable(transaction: Transaction, key: str) -> Experiment:
     return experiment
 
 
-def _winner(experiment: Experiment, request: ExperimentChange, status: str, now: float) -> int | None:
+def _winner(
+    experiment: Experiment, request: ExperimentChange, status: str, now: float
+) -> int | None:
     winner = experiment.record.winner if status == "finished" else None
     if request.winner is not None:
         if status != "finished":

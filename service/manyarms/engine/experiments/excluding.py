@@ -18,17 +18,24 @@ def add(transaction: Transaction, by: str, key: str, request: NewExclusion) -> i
     """Returns its id. Repeating a request gives the one that is there."""
     experiment = transaction.experiment(key)
     start, end = (each.timestamp() if each else None for each in (request.start, request.to))
-    users = None if request.user_ids is None else orjson.dumps(sorted(set(request.user_ids))).decode()
+    users = (
+        None if request.user_ids is None else orjson.dumps(sorted(set(request.user_ids))).decode()
+    )
     for known in (each.record for each in experiment.exclusions):
         if (known.start, known.end, known.user_ids, known.removed) == (start, end, users, False):
             return known.id
     if (id_ := len(experiment.exclusions) + 1) > MAX_EXCLUSIONS:
         raise InvalidRequest(f"An experiment may have had {MAX_EXCLUSIONS} exclusions at most.")
-    record = ExclusionRecord(experiment.record.run, id_, start, end, users, request.reason, transaction.now)
+    record = ExclusionRecord(
+        experiment.record.run, id_, start, end, users, request.reason, transaction.now
+    )
     _refuse_if_pruned(transaction, Exclusion(record), "Give a later `from`")
     transaction.writes.add(experiments.SAVE_EXCLUSIONS, [record])
     # The record of edits outlasts an erasure, so it gets no user ids.
-    details = {"id": id_, **request.model_dump(by_alias=True, exclude_none=True, exclude={"user_ids"})}
+    details = {
+        "id": id_,
+        **request.model_dump(by_alias=True, exclude_none=True, exclude={"user_ids"}),
+    }
     if request.user_ids is not None:
         details["user_count"] = len(request.user_ids)
     edit(transaction, experiment, by, "add_exclusion", details)

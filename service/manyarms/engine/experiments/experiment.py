@@ -62,6 +62,7 @@ class Experiment:
         self.arms: list[Arm] = []
         self.arms_by_key: dict[str, Arm] = {}
         self._favourite = favourite
+        self._schedule: Schedule | None
         self._revise(record, arms, exclusions)
 
     @property
@@ -108,7 +109,7 @@ class Experiment:
             self.arms[arm.position : arm.position + 1] = [arm]
             self.arms_by_key[arm.key] = arm
         self._end = self.settings.end
-        self._schedule: Schedule | None = None
+        self._schedule = None
 
 
 def basis_for(

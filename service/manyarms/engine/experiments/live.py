@@ -30,10 +30,14 @@ _built_from = attrgetter("strategy", "ends_at", "time_zone")
 
 
 class LiveExperiment(Experiment):
-    def __init__(self, session: Session, record: ExperimentRecord, now: float, max_lag: float) -> None:
+    def __init__(
+        self, session: Session, record: ExperimentRecord, now: float, max_lag: float
+    ) -> None:
         """Reads it as last compacted. It has yet to `hear` the entries after `compacted`."""
         run = runs.find(session, [record.run])[record.run]
-        super().__init__(record, store.arms_of(session, record.id), store.exclusions_of(session, run.id))
+        super().__init__(
+            record, store.arms_of(session, record.id), store.exclusions_of(session, run.id)
+        )
         aggregates, schedule = Aggregates(session, run, (), now), self.schedule(now)
         self.compacted = run.compacted
         self.used_at = time.monotonic()
@@ -46,7 +50,9 @@ class LiveExperiment(Experiment):
         self._read_segments(session)
         self._trainer.load(aggregates, now)
         today = Periods(volume.VOLUME, schedule.today.start, schedule.today.stop)
-        self._caps = CapUsage(aggregates.read(volume.IN_ALL, today)[volume.VOLUME], len(self.arms), schedule)
+        self._caps = CapUsage(
+            aggregates.read(volume.IN_ALL, today)[volume.VOLUME], len(self.arms), schedule
+        )
         self.waiting = WaitingDecisions()
         self._broken = False
         self._find_caps()
@@ -161,7 +167,9 @@ class LiveExperiment(Experiment):
 
     def _read_segments(self, session: Session) -> None:
         if self.settings.context:
-            self.learner.add_segments(store.segments_of(session, self.record.run, self._stored_segments))
+            self.learner.add_segments(
+                store.segments_of(session, self.record.run, self._stored_segments)
+            )
             self._stored_segments = len(self.learner.segments)
 
     def _find_caps(self) -> None:

@@ -43,7 +43,10 @@ class CheckedObservations:
     def _file(self, transaction: Transaction, run: int, number: int) -> bool:
         """False for a retry. The id is filed alone and with its plays, to tell reuse from retry."""
         event = f"{run}\0{self._event_id}\0observations"
-        digests = [blake2b(each.encode(), digest_size=16).digest() for each in (event, event + self._content)]
+        digests = [
+            blake2b(each.encode(), digest_size=16).digest()
+            for each in (event, event + self._content)
+        ]
         filed = log.events_by_digest(transaction.session, digests)
         if len(filed) == 1:
             raise RewardConflict(

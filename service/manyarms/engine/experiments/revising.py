@@ -20,7 +20,15 @@ def revise_row(writes: Writes, record: ExperimentRecord, **changes: Any) -> Expe
     return revised
 
 
-def log_edit(writes: Writes, record: ExperimentRecord, now: float, by: str, action: str, details: Any, before: Any = None) -> None:
+def log_edit(
+    writes: Writes,
+    record: ExperimentRecord,
+    now: float,
+    by: str,
+    action: str,
+    details: Any,
+    before: Any = None,
+) -> None:
     texts = to_json(details).decode(), None if before is None else to_json(before).decode()
     edit = EditRecord(record.id, record.revision, now, by, action, *texts)
     writes.add(store.ADD_EDITS, [edit])

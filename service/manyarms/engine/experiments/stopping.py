@@ -78,9 +78,14 @@ def take_look(reader: Reader, reference: Reference) -> Look:
         wins=experiment.standing.wins,
     )
     unsuited = stats.why_no_verdict(
-        len(experiment.arms), randomised=settings.strategy.overlaps, missing_is_zero=basis.missing_is_zero
+        len(experiment.arms),
+        randomised=settings.strategy.overlaps,
+        missing_is_zero=basis.missing_is_zero,
     )
-    nobody, immature = np.zeros(len(experiment.arms), np.bool_), sums[COMPARISONS].between(max(now - basis.wait_seconds, 1))
+    nobody, immature = (
+        np.zeros(len(experiment.arms), np.bool_),
+        sums[COMPARISONS].between(max(now - basis.wait_seconds, 1)),
+    )
     look = Look(
         experiment,
         now,
@@ -124,7 +129,14 @@ def conclude(transaction: Transaction, look: Look) -> Look | None:
         if look.verdict.state == "winner" and look.verdict.arm is not None:
             _finish(transaction, experiment, standing, "ends_at", look.verdict.arm, "verdict")
         else:
-            _finish(transaction, experiment, standing, "ends_at", _best_guess(experiment, look.now), "best_guess")
+            _finish(
+                transaction,
+                experiment,
+                standing,
+                "ends_at",
+                _best_guess(experiment, look.now),
+                "best_guess",
+            )
         return None
     if _meets_goal(look) and look.verdict.arm is not None:
         _finish(transaction, experiment, standing, "finish_when", look.verdict.arm, "verdict")
@@ -143,8 +155,13 @@ def _earliest_verdict(reader: Reader, experiment: Experiment, aggregates: Aggreg
     if not (duration := experiment.settings.verdict.min_duration_seconds):
         return 0.0
     record, minutes = experiment.record, rollups.BY_SPAN[rollups.MINUTE]
-    firsts = [*CURRENT.extent(reader.snapshot, record.run, minutes), *aggregates.fresh(minutes).rows()[0][:1]]
-    started = max(min(firsts, default=reader.now), record.created_at, record.first_number / MICROSECONDS)
+    firsts = [
+        *CURRENT.extent(reader.snapshot, record.run, minutes),
+        *aggregates.fresh(minutes).rows()[0][:1],
+    ]
+    started = max(
+        min(firsts, default=reader.now), record.created_at, record.first_number / MICROSECONDS
+    )
     return float(started + duration)
 
 
@@ -153,7 +170,9 @@ def _standing(look: Look) -> Standing:
     if look.is_rebuilding:
         return before
     comparison, races = look.comparison, look.experiment.settings.strategy.needs_verdict
-    beaten, trailing = (frozenset(each.nonzero()[0].tolist()) for each in (look.beaten, comparison.trailing))
+    beaten, trailing = (
+        frozenset(each.nonzero()[0].tolist()) for each in (look.beaten, comparison.trailing)
+    )
     return Standing(
         wins=comparison.wins if look.may_conclude else before.wins,
         overturned=before.overturned or comparison.overturned,
@@ -164,7 +183,11 @@ def _standing(look: Look) -> Standing:
 
 def _meets_goal(look: Look) -> bool:
     goal = look.experiment.settings.finish_when
-    return bool(goal) and look.experiment.record.status == "running" and look.verdict.state in ("winner", goal)
+    return (
+        bool(goal)
+        and look.experiment.record.status == "running"
+        and look.verdict.state in ("winner", goal)
+    )
 
 
 def _next_look(look: Look) -> float | None:
@@ -200,7 +223,12 @@ def _best_guess(experiment: LiveExperiment, now: float) -> int:
 
 
 def _finish(
-    transaction: Transaction, experiment: Experiment, standing: Standing, rule: str, winner: int, finished_by: str
+    transaction: Transaction,
+    experiment: Experiment,
+    standing: Standing,
+    rule: str,
+    winner: int,
+    finished_by: str,
 ) -> None:
     edit(
         transaction,

@@ -21,7 +21,9 @@ _MOST_HELD_BACK = 500
 
 
 class Trainer:
-    def __init__(self, settings: ExperimentSettings, arm_count: int, basis: Basis, max_lag: float) -> None:
+    def __init__(
+        self, settings: ExperimentSettings, arm_count: int, basis: Basis, max_lag: float
+    ) -> None:
         self.learner = Learner(
             settings.strategy,
             arm_count=arm_count,

@@ -52,7 +52,9 @@ def outcome_of(receipt: Receipt | Problem) -> str:
 
 
 class _Applier:
-    def __init__(self, transaction: Transaction, events: Sequence[tuple[LiveExperiment, RewardEvent]]) -> None:
+    def __init__(
+        self, transaction: Transaction, events: Sequence[tuple[LiveExperiment, RewardEvent]]
+    ) -> None:
         self._transaction = transaction
         self._now = transaction.now
         self._attribution = Attribution(transaction, events)
@@ -77,7 +79,10 @@ class _Applier:
         named, logged = event.decision, self._attribution.named_by(experiment, event)
         self._check(experiment, event, logged)
         if named and not named.counted:
-            return {**self._receipt("ignored", experiment, event, named.arm, named.number), "reason": "uncounted"}
+            return {
+                **self._receipt("ignored", experiment, event, named.arm, named.number),
+                "reason": "uncounted",
+            }
         if event.user_id in PLACEHOLDER_IDS:
             return self._no_decision(experiment, signals.PLACEHOLDER_USER)
         if event.event_id and (repeat := self._as_repeat(experiment, event, logged)):
@@ -95,7 +100,10 @@ class _Applier:
         if self._is_late(experiment, event, target.number, logged):
             if event.reward is not None:
                 self._transaction.signal(experiment, signals.LATE)
-            return {**self._receipt("ignored", experiment, event, target.arm, target.number), "reason": "late"}
+            return {
+                **self._receipt("ignored", experiment, event, target.arm, target.number),
+                "reason": "late",
+            }
         if logged is None:
             raise self._unmatched(experiment, unknown_decision())
         if event.reward is None:
@@ -104,7 +112,9 @@ class _Applier:
             is_new = self._reward(experiment, event, event.reward, logged)
         if is_new:
             self._attribution.note_change(logged)
-        return self._receipt("applied" if is_new else "duplicate", experiment, event, target.arm, target.number)
+        return self._receipt(
+            "applied" if is_new else "duplicate", experiment, event, target.arm, target.number
+        )
 
     def _check(self, experiment: LiveExperiment, event: RewardEvent, logged: Logged | None) -> None:
         named, settings = event.decision, experiment.settings.reward
@@ -125,7 +135,9 @@ class _Applier:
         if not (event.is_refund and settings.type == "real"):
             amounts.check_reward(settings, event.reward)
 
-    def _as_repeat(self, experiment: LiveExperiment, event: RewardEvent, logged: Logged | None) -> Receipt | None:
+    def _as_repeat(
+        self, experiment: LiveExperiment, event: RewardEvent, logged: Logged | None
+    ) -> Receipt | None:
         digests = digests_of(experiment, event, logged.decision if logged else None)
         if (original := self._event_ids.original(digests)) is None:
             return None
@@ -148,7 +160,9 @@ class _Applier:
         )
         raise self._unmatched(experiment, problem)
 
-    def _is_late(self, experiment: LiveExperiment, event: RewardEvent, number: int, logged: Logged | None) -> bool:
+    def _is_late(
+        self, experiment: LiveExperiment, event: RewardEvent, number: int, logged: Logged | None
+    ) -> bool:
         time, start = event.time or self._now, number / MICROSECONDS
         if logged and event.is_refund and (event.refunds or (total_of(logged) or 0) > 0):
             return False
@@ -166,16 +180,22 @@ class _Applier:
         self._amendments.sight(experiment, logged)
         return tied or not was_seen
 
-    def _reward(self, experiment: LiveExperiment, event: RewardEvent, reward: float, logged: Logged) -> bool:
+    def _reward(
+        self, experiment: LiveExperiment, event: RewardEvent, reward: float, logged: Logged
+    ) -> bool:
         """False if the event says nothing new."""
         settings, old_total = experiment.settings.reward, total_of(logged)
         total = amounts.add(settings, old_total, reward)
         if event.event_id is not None:
             if reward < 0 and settings.min is not None and total < settings.min:
                 raise InvalidReward(f"This refund would leave {total:g}, below the `min`.")
-            self._event_ids.file(digests_of(experiment, event, logged.decision), logged.decision, reward)
+            self._event_ids.file(
+                digests_of(experiment, event, logged.decision), logged.decision, reward
+            )
         elif old_total is not None:
-            earlier = next((e.amount for e in logged.outcomes if e.amount and e.event_id is None), 0)
+            earlier = next(
+                (e.amount for e in logged.outcomes if e.amount and e.event_id is None), 0
+            )
             if reward in (0, earlier):
                 return False
             if earlier:

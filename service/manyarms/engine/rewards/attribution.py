@@ -17,10 +17,16 @@ _MOST_FETCHED_AHEAD = 200
 class Attribution:
     """Events that reach one decision in different ways get one object, and see each other's work."""
 
-    def __init__(self, transaction: Transaction, events: Sequence[tuple[LiveExperiment, RewardEvent]]) -> None:
+    def __init__(
+        self, transaction: Transaction, events: Sequence[tuple[LiveExperiment, RewardEvent]]
+    ) -> None:
         self._transaction = transaction
         self._session = session = transaction.session
-        keys = {(e.decision.number, each.record.run) for each, e in events if e.decision and e.decision.counted}
+        keys = {
+            (e.decision.number, each.record.run)
+            for each, e in events
+            if e.decision and e.decision.counted
+        }
         self._known: dict[tuple[int, int], Logged | None] = dict.fromkeys(keys)
         for logged in log.by_number(session, keys):
             self._known[logged.decision.number, logged.decision.run] = logged
@@ -49,7 +55,9 @@ class Attribution:
         if (number, run) not in self._known:
             if self._transaction.is_late():
                 raise self._transaction.retry()
-            self._known[number, run] = next(iter(log.by_number(self._session, [(number, run)])), None)
+            self._known[number, run] = next(
+                iter(log.by_number(self._session, [(number, run)])), None
+            )
         return self._known[number, run]
 
     def newest_waiting(self, experiment: LiveExperiment, event: RewardEvent) -> Logged | None:
@@ -113,4 +121,6 @@ def _fits(logged: Logged, search: UserSearch) -> bool:
         return False
     if search.earned and (total_of(logged) or 0) <= 0:
         return False
-    return decision.arm == search.arm if search.arm is not None else search.earned or not decision.slot
+    return (
+        decision.arm == search.arm if search.arm is not None else search.earned or not decision.slot
+    )

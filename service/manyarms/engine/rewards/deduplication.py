@@ -89,7 +89,9 @@ class EventIds:
         self._fetch(digests)
         for place, digest in enumerate(digests):
             if digest not in self._filed:
-                record = EventRecord(decision.run, digest, decision.number, decision.arm, reward, place == 0)
+                record = EventRecord(
+                    decision.run, digest, decision.number, decision.arm, reward, place == 0
+                )
                 self._filed[digest] = record
                 self._new.append(record)
 
@@ -100,4 +102,6 @@ class EventIds:
     def _fetch(self, digests: Iterable[bytes]) -> None:
         if wanted := set(digests) - self._asked:
             self._asked |= wanted
-            self._filed |= {each.digest: each for each in log.events_by_digest(self._session, wanted)}
+            self._filed |= {
+                each.digest: each for each in log.events_by_digest(self._session, wanted)
+            }

@@ -14,8 +14,8 @@ from itertools import islice
 from pathlib import Path
 from tempfile import mkstemp
 
-from manyarms.engine.rewards.events import RewardEvent, by_id
 from manyarms.engine.decisions.ids import DecisionIds
+from manyarms.engine.rewards.events import RewardEvent, by_id
 from manyarms.errors import DatabaseAway, InternalError, Overloaded
 
 MOST_POSTPONED = 100_000
@@ -28,7 +28,10 @@ logger = logging.getLogger(__name__)
 
 class Postponed:
     def __init__(
-        self, apply: Callable[[Sequence[RewardEvent]], Awaitable[object]], folder: Path, secret: bytes
+        self,
+        apply: Callable[[Sequence[RewardEvent]], Awaitable[object]],
+        folder: Path,
+        secret: bytes,
     ) -> None:
         self._apply = apply
         self._folder = folder

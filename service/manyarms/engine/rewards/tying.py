@@ -19,14 +19,18 @@ class Ties:
     ) -> None:
         self._writes = transaction.writes
         self._amendments = amendments
-        users = {(e.ties_to, each.record.run) for each, e in events if e.ties_to and each.settings.sticky}
+        users = {
+            (e.ties_to, each.record.run) for each, e in events if e.ties_to and each.settings.sticky
+        }
         assigned = (each.decision for each in log.of_users(transaction.session, users))
         self._taken = {(each.user_id, each.run, each.slot) for each in assigned}
 
     def tie(self, experiment: LiveExperiment, logged: Logged, user: str) -> bool:
         """False if it has a user, or if that user has another decision to stick to."""
         decision, sticky = logged.decision, experiment.settings.sticky
-        if decision.user_id is not None or (sticky and (user, decision.run, decision.slot) in self._taken):
+        if decision.user_id is not None or (
+            sticky and (user, decision.run, decision.slot) in self._taken
+        ):
             return False
         self._amendments.begin(experiment, logged)
         decision.user_id, decision.user_order = user, decision.slot if sticky else decision.number

@@ -38,7 +38,9 @@ class WaitingDecisions:
     def note(self, tallies: Iterable[Tally]) -> None:
         for tally in tallies if self._ranges else ():
             if tally.arm in self._ranges and tally.count > 0 and tally.seen and not tally.rewards:
-                self.add(tally.arm, range(tally.time * MICROSECONDS, (tally.time + 1) * MICROSECONDS))
+                self.add(
+                    tally.arm, range(tally.time * MICROSECONDS, (tally.time + 1) * MICROSECONDS)
+                )
 
     def forget(self) -> None:
         self._ranges.clear()

@@ -66,19 +66,30 @@ class Dispatcher(ABC):
         return len(self.queue) > 3
 
     async def finish(
-        self, handler: Handler, items: Sequence[Any], outcomes: list[Any], timeout: float, alone: bool = False
+        self,
+        handler: Handler,
+        items: Sequence[Any],
+        outcomes: list[Any],
+        timeout: float,
+        alone: bool = False,
     ) -> None:
         """Replaces each `Retry` among the outcomes. If that fails, the rest stay as they are."""
         while again := [at for at, each in enumerate(outcomes) if isinstance(each, Retry)]:
             retries = [outcomes[at] for at in again]
-            absent = await self._load({e.reference for e in retries if type(e) is NotLoaded}, timeout)
+            absent = await self._load(
+                {e.reference for e in retries if type(e) is NotLoaded}, timeout
+            )
             for experiment_id in {each.experiment_id for each in retries if type(each) is Overdue}:
-                await self._watched(asyncio.ensure_future(self.look_if_it_exists(experiment_id)), timeout)
+                await self._watched(
+                    asyncio.ensure_future(self.look_if_it_exists(experiment_id)), timeout
+                )
             for at, retry in zip(again, retries, strict=True):
                 if type(retry) is NotLoaded and retry.reference in absent:
                     outcomes[at] = unknown(retry.reference)
             if again := [at for at in again if isinstance(outcomes[at], Retry)]:
-                served = await self.queue.submit(handler, [items[at] for at in again], timeout, alone)
+                served = await self.queue.submit(
+                    handler, [items[at] for at in again], timeout, alone
+                )
                 for at, outcome in zip(again, served, strict=True):
                     outcomes[at] = outcome
 
@@ -180,7 +191,9 @@ class Dispatcher(ABC):
         return work.result()
 
 
-def _run_tasks(transaction: Transaction, tasks: Sequence[Callable[[Transaction], Any]]) -> list[Any]:
+def _run_tasks(
+    transaction: Transaction, tasks: Sequence[Callable[[Transaction], Any]]
+) -> list[Any]:
     outcomes = []
     for task in tasks:
         try:
@@ -191,7 +204,10 @@ def _run_tasks(transaction: Transaction, tasks: Sequence[Callable[[Transaction],
 
 
 def _install(
-    loaded: Sequence[LiveExperiment], absent: set[Reference], restarts: int, transaction: Transaction
+    loaded: Sequence[LiveExperiment],
+    absent: set[Reference],
+    restarts: int,
+    transaction: Transaction,
 ) -> None:
     cache, journal = transaction.state.cache, transaction.state.journal
     transaction.follow()

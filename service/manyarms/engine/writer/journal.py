@@ -28,6 +28,10 @@ class Journal:
         self._shared = shared
         self._ids = count(secrets.randbits(61))
         self._pins: list[int] = []
+        self._by_run: dict[int, list[tuple[int, Raw]]]
+        self._floor: int
+        self.position: int
+        """The last that has been read."""
         self.restarts = 0
         self._start(session)
 
@@ -103,9 +107,8 @@ class Journal:
     def _start(self, session: Session) -> None:
         self.progress = store.read_progress(session)
         self.position = self._floor = self.progress.compacted
-        """The last that has been read."""
         self.in_doubt = True
-        self._by_run: dict[int, list[tuple[int, Raw]]] = {}
+        self._by_run = {}
         self._own: set[int] = set()
 
     def _keep(self, position: int, body: bytes) -> dict[int, Raw]:

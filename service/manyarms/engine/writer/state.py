@@ -26,7 +26,9 @@ class WriterState:
         with database.read() as snapshot:
             self.secret = keys.secret(snapshot, "decision_ids")
             self.journal = Journal(snapshot, shared=self.shared)
-            last = scans.highest_number(snapshot, int((now + _NUMBERS_AHEAD_SECONDS) * MICROSECONDS))
+            last = scans.highest_number(
+                snapshot, int((now + _NUMBERS_AHEAD_SECONDS) * MICROSECONDS)
+            )
         self.ids = DecisionIds(self.secret)
         self.numbers = Numbers(last, shared=self.shared)
         self._now = now

@@ -111,7 +111,9 @@ class Writer:
             experiment.read_caps(failed.session)
         state.refresh(failed.session, opened)
 
-    def _fail(self, jobs: Sequence[Job], error: Exception, before_sync: Callable[[], None]) -> Served:
+    def _fail(
+        self, jobs: Sequence[Job], error: Exception, before_sync: Callable[[], None]
+    ) -> Served:
         if len(jobs) > 1:
             # One at a time, so that the job at fault fails alone.
             parts = [self.serve([job], before_sync) for job in jobs]
@@ -120,7 +122,9 @@ class Writer:
         if isinstance(error, Conflict):
             return Served([Overloaded("Other replicas kept writing first. Try again.")], {})
         logger.error("A request failed, and nothing of it was saved", exc_info=error)
-        return Served([InternalError("The service hit a fault, and saved nothing. See its log.")], {})
+        return Served(
+            [InternalError("The service hit a fault, and saved nothing. See its log.")], {}
+        )
 
 
 def _run(transaction: Transaction, jobs: Sequence[Job]) -> list[Sequence[Any]]:
