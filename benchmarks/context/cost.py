@@ -8,7 +8,7 @@ from time import perf_counter
 import numpy as np
 
 from benchmarks.context.lists import random_lists
-from manyarms.simulation.server import Server
+from manyarms.simulation.contextual_run import ContextualRun
 from manyarms.strategies.auto import Auto
 
 BATCH, WARM_BATCH, WARM_BATCHES, TIMED_BATCHES = 30, 1000, 50, 200
@@ -23,7 +23,7 @@ CASES = {
 
 def microseconds(arm_count: int, sizes: tuple[int, ...], length: int | None, slots: int) -> float:
     rng, attributes = np.random.default_rng(0), "abcde"[: len(sizes)]
-    server = Server(Auto(), np.ones(arm_count), rng, attributes)
+    run = ContextualRun(Auto(), np.ones(arm_count), rng, attributes)
 
     def seconds(count: int) -> float:
         values = rng.integers(sizes or 1, size=(count, len(sizes))).astype(str).tolist()
@@ -31,7 +31,7 @@ def microseconds(arm_count: int, sizes: tuple[int, ...], length: int | None, slo
         lists = random_lists(length, arm_count, None, rng, count) if length else None
         clicks = rng.binomial(1, 0.02, (count, slots)).astype(np.float64)
         start = perf_counter()
-        server.settle(server.draw(contexts, lists, listed=bool(length), slots=slots), clicks)
+        run.settle(run.draw(contexts, lists, listed=bool(length), slots=slots), clicks)
         return perf_counter() - start
 
     for _ in range(WARM_BATCHES // slots):

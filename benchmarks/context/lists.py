@@ -11,7 +11,7 @@ import typer
 
 from benchmarks.context.regret import batches
 from benchmarks.regret.ratio import ratio_cells
-from manyarms.simulation.server import Server
+from manyarms.simulation.contextual_run import ContextualRun
 from manyarms.strategies.arrays import Floats, Indices
 from manyarms.strategies.auto import Auto
 
@@ -54,13 +54,13 @@ def true_rates(arm_count: int, rng: np.random.Generator) -> Floats:
 def regret(name: str, visitors: int, seed: int, *, corrects: bool) -> float:
     (arm_count, crowd), rng = CROWDS[name], np.random.default_rng(seed)
     rates, lost = true_rates(arm_count, rng), 0.0
-    server = Server(Auto(), np.ones(arm_count), rng)
+    run = ContextualRun(Auto(), np.ones(arm_count), rng)
     for size in batches(visitors // len(crowd)):
         for make_lists, eagerness in crowd:
             lists = make_lists(rng, size)
-            draws = server.draw([None] * size, lists, listed=corrects)
+            draws = run.draw([None] * size, lists, listed=corrects)
             chances = eagerness * rates[draws.arms]
-            server.settle(draws, rng.binomial(1, chances).astype(np.float64))
+            run.settle(draws, rng.binomial(1, chances).astype(np.float64))
             lost += eagerness * rates[lists].max(axis=1).sum() - chances.sum()
     return lost
 

@@ -14,8 +14,8 @@ import typer
 from benchmarks.regret.ratio import ratio_cells
 from manyarms.simulation import Run, Traffic, Workload, compare
 from manyarms.simulation.audiences import EFFECTS, Population, made_up_population
+from manyarms.simulation.contextual_run import ContextualRun
 from manyarms.simulation.rewards import Clicks
-from manyarms.simulation.server import Server
 from manyarms.strategies import STRATEGIES
 from manyarms.strategies.auto import Auto
 
@@ -39,8 +39,8 @@ def regret(player: str, population: Population, visitors: int, seed: int) -> flo
 
         return peer_regret(peer(player)(population), population, batches(visitors), rng)
     values = np.ones(population.rates.shape[1])
-    server = Server(STRATEGIES[player](), values, rng, list(population.contexts[0]))
-    return sum(population.visit(server, size, rng)[0] for size in batches(visitors))
+    learning = ContextualRun(STRATEGIES[player](), values, rng, list(population.contexts[0]))
+    return sum(population.visit(learning, size, rng)[0] for size in batches(visitors))
 
 
 def regret_without_context(populations: list[Population], visitors: int) -> np.ndarray:

@@ -31,21 +31,21 @@ def orders(rng, rates):
     ids=["opposed", "alike-on-the-leader", "five-arms"],
 )
 def test_a_late_audience_finds_the_arm_that_failed_before_it_came(strategy, binary, rates):
-    server, rng = serve(len(rates[0]), ["country"], strategy, binary=binary)
+    run, rng = serve(len(rates[0]), ["country"], strategy, binary=binary)
     law = clicks if binary else orders
-    visit(server, rng, COUNTRIES[:1], rates[:1], 5, law)
-    visit(server, rng, COUNTRIES, rates, 12, law)
-    assert odds(server, COUNTRIES)[[0, 1], [0, -1]].min() > 0.9
+    visit(run, rng, COUNTRIES[:1], rates[:1], 5, law)
+    visit(run, rng, COUNTRIES, rates, 12, law)
+    assert odds(run, COUNTRIES)[[0, 1], [0, -1]].min() > 0.9
 
 
 def test_an_untried_arm_keeps_a_chance_whatever_order_the_fits_came_in(strategy, binary):
-    server, _ = serve(2, ["country"], strategy, binary=binary)
-    journal = keep_journal(server)
-    book(server, country=0, arm=1, plays=25, successes=0)
+    run, _ = serve(2, ["country"], strategy, binary=binary)
+    journal = keep_journal(run)
+    book(run, country=0, arm=1, plays=25, successes=0)
     for _ in range(6):
-        book(server, country=0, arm=0, plays=100, successes=100)
-        book(server, country=1, arm=0, plays=100, successes=0)
-    before = odds(server, COUNTRIES)
-    restart(server, strategy, ["country"], journal)
+        book(run, country=0, arm=0, plays=100, successes=100)
+        book(run, country=1, arm=0, plays=100, successes=0)
+    before = odds(run, COUNTRIES)
+    restart(run, strategy, ["country"], journal)
     assert before[1, 1] > 0.05
-    assert odds(server, COUNTRIES) == pytest.approx(before, abs=0.05)
+    assert odds(run, COUNTRIES) == pytest.approx(before, abs=0.05)

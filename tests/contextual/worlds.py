@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 
-from manyarms.contextual import CellSums, ContextModel
-from manyarms.simulation.server import Server
+from manyarms.contextual import CellSums
+from manyarms.learning import Learner
+from manyarms.simulation.contextual_run import ContextualRun
 from manyarms.strategies.auto import Auto
 
 COUNTRIES = [{"country": "DE"}, {"country": "FR"}]
@@ -13,44 +14,53 @@ COUNTRIES = [{"country": "DE"}, {"country": "FR"}]
 
 def serve(arm_count, attributes=(), strategy=None, seed=0, binary=True):
     rng = np.random.default_rng(seed)
-    return Server(strategy or Auto(), np.ones(arm_count), rng, attributes, binary=binary), rng
+    return ContextualRun(
+        strategy or Auto(), np.ones(arm_count), rng, attributes, binary=binary
+    ), rng
 
 
 def clicks(rng, rates):
     return rng.binomial(1, rates).astype(float)
 
 
-def visit(server, rng, contexts, means, batches, law=clicks, size=200):
+def visit(run, rng, contexts, means, batches, law=clicks, size=200):
     """Equally frequent audiences, each with a line of `means`."""
     for _ in range(batches):
         who = rng.integers(len(contexts), size=size)
-        draws = server.draw([contexts[each] for each in who])
-        server.settle(draws, law(rng, np.asarray(means)[who[:, None], draws.arms]))
-        server.now += 1
+        draws = run.draw([contexts[each] for each in who])
+        run.settle(draws, law(rng, np.asarray(means)[who[:, None], draws.arms]))
+        run.now += 1
 
 
-def book(server, country, arm, plays, successes):
-    (note,) = server.draw([COUNTRIES[country]]).features
-    server.book(np.array([arm]), note, np.array([[plays, successes, successes, successes]], float))
+def book(run, country, arm, plays, successes):
+    (features,) = run.draw([COUNTRIES[country]]).features
+    run.record(
+        np.array([arm]), features, np.array([[plays, successes, successes, successes]], float)
+    )
 
 
-def keep_journal(server):
+def keep_journal(run):
     """A list that gets all rows recorded from now on."""
-    journal, record = [], server.audiences.record
-    server.audiences.record = lambda time, rows, now: (
+    journal, record = [], run.learner.record_context
+    run.learner.record_context = lambda time, rows, now: (
         journal.append(rows),
         record(time, rows, now=now),
     )
     return journal
 
 
-def restart(server, strategy, attributes, journal):
-    stored_names = json.dumps(server.audiences.segments)
-    server.audiences = ContextModel(strategy, attributes)
-    server.audiences.add_segments(json.loads(stored_names))
-    server.audiences.record(0, CellSums.merged(journal), now=0)
+def restart(run, strategy, attributes, journal):
+    stored, summary = json.dumps(run.learner.segments), run.allocation().summary
+    arms = np.arange(len(summary.plays))
+    sums = np.stack([summary.plays, summary.total, summary.squares, summary.successes], axis=1)
+    run.learner = Learner(
+        strategy, arm_count=len(arms), attributes=attributes, binary=summary.binary
+    )
+    run.learner.add_segments(json.loads(stored))
+    run.learner.record(0 * arms, arms, sums, now=run.now)
+    run.learner.record_context(0, CellSums.merged(journal), now=run.now)
 
 
-def odds(server, contexts, eligible=None):
+def odds(run, contexts, eligible=None):
     """Each audience's probabilities, with nothing booked."""
-    return server.draw(contexts, eligible and np.array(eligible)).propensities
+    return run.draw(contexts, eligible and np.array(eligible)).propensities

@@ -13,9 +13,16 @@ WINDOW = 30 * DAY
 DELAYS = lognorm(1.5, scale=12 * HOUR)
 
 
-def book(counts, time, arm, plays, clicks=0, settled=False):
+def book(counts, time, arm, plays, clicks=0, settled=False, now=None):
     sums = np.array([[plays, clicks, clicks, clicks]], float)
-    counts.record([START + time], [arm], sums, now=START + time, settled=settled)
+    now = START + (time if now is None else now)
+    counts.record(
+        np.array([START + time], float),
+        np.array([arm]),
+        sums.T,
+        now=now,
+        settled=np.array([settled]),
+    )
 
 
 def histogram(delays):
@@ -40,7 +47,7 @@ def with_late_clicks(strategy, period):
     return counts.at(START + now)
 
 
-def test_with_nothing_to_weigh_the_tallies_are_plain_sums():
+def test_with_nothing_to_weigh_the_sums_are_plain_sums():
     counts = DecayedCounts(Auto(), 1, WINDOW)
     book(counts, 0, 0, plays=3)
     counts.grow(2)
@@ -105,7 +112,7 @@ def rate_recalled(strategy, rate_at):
     return total / plays, plays
 
 
-def test_auto_alone_forgets_the_good_past_of_an_arm_that_slumps():
+def test_auto_alone_forgets_the_good_past_of_an_arm_that_declines():
     def halved_for_a_day(hour):
         return 0.04 if hour < 96 else 0.02
 
@@ -114,11 +121,11 @@ def test_auto_alone_forgets_the_good_past_of_an_arm_that_slumps():
 
 
 @pytest.mark.parametrize("phase", range(0, 24, 6))
-def test_a_deep_daily_cycle_is_no_slump(phase):
+def test_a_deep_daily_cycle_is_no_decline(phase):
     _, plays = rate_recalled(
         Auto(), lambda hour: 0.04 + 0.035 * np.sin((hour + phase) * np.pi / 12)
     )
-    assert plays == 1_200_000
+    assert plays == pytest.approx(1_200_000)
 
 
 def test_the_remaining_share_follows_the_traffic_and_not_an_early_trial():

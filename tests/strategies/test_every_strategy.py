@@ -40,6 +40,7 @@ def extreme_summaries(draw):
         weight=each(0.0, 1e-300, 1, 1e12),
         value=each(0.0, 1e-300, 1, 1, 3, 1e12),
         beaten=each(False, True),
+        trailing=each(False, True),
         binary=binary,
         remaining=draw(st.sampled_from([None, 0, 1e-9, 0.5, 1])),
     )
@@ -58,6 +59,16 @@ def test_any_legal_summary_gets_a_distribution(summary):
     for name, kind in STRATEGIES.items():
         note(name)
         assert_is_distribution(kind().probabilities(summary), summary.plays.shape)
+        for eligible in np.tri(len(summary.plays), dtype=bool)[:, None]:
+            chances = kind().among(summary)(eligible)
+            assert_is_distribution(chances, eligible.shape)
+            assert not chances[~eligible].any()
+
+
+def test_with_every_arm_eligible_the_rule_for_many_arms_gives_the_plain_probabilities(strategy):
+    summary = clicks([100, 300, 20, 900], [3, 12, 0, 30])
+    [chances] = strategy.among(summary)(np.ones((1, 4), bool))
+    assert chances == pytest.approx(strategy.probabilities(summary))
 
 
 def test_ten_thousand_arms_get_a_distribution(strategy):

@@ -1,7 +1,7 @@
 """What works for whom, kept apart from the effects of slots and of eligibility lists."""
 
 from manyarms.contextual.cells import CellSums
-from manyarms.contextual.context_model import ContextModel, Slates
+from manyarms.contextual.context_model import ContextModel, View
 from manyarms.contextual.credit import cell_sums
 from manyarms.contextual.favourites import Favourite
 from manyarms.contextual.segments import MAX_ATTRIBUTES, Context, Segment
@@ -13,6 +13,6 @@ __all__ = [
     "ContextModel",
     "Favourite",
     "Segment",
-    "Slates",
+    "View",
     "cell_sums",
 ]

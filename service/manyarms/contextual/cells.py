@@ -5,9 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from manyarms.strategies import DecayedCounts
 from manyarms.strategies.arrays import Flags, Floats, Indices
-from manyarms.strategies.thompson import Thompson
+from manyarms.strategies.periods import DecayedSums
 
 LISTED, RIVALS, TOP_SLOT = -1, -2, -3
 """Cells from 0 up are audiences. The lower slots count down from `TOP_SLOT`."""
@@ -49,9 +48,7 @@ class RunningSums:
     def __init__(self, half_life: float | None) -> None:
         self._places: dict[int, int] = {}
         self._room = 0
-        self._counts = DecayedCounts(
-            Thompson(half_life_seconds=half_life), self._room, window_seconds=0
-        )
+        self._sums = DecayedSums(half_life, self._room)
 
     def __len__(self) -> int:
         return len(self._places)
@@ -61,12 +58,14 @@ class RunningSums:
         found = [places.setdefault(key, len(places)) for key in _keys(*rows[:2]).tolist()]
         if len(places) > self._room:
             self._room = 2 * len(places)
-            self._counts.grow(self._room)
-        self._counts.record(time, found, rows.sums, now=now, settled=True)
+            self._sums.grow(self._room)
+        self._sums.add(
+            np.full(len(found), min(time, now)), np.array(found, np.intp), rows.sums.T, now
+        )
 
     def at(self, now: float) -> CellSums:
         cells, arms = np.divmod(np.fromiter(self._places, np.intp), 1 << _ARM_BITS)
-        return CellSums(cells, arms, self._counts.at(now).T[: len(self)])
+        return CellSums(cells, arms, self._sums.at(now).T[: len(self)])
 
 
 def sum_by(groups: Indices, values: Floats, group_count: int = 0) -> Floats:

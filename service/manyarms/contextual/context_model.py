@@ -1,6 +1,7 @@
-"""The one object that the engine keeps for an experiment's context, slots and lists."""
+"""What a learner knows of context, slots and eligibility lists."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,156 +9,160 @@ import numpy as np
 from manyarms.contextual.adjustments import Adjustments
 from manyarms.contextual.cells import LISTED, TOP_SLOT, CellSums, RunningSums, sum_by
 from manyarms.contextual.favourites import Favourite, best_columns, favourites
-from manyarms.contextual.features import Features, blank, cells_in, to_bytes
+from manyarms.contextual.features import Features, blank, cells_in
 from manyarms.contextual.segments import Context, Segment, SegmentIndex
 from manyarms.contextual.slots import MAX_SLOTS
-from manyarms.strategies import Strategy, Summary, draw
+from manyarms.strategies import Strategy, Summary
 from manyarms.strategies.arrays import Flags, Floats, Indices
 
 _REFIT_AFTER = 0.01
 """The share by which the plays or the successes must grow."""
 
 
-class Slates(NamedTuple):
-    """A line for each request."""
+class View(NamedTuple):
+    """Some arms as some requests see them. An array of one dimension holds for all requests."""
 
     arms: Indices
-    """A column for each slot."""
-    probabilities: Floats
-    """Of each of those arms, in the draw for its slot."""
-    propensities: Floats
-    """Of each eligible arm, in the order given, in the draw for the top slot."""
-    features: list[list[bytes]]
-    """To be kept with each decision, and given back to `cell_sums`."""
+    summary: Summary
+    factors: Floats
+    """What each request's segment makes of each arm's rate."""
+    segments: Sequence[Segment]
 
 
 class ContextModel:
-    """Slates decisions, turns their plays and rewards into rows, and learns from recorded rows.
+    """Its lasting state is `segments` and the sum of the recorded rows.
 
-    Its lasting state is `segments` and the sum of the recorded rows.
+    Its parts are made when they are first needed, which for most experiments is never.
     """
 
     def __init__(self, strategy: Strategy, attributes: Sequence[str] = ()) -> None:
+        self.attributes = tuple(attributes)
+        self.needs_rivals = False
+        """Whether every draw must sample rivals, because eligibility lists are corrected for."""
         self._strategy = strategy
-        self._uses_context = strategy.type in ("auto", "thompson")
-        self._corrects_lists = strategy.type == "auto"
-        self._index = SegmentIndex(attributes)
-        self._sums = RunningSums(strategy.half_life)
-        self._model = Adjustments(len(attributes))
-        self._has_lists = False
-        self._until_refit: Floats = np.zeros(4)
-
-    @property
-    def active(self) -> bool:
-        """If not, a request for one slot and without a list needs nothing from here."""
-        return bool(self._index.attributes or len(self._sums))
+        self._corrects = False
+        self._plays_left = self._successes_left = 0.0
 
     @property
     def segments(self) -> Sequence[Segment]:
-        """The audiences' cells. `draw` may add some, which must be stored with its decisions."""
-        return self._index.segments
+        """By cell. `new_features` may append some."""
+        return self._index.segments if self.attributes else ()
 
     def add_segments(self, segments: Iterable[Sequence[str | None]]) -> None:
-        """Appends segments that were stored earlier or elsewhere."""
-        self._index.extend(segments)
+        if self.attributes:
+            self._index.extend(segments)
 
-    def draw(
-        self,
-        summary: Summary,
-        now: float,
-        rng: np.random.Generator,
-        contexts: Sequence[Context | None],
-        eligible: Indices,
-        *,
-        listed: bool = False,
-        slots: int = 1,
-    ) -> Slates:
-        """Serves one request for each of the `contexts`, given the summary of all the arms.
-
-        `eligible` is shaped (k,), or (requests, k), and `slots` is at most k. `listed` says that
-        the requests themselves narrowed the arms.
-        """
-        model = self._fitted(summary, now)
-        self._has_lists |= listed
-        segments = (
-            [self._index.segment_of(each) for each in contexts] if self._index.attributes else []
-        )
-        features = self._start_features(len(contexts), segments, slots)
-        arms = np.broadcast_to(eligible, (len(contexts), eligible.shape[-1]))
-        factors, variances = model.factors(segments if self._uses_context else [], arms)
-        lines, shown, probabilities = np.arange(len(arms)), [], []
-        for slot in range(slots):
-            chances = self._strategy.probabilities(model.restate(summary, arms, factors, variances))
-            if slot == 0 and segments and self._uses_context:
-                chances = model.floor.applied(chances, cells_in(features[:, 0]), arms)
-            drawn = draw(chances, rng.random(len(arms)))
-            shown.append(arms[lines, drawn])
-            probabilities.append(chances[lines, drawn])
-            if slot == 0:
-                propensities = chances
-            if self._has_lists and self._corrects_lists:
-                model.reference.sample_rivals(features[:, slot], drawn, arms, chances, factors, rng)
-            if slot + 1 < slots:
-                left = np.arange(arms.shape[1]) != drawn[:, None]
-                arms, factors, variances = (
-                    each[left].reshape(len(each), -1) for each in (arms, factors, variances)
-                )
-        return Slates(
-            np.stack(shown, 1), np.stack(probabilities, 1), propensities, to_bytes(features)
-        )
+    def expect_lists(self) -> None:
+        self.needs_rivals = self._strategy.corrects_lists
 
     def record(self, time: float, rows: CellSums, *, now: float) -> None:
-        """Adds rows with distinct cell and arm. `time` is when their decisions were made."""
+        """`time` is when the rows' decisions were made."""
+        if not len(rows.cells):
+            return
         self._sums.record(time, rows, now=now)
-        self._has_lists |= LISTED in rows.cells
-        self._until_refit -= np.abs(rows.sums).sum(axis=0)
+        self._corrects |= bool(rows.cells.min() < 0)
+        if LISTED in rows.cells:
+            self.expect_lists()
+        plays, _, _, successes = np.abs(rows.sums).sum(axis=0).tolist()
+        self._plays_left -= plays
+        self._successes_left -= successes
+
+    def corrected(self, summary: Summary, now: float) -> Summary:
+        """The summary of all arms, with the effects of slots and lists taken out."""
+        if not self._corrects:
+            return summary
+        model, arms = self._fitted(summary, now), np.arange(len(summary.plays))
+        return model.restate(summary, arms, *model.factors([], arms))
+
+    def view(
+        self,
+        summary: Summary,
+        corrected: Summary,
+        now: float,
+        contexts: Sequence[Context | None],
+        arms: Indices,
+    ) -> View:
+        """`arms` is shaped (k,), or (requests, k). The summaries are of all arms."""
+        model = self._fitted(summary, now)
+        segments = list(map(self._index.segment_of, contexts)) if self.attributes else []
+        if not (segments and self._strategy.uses_context):
+            return View(arms, corrected.select(arms), model.factors([], arms)[0], segments)
+        each = np.broadcast_to(arms, (len(contexts), arms.shape[-1]))
+        factors, variances = model.factors(segments, each)
+        return View(each, model.restate(summary, each, factors, variances), factors, segments)
+
+    def new_features(self, view: View, count: int, slots: int) -> Features:
+        features = blank((count, slots))
+        if view.segments:
+            cells = self._index.cells_of(view.segments, self._model.arm_count)
+            features["cell"] = np.add(cells, 1)[:, None]
+        if slots > 1:
+            places = np.minimum(np.arange(slots), MAX_SLOTS - 1)
+            features["slot"] = places + 1
+            features["dimming"] = 1 - self._model.slots.effects[places]
+        return features
+
+    def with_floor(
+        self, view: View, features: Features, chances: Floats, eligible: Flags
+    ) -> Floats:
+        """The `chances`, raised for arms that a request's segment has hardly been shown."""
+        if not (view.segments and self._strategy.uses_context):
+            return chances
+        return self._model.floor.applied(chances, cells_in(features), view.arms, eligible)
+
+    def sample_rivals(
+        self,
+        view: View,
+        features: Features,
+        drawn: Indices,
+        chances: Floats,
+        rng: np.random.Generator,
+    ) -> None:
+        if self.needs_rivals:
+            reference = self._model.reference
+            reference.sample_rivals(features, drawn, view.arms, chances, view.factors, rng)
 
     def favourites(
         self, summary: Summary, now: float, eligible: Indices, limit: int = 50
     ) -> list[Favourite]:
-        """The best of the `eligible` arms for each of the largest audiences, largest first."""
+        """The best of the `eligible` arms for each of the largest segments, largest first."""
         rows = self._sums.at(now)
-        rows = rows.where(rows.cells >= 0)
+        rows = rows.where((rows.cells >= 0) & (rows.cells < len(self.segments)))
         plays = sum_by(rows.cells, rows.sums[:, 0])
         cells = np.argsort(-plays, kind="stable")[: min(limit, np.count_nonzero(plays))]
         if not (len(cells) and len(eligible)):
             return []
         segments = [self.segments[cell] for cell in cells]
         seen = self._seen_by(segments, summary, now, eligible)
-        return favourites(
-            self._index.attributes, segments, plays[cells] / plays.sum(), eligible, seen
-        )
+        return favourites(self.attributes, segments, plays[cells] / plays.sum(), eligible, seen)
 
     def wins_somewhere(self, summary: Summary, now: float, eligible: Indices) -> Flags:
-        """For every arm, whether it is the best of the `eligible` ones for some audience."""
+        """For every arm, whether it is the best of the `eligible` ones for some segment."""
         found = np.zeros(len(summary.plays), np.bool_)
         if self.segments and len(eligible):
             seen = self._seen_by(self.segments, summary, now, eligible)
             found[eligible[best_columns(seen)]] = True
         return found
 
-    def corrected(self, summary: Summary, now: float) -> Summary:
-        """The summary of all arms, with the effects of slots and lists taken out."""
-        model, arms = self._fitted(summary, now), np.arange(len(summary.plays))
-        return model.restate(summary, arms, *model.factors([], arms))
-
-    def slot_effects(self, summary: Summary, now: float) -> Floats:
+    def slot_effects(self, summary: Summary, now: float) -> list[float]:
         """How often each slot in use succeeds beside the top one, with the same arm in both."""
-        lowest_cell = self._sums.at(now).cells.min(initial=0)
-        return self._fitted(summary, now).slots.effects[: max(TOP_SLOT + 1 - lowest_cell, 0)]
+        if not self._corrects:
+            return []
+        in_use = max(TOP_SLOT + 1 - self._sums.at(now).cells.min(initial=0), 0)
+        effects: list[float] = self._fitted(summary, now).slots.effects[:in_use].tolist()
+        return effects
 
-    def _start_features(self, count: int, segments: Sequence[Segment], slots: int) -> Features:
-        features = blank((count, slots))
-        if segments:
-            cells = self._index.cells_of(segments, self._model.arm_count)
-            features["cell"] = np.add(cells, 1)[:, None]
-        if slots > 1:
-            places = np.minimum(np.arange(slots), MAX_SLOTS - 1)
-            features["slot"], features["dimming"] = (
-                places + 1,
-                1 - self._model.slots.effects[places],
-            )
-        return features
+    @cached_property
+    def _index(self) -> SegmentIndex:
+        return SegmentIndex(self.attributes)
+
+    @cached_property
+    def _sums(self) -> RunningSums:
+        return RunningSums(self._strategy.half_life)
+
+    @cached_property
+    def _model(self) -> Adjustments:
+        return Adjustments(len(self.attributes))
 
     def _seen_by(
         self, segments: Sequence[Segment], summary: Summary, now: float, eligible: Indices
@@ -167,9 +172,10 @@ class ContextModel:
         return model.restate(summary, arms, *model.factors(segments, arms))
 
     def _fitted(self, summary: Summary, now: float) -> Adjustments:
-        plays_left, _, _, successes_left = self._until_refit
-        if min(plays_left, successes_left) < 0 or len(summary.plays) != self._model.arm_count:
+        is_stale = min(self._plays_left, self._successes_left) < 0
+        if is_stale or len(summary.plays) != self._model.arm_count:
             rows = self._sums.at(now)
-            self._model.fit(rows, self.segments, summary, lists=self._corrects_lists)
-            self._until_refit = _REFIT_AFTER * np.abs(rows.sums).sum(axis=0)
+            self._model.fit(rows, self.segments, summary, lists=self._strategy.corrects_lists)
+            plays, _, _, successes = np.abs(rows.sums).sum(axis=0).tolist()
+            self._plays_left, self._successes_left = _REFIT_AFTER * plays, _REFIT_AFTER * successes
         return self._model

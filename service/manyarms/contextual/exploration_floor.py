@@ -1,4 +1,4 @@
-"""ExplorationFloor: a floor under the chance of any arm that an audience has hardly been shown.
+"""A floor under the chance of any arm that an audience has hardly been shown.
 
 The model can be sure, from other audiences alone, that an arm is bad for this one. Only plays can
 prove it wrong, so some are owed whatever it believes.
@@ -7,7 +7,7 @@ prove it wrong, so some are owed whatever it believes.
 import numpy as np
 
 from manyarms.contextual.cells import CellSums
-from manyarms.strategies.arrays import Floats, Indices, across
+from manyarms.strategies.arrays import Flags, Floats, Indices, across
 
 _OWED = 4
 """All audiences together are owed at most this times the square root of all plays."""
@@ -24,9 +24,9 @@ class ExplorationFloor:
         owed = np.minimum(_OWED * np.sqrt(visitors / max(cell_count, 1)), _MOST * visitors)
         self._floors = np.maximum(owed / arm_count - plays, 0) / (visitors + 1)
 
-    def applied(self, chances: Floats, cells: Indices, arms: Indices) -> Floats:
+    def applied(self, chances: Floats, cells: Indices, arms: Indices, eligible: Flags) -> Floats:
         """The `chances` of each cell's `arms`, with those of neglected arms raised."""
         lines = np.minimum(cells, len(self._floors) - 1)
-        raised = np.maximum(chances, self._floors[lines[:, None], arms])
+        raised = np.maximum(chances, self._floors[lines[:, None], arms] * eligible)
         shares: Floats = raised / across(raised)
         return shares

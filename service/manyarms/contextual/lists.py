@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 
 from manyarms.contextual.cells import LISTED, RIVALS, CellSums
 from manyarms.contextual.features import RIVAL_COUNT, Features
-from manyarms.strategies.arrays import TINY, Floats, Indices, across
+from manyarms.strategies.arrays import Floats, Indices
 
 _PRIOR_SHARE = 2 / 3
 """Of the arms, those first guessed to have unusual visitors."""
@@ -45,18 +45,30 @@ class ReferenceRates(NamedTuple):
         factors: Floats,
         rng: np.random.Generator,
     ) -> None:
-        """Samples rivals in proportion to their chances. `drawn` indexes each line of `arms`."""
-        lines = np.arange(len(arms))[:, None]
-        own, chances = (lines, drawn[:, None]), chances.copy()
-        chances[own] = 0
-        edges = chances.cumsum(axis=1) / (across(chances) + TINY)
-        marks = (rng.random(lines.shape) + np.arange(RIVAL_COUNT)) / RIVAL_COUNT
-        rivals = lines, (edges[:, None, :-1] <= marks[:, :, None]).sum(axis=2)
-        plays_per_success = (self.reliability / self.rates)[arms[own]] / factors[own]
+        """Samples rivals in proportion to their chances, by systematic sampling.
+
+        `arms`, `chances` and `factors` have a row for each of the `drawn` columns, or one for all.
+        """
+        width, requests = chances.shape[1], np.arange(len(drawn))[:, None]
+        rows, own = requests % len(chances), drawn[:, None]
+        edges = chances.cumsum(axis=1)
+        chance = chances[rows, own]
+        others = np.maximum(edges[rows, -1] - chance, 0)
+        marks = others * (rng.random(rows.shape) + np.arange(RIVAL_COUNT)) / RIVAL_COUNT
+        marks += chance * (marks >= edges[rows, own] - chance)
+        # With the rows laid end to end, one search serves them all.
+        edges += 2 * np.arange(len(edges))[:, None]
+        found = edges.ravel().searchsorted(marks + 2 * rows, side="right") - rows * width
+        rivals = requests, np.minimum(found, width - 1)
+        reliable = np.vecdot(chances, self.reliability[arms])[rows]
+        shape = len(drawn), width
+        arms, factors = np.broadcast_to(arms, shape), np.broadcast_to(factors, shape)
+        shown = arms[requests, own]
+        plays_per_success = self.reliability[shown] / self.rates[shown] / factors[requests, own]
         features["listed"] = True
-        features["contested"] = (chances * self.reliability[arms]).sum(axis=1)
+        features["contested"] = np.maximum(reliable - chance * self.reliability[shown], 0)[:, 0]
         features["rivals"] = arms[rivals]
-        features["credits"] = factors[rivals] * (plays_per_success * across(chances) / RIVAL_COUNT)
+        features["credits"] = factors[rivals] * (plays_per_success * others / RIVAL_COUNT)
 
 
 def list_rows(arms: Indices, features: Features, sums: Floats) -> list[CellSums]:

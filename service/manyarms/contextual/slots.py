@@ -29,12 +29,15 @@ class Slots:
     def fit(self, rows: CellSums, all_plays: Floats) -> tuple[Floats, Floats]:
         """Learns the effects. Returns each arm's worth of a play, and that worth's variance."""
         slots, arm_count = TOP_SLOT - rows.cells, len(all_plays)
-        plays = np.zeros((MAX_SLOTS, arm_count))
-        plays[slots, rows.arms] = rows.sums[:, 0]
-        ranked, _, _, by_arm = rows.by_arm(arm_count)
+        worth, variance = np.ones(arm_count), np.zeros(arm_count)
         by_slot = sum_by(slots, rows.sums[:, 3], MAX_SLOTS)
         if by_slot.sum() < 1e-6:
-            return np.ones(arm_count), np.zeros(arm_count)
+            return worth, variance
+        # Of many arms, few may ever have been ranked.
+        arms, columns = np.unique(rows.arms, return_inverse=True)
+        plays = np.zeros((MAX_SLOTS, len(arms)))
+        plays[slots, columns] = rows.sums[:, 0]
+        ranked, _, _, by_arm = rows._replace(arms=columns).by_arm(len(arms))
         effects = self.effects
         for _ in range(_SWEEPS):
             arm_rates = _rates(by_arm, effects @ plays, _ARM_PRIOR)
@@ -42,10 +45,11 @@ class Slots:
         self.effects = effects / effects[0]
         # Plays made outside a ranking count as plays in the top slot.
         lost = (1 - self.effects) @ plays
-        worth: Floats = 1 - lost / np.maximum(np.maximum(all_plays, ranked), 1e-9)
+        worth[arms] = 1 - lost / np.maximum(np.maximum(all_plays[arms], ranked), 1e-9)
         used = plays[: slots.max() + 1]
         expected = used * effects[: len(used), None] * arm_rates
-        return worth, _variance(expected * (by_slot.sum() / max(expected.sum(), 1e-9)))
+        variance[arms] = _variance(expected * (by_slot.sum() / max(expected.sum(), 1e-9)))
+        return worth, variance
 
 
 def _variance(expected: Floats) -> Floats:

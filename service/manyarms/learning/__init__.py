@@ -3,6 +3,7 @@
 from manyarms.learning.allocation import Allocation
 from manyarms.learning.learner import Learner
 from manyarms.learning.requests import ANY_ARM, PLAIN, PROPENSITY, Draw, DrawRequest, Eligibility
+from manyarms.learning.slates import Slates
 
 __all__ = [
     "ANY_ARM",
@@ -13,4 +14,5 @@ __all__ = [
     "DrawRequest",
     "Eligibility",
     "Learner",
+    "Slates",
 ]

@@ -1,5 +1,6 @@
 """The strategy's probabilities for one state of the data, and draws from them."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,23 +8,32 @@ from functools import cached_property
 from itertools import repeat
 
 import numpy as np
+from numpy.typing import NDArray
 
-from manyarms.contextual import ContextModel, Favourite
-from manyarms.learning.requests import ANY_ARM, PLAIN, PROPENSITY, Draw, DrawRequest, Eligibility
+from manyarms.contextual import Context, ContextModel, Favourite, View
+from manyarms.learning.requests import (
+    ANY_ARM,
+    MAX_SHORT_LIST,
+    PLAIN,
+    PROPENSITY,
+    Draw,
+    DrawRequest,
+)
+from manyarms.learning.slates import Slates, draw_slates
 from manyarms.stats import MAX_CONTEST_ARMS
-from manyarms.strategies import Strategy, Summary, draw
+from manyarms.strategies import Rule, Strategy, Summary, afresh, cumulative, draw
 from manyarms.strategies.arrays import Flags, Floats, Indices
-from manyarms.strategies.auto import Auto, expected_worth
+from manyarms.strategies.auto import expected_worth
 
-_MOST_PROBABILITIES_AT_ONCE = 200_000
-
-_Offer = tuple[Indices, Floats, bytes | None]
+_MOST_PROBABILITIES_AT_ONCE = 50_000
+_DRAWN_AHEAD = 64
 
 
 class Allocation:
-    """The strategy always runs on the eligible arms alone.
+    """Barring arms never just rescales the others' odds, which would be wrong without the leader.
 
-    Rescaling its probabilities for all arms would give wrong odds when the leader is barred.
+    Among a few arms the strategy runs afresh on the eligible ones. Among many, it estimates all of
+    them once, and each request and slot costs only `Strategy.among`'s last step.
     """
 
     def __init__(
@@ -35,11 +45,12 @@ class Allocation:
         open: Flags | None,
         contending: Flags | None,
     ) -> None:
-        everyone = np.ones(len(summary.plays), np.bool_)
+        everyone = np.ones(summary.plays.shape[-1], np.bool_)
         self.strategy, self.summary, self.time, self._context = strategy, summary, time, context
         self.open = everyone if open is None else open
         self.contending = everyone if contending is None else contending
-        self._offers: dict[Eligibility, _Offer] = {}
+        self._open_arms = self.open.nonzero()[0]
+        self._drawn_ahead: list[Sequence[Draw]] = []
         if context.segments and (summary.beaten | summary.trailing).any():
             summary.beaten = summary.beaten & ~self.favoured
             summary.trailing = summary.trailing & ~self.favoured
@@ -51,49 +62,43 @@ class Allocation:
 
         An exact strategy sees the plays of each request before it serves the next.
         """
-        if not self.strategy.exact or len(requests) == 1:
-            return self._draw_together(requests, rng)
-        slates, summary = [], replace(self.summary, plays=self.summary.plays.copy())
-        for request in requests:
-            step = Allocation(self.strategy, summary, self._context, self.time, self.open, None)
-            slates += step._draw_together([request], rng)
-            summary.plays[[arm for arm, *_ in slates[-1]]] += request.played
-        return slates
+        if len(requests) == 1 and self._is_plain(requests[0]):
+            return [self._draw_plain(rng)]
+        if self.strategy.exact:
+            return list(self._draw_in_turn(requests, rng))
+        slates = [self._draw_plain(rng) if self._is_plain(each) else None for each in requests]
+        if rest := [each for each, slate in zip(requests, slates, strict=True) if slate is None]:
+            drawn = iter(self._draw_together(rest, self.overall, rng))
+            return [next(drawn) if slate is None else slate for slate in slates]
+        return [slate or () for slate in slates]
 
-    def _draw_together(
-        self, wishes: Sequence[DrawRequest], random: np.random.Generator
-    ) -> list[Sequence[Draw]]:
-        if wishes.count(PLAIN) == len(wishes) and not self._context.active:
-            return self._draw_alike(ANY_ARM, len(wishes), random)
-        eligible = {each: each.among(self.open) for each in {w.eligibility for w in wishes}}
-        alike: defaultdict[Eligibility, list[int]] = defaultdict(list)
-        of_a_shape: defaultdict[tuple[int, int, bool], list[int]] = defaultdict(list)
-        for index, (eligibility, slots, *_) in enumerate(wishes):
-            listed = eligibility != ANY_ARM
-            if self._context.active or slots > 1 or (listed and isinstance(self.strategy, Auto)):
-                of_a_shape[len(eligible[eligibility]), slots, listed].append(index)
-            else:
-                alike[eligibility].append(index)
-        picks: dict[int, Sequence[Draw]] = {}
-        for eligibility, indices in alike.items():
-            drawn = self._draw_alike(eligibility, len(indices), random)
-            picks.update(zip(indices, drawn, strict=True))
-        for indices in of_a_shape.values():
-            group = [wishes[index] for index in indices]
-            each = self._draw_each(group, [eligible[wish.eligibility] for wish in group], random)
-            picks.update(zip(indices, each, strict=True))
-        return [picks[index] for index in range(len(wishes))]
+    def slates(
+        self,
+        contexts: Sequence[Context | None],
+        rng: np.random.Generator,
+        *,
+        lists: Indices | None = None,
+        listed: bool = False,
+        slots: int = 1,
+    ) -> Slates:
+        """`draw` in arrays, for simulations. `lists` has a row of eligible arms for each request.
+
+        Unless they are `listed`, the lists are not corrected for.
+        """
+        if listed:
+            self._context.expect_lists()
+        view, rule = self._view(self.overall, contexts, lists)
+        eligible = np.ones(np.atleast_2d(view.summary.plays).shape, np.bool_)
+        return draw_slates(self._context, view, rule, eligible, len(contexts), slots, rng)
 
     @cached_property
     def overall(self) -> Summary:
         """All visitors together, with the effects of slots and lists taken out."""
-        if not self._context.active:
-            return self.summary
         return self._context.corrected(self.summary, self.time)
 
     @cached_property
     def favourite(self) -> int:
-        """Reads nothing that the writer changes, so any thread may ask."""
+        """The contender that looks best. It reads nothing that changes, so any thread may ask."""
         return _leader(self.summary, self.contending)
 
     def leader(self) -> int:
@@ -104,95 +109,152 @@ class Allocation:
         """The best contender for each of the largest segments, largest first."""
         return self._context.favourites(self.summary, self.time, self.contending.nonzero()[0])
 
-    def slot_effects(self) -> list[float]:
-        """How often each slot in use succeeds beside the top one; empty without rankings."""
-        if not self._context.active:
-            return []
-        effects: list[float] = self._context.slot_effects(self.summary, self.time).tolist()
-        return effects
-
     @cached_property
     def favoured(self) -> Flags:
-        """The contenders that are the best for some audience."""
-        (contenders,) = self.contending.nonzero()
-        return self._context.wins_somewhere(self.summary, self.time, contenders)
+        """The contenders that are the best for some segment."""
+        return self._context.wins_somewhere(self.summary, self.time, self.contending.nonzero()[0])
+
+    def slot_effects(self) -> list[float]:
+        """How often each slot in use succeeds beside the top one; empty without rankings."""
+        return self._context.slot_effects(self.summary, self.time)
 
     def shares(self) -> Floats:
         """Each arm's chance for a request that bars none and has no context."""
-        shares, (positions,) = np.zeros(len(self.open)), self.open.nonzero()
-        if len(positions):
-            shares[positions] = self.strategy.probabilities(self.overall.select(positions))
+        shares = np.zeros(self.summary.plays.shape)
+        if len(self._open_arms):
+            shares[..., self._open_arms] = self.strategy.probabilities(
+                _only(self.overall, self._open_arms)
+            )
         return shares
 
-    def _offer(self, eligibility: Eligibility) -> _Offer:
-        if eligibility not in self._offers:
-            positions = eligibility.among(self.open)
-            if not len(positions):
-                return positions, np.zeros(0), None
-            if len(self._offers) * (len(positions) + 100) > _MOST_PROBABILITIES_AT_ONCE:
-                self._offers.clear()
-            whole = len(positions) == len(self.open)
-            summary = self.summary if whole else self.summary.select(positions)
-            chances = self.strategy.probabilities(summary)
-            [vector] = self._vectors(positions[None], chances[None])
-            self._offers[eligibility] = positions, chances, vector
-        return self._offers[eligibility]
+    def _is_plain(self, request: DrawRequest) -> bool:
+        is_simple = request is PLAIN or (request.slots == 1 and request.eligibility == ANY_ARM)
+        return is_simple and not self._context.attributes
+
+    def _draw_plain(self, rng: np.random.Generator) -> Sequence[Draw]:
+        if self._context.needs_rivals:
+            if not self._drawn_ahead:
+                self._drawn_ahead = self._draw_together([PLAIN] * _DRAWN_AHEAD, self.overall, rng)
+            return self._drawn_ahead.pop()
+        edges, arms, chances, propensities = self._plain
+        if not arms:
+            return ()
+        # One number at a time: asked for an array, the generator would give up the GIL.
+        at = bisect_right(edges, rng.random())
+        return ((arms[at], chances[at], propensities, None),)
+
+    @cached_property
+    def _plain(self) -> tuple[list[float], list[int], list[float], bytes | None]:
+        arms = self._open_arms
+        if not len(arms):
+            return [], [], [], None
+        if len(arms) > MAX_SHORT_LIST and not self.strategy.exact:
+            [chances] = self._open_rule(np.ones((1, len(arms)), np.bool_))
+        else:
+            chances = self.strategy.probabilities(_only(self.overall, arms))
+        propensities = self._propensities(arms, chances)
+        return cumulative(chances).tolist(), arms.tolist(), chances.tolist(), propensities
+
+    @cached_property
+    def _open_rule(self) -> Rule:
+        return self._rule(_only(self.overall, self._open_arms))
+
+    def _rule(self, summary: Summary) -> Rule:
+        is_short = summary.plays.shape[-1] <= MAX_SHORT_LIST
+        return afresh(self.strategy, summary) if is_short else self.strategy.among(summary)
+
+    def _draw_in_turn(
+        self, requests: Sequence[DrawRequest], rng: np.random.Generator
+    ) -> Iterator[Sequence[Draw]]:
+        summary = replace(self.overall, plays=self.overall.plays.copy())
+        for request in requests:
+            slate: Sequence[Draw] = ()
+            allowed = request.eligibility
+            if request.slots > 1 or self._context.attributes:
+                [slate] = self._draw_together([request], summary, rng)
+            elif len(arms := self._open_arms if allowed == ANY_ARM else allowed.among(self.open)):
+                chances = self.strategy.probabilities(_only(summary, arms))
+                at = draw(chances, rng.random())
+                propensities = self._propensities(arms, chances)
+                slate = ((arms.item(at), chances.item(at), propensities, None),)
+            for arm, *_ in slate:
+                summary.plays[arm] += request.played
+            yield slate
+
+    def _draw_together(
+        self, requests: Sequence[DrawRequest], summary: Summary, rng: np.random.Generator
+    ) -> list[Sequence[Draw]]:
+        """Requests with short lists of one length share the work, and so do all the others."""
+        lists: dict[int, Indices] = {}
+        alike: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
+        for index, (eligibility, slots, *_) in enumerate(requests):
+            if eligibility != ANY_ARM:
+                self._context.expect_lists()
+            length, count = 0, eligibility.size(self.open, len(self._open_arms))
+            if eligibility.allowed is not None and count <= MAX_SHORT_LIST < len(self._open_arms):
+                length, lists[index] = count, eligibility.among(self.open)
+            if count:
+                alike[length, min(slots, count)].append(index)
+        slates: dict[int, Sequence[Draw]] = {}
+        for (length, slots), indices in alike.items():
+            step = max(_MOST_PROBABILITIES_AT_ONCE // (length or len(self.open)), 1)
+            for start in range(0, len(indices), step):
+                part = indices[start : start + step]
+                arms = np.array([lists[index] for index in part]) if length else None
+                drawn = self._draw_alike([requests[at] for at in part], summary, arms, slots, rng)
+                slates.update(zip(part, drawn, strict=True))
+        return [slates.get(index, ()) for index in range(len(requests))]
 
     def _draw_alike(
-        self, eligibility: Eligibility, count: int, random: np.random.Generator
-    ) -> list[Sequence[Draw]]:
-        positions, chances, vector = self._offer(eligibility)
-        if not len(positions):
-            return [()] * count
-        if count == 1:
-            # Asked for an array, the generator would hand the GIL to the event loop.
-            at = draw(chances, random.random())
-            return [((positions.item(at), chances.item(at), vector, None),)]
-        drawn = draw(chances, random.random(count))
-        pairs = zip(positions[drawn].tolist(), chances[drawn].tolist(), strict=True)
-        return [((arm, chance, vector, None),) for arm, chance in pairs]
-
-    def _draw_each(
         self,
-        wishes: Sequence[DrawRequest],
-        eligible: Sequence[Indices],
-        random: np.random.Generator,
+        requests: Sequence[DrawRequest],
+        summary: Summary,
+        lists: Indices | None,
+        slots: int,
+        rng: np.random.Generator,
     ) -> Iterator[Sequence[Draw]]:
-        """For wishes with the same number of slots, and of eligible arms."""
-        width, first = len(eligible[0]), wishes[0]
-        if not width:
-            yield from [()] * len(wishes)
-            return
-        step = max(_MOST_PROBABILITIES_AT_ONCE // width, 1)
-        for start in range(0, len(wishes), step):
-            positions = np.array(eligible[start : start + step])
-            draws = self._context.draw(
-                self.summary,
-                self.time,
-                random,
-                [wish.context for wish in wishes[start : start + step]],
-                positions,
-                listed=first.eligibility != ANY_ARM,
-                slots=min(first.slots, width),
-            )
-            vectors = self._vectors(positions, draws.propensities)
-            lines = draws.arms.tolist(), draws.probabilities.tolist(), vectors, draws.features
-            for arms, chances, vector, notes in zip(*lines, strict=True):
-                # Of a ranking, only the top slot counts toward the verdict.
-                only_on_top = [vector, *repeat(None, len(arms) - 1)]
-                yield list(zip(arms, chances, only_on_top, [n or None for n in notes], strict=True))
+        view, rule = self._view(summary, [each.context for each in requests], lists)
+        eligible = np.ones(np.atleast_2d(view.summary.plays).shape, np.bool_)
+        if lists is None and any(each.eligibility != ANY_ARM for each in requests):
+            flags = np.array([each.eligibility.flags(len(self.open)) for each in requests])
+            eligible = flags if self.open.all() else flags[:, self._open_arms]
+        slates = draw_slates(self._context, view, rule, eligible, len(requests), slots, rng)
+        propensities: Sequence[bytes | None] = [None] * len(requests)
+        if len(self.open) <= MAX_CONTEST_ARMS:
+            chances = np.where(eligible, slates.propensities, np.nan)
+            propensities = [row.tobytes() for row in self._by_position(view.arms, chances)]
+        rows = slates.arms.tolist(), slates.probabilities.tolist(), propensities, slates.features
+        for arms, probabilities, of_top, features in zip(*rows, strict=True):
+            # Of a ranking, only the top slot counts toward the verdict.
+            only_on_top = [of_top, *repeat(None, slots - 1)]
+            kept = [each or None for each in features]
+            yield list(zip(arms, probabilities, only_on_top, kept, strict=True))
 
-    def _vectors(self, positions: Indices, chances: Floats) -> Sequence[bytes | None]:
-        """Every arm's probability in each draw, with NaN for those that were not eligible."""
-        arm_count = len(self.open)
-        if arm_count > MAX_CONTEST_ARMS:
-            return [None] * len(positions)
-        if positions.shape[1] == arm_count:
-            vectors = chances.astype(PROPENSITY)
-        else:
-            vectors = np.full((len(positions), arm_count), np.nan, PROPENSITY)
-            np.put_along_axis(vectors, positions, chances, axis=1)
-        return [vector.tobytes() for vector in vectors]
+    def _view(
+        self, summary: Summary, contexts: Sequence[Context | None], lists: Indices | None
+    ) -> tuple[View, Rule]:
+        arms = self._open_arms if lists is None else lists
+        view = self._context.view(self.summary, summary, self.time, contexts, arms)
+        is_shared = view.summary.plays.ndim == 1 and summary is self.overall
+        return view, self._open_rule if is_shared else self._rule(view.summary)
+
+    def _propensities(self, arms: Indices, chances: Floats) -> bytes | None:
+        if len(self.open) > MAX_CONTEST_ARMS:
+            return None
+        if len(arms) == len(self.open):
+            return chances.astype(PROPENSITY).tobytes()
+        return self._by_position(arms, chances[None]).tobytes()
+
+    def _by_position(self, arms: Indices, chances: Floats) -> NDArray[np.float32]:
+        """A row for each request and a column for every arm, with NaN for those not in `arms`."""
+        table = np.full((len(chances), len(self.open)), np.nan, PROPENSITY)
+        table[np.arange(len(chances))[:, None], arms] = chances
+        return table
+
+
+def _only(summary: Summary, arms: Indices) -> Summary:
+    """For arms in order."""
+    return summary if len(arms) == summary.plays.shape[-1] else summary.select(arms)
 
 
 def _leader(summary: Summary, contending: Flags) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from manyarms.contextual import CellSums, ContextModel, Segment
 from manyarms.learning.allocation import Allocation
-from manyarms.learning.requests import DrawRequest
+from manyarms.learning.requests import ANY_ARM, MAX_SHORT_LIST, DrawRequest
 from manyarms.strategies import DecayedCounts, Strategy, Summary
 from manyarms.strategies.arrays import Flags, Floats
 
@@ -19,6 +19,11 @@ _FEW_PLAYS = 20
 _LARGEST_CROWD = 50
 _LAGS_WITHOUT_REWARDS = 60
 _MOST_BUFFERED = 64
+_BUFFERED_SECONDS = 60
+"""Rows are buffered only with others of about the same clock, since a clock can be wrong."""
+_PROBABILITIES_IN_A_STRIDE = 500_000
+_FIXED_COST, _CONTEXT_COST = 500, 50
+"""In probabilities: for each draw, and for each arm that is restated for a context."""
 
 Column = Sequence[Any] | NDArray[Any]
 
@@ -28,6 +33,9 @@ class Learner:
 
     `max_lag` is the most seconds that a recorded reward may stay out of the allocation. With 0, no
     draw depends on how quickly the calls come.
+
+    The simulator plays many `runs` at once: arm a of run r is recorded as `r * arm_count + a`,
+    and `Allocation.shares` has a row for each run.
     """
 
     def __init__(
@@ -40,15 +48,18 @@ class Learner:
         window_seconds: float = math.inf,
         ends_at: float | None = None,
         max_lag: float = 1.0,
+        runs: int | None = None,
     ) -> None:
         self.strategy = strategy
         self.arm_count = arm_count
         self.allocation: Allocation | None = None
         """The latest, however stale."""
         self._binary, self._ends_at, self._max_lag = binary, ends_at, max_lag
-        self._counts = DecayedCounts(strategy, arm_count, window_seconds)
+        self._counts = DecayedCounts(strategy, arm_count, window_seconds, runs or 1)
+        self._runs = runs
         self._context = ContextModel(strategy, attributes)
         self._buffer: list[tuple[float, ...]] = []
+        self._buffered_at = -math.inf
         self._plays_left = self._rewards_left = 0.0
         self._made = self._expires = -math.inf
 
@@ -74,18 +85,29 @@ class Learner:
         as `now`. `settled` plays wait for no reward: observations, or if missing ones are ignored.
         """
         if len(arms) > _MOST_BUFFERED:
-            table = np.asarray(sums, np.float64)
-            self._counts.record(times, arms, table, now=now, settled=settled)
-            plays, rewards = np.abs(table[:, 0]).sum(), table[:, 1:].any(axis=1).sum()
+            self._flush()
+            table = np.asarray(sums, np.float64).T
+            self._counts.record(
+                np.minimum(times, now, dtype=np.float64),
+                np.asarray(arms, np.intp),
+                table,
+                now=now,
+                settled=np.full(len(arms), settled),
+            )
+            plays = np.abs(table[0]).sum()
+            rewards = np.maximum(np.abs(table[3]), table[1:].any(axis=0)).sum()
         else:
+            if abs(now - self._buffered_at) > _BUFFERED_SECONDS:
+                self._flush()
+                self._buffered_at = now
             plays = rewards = 0
             for time, arm, (n, total, squares, successes) in zip(times, arms, sums, strict=True):
                 self._buffer.append((min(time, now), arm, settled, n, total, squares, successes))
                 plays += abs(n)
                 if total or squares or successes:
-                    rewards += abs(successes) or 1
+                    rewards += max(abs(successes), 1)
             if len(self._buffer) > _MOST_BUFFERED:
-                self._flush(now)
+                self._flush()
         self._plays_left -= plays
         if rewards or (settled and plays):
             self._rewards_left -= rewards
@@ -129,6 +151,16 @@ class Learner:
 
         At least one. It only bounds the time: `Allocation.draw` is right for any number.
         """
+        left = _PROBABILITIES_IN_A_STRIDE
+        by_context = _CONTEXT_COST if self._context.attributes else 0
+        for count, (eligibility, slots, *_) in enumerate(requests):
+            width = self.arm_count
+            if eligibility.allowed is not None and len(eligibility.allowed) <= MAX_SHORT_LIST:
+                width = len(eligibility.allowed)
+            if by_context or slots > 1 or self.strategy.exact or eligibility != ANY_ARM:
+                left -= (width + _FIXED_COST) * slots + width * by_context
+            if left < 0:
+                return max(count, 1)
         return len(requests)
 
     def allocate(
@@ -148,10 +180,10 @@ class Learner:
         `open` arms can be drawn and `contending` ones can be a favourite; by default, all. The
         others are as in `Summary`. `until` is the first moment at which they may no longer hold.
         """
-        self._flush(now)
+        self._flush()
         sums, strategy = self._counts.at(now), self.strategy
         summary = Summary.of(
-            sums,
+            sums.reshape(4, self._runs, -1) if self._runs else sums,
             binary=self._binary,
             remaining=self._counts.remaining_share(now, self._ends_at),
             weight=weights,
@@ -164,16 +196,16 @@ class Learner:
         else:
             plays, _, _, successes = sums.sum(axis=1).tolist()
             # Among many arms, a few plays are negligible even before there is any data.
-            self._plays_left = max(_NEGLIGIBLE * (plays + 10 * self.arm_count), _FEW_PLAYS)
-            self._rewards_left = _NEGLIGIBLE * (successes + self.arm_count)
+            self._plays_left = max(_NEGLIGIBLE * (plays + 10 * sums.shape[1]), _FEW_PLAYS)
+            self._rewards_left = _NEGLIGIBLE * (successes + sums.shape[1])
         lifetime = self._max_lag * (1 if strategy.half_life else _LAGS_WITHOUT_REWARDS)
         self._made, self._expires = now, min(now + lifetime, math.nextafter(until, -math.inf))
         self.allocation = Allocation(strategy, summary, self._context, now, open, contending)
         return self.allocation
 
-    def _flush(self, now: float) -> None:
+    def _flush(self) -> None:
         if self._buffer:
-            table, self._buffer = np.array(self._buffer, np.float64), []
-            self._counts.record(
-                table[:, 0], table[:, 1], table[:, 3:], now=now, settled=table[:, 2]
-            )
+            table, self._buffer = np.array(self._buffer, np.float64).T, []
+            times, arms, settled = table[0], table[1].astype(np.intp), table[2] > 0
+            now = max(self._buffered_at, times.max())
+            self._counts.record(times, arms, table[3:], now=now, settled=settled)

@@ -7,6 +7,9 @@ import numpy as np
 from manyarms.contextual import Context
 from manyarms.strategies.arrays import Flags, Indices
 
+MAX_SHORT_LIST = 40
+"""Up to so many arms, a strategy is quick enough to run afresh for each request and slot."""
+
 
 class Eligibility(NamedTuple):
     """The positions of the arms that are allowed (None for all) and barred."""
@@ -20,15 +23,26 @@ class Eligibility(NamedTuple):
     def without(self, *positions: int) -> "Eligibility":
         return Eligibility(self.allowed, self.barred.union(positions))
 
+    def size(self, is_open: Flags, open_count: int) -> int:
+        """The length of `among`."""
+        if self.allowed is not None:
+            return sum(map(is_open.item, self.allowed - self.barred))
+        return open_count - sum(map(is_open.item, self.barred))
+
+    def flags(self, arm_count: int) -> Flags:
+        """Whether it admits each arm."""
+        flags = np.full(arm_count, self.allowed is None)
+        if self.allowed:
+            flags[list(self.allowed)] = True
+        flags[list(self.barred)] = False
+        return flags
+
     def among(self, is_open: Flags) -> Indices:
         """In order."""
         if self.allowed is not None:
             listed = np.array(sorted(self.allowed - self.barred), dtype=np.intp)
             return listed[is_open[listed]]
-        if self.barred:
-            is_open = is_open.copy()
-            is_open[list(self.barred)] = False
-        return is_open.nonzero()[0]
+        return (is_open & self.flags(len(is_open))).nonzero()[0]
 
 
 ANY_ARM = Eligibility()

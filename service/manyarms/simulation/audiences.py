@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms.contextual import Context
+from manyarms.simulation.contextual_run import ContextualRun
 from manyarms.simulation.outcome import Outcome
-from manyarms.simulation.server import Server
 from manyarms.simulation.workloads import Traffic
 from manyarms.strategies import Strategy
 from manyarms.strategies.arrays import Floats, highest
@@ -26,20 +26,22 @@ class Population(NamedTuple):
     rates: Floats
     """Shaped (audiences, arms)."""
 
-    def visit(self, server: Server, count: int, rng: np.random.Generator) -> tuple[float, float]:
+    def visit(
+        self, learning: ContextualRun, count: int, rng: np.random.Generator
+    ) -> tuple[float, float]:
         """Serves a batch. Returns the expected value lost, and the share that got its best arm.
 
         One draw for each audience gives the probabilities for all of its visitors.
         """
         sizes = rng.multinomial(count, self.shares)
         (present,) = sizes.nonzero()
-        draws = server.draw([self.contexts[each] for each in present.tolist()])
+        draws = learning.draw([self.contexts[each] for each in present.tolist()])
         plays, rates = rng.multinomial(sizes[present], draws.propensities), self.rates[present]
         lines, arms = played = plays.nonzero()
         clicks = rng.binomial(plays[played], rates[played])
         features = [draws.features[line][0] for line in lines.tolist()]
-        server.book(arms, features, np.stack([plays[played], clicks, clicks, clicks], axis=1))
-        worth = rates * server.values
+        learning.record(arms, features, np.stack([plays[played], clicks, clicks, clicks], axis=1))
+        worth = rates * learning.values
         gaps = highest(worth) - worth
         return float((plays * gaps).sum()), float(plays[gaps == 0].sum() / count)
 
@@ -57,12 +59,12 @@ def play_audiences(
     """Plays a workload of one run."""
     (population,), traffic, rng = workload.runs, workload.traffic, np.random.default_rng(seed)
     values = np.ones(population.rates.shape[1]) if workload.values is None else workload.values
-    server = Server(strategy, values, rng, list(population.contexts[0]))
-    server.ends_at = traffic.time_of(traffic.visitors) if traffic.end_known else None
+    ends_at = traffic.time_of(traffic.visitors) if traffic.end_known else None
+    learning = ContextualRun(strategy, values, rng, list(population.contexts[0]), ends_at=ends_at)
     regret, checkpoints = 0.0, []
     for start, end, is_checkpoint in traffic.batches():
-        server.now = traffic.time_of(start)
-        lost, best_share = population.visit(server, end - start, rng)
+        learning.now = traffic.time_of(start)
+        lost, best_share = population.visit(learning, end - start, rng)
         regret += lost
         if is_checkpoint:
             checkpoints.append((end, [regret], [best_share]))

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from manyarms.simulation.feedback import Feedback, LateClicks
-from manyarms.simulation.learner import Learner
 from manyarms.simulation.outcome import Outcome
+from manyarms.simulation.runs import Runs
 from manyarms.simulation.workloads import DAY, Workload
 from manyarms.strategies import Strategy
 from manyarms.strategies.arrays import highest
@@ -16,7 +16,7 @@ def play(strategy: Strategy, workload: Workload, seed: np.random.SeedSequence) -
     """Plays runs that have the same number of arms, all at once."""
     rng, traffic, rewards = np.random.default_rng(seed), workload.traffic, workload.rewards
     halves = [np.array(half) for half in zip(*workload.runs, strict=True)]
-    learner = Learner(strategy, workload)
+    runs = Runs(strategy, workload)
     late = LateClicks(traffic, rng) if traffic.median_delay else None
     values = 1.0 if workload.values is None else workload.values
     regret, checkpoints = np.zeros(len(workload.runs)), []
@@ -27,10 +27,10 @@ def play(strategy: Strategy, workload: Workload, seed: np.random.SeedSequence) -
         arms = halves[2 * start >= traffic.visitors] * swing
 
         now, arm_count = traffic.time_of(start), arms.shape[1]
-        plays, probabilities = learner.serve(end - start, now, time, arm_count, rng)
+        plays, probabilities = runs.serve(end - start, now, time, arm_count, rng)
         feedback = Feedback(time, probabilities, rewards.earn(arms, plays, rng))
         for arrived in late.exchange(batch, feedback) if late else [feedback]:
-            learner.learn(arrived)
+            runs.learn(arrived, time)
 
         means = rewards.means(arms) * values
         gaps = highest(means) - means

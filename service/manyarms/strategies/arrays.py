@@ -35,3 +35,39 @@ def among_best(scores: Floats) -> Floats:
     best: Floats = (scores == highest(scores)).astype(np.float64)
     best /= across(best)
     return best
+
+
+def spread(share: float, among: Flags) -> Floats:
+    """A share of the traffic, divided evenly."""
+    parts = among.astype(np.float64)
+    parts *= share / across(parts)
+    return parts
+
+
+def closeness(mean: Floats, steepness: Floats, eligible: Flags) -> tuple[Floats, Flags]:
+    """Maillard's weights exp(-steepness · gap²), by each eligible arm's gap to the best of them.
+
+    Also says which arms are that best.
+    """
+    gaps = highest(np.where(eligible, mean, -np.inf)) - mean
+    is_best = eligible & (gaps == 0)
+    gaps *= gaps
+    gaps *= -steepness
+    # Far below this, exp and all that follows slow down on subnormal numbers.
+    weights = np.exp(np.maximum(gaps, -400, out=gaps), out=gaps)
+    weights *= eligible
+    return weights, is_best
+
+
+def add_columns(table: Floats, columns: Indices, changes: Floats) -> None:
+    """In place. A column may be named more than once."""
+    # Row by row, because `add.at` is many times quicker in one dimension.
+    for row, change in zip(table, changes, strict=True):
+        np.add.at(row, columns, change)
+
+
+def widened(table: Floats, size: int) -> Floats:
+    """With zeros added along the last axis, up to `size`."""
+    wider = np.zeros((*table.shape[:-1], size))
+    wider[..., : table.shape[-1]] = table
+    return wider

@@ -4,8 +4,16 @@ from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from manyarms.strategies.arrays import Floats, across, among_best, highest, in_proportion
-from manyarms.strategies.base import LearningStrategy
+from manyarms.strategies.arrays import (
+    Flags,
+    Floats,
+    across,
+    closeness,
+    highest,
+    in_proportion,
+    spread,
+)
+from manyarms.strategies.base import LearningStrategy, Rule
 from manyarms.strategies.orders import take_apart
 from manyarms.strategies.pooled import Pooled, pool
 from manyarms.strategies.summary import Summary
@@ -23,12 +31,36 @@ class Auto(LearningStrategy):
 
     weighs_delays: ClassVar[bool] = True
     detects_changes: ClassVar[bool] = True
+    uses_context: ClassVar[bool] = True
+    corrects_lists: ClassVar[bool] = True
     robust_rewards: ClassVar[bool] = True
 
     type: Literal["auto"] = "auto"
 
     def probabilities(self, summary: Summary) -> Floats:
-        return _allocate(_estimate(summary), summary.remaining)
+        return self.among(summary)(np.ones(summary.plays.shape, np.bool_))
+
+    def among(self, summary: Summary) -> Rule:
+        """Traffic goes to arms that are uncertain, and near the leader for their uncertainty."""
+        mean, variance, maturity = _estimate(summary)
+        arm_count = mean.shape[-1]
+        focus = 0.7 * arm_count**0.25 * np.minimum(1 + maturity / arm_count, 30) ** 0.4
+        if summary.remaining is not None:
+            focus /= 1.2 * summary.remaining**1.5 + 1e-6
+        steepness, uncertainty = (
+            focus / variance,
+            np.maximum(variance / highest(variance), 1e-60) ** 2,
+        )
+
+        def rule(eligible: Flags) -> Floats:
+            chances, is_best = closeness(mean, steepness, eligible)
+            chances *= uncertainty
+            chances *= (1 - _EVEN_SHARE) * (1 - _LEADER_SHARE) / across(chances)
+            chances += spread((1 - _EVEN_SHARE) * _LEADER_SHARE, is_best)
+            chances += spread(_EVEN_SHARE, eligible)
+            return chances
+
+        return rule
 
 
 def expected_worth(summary: Summary) -> Floats:
@@ -73,27 +105,14 @@ def _posterior_of_orders(summary: Summary, pooled: Pooled, value: Floats) -> _Po
     )
 
 
-def _allocate(posterior: _Posterior, remaining: float | None) -> Floats:
-    """Traffic goes to arms that are uncertain, and near the leader for their uncertainty."""
-    mean, variance, maturity = posterior
-    arm_count = mean.shape[-1]
-    focus = 0.7 * arm_count**0.25 * np.minimum(1 + maturity / arm_count, 30) ** 0.4
-    if remaining is not None:
-        focus /= 1.2 * remaining**1.5 + 1e-6
-    urge = variance * variance * np.exp(-focus * (highest(mean) - mean) ** 2 / variance)
-    chances = _LEADER_SHARE * among_best(mean) + (1 - _LEADER_SHARE) * in_proportion(urge)
-    floored: Floats = (1 - _EVEN_SHARE) * chances + _EVEN_SHARE / arm_count
-    return floored
-
-
 def _fit_prior(plays: Floats, pooled: Pooled) -> tuple[Floats, Floats]:
     """The mean of a typical arm, and how many plays that knowledge is worth."""
     total, all_plays, grand_mean, noise = pooled
     # Arms are first guessed to differ by 20%. The second term keeps an open mind near a mean of 0.
-    spread = guess = (0.2 * grand_mean) ** 2 + noise * (1e-5 + 4 * plays.shape[-1] / all_plays)
+    between = guess = (0.2 * grand_mean) ** 2 + noise * (1e-5 + 4 * plays.shape[-1] / all_plays)
     for _ in range(3):
-        shrink = 1 / (plays + noise / spread)
+        shrink = 1 / (plays + noise / between)
         known = across(plays * shrink) + 1e-30
         centre = across(total * shrink) / known
-        spread = (2 * guess + across(((total - plays * centre) * shrink) ** 2)) / (2 + known)
-    return centre, noise / spread
+        between = (2 * guess + across(((total - plays * centre) * shrink) ** 2)) / (2 + known)
+    return centre, noise / between

@@ -1,13 +1,18 @@
 """What every strategy has in common."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
+import numpy as np
 from pydantic import Field
 
 from manyarms.model import Model
-from manyarms.strategies.arrays import Floats
+from manyarms.strategies.arrays import Flags, Floats
 from manyarms.strategies.summary import Summary
+
+Rule = Callable[[Flags], Floats]
+"""From the arms that are eligible, a row for each request, to their probabilities."""
 
 
 class Strategy(Model):
@@ -22,7 +27,11 @@ class Strategy(Model):
     weighs_delays: ClassVar[bool] = False
     """Whether a play counts for less while its reward may still be on its way."""
     detects_changes: ClassVar[bool] = False
-    """Whether, without a half-life, an arm whose rewards fall loses the credit of its past."""
+    """Whether, without a half-life, it allows for the hour of the day and for arms in decline."""
+    uses_context: ClassVar[bool] = False
+    """Whether it is given the arms' sums as restated for each request's context."""
+    corrects_lists: ClassVar[bool] = False
+    """Whether the sums are corrected for whom the arms were eligible for."""
     needs_verdict: ClassVar[bool] = False
     """Whether the rule reads `Summary.beaten` and `Summary.trailing`."""
     robust_rewards: ClassVar[bool] = False
@@ -43,6 +52,31 @@ class Strategy(Model):
     @abstractmethod
     def probabilities(self, summary: Summary) -> Floats:
         """The chance of each arm in the next draw, shaped like the summary's arrays."""
+
+    def among(self, summary: Summary) -> Rule:
+        """For many arms, of which requests bar some. A costly strategy does most work here, once.
+
+        With every arm eligible, the rule must agree with `probabilities`.
+        """
+        return afresh(self, summary)
+
+
+def afresh(strategy: Strategy, summary: Summary) -> Rule:
+    """Runs the strategy on each request's eligible arms alone."""
+
+    def rule(eligible: Flags) -> Floats:
+        if eligible.all():
+            return np.broadcast_to(strategy.probabilities(summary), eligible.shape)
+        chances, counts = np.zeros(eligible.shape), np.count_nonzero(eligible, axis=1)
+        flat = summary.map(np.ravel)
+        for count in set(counts.tolist()):
+            places = np.flatnonzero(eligible & (counts == count)[:, None]).reshape(-1, count)
+            # One row of the summary may serve all requests.
+            own = places if len(flat.plays) == eligible.size else places % len(flat.plays)
+            chances.ravel()[places] = strategy.probabilities(flat.select(own))
+        return chances
+
+    return rule
 
 
 class LearningStrategy(Strategy):

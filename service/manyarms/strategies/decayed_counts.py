@@ -1,93 +1,98 @@
-"""What an experiment remembers for its strategy."""
+"""The arms' sums as a strategy sees them: weighted by when the plays were made."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manyarms.strategies.arrays import Floats, Indices
+from manyarms.strategies.arrays import Flags, Floats, Indices
 from manyarms.strategies.base import Strategy
-from manyarms.strategies.change_detection import LastDay, discount_declines
+from manyarms.strategies.change_detection import discount_declines
 from manyarms.strategies.cohorts import Cohorts
+from manyarms.strategies.daily_cycle import HOUR, HOURS, DailyCycle, hour_of_day
 from manyarms.strategies.delays import DELAY_BUCKETS, arrived_share
+from manyarms.strategies.periods import HALF_LIVES_KEPT, DecayedSums, Periods
 
-_HALF_LIVES_BETWEEN_RESCALES = 16
+_DAYS_BY_HOUR = 7
 
 
 class DecayedCounts:
-    """Each arm's sums, weighted by age. Times are epoch seconds.
+    """Times are epoch seconds. With several `runs`, arm a of run r is `r * arm_count + a`.
 
     Under a half-life, old plays fade. If the strategy asks for it, a young play counts only as far
-    as its reward would have come by now, and an arm in a slump loses its past. Replaying sums by
-    period, oldest first and each at its period's middle, rebuilds nearly the same counts.
+    as its reward would have come by now, a play counts for more in an hour of the day when all arms
+    do better, and an arm in decline loses its past. Recording sums by period, each at its period's
+    middle, rebuilds nearly the same counts.
     """
 
-    def __init__(self, strategy: Strategy, arm_count: int, window_seconds: float) -> None:
-        self._half_life = strategy.half_life
-        self._sums = np.zeros((arm_count, 4))
-        self._epoch = -np.inf
-        """Under a half-life, the time at which a play has weight 1 in the sums."""
-        self._cohorts = Cohorts(arm_count, window_seconds) if strategy.weighs_delays else None
-        watches = strategy.detects_changes and self._half_life is None
-        self._last_day = LastDay(arm_count) if watches else None
-        self._delays = np.zeros(DELAY_BUCKETS)
-        self._has_delays = False
-        self._play_count = 0.0
-        self._play_times = 0.0
+    def __init__(
+        self, strategy: Strategy, arm_count: int, window_seconds: float, runs: int = 1
+    ) -> None:
+        size, half_life = runs * arm_count, strategy.half_life
+        self._sums = DecayedSums(half_life, size)
+        self._cohorts = Cohorts(size, window_seconds, half_life) if strategy.weighs_delays else None
+        self._hourly = strategy.detects_changes and half_life is None
+        self._last_day, self._cycle = Periods(HOUR, HOURS, size), DailyCycle(runs, arm_count)
+        self._delays: Floats | None = None
+        self._earliest = np.inf
+        self._play_count = self._play_times = 0.0
         self.horizon = max(
-            20 * (self._half_life or 0),
+            HALF_LIVES_KEPT * (half_life or 0),
             window_seconds if strategy.weighs_delays else 0,
-            2 * 86_400 * watches,
+            _DAYS_BY_HOUR * HOURS * HOUR * self._hourly,
         )
-        """The age in seconds beyond which the age of a play no longer matters."""
+        """The age in seconds beyond which the time of a play hardly matters."""
 
     def record(
-        self,
-        times: ArrayLike,
-        arms: ArrayLike,
-        sums: Floats,
-        *,
-        now: float,
-        settled: ArrayLike = False,
+        self, times: Floats, arms: Indices, sums: Floats, *, now: float, settled: Flags
     ) -> None:
-        """Adds changes of plays, total, squares and successes, a row for each of `arms`."""
-        positions = np.asarray(arms, np.intp)
-        moments = np.broadcast_to(np.minimum(times, now), positions.shape)
-        done = np.broadcast_to(np.asarray(settled, np.bool_), positions.shape)
-        for time, is_settled in sorted(set(zip(moments.tolist(), done.tolist(), strict=True))):
-            rows = (moments == time) & (done == is_settled)
-            distinct, places = np.unique(positions[rows], return_inverse=True)
-            merged = np.zeros((len(distinct), 4))
-            np.add.at(merged, places, sums[rows])
-            weighted, count = self._book(time, distinct, merged)
-            if count and self._cohorts is not None and not is_settled:
-                self._cohorts.add(time, distinct, weighted[:, 0], count)
+        """Adds changes of plays, total, squares and successes, shaped (4, len(arms)).
+
+        `times` are when the decisions were made, for their later rewards too. A reward must fade
+        with its play, so any rounding has to be small beside the half-life. `settled` plays wait
+        for no reward, and their hour of the day is not taken into account.
+        """
+        self._play_count += float(sums[0].sum())
+        self._play_times += float(sums[0] @ times)
+        self._sums.add(times, arms, sums, now)
+        if self._hourly:
+            self._earliest = min(self._earliest, times.min())
+            self._last_day.add(times, arms, sums, now)
+        if settled.any():
+            times, arms, sums = times[~settled], arms[~settled], sums[:, ~settled]
+        if self._hourly:
+            self._cycle.add(times, arms, sums[0], sums[3])
+        if self._cohorts is not None and (played := sums[0] != 0).any():
+            self._cohorts.add(times[played], arms[played], sums[0][played], now)
 
     def record_delays(self, counts: ArrayLike) -> None:
         """Adds a histogram of first rewards by `delay_bucket`."""
-        self._delays += np.asarray(counts)
-        self._has_delays = bool(self._delays[1:].any())
+        if self._cohorts is not None:
+            known = np.zeros(DELAY_BUCKETS) if self._delays is None else self._delays
+            self._delays = known + np.asarray(counts)
 
     def grow(self, arm_count: int) -> None:
-        """Makes room for new arms, up to `arm_count` in all."""
-        self._sums = np.pad(self._sums, ((0, arm_count - len(self._sums)), (0, 0)))
-        if self._cohorts is not None:
-            self._cohorts.grow(arm_count)
-        if self._last_day is not None:
-            self._last_day.grow(arm_count)
+        """Makes room for new arms, up to `arm_count` in all. For a single run only."""
+        for part in self._sums, self._cohorts, self._last_day, self._cycle:
+            if part is not None:
+                part.grow(arm_count)
 
     def at(self, now: float) -> Floats:
         """Rows of weighted plays, total, squares and successes, with a column for each arm."""
-        sums = self._sums.T.copy()
-        self._deduct_pending(sums, now)
-        if self._half_life is not None:
-            sums *= 2 ** min((self._epoch - now) / self._half_life, 0)
-            # Rounding can leave a trace of what has faded or been taken back.
-            sums[:, sums[0] < 1e-9] = 0
-            np.maximum(sums[2:], 0, out=sums[2:])
-        if self._last_day is not None and (start := self._last_day.start(now)) is not None:
-            recent = self._last_day.sums(start)
-            self._deduct_pending(recent, now, since=start)
-            return discount_declines(sums, recent)
-        return sums
+        sums = self._sums.at(now)
+        day_start = (now // HOUR - HOURS + 1) * HOUR
+        has_a_day_before = day_start - self._earliest > (HOURS - 1) * HOUR
+        if not (has_a_day_before or len(self._cycle.places) > 1):
+            return self._without_pending(sums, now)
+        starts, hours = zip(*(list(self._last_day.latest(now)) or [(now, 0 * sums)]), strict=True)
+        by_hour = np.array(hours)
+        recent = by_hour.sum(axis=0)
+        if len(self._cycle.places) > 1:
+            in_all, lately = self._cycle_effects(np.array(starts), by_hour[:, 0], now)
+            sums[0] += in_all
+            recent[0] += lately
+        sums = self._without_pending(sums, now)
+        if not has_a_day_before:
+            return sums
+        return discount_declines(sums, self._without_pending(recent, now, since=day_start))
 
     def remaining_share(self, now: float, ends_at: float | None) -> float | None:
         """`Summary.remaining`, if traffic goes on as it has so far.
@@ -102,35 +107,40 @@ class DecayedCounts:
         mean_age = now - self._play_times / self._play_count if self._play_count > 0 else 0.0
         return (ends_at - now) / (ends_at - now + 2 * max(mean_age, 0))
 
-    def _deduct_pending(self, sums: Floats, now: float, since: float | None = None) -> None:
+    def _cycle_effects(self, starts: Floats, plays: Floats, now: float) -> tuple[Floats, Floats]:
+        """What the hours' factors add to each arm's plays: in all, and in the latest hours."""
+        cycle = self._cycle
+        runs, _, arm_count = cycle.plays.shape
+        places = np.array([cycle.places.get(hour_of_day(start), -1) for start in starts.tolist()])
+        known = places >= 0
+        starts, places = starts[known], places[known]
+        lately = plays[known].reshape(-1, runs, arm_count).swapaxes(0, 1)
+        # Or the latest hours would look poor only because their rewards are still on their way.
+        ripe = cycle.plays
+        ages = np.maximum(now - starts - HOUR / 2, (now - starts) / 2)
+        if (pending := self._pending(now, ages)) is not None:
+            ripe, waiting = ripe.copy(), lately * pending[:, None]
+            ripe[:, places] -= waiting
+            lately = lately - waiting
+        ripe = np.maximum(ripe, 0)
+        extra = cycle.factors(ripe) - 1
+        return np.vecmat(extra, ripe).ravel(), np.vecmat(extra[:, places], lately).ravel()
+
+    def _pending(self, now: float, ages: Floats | None = None) -> Floats | None:
+        """The share of rewards still to come at `ages`, by default those of the cohorts."""
+        if self._cohorts is None or self._delays is None or not self._delays[1:].any():
+            return None
+        own_ages, plays = self._cohorts.ages(now)
+        return 1 - arrived_share(self._delays, own_ages, plays, own_ages if ages is None else ages)
+
+    def _without_pending(self, sums: Floats, now: float, since: float | None = None) -> Floats:
         """Of the plays made `since`, takes out the part whose rewards are still on their way."""
-        if not self._has_delays or self._cohorts is None:
-            return
-        pending = 1 - arrived_share(self._delays, *self._cohorts.ages_and_plays(now))
-        if since is not None:
-            pending *= self._cohorts.share_since(since, now)
-        sums[0] -= pending @ self._cohorts.plays
+        if self._cohorts is None:
+            return sums
+        if (pending := self._pending(now)) is not None:
+            if since is not None:
+                pending *= self._cohorts.share_since(since)
+            sums[0] -= self._cohorts.plays(pending, now)
         # A play whose reward has come is a whole play, however young.
         np.maximum(sums[0], np.maximum(sums[3], 0), out=sums[0])
-
-    def _book(self, time: float, arms: Indices, sums: Floats) -> tuple[Floats, float]:
-        count = float(sums[:, 0].sum())
-        self._play_count += count
-        self._play_times += count * time
-        if self._half_life is not None:
-            sums = sums * self._weight(time, self._half_life)
-        self._sums[arms] += sums
-        if self._last_day is not None:
-            self._last_day.add(time, arms, sums)
-        return sums, count
-
-    def _weight(self, time: float, half_life: float) -> float:
-        """New plays weigh ever more, which spares fading all the old ones at every call."""
-        half_lives = (time - self._epoch) / half_life
-        if half_lives <= _HALF_LIVES_BETWEEN_RESCALES:
-            return 2**half_lives
-        self._epoch = time
-        self._sums *= 2**-half_lives
-        if self._cohorts is not None:
-            self._cohorts.plays *= 2**-half_lives
-        return 1.0
+        return sums

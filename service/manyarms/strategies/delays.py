@@ -18,15 +18,19 @@ def delay_bucket(seconds: float) -> int:
     return min(bisect_right(_ENDS, seconds), DELAY_BUCKETS - 1)
 
 
-def arrived_share(histogram: Floats, ages: Floats, plays: Floats) -> Floats:
-    """For groups of plays of the given ages, the share of their rewards that has come by now.
+def arrived_share(histogram: Floats, ages: Floats, plays: Floats, at: Floats) -> Floats:
+    """The share of rewards that has come `at` some ages, given groups of `plays` and their `ages`.
 
     Only old plays can have shown a long delay, so the histogram understates those. Each bucket is
     therefore divided by the number of plays that have lived through it.
     """
-    log_ages = np.log2(np.maximum(ages, 1))
-    lived = (log_ages[:, None] - _LOG_ENDS + 1).clip(0, 1)
     # The addend keeps one reward in a bucket that few plays have reached from outweighing the rest.
-    rates = histogram / (plays @ lived + 0.02 * plays.sum() + 1)
-    share: Floats = lived @ rates / rates.sum()
+    rates = histogram / (plays @ _lived(ages) + 0.02 * plays.sum() + 1)
+    share: Floats = _lived(at) @ rates / rates.sum()
     return share
+
+
+def _lived(ages: Floats) -> Floats:
+    """How much of each bucket each age has been through."""
+    lived: Floats = np.log2(np.maximum(ages, 1))[:, None] - _LOG_ENDS + 1
+    return lived.clip(0, 1)

@@ -1,8 +1,9 @@
 """Everything that a strategy may know."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -60,15 +61,13 @@ class Summary:
 
     def select(self, indices: Indices) -> "Summary":
         """Some of the arms: one list shaped (k,), or a list for each request shaped (B, k)."""
+        return self.map(lambda values: values.take(indices, axis=-1))
+
+    def map(self, change: Callable[[Any], Any]) -> "Summary":
+        """With the same change to every array."""
         return Summary(
-            self.plays.take(indices, axis=-1),
-            self.total.take(indices, axis=-1),
-            self.squares.take(indices, axis=-1),
-            self.successes.take(indices, axis=-1),
-            self.weight.take(indices, axis=-1),
-            self.value.take(indices, axis=-1),
-            self.beaten.take(indices, axis=-1),
-            self.trailing.take(indices, axis=-1),
+            *(change(self.plays), change(self.total), change(self.squares), change(self.successes)),
+            *(change(self.weight), change(self.value), change(self.beaten), change(self.trailing)),
             self.binary,
             self.remaining,
         )

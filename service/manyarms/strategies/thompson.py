@@ -1,12 +1,12 @@
 """Thompson sampling (Thompson, 1933)."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from manyarms.strategies.arrays import Floats, highest, in_proportion
-from manyarms.strategies.base import LearningStrategy
+from manyarms.strategies.arrays import Flags, Floats, across, closeness, highest, in_proportion
+from manyarms.strategies.base import LearningStrategy, Rule
 from manyarms.strategies.pooled import pool
 from manyarms.strategies.probability_best import best_of_betas, best_of_normals
 from manyarms.strategies.summary import Summary
@@ -17,6 +17,8 @@ class Thompson(LearningStrategy):
 
     The posterior is Beta(alpha, beta) for binary rewards, and normal for the mean of real ones.
     """
+
+    uses_context: ClassVar[bool] = True
 
     type: Literal["thompson"] = "thompson"
     prior_alpha: float = Field(default=1, ge=0.001, le=1e12)
@@ -29,13 +31,44 @@ class Thompson(LearningStrategy):
         return self.prior_alpha, self.prior_beta
 
     def probabilities(self, summary: Summary) -> Floats:
-        value = in_proportion(summary.value)
-        value = np.maximum(value / highest(value), 1e-15)
+        value = _relative_value(summary)
         if summary.binary:
-            failures = np.maximum(summary.plays - summary.successes, 0)
-            alpha, beta = self.prior_alpha + summary.successes, self.prior_beta + failures
-            return best_of_betas(alpha, beta, value)
+            return best_of_betas(*self._shapes(summary), value)
+        mean, variance = self._moments(summary)
+        return best_of_normals(value * mean, value * np.sqrt(variance))
+
+    def among(self, summary: Summary) -> Rule:
+        """An eligible arm keeps its chance of being the best of all. That of the barred arms is
+        shared out by Maillard sampling, a closed form of the same idea (Bian and Jun, 2022)."""
+        overall, value = self.probabilities(summary), _relative_value(summary)
+        mean, variance = self._moments(summary)
+        mean, steepness = value * mean, 0.5 / (value * value * variance)
+
+        def rule(eligible: Flags) -> Floats:
+            chances, _ = closeness(mean, steepness, eligible)
+            chances *= np.vecdot(overall, ~eligible)[..., None] / across(chances)
+            chances += overall * eligible
+            return chances
+
+        return rule
+
+    def _shapes(self, summary: Summary) -> tuple[Floats, Floats]:
+        successes = np.maximum(summary.successes, 0)
+        failures = np.maximum(summary.plays - successes, 0)
+        return self.prior_alpha + successes, self.prior_beta + failures
+
+    def _moments(self, summary: Summary) -> tuple[Floats, Floats]:
+        """Each posterior's mean and variance."""
+        if summary.binary:
+            alpha, beta = self._shapes(summary)
+            size = alpha + beta
+            return alpha / size, alpha * beta / (size * size * (size + 1))
         # The prior is one play that earned the mean of all arms.
         pooled, evidence = pool(summary), summary.plays + 1
-        mean = (pooled.total + pooled.mean) / evidence
-        return best_of_normals(value * mean, value * np.sqrt(pooled.variance / evidence))
+        return (pooled.total + pooled.mean) / evidence, pooled.variance / evidence
+
+
+def _relative_value(summary: Summary) -> Floats:
+    value = in_proportion(summary.value)
+    relative: Floats = np.maximum(value / highest(value), 1e-15)
+    return relative

@@ -1,0 +1,57 @@
+"""Drives the server's learner with context, rankings and lists, and stores nothing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from manyarms.contextual import Context, cell_sums
+from manyarms.learning import Allocation, Learner, Slates
+from manyarms.strategies import Strategy
+from manyarms.strategies.arrays import Floats, Indices
+
+
+class ContextualRun:
+    def __init__(
+        self,
+        strategy: Strategy,
+        values: Floats,
+        rng: np.random.Generator,
+        attributes: Sequence[str] = (),
+        *,
+        binary: bool = True,
+        ends_at: float | None = None,
+    ) -> None:
+        """`values` has each arm's worth for one unit of reward."""
+        self.learner = Learner(
+            strategy, arm_count=len(values), attributes=attributes, binary=binary, ends_at=ends_at
+        )
+        self.values, self._rng, self.now = values, rng, 0.0
+
+    def allocation(self) -> Allocation:
+        return self.learner.allocate(self.now, values=self.values)
+
+    def draw(
+        self,
+        contexts: Sequence[Context | None],
+        lists: Indices | None = None,
+        *,
+        listed: bool = False,
+        slots: int = 1,
+    ) -> Slates:
+        """A slate for each request. Nothing is recorded yet."""
+        if lists is not None:
+            lists = np.broadcast_to(lists, (len(contexts), lists.shape[-1]))
+        return self.allocation().slates(
+            contexts, self._rng, lists=lists, listed=listed, slots=slots
+        )
+
+    def settle(self, slates: Slates, rewards: Floats) -> None:
+        """Records each decision as a play with its reward. `rewards` is shaped like its arms."""
+        each = rewards.ravel()
+        sums = np.stack([np.ones(len(each)), each, each**2, each > 0], axis=1)
+        self.record(slates.arms.ravel(), [kept for row in slates.features for kept in row], sums)
+
+    def record(self, arms: Indices, features: Sequence[bytes], sums: Floats) -> None:
+        """`sums` has a row of plays, total, squares and successes for each of the `features`."""
+        self.learner.record_context(self.now, cell_sums(arms, features, sums), now=self.now)
+        self.learner.record(np.full(len(arms), self.now), arms, sums, now=self.now)
