@@ -1,17 +1,28 @@
 """What an experiment has shown: the verdict, lifts, earnings and a check on the counts."""
 
-from manyarms.stats.contest import Contest
+from manyarms.stats.comparison import Comparison, Lead, Verdict
 from manyarms.stats.earnings import Earnings, Estimate
 from manyarms.stats.lifts import Lift
-from manyarms.stats.limits import MAX_CONTEST_ARMS, why_no_verdict
-from manyarms.stats.verdict import Verdict
+from manyarms.stats.limits import MAX_COMPARED_ARMS, why_no_verdict
+from manyarms.stats.moments import pair_moments
+from manyarms.stats.plays import Plays, comparison_sums, horizon
+from manyarms.stats.sequential import CONFIDENCE
+from manyarms.stats.standings import TRAILING_WEIGHT, Standings
 
 __all__ = [
-    "MAX_CONTEST_ARMS",
-    "Contest",
+    "CONFIDENCE",
+    "MAX_COMPARED_ARMS",
+    "TRAILING_WEIGHT",
+    "Comparison",
     "Earnings",
     "Estimate",
+    "Lead",
     "Lift",
+    "Plays",
+    "Standings",
     "Verdict",
+    "comparison_sums",
+    "horizon",
+    "pair_moments",
     "why_no_verdict",
 ]

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from manyarms.sums import Floats, Integers
+
 Mask = NDArray[np.bool_]
+
+__all__ = ["Floats", "Integers", "Mask"]

@@ -10,10 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from manyarms.stats.arrays import Floats
-from manyarms.stats.sums import Sums
+from manyarms.stats.moments import means
+from manyarms.stats.sequential import score
 
 # Wider than a fixed sample's 1.96, because a bandit stops sampling an arm while it looks bad.
 STANDARD_ERRORS = 2.3
+
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,33 +33,45 @@ class Earnings:
     over_control: Estimate | None = None
 
 
-def estimate_earnings(sums: Sums, values: Floats) -> Earnings:
-    if sums.gains <= sums.negligible:
+def estimate_earnings(
+    moments: Floats, from_even_split: Floats, with_control: Floats, values: Floats
+) -> Earnings:
+    """`from_even_split[i, j]` is what arm i earned on traffic that an even split gives to j.
+
+    `with_control[i, 0]` is what arm i earned while it had more traffic than the control, and
+    `with_control[0, j]` what the control would have earned on the traffic of j at other times.
+    """
+    rewarded = moments[0, 3] > 0
+    if not rewarded.any():
         return Earnings()
-    from_control = np.zeros_like(sums.surplus)
-    from_control[:, 0] += sums.against_control[0]
-    from_control[0] -= sums.against_control[1]
-    from_control[0, 0] = 0.0
+    negligible = _ROUNDING * np.abs(moments[0, 1]).max()
+    from_even_split, from_control = (
+        np.where(rewarded.diagonal()[:, None] & (np.abs(each) > negligible), each, 0.0)
+        for each in (from_even_split, with_control)
+    )
+    from_control[0] *= -1
     # Traffic is measured by the rewards of the arm that had more of it, and that arm may have none.
-    met = sums.earned[0, 1:] + sums.earned[1:, 0] > sums.negligible
-    measured = from_control[1:, 0] - from_control[0, 1:] > sums.negligible
-    over_control = None if (met & ~measured).any() else _gain(sums, from_control, values)
-    return Earnings(_gain(sums, sums.surplus, values), over_control)
+    unmeasured = (rewarded[0] | rewarded[:, 0]) & (from_control[0] == 0) & (from_control[:, 0] == 0)
+    over_control = None if unmeasured[1:].any() else _gain(moments, from_control, values)
+    return Earnings(_gain(moments, from_even_split, values), over_control)
 
 
-def _gain(sums: Sums, moved: Floats, values: Floats) -> Estimate | None:
+def _gain(moments: Floats, moved: Floats, values: Floats) -> Estimate | None:
     """`moved[i, j]` is what arm i earned on traffic taken from j, or would have if given to j."""
-    taker, giver = (np.abs(moved) > sums.negligible).nonzero()
-    ahead, behind = (taker, giver), (giver, taker)
-    base = sums.earned[ahead]
-    if (base <= sums.negligible).any():
+    taker, giver = moved.nonzero()
+    first, second = moments[..., taker, giver], moments[..., giver, taker]
+    base = means(first)
+    if (base <= 0).any():
         return None
-    ratios = sums.earned[behind] / base
-    observed = sums.squares[behind] + ratios**2 * sums.squares[ahead]
-    pooled = sums.pooled[ahead] + sums.pooled[behind]
-    errors = np.sqrt(np.maximum(observed, pooled).clip(0) + sums.rounding) / base
+    ratios = means(second) / base
+    # The variance at a ratio of 1 keeps an arm that has earned nothing from looking certain.
+    at_ratio, at_one = (score(first, second, each, 1.0) for each in (ratios, 1.0))
+    if not at_one.weight.all():
+        return None
+    errors = np.sqrt(np.maximum(at_ratio.variance, at_one.variance)) / (at_one.weight * base)
 
-    gain = float(moved[ahead] @ (values[taker] - values[giver] * ratios))
+    amounts = moved[taker, giver]
+    gain = float(amounts @ (values[taker] - values[giver] * ratios))
     # Pairs that share an arm err together, so their errors add up rather than their variances.
-    margin = STANDARD_ERRORS * float(np.abs(moved[ahead]) @ (values[giver] * errors))
+    margin = STANDARD_ERRORS * float(np.abs(amounts) @ (values[giver] * errors))
     return Estimate(gain, (gain - margin, gain + margin))

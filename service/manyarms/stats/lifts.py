@@ -1,58 +1,65 @@
-"""Each arm's lift over the control, with an interval made of the verdict's own evidence."""
+"""Lifts, with intervals that hold the ratios which the sequential test cannot rule out."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from manyarms.stats.arrays import Floats, Indices
-from manyarms.stats.delays import handicaps
-from manyarms.stats.evidence import log_evidence, log_threshold
-from manyarms.stats.sums import Sums
+from manyarms.stats.arrays import Floats, Integers
+from manyarms.stats.moments import means
+from manyarms.stats.sequential import error_rate, exceeds
+from manyarms.stats.standings import Standings
 
-LOG_FACTOR_RANGE = 40.0
-BISECTIONS = 26
+# A ratio is searched for as an angle, which has a finite range. The first grid holds a ratio of 1,
+# so that an interval agrees with the test for a difference.
+_GRID = np.arange(32)[:, None]
+_REFINEMENTS = 5
 
 
 @dataclass(frozen=True, slots=True)
 class Lift:
-    """0.1 is 10% better than the control.
-
-    The interval is None if it has no upper end, or if the estimate has left it.
-    """
-
     estimate: float | None = None
-    interval: tuple[float, float] | None = None
+    interval: tuple[float, float | None] | None = None
 
 
-def lifts_over_control(sums: Sums, worth: Floats, settled: Floats) -> list[Lift]:
-    """`settled` narrows the intervals: what the verdict has once ruled out stays ruled out."""
-    arms = np.arange(1, sums.size)
-    control = np.zeros_like(arms)
-    pairs = np.r_[arms, control], np.r_[control, arms]
-    shown = (worth * handicaps(sums))[pairs] / _least_proven_factors(sums, *pairs)
-    least = np.maximum(shown, settled[pairs])
-    over_control, under_control = least.reshape(2, -1).tolist()
-    return [Lift()] + [
-        _lift(sums.ratio(arm, 0), float(worth[arm, 0]), over, under)
-        for arm, over, under in zip(arms.tolist(), over_control, under_control, strict=True)
+def lifts_between(standings: Standings, arms: Integers, bases: Integers) -> list[Lift]:
+    """The lift of each of `arms` over the one of `bases` beside it."""
+    moments, values = standings.moments, standings.values
+    pairs = np.concatenate([arms, bases]), np.concatenate([bases, arms])
+    least, least_inverse = _least_ratios(standings, *pairs).reshape(2, -1)
+    # What one look has ruled out stays so.
+    least = np.where(standings.wins[arms, bases], np.maximum(least, 1), least)
+    least_inverse = np.where(
+        standings.wins[bases, arms], np.maximum(least_inverse, 1), least_inverse
+    )
+    if standings.binary:
+        least = np.maximum(least, 0)
+    worth = values[:, None] * means(moments)
+    columns = worth[arms, bases], worth[bases, arms], least, least_inverse
+    return [
+        _lift(*each) if met else Lift()
+        for met, each in zip(standings.met[arms, bases], np.array(columns).T.tolist(), strict=True)
     ]
 
 
-def _lift(ratio: float | None, worth: float, least: float, least_inverse: float) -> Lift:
-    if ratio is None:
+def _lift(worth: float, base: float, least: float, least_inverse: float) -> Lift:
+    if base < 0 or base == worth == 0:
         return Lift()
-    estimate = worth * ratio
-    if least_inverse > 0 and least <= estimate <= 1 / least_inverse:
-        return Lift(estimate - 1, (least - 1, 1 / least_inverse - 1))
-    return Lift(estimate - 1)
+    estimate = worth / base - 1 if base else None
+    if least == -math.inf:
+        return Lift(estimate)
+    return Lift(estimate, (least - 1, 1 / least_inverse - 1 if least_inverse > 0 else None))
 
 
-def _least_proven_factors(sums: Sums, first: Indices, second: Indices) -> Floats:
-    """For each pair the least x for which x·rate_first > rate_second is proven, or infinity."""
-    threshold = log_threshold(sums)
-    log_factors = np.full(len(first), LOG_FACTOR_RANGE)
-    for step in LOG_FACTOR_RANGE / 2.0 ** np.arange(BISECTIONS):
-        trial = log_factors - step
-        holds = log_evidence(sums, first, second, np.exp(trial)) >= threshold
-        log_factors = np.where(holds, trial, log_factors)
-    return np.where(log_factors < LOG_FACTOR_RANGE, np.exp(log_factors), np.inf)
+def _least_ratios(standings: Standings, arms: Integers, bases: Integers) -> Floats:
+    """For each pair the greatest x for which arm > x·base is shown, or −∞."""
+    first, second = standings.moments[..., arms, bases], standings.moments[..., bases, arms]
+    own, rival = standings.values[arms], standings.values[bases]
+    alpha = error_rate(len(standings.values))
+    angles, step = np.full(len(arms), -math.pi / 2), math.pi
+    for _ in range(_REFINEMENTS):
+        step /= len(_GRID)
+        trials = angles + step * _GRID
+        a, b = own * np.cos(trials), rival * np.sin(trials)
+        angles += step * (_GRID * exceeds(first, second, a, b, alpha, standings.binary)).max(axis=0)
+    return np.where(angles > -math.pi / 2, np.tan(angles), -np.inf)

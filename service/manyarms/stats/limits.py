@@ -1,11 +1,10 @@
 """The setups that get no verdict, and what their owners are told."""
 
-MAX_CONTEST_ARMS = 32
-MAX_LOSSES_TO_GAINS = 0.2
+MAX_COMPARED_ARMS = 100
 
-LOSSES = (
-    "There is no verdict, because negative rewards amount to more than "
-    f"{MAX_LOSSES_TO_GAINS:.0%} of the positive ones and arms are compared by their ratio."
+TOO_MANY_ARMS = (
+    f"There is no new verdict, because only the first {MAX_COMPARED_ARMS} arms are compared "
+    "and a later one is active."
 )
 
 
@@ -15,8 +14,6 @@ def why_no_verdict(
     """One sentence on why these settings allow no verdict, or None if they allow one."""
     if arm_count < 2:
         return "There is no verdict, because a single arm has nothing to be compared with."
-    if arm_count > MAX_CONTEST_ARMS:
-        return f"There is no verdict for an experiment with more than {MAX_CONTEST_ARMS} arms."
     if not randomised:
         return (
             "There is no verdict, because this strategy does not choose at random, "
