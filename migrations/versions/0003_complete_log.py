@@ -360,7 +360,9 @@ def copy_log(sticky_runs: list[dict[str, int]]) -> None:
                     f"SELECT number {in_step} ORDER BY number LIMIT 1 OFFSET {DECISIONS_IN_A_STEP}"
                 )
                 stop = run_sql(ahead, run=run, first=first, stop=2**62).scalar() or 2**62
-                counts = [run_sql(each, run=run, first=first, stop=stop).rowcount for each in statements]
+                counts = [
+                    run_sql(each, run=run, first=first, stop=stop).rowcount for each in statements
+                ]
                 advance(counts[0])
                 first = stop
     op.execute("DROP TABLE sticky_runs")

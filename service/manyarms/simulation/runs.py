@@ -33,7 +33,9 @@ class Runs:
         )
         self._arms = np.arange(runs * arm_count).reshape(runs, arm_count)
         self._values = np.ones(arm_count) if workload.values is None else workload.values
-        self._verdicts = Verdicts(runs, self._values) if strategy.needs_verdict else None
+        self._verdicts = None
+        if strategy.needs_verdict:
+            self._verdicts = Verdicts(runs, self._values, delayed=bool(traffic.median_delay))
         self._stepwise = strategy.exact and workload.rewards.missing_is_zero
         self._shares = np.zeros((runs, 0))
         self._played = 0
@@ -53,31 +55,41 @@ class Runs:
             chances.append(self._probabilities(now, arm_count))
             plays.append(rng.multinomial(size, chances[-1]))
             self._played += size
-            self._record(time, slice(0, 1), plays[-1][None], now := time)
+            self._record(time, chances[-1], slice(0, 1), plays[-1][None], now := time)
         if len(sizes) == 1:
             return plays[0], chances[0]
         return np.sum(plays, axis=0), np.average(chances, axis=0, weights=sizes)
 
     def learn(self, feedback: Feedback, now: float) -> None:
-        self._record(feedback.time, slice(1, 4), feedback.earned, now)
+        self._record(feedback.time, feedback.probabilities, slice(1, 4), feedback.earned, now)
         if feedback.delay is not None:
             self._learner.record_delays(np.arange(DELAY_BUCKETS) == delay_bucket(feedback.delay))
-        if self._verdicts:
-            self._verdicts.hear(feedback)
 
     def _probabilities(self, now: float, arm_count: int) -> Floats:
         if self._shares.shape[1] != arm_count or not self._learner.current(now):
+            if self._verdicts:
+                self._verdicts.look(now)
             allocation = self._learner.allocate(
                 now,
                 open=np.arange(len(self._values)) < arm_count,
                 values=np.broadcast_to(self._values, self._arms.shape),
                 beaten=self._verdicts.beaten if self._verdicts else None,
+                trailing=self._verdicts.trailing if self._verdicts else None,
             )
             self._shares = allocation.shares()[:, :arm_count]
         return self._shares
 
-    def _record(self, time: float, which: slice, changes: Floats | Indices, now: float) -> None:
+    def _record(
+        self,
+        time: float,
+        probabilities: Floats,
+        which: slice,
+        changes: Floats | Indices,
+        now: float,
+    ) -> None:
         arms = self._arms[:, : changes.shape[-1]].ravel()
         sums = np.zeros((4, len(arms)))
         sums[which] = changes.reshape(len(changes), -1)
         self._learner.record(np.full(len(arms), time), arms, sums.T, now=now)
+        if self._verdicts:
+            self._verdicts.record(time, probabilities, sums.reshape(4, *probabilities.shape), now)

@@ -1,43 +1,51 @@
-"""Which arms are beaten, in many runs at once."""
+"""Which arms are trailing or beaten, in many runs at once."""
+
+from collections import defaultdict
 
 import numpy as np
 
-from manyarms.simulation.feedback import Feedback
-from manyarms.stats import Contest
+from manyarms.stats import Standings, pair_moments
 from manyarms.strategies.arrays import Floats
+
+_WAIT_SECONDS = 7 * 86_400
+"""The service's default. Where clicks come at once, the wait is 0."""
+_GROWTH_BETWEEN_LOOKS = 0.01
 
 
 class Verdicts:
-    """A contest for each run. Its clicks are held back while they are too few to bring a win.
+    """An arm that has yet to join has no chance, so it neither beats another nor is beaten."""
 
-    An arm that has yet to join has no chance, so it neither beats another nor is beaten.
-    """
+    def __init__(self, runs: int, values: Floats, *, delayed: bool) -> None:
+        self.beaten = self.trailing = np.zeros((runs, len(values)), np.bool_)
+        self._values, self._delayed = values, delayed
+        self._wins = np.zeros((runs, len(values), len(values)), np.bool_)
+        self._moments, self._matured = np.zeros((2, 2, 4, *self._wins.shape))
+        self._immature: defaultdict[float, Floats] = defaultdict(
+            lambda: np.zeros_like(self._matured)
+        )
+        """By the time of their decisions."""
+        self._plays = self._plays_at_look = 0.0
 
-    def __init__(self, runs: int, values: Floats) -> None:
-        shape = runs, len(values)
-        self.beaten = np.zeros(shape, np.bool_)
-        self._values = values
-        self._everyone = np.ones(len(values), np.bool_)
-        self._contests = [Contest(len(values), binary=True) for _ in range(runs)]
-        self._headroom = np.zeros(shape)
-        self._held = np.zeros(shape, np.intp)
-        self._drawn_from = np.zeros(shape)
+    def record(self, time: float, probabilities: Floats, sums: Floats, now: float) -> None:
+        """`sums` is shaped (4, runs, arms so far)."""
+        count = sums.shape[-1]
+        moments = pair_moments(probabilities, sums)
+        self._moments[..., :count, :count] += moments
+        self._plays += float(sums[0].sum())
+        if self._delayed and now - time < _WAIT_SECONDS:
+            self._immature[time][..., :count, :count] += moments
 
-    def hear(self, feedback: Feedback) -> None:
-        arm_count = feedback.probabilities.shape[1]
-        drawn_from = np.zeros_like(self._drawn_from)
-        drawn_from[:, :arm_count] = feedback.probabilities
-        for run in np.flatnonzero((drawn_from != self._drawn_from).any(axis=1)).tolist():
-            self._judge(run)
-            self._drawn_from[run], self._headroom[run] = drawn_from[run], 0
-        self._held[:, :arm_count] += feedback.earned[0].astype(np.intp)
-        for run in np.flatnonzero((self._held > self._headroom).any(axis=1)).tolist():
-            self._judge(run)
-
-    def _judge(self, run: int) -> None:
-        contest, arms = self._contests[run], np.arange(len(self._values)).repeat(self._held[run])
-        vectors = self._drawn_from[run, None].repeat(len(arms), axis=0)
-        contest.credit(arms, vectors, np.zeros(len(arms)), np.ones(len(arms)))
-        contest.judge(self._everyone, self._values)
-        self.beaten[run] = contest.beaten(self._everyone)
-        self._held[run], self._headroom[run] = 0, contest.headroom(self._drawn_from[run])
+    def look(self, now: float) -> None:
+        if self._plays < self._plays_at_look * (1 + _GROWTH_BETWEEN_LOOKS):
+            return
+        self._plays_at_look = self._plays
+        for time in [each for each in self._immature if now - each >= _WAIT_SECONDS]:
+            self._matured += self._immature.pop(time)
+        matured = (lambda: self._matured) if self._delayed else None
+        everyone = np.ones(len(self._values), np.bool_)
+        standings = Standings(self._moments, matured, self._wins, self._values, everyone, True)
+        self._wins, self.beaten, self.trailing = (
+            standings.wins,
+            standings.beaten,
+            standings.trailing,
+        )

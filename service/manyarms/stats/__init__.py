@@ -26,7 +26,3 @@ __all__ = [
     "pair_moments",
     "why_no_verdict",
 ]
-
-
-def visitor_weight(k: int) -> float:
-    return 1.0

@@ -206,7 +206,7 @@ class Comparison:
         return int(left[0])
 
     def _good_enough(self) -> int | None:
-        """An arm within the margin of every unbeaten one: the control, or one that has beaten it."""
+        """The control, or an arm that has beaten it, within the margin of all unbeaten arms."""
         standings = self._standings
         unbeaten = self._contending & ~standings.beaten
         candidates = self._contending & ~standings.trailing

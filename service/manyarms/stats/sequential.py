@@ -93,7 +93,7 @@ def exceeds(
 
 
 def critical_value(information: Floats, alpha: float) -> Floats:
-    """The z-score to pass, where `information` is the prior's unit over the standard error, squared."""
+    """The z-score to pass. `information` is (the unit of the prior / the standard error)²."""
     logs = np.log(information + _TINY)
     values: Floats = np.interp(logs, _LOG_INFORMATION, _critical_values(alpha), left=1e100)
     return values

@@ -87,7 +87,8 @@ class Standings:
         reach = _transitive_closure(pairs)
         above = reach & ~reach.swapaxes(-1, -2) & self.contending[..., None]
         contradicted = self.met & ~self.estimated_ahead
-        result: Mask = above & ~above.any(axis=-2)[..., None] & ~contradicted
+        on_top = ~np.asarray(above.any(axis=-2))
+        result: Mask = above & on_top[..., None] & ~contradicted
         return result
 
 

@@ -71,7 +71,7 @@ def highest_number(snapshot: Snapshot, below: int) -> int:
 
 
 def decision_count(snapshot: Snapshot) -> int:
-    return snapshot.execute(select(func.count()).select_from(decisions)).scalar_one()
+    return int(snapshot.execute(select(func.count()).select_from(decisions)).scalar_one())
 
 
 def of_user(snapshot: Snapshot, user_id: str, limit: int) -> list[Logged]:

@@ -18,7 +18,6 @@ from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import Forbidden, InvalidReward, NoOpenDecision, Problem, RewardConflict
 from manyarms.schemas.fields import PLACEHOLDER_IDS
 from manyarms.schemas.traffic import Receipt
-from manyarms.stats import visitor_weight
 from manyarms.store.log import Logged
 from manyarms.store.records import MICROSECONDS, OutcomeRecord
 
@@ -217,7 +216,7 @@ class _Applier:
         if user := logged.decision.user_id:
             earlier = self._gains.get((user, outcome.run), logged.user_gains)
             outcome.user_id, outcome.earlier_gains = user, earlier
-            outcome.weight = visitor_weight(earlier)
+            outcome.weight = 1.0
             self._gains[user, outcome.run] = earlier + 1
 
     def _no_decision(self, experiment: LiveExperiment, signal: str) -> Receipt:
