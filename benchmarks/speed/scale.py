@@ -4,6 +4,7 @@ import time
 from contextlib import closing
 from statistics import median
 
+from manyarms.store.history import DAY, SPANS
 from rich.table import Table
 from sqlalchemy import text
 
@@ -13,7 +14,6 @@ from benchmarks.speed.cases import PLAIN, Case, Requests, Traffic, choices, rewa
 from benchmarks.speed.latency import milliseconds
 from benchmarks.speed.throughput import Services
 from manyarms.store import SQLite, database_at
-from manyarms.store.history import DAY, SPANS
 from manyarms.store.tables import decisions
 
 STORED = 10_000_000

@@ -41,7 +41,8 @@ FUNCTIONS = """
     BEGIN
         PERFORM FROM manyarms.journal WHERE position = unordered LIMIT 1;
         IF NOT FOUND THEN RETURN false; END IF;
-        UPDATE manyarms.progress SET value = value + 1 WHERE name = 'latest' RETURNING value INTO next;
+        UPDATE manyarms.progress SET value = value + 1 WHERE name = 'latest'
+            RETURNING value INTO next;
         UPDATE manyarms.journal SET position = next WHERE position = unordered;
         RETURN true;
     END $$
@@ -274,7 +275,8 @@ def rollups(experiment: Any, unfolded: list[Any]) -> dict[str, Sums]:
         )
         found[name] = roll_up([*folded, *unfolded], span)
     # The arms' rows have the counters that users saw, and squares that no refund has blurred.
-    counters = "SELECT 0, position, 0, n, total, squares, successes FROM old_arms WHERE experiment_id = :id"
+    counters = """SELECT 0, position, 0, n, total, squares, successes FROM old_arms
+        WHERE experiment_id = :id"""
     _, places, sums = found["days"].rows()
     observed = [
         (0, place // 4, 1, *row) for place, row in zip(places, sums, strict=True) if place % 4 == 1
@@ -316,7 +318,8 @@ def unlogged_volume(experiment: Any, zone: ZoneInfo) -> Sums:
 
     def rows() -> Iterator[tuple[float, int, int]]:
         arms = run_sql(
-            "SELECT position, decisions, day, decisions_that_day FROM old_arms WHERE experiment_id = :id",
+            """SELECT position, decisions, day, decisions_that_day FROM old_arms
+            WHERE experiment_id = :id""",
             id=experiment.id,
         ).all()
         ever, last_day = logged(0, 2**32), max((arm.day for arm in arms), default=0)
@@ -346,7 +349,8 @@ def copy_log(sticky_runs: list[dict[str, int]]) -> None:
             CASE WHEN user_id IS NULL THEN NULL
                 WHEN run IN (SELECT run FROM sticky_runs) THEN slot ELSE number END, note
         {in_step}""",
-        f"{outcome} SELECT number, run, 0, reward, reward, 'id', NULL {in_step} AND reward IS NOT NULL",
+        f"""{outcome} SELECT number, run, 0, reward, reward, 'id', NULL
+        {in_step} AND reward IS NOT NULL""",
         f"""{outcome} SELECT number, run, CASE WHEN reward IS NULL THEN 0 ELSE 1 END,
             total - coalesce(reward, 0), total, 'id', ''
         {in_step} AND total IS NOT NULL AND (reward IS NULL OR total <> reward)""",

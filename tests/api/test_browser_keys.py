@@ -3,7 +3,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from manyarms.api.proxies import Proxies
+from manyarms.auth.proxies import Proxies
 from manyarms.config import Config
 from manyarms.errors import StartupError
 from manyarms.testing import Service

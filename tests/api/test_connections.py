@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 import httpx
 import pytest
 
-from manyarms import connections
-from manyarms.server import UVICORN_OPTIONS
+from manyarms.server import protocol as connections
+from manyarms.server.running import UVICORN_OPTIONS
 from manyarms.testing import Service
 from tests.site import Site, ok
 

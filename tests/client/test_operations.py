@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 import manyarms
-from manyarms.connections import Connection
+from manyarms.server.protocol import Connection
 
 # Browsers and OpenFeature's providers call these.
 NOT_FOR_THIS_CLIENT = ("/click/", "/manyarms.js", "/ofrep/")

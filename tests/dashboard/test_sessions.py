@@ -3,8 +3,8 @@
 import httpx
 import pytest
 
-from manyarms.api.sessions import LIFETIME_SECONDS, Sessions
-from manyarms.engine.keyring import digest
+from manyarms.auth.keyring import digest
+from manyarms.auth.sessions import LIFETIME_SECONDS, Sessions
 from manyarms.testing import Service
 from tests.site import ok, refused
 

@@ -2,10 +2,10 @@ import random
 from urllib.parse import quote
 
 import pytest
+from manyarms.store.sweeping import STEP
 
 from manyarms.contextual import features
 from manyarms.engine import housekeeping
-from manyarms.store.sweeping import STEP
 from tests.operations.tools import count, manyarms, sql
 from tests.site import ok
 

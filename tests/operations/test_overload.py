@@ -2,8 +2,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import islice
 
-from manyarms.engine import backlog
 from manyarms.engine.transaction import Transaction
+
+from manyarms.engine import backlog
 from tests.site import refused
 
 

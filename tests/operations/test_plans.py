@@ -4,11 +4,11 @@ import json
 import re
 
 import pytest
+from manyarms.engine.housekeeping import Housekeeper
+from manyarms.store.history import DAY
 
 from manyarms.engine import housekeeping
-from manyarms.engine.housekeeping import Housekeeper
 from manyarms.store import postgres_statements
-from manyarms.store.history import DAY
 from tests.operations.tools import on_the_writer, sql
 from tests.site import ok
 

@@ -5,11 +5,11 @@ from collections import Counter
 from contextlib import ExitStack
 
 import pytest
+from manyarms.store.history import DAY, HOUR, JOURNAL_LENGTH
 
 from benchmarks.rig.ledger import Traffic
 from benchmarks.rig.processes import Manyarms, is_listening, wait_until
 from benchmarks.rig.proxies import PgBouncer
-from manyarms.store.history import DAY, HOUR, JOURNAL_LENGTH
 from tests.operations.tools import PATIENT, assert_exact, manyarms, needs
 from tests.site import at_once, ok, refused
 

@@ -4,14 +4,14 @@ import random
 from collections import Counter
 
 import pytest
-
-from benchmarks.rig.processes import wait_until
-from manyarms.engine import housekeeping
 from manyarms.engine.housekeeping import Housekeeper
-from manyarms.reports.export import Export
 from manyarms.reports.outline import Outline
 from manyarms.store.history import DAY
 from manyarms.store.sweeping import STEP
+
+from benchmarks.rig.processes import wait_until
+from manyarms.engine import housekeeping
+from manyarms.reports.export import Export
 from manyarms.store.tables import metadata
 from tests.operations.tools import count, manyarms, on_the_writer
 from tests.site import ok, refused

@@ -5,10 +5,10 @@ from unittest.mock import patch
 
 import uvicorn
 
-from manyarms.app import create_app
 from manyarms.config import Config
-from manyarms.ports import bind
-from manyarms.server import UVICORN_OPTIONS, _Server
+from manyarms.server.app import create_app
+from manyarms.server.ports import bind
+from manyarms.server.running import UVICORN_OPTIONS, _Server
 
 
 def test_a_request_that_waits_at_the_port_as_it_closes_is_answered(sqlite_url):

@@ -1,10 +1,10 @@
 from contextlib import closing
 
 import pytest
+from manyarms.upkeep import repairing, verifying
 
 from benchmarks.rig.ledger import Traffic
 from manyarms.store import database_at, history
-from manyarms.upkeep import repairing, verifying
 from tests.operations.tools import assert_exact, error_line, manyarms, sql
 from tests.site import ok
 

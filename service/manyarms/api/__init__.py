@@ -23,10 +23,11 @@ from manyarms.api import (
     traffic,
     users,
 )
-from manyarms.api.access import Gate
 from manyarms.api.bodies import Bodies
 from manyarms.api.fast_lane import JsonLane, Lane, preflight
-from manyarms.api.visitors import RateLimit
+from manyarms.auth.access import Gate
+from manyarms.auth.keyring import Keyring
+from manyarms.auth.visitors import RateLimit
 from manyarms.config import Config
 from manyarms.engine import Engine
 from manyarms.maintenance.housekeeping import Housekeeper
@@ -50,9 +51,11 @@ _ROUTERS = (
 class Api:
     """The ASGI app: fast lanes for choices, rewards and clicks, and FastAPI for all the rest."""
 
-    def __init__(self, engine: Engine, config: Config, more: Sequence[APIRouter] = ()) -> None:
+    def __init__(
+        self, engine: Engine, keyring: Keyring, config: Config, more: Sequence[APIRouter] = ()
+    ) -> None:
         self.engine = engine
-        self.housekeeper = Housekeeper(engine, config.retention_days)
+        self.housekeeper = Housekeeper(engine, config.retention_days, keyring.reload)
         self.fastapi = docs.DocumentedApp(
             title="manyarms",
             version=version("manyarms"),
@@ -65,7 +68,7 @@ class Api:
             generate_unique_id_function=lambda route: route.name,
         )
         rate_limit = RateLimit(config.browser_rate_limit, config.trusted_proxies, engine.clock)
-        self.fastapi.state.gate = gate = Gate(engine, rate_limit)
+        self.fastapi.state.gate = gate = Gate(engine, keyring, rate_limit)
         self.fastapi.state.bodies = Bodies()
         for router in (*_ROUTERS, *more):
             self.fastapi.include_router(router)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, ValidationError, WrapValidator
 
-from manyarms.api.access import Admitted
 from manyarms.api.problems import invalid
+from manyarms.auth.access import Admitted
 from manyarms.errors import Problem
 from manyarms.schemas.fields import MAX_BATCH
 from manyarms.schemas.traffic import FailedItem

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import Path
 
-from manyarms.api.access import ADMINS
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
+from manyarms.auth.access import ADMINS
 from manyarms.engine.experiments import excluding
 from manyarms.errors import UnknownExclusion, UnknownExperiment
 from manyarms.reports import views

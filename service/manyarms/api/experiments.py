@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from fastapi import Path, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
-from manyarms.api.access import ADMINS, READERS, Admitted
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
+from manyarms.auth.access import ADMINS, READERS, Admitted
 from manyarms.engine.experiments import creating, editing
 from manyarms.engine.experiments.observations import CheckedObservations
 from manyarms.engine.reader import Reader

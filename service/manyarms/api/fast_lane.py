@@ -19,12 +19,12 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from manyarms.api.access import Gate
 from manyarms.api.answers import LongAnswers, pieces_of
 from manyarms.api.bodies import MAX_TRAFFIC_BODY, MAX_VISITOR_BODY, read_body
 from manyarms.api.problems import internal_error, invalid, problem_response
 from manyarms.api.routing import check_query, roles_of
 from manyarms.api.shortcut import SHORTCUT, Shortcut
+from manyarms.auth.access import Gate
 from manyarms.errors import Problem
 from manyarms.schemas.traffic import Decisions, Ranking
 

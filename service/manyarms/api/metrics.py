@@ -6,8 +6,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from manyarms.api.access import READERS
 from manyarms.api.routing import Call, allow, new_router
+from manyarms.auth.access import READERS
 from manyarms.errors import DatabaseAway, Overloaded
 from manyarms.reports.arm_metrics import ArmMetrics
 

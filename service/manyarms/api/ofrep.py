@@ -11,11 +11,11 @@ from pydantic import TypeAdapter, ValidationError, with_config
 from starlette.types import Scope
 from typing_extensions import TypedDict
 
-from manyarms.api.access import SERVERS, Gate
 from manyarms.api.fast_lane import JsonLane
 from manyarms.api.flag_types import FlagType, flag_type
 from manyarms.api.problems import invalid, only
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
+from manyarms.auth.access import SERVERS, Gate
 from manyarms.engine import Engine
 from manyarms.errors import InvalidRequest, NoEligibleArm, Problem, UnknownExperiment
 from manyarms.schemas.fields import MAX_CONTEXT, Context, Identifier, Key

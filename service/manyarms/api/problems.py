@@ -20,9 +20,9 @@ from manyarms.errors import (
     RateLimited,
     Unauthorized,
 )
-from manyarms.metrics import Metrics
 from manyarms.schemas.fields import describe_errors
 from manyarms.schemas.traffic import ProblemDetails
+from manyarms.telemetry.metrics import Metrics
 
 Outcome = TypeVar("Outcome")
 

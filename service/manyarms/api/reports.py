@@ -8,8 +8,8 @@ import orjson
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 
-from manyarms.api.access import ADMINS, READERS
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
+from manyarms.auth.access import ADMINS, READERS
 from manyarms.errors import InvalidRequest, UnknownArm, UnknownExperiment
 from manyarms.reports import results, timeseries
 from manyarms.reports.export import Export

@@ -11,9 +11,10 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 
-from manyarms.api.access import ADMINS, Admitted, Gate
 from manyarms.api.bodies import MAX_ADMIN_BODY, MAX_VISITOR_BODY, SMALL_BODY, Bodies, parse_json
 from manyarms.api.problems import documented
+from manyarms.auth.access import ADMINS, Admitted, Gate
+from manyarms.auth.keyring import Keyring
 from manyarms.engine import Engine
 from manyarms.errors import (
     DatabaseAway,
@@ -142,6 +143,12 @@ async def _engine(request: Request) -> Engine:
     return engine
 
 
+async def _keyring(request: Request) -> Keyring:
+    keyring: Keyring = request.app.state.gate.keyring
+    return keyring
+
+
+Keys = Annotated[Keyring, Depends(_keyring)]
 Call = Annotated[Admitted, Depends(_admitted)]
 OpenEngine = Annotated[Engine, Depends(_engine)]
 ExperimentKey = Annotated[Key, Path(examples=["home-ad"])]

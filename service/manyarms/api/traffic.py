@@ -3,11 +3,11 @@
 from pydantic import with_config
 from typing_extensions import TypedDict
 
-from manyarms.api import visitors
-from manyarms.api.access import SITES, Admitted
 from manyarms.api.batches import Requests, serve_batch
 from manyarms.api.problems import only
 from manyarms.api.routing import Call, allow, new_router
+from manyarms.auth import visitors
+from manyarms.auth.access import SITES, Admitted
 from manyarms.engine.rewards import events
 from manyarms.engine.rewards.events import RewardEvent
 from manyarms.errors import (

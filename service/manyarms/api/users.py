@@ -1,7 +1,7 @@
 """Erasing a user."""
 
-from manyarms.api.access import ADMINS
 from manyarms.api.routing import Call, allow, new_router
+from manyarms.auth.access import ADMINS
 from manyarms.maintenance.erasure import erase
 from manyarms.schemas.fields import Identifier
 

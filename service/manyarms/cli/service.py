@@ -38,12 +38,12 @@ def serve(
     seed: Annotated[int | None, typer.Option(min=0, help="Makes choices repeatable.")] = None,
 ) -> None:
     """Run the service on MANYARMS_DATABASE_URL, or on manyarms.db in this folder."""
-    from manyarms import server
+    from manyarms.server import running
 
     with configured() as config:
         if seed is not None:
             config.seed = seed
-        server.serve(config, host, port, workers)
+        running.serve(config, host, port, workers)
 
 
 def migrate() -> None:

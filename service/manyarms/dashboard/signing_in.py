@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import Depends, Header, Request, Response
 
-from manyarms.api.access import READERS
 from manyarms.api.routing import Call, allow, new_router
-from manyarms.api.sessions import LIFETIME_SECONDS, Sessions
+from manyarms.auth.access import READERS
+from manyarms.auth.sessions import LIFETIME_SECONDS, Sessions
 
 router = new_router("dashboard")
 

@@ -16,7 +16,6 @@ from manyarms.engine.decisions.ids import DecisionIds
 from manyarms.engine.experiments import stopping
 from manyarms.engine.experiments.experiment import Experiment, Reference
 from manyarms.engine.experiments.stopping import Look
-from manyarms.engine.keyring import Keyring
 from manyarms.engine.rewards.applying import apply_all, outcome_of
 from manyarms.engine.rewards.events import RewardEvent
 from manyarms.engine.rewards.postponed import Postponed
@@ -25,8 +24,7 @@ from manyarms.engine.writer.retries import Retry, Unfinished
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import DatabaseAway, Overloaded, Problem, UnknownDecision, UnknownExperiment
 from manyarms.schemas.traffic import ChooseRequest, Receipt
-from manyarms.store import Database, keys
-from manyarms.store.records import KeyRecord
+from manyarms.store import Database
 
 _REWARD_TIMEOUTS = 5
 """What cannot be answered from memory waits this many times as long for the database."""
@@ -39,15 +37,12 @@ class Engine(Dispatcher):
     def __init__(
         self,
         database: Database,
-        admin_key: str,
         *,
         timeout: float,
         seed: int | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         super().__init__(database, clock, seed, timeout)
-        with database.read() as snapshot:
-            self.keyring = Keyring(admin_key, keys.every_key(snapshot))
         self.secret = self.state.secret
         self.ids = DecisionIds(self.secret)
         self.rebuilder = Rebuilder(self)
@@ -116,13 +111,6 @@ class Engine(Dispatcher):
     async def look_if_it_exists(self, experiment_id: int, *, patiently: bool = False) -> None:
         with suppress(UnknownDecision, UnknownExperiment):
             await self.look(experiment_id, patiently=patiently)
-
-    async def reload_keys(self) -> list[KeyRecord]:
-        records = await self.run(
-            lambda transaction: keys.every_key(transaction.session), alone=False
-        )
-        self.keyring.take(records)
-        return records
 
     async def report_degraded(self) -> None:
         """Has the experiments' warnings take in the degraded answers so far."""

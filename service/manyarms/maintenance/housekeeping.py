@@ -27,7 +27,13 @@ logger = logging.getLogger(__name__)
 
 
 class Housekeeper:
-    def __init__(self, engine: Engine, retention_days: int | None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        retention_days: int | None,
+        reload_keys: Callable[[], Awaitable[object]],
+    ) -> None:
+        self._reload_keys = reload_keys
         self._engine = engine
         self._compactor = Compactor(engine)
         self._retention = Retention(engine, retention_days)
@@ -92,7 +98,7 @@ class Housekeeper:
         while True:
             await asyncio.sleep(FOLLOW_SECONDS)
             with suppress(Problem):
-                await asyncio.gather(self._engine.follow(), self._engine.reload_keys())
+                await asyncio.gather(self._engine.follow(), self._reload_keys())
 
     async def _look_at_due(self, *, patiently: bool = False) -> bool:
         engine = self._engine

@@ -100,8 +100,10 @@ class RewardRequest(TypedDict):
     user_id: NotRequired[Identifier | None]
     """Stands for this user's newest counted decision."""
     arm: NotRequired[Key | None]
-    """Stands for this arm's newest counted decision that has no reward or, with a `user_id`, for that
-    user's newest one of this arm, in any slot."""
+    """Stands for this arm's newest counted decision that has no reward.
+
+    With a `user_id`, it stands for that user's newest one of this arm, in any slot.
+    """
     event_id: NotRequired[Identifier | None]
     """Rewards with different ids add up, and one with a known id is a duplicate."""
     time: NotRequired[Moment | None]

@@ -11,11 +11,11 @@ from typing import Any, Self
 import httpx
 import uvicorn
 
-from manyarms.app import create_app
 from manyarms.config import Config
 from manyarms.errors import DatabaseAway
-from manyarms.ports import bind, url_of
-from manyarms.server import UVICORN_OPTIONS
+from manyarms.server.app import create_app
+from manyarms.server.ports import bind, url_of
+from manyarms.server.running import UVICORN_OPTIONS
 from manyarms.testing.threaded import ThreadedServer
 from manyarms.testing.transport import InProcessTransport
 

@@ -159,7 +159,7 @@ def difference(right: Sums, stored: Sums) -> Sums:
 def writes_for(
     snapshot: Snapshot, correction: Correction, now: float
 ) -> tuple[Writes, ExperimentRecord]:
-    """They apply the correction and its basis, and have every replica load the experiment afresh."""
+    """They apply the correction and its basis, and have every replica reload the experiment."""
     run, basis, changes = _unchanged(snapshot, correction.run), correction.basis, correction.changes
     if basis != read_basis(run.basis) and run.compacted > correction.run.compacted:
         # What has been compacted since went in under the old basis.

@@ -30,7 +30,7 @@ def check_end(settings: ExperimentSettings, now: float) -> None:
 
 
 def named_arm(experiment: Experiment, key: str) -> int:
-    """For a key in a body, where an unknown one is a fault of the request and not of its address."""
+    """For a key in a body, where an unknown one is a 422 rather than a 404."""
     try:
         return experiment.arm(key).position
     except UnknownArm as error:

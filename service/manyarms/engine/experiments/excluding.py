@@ -58,5 +58,6 @@ def _refuse_if_pruned(transaction: Transaction, exclusion: Exclusion, advice: st
     if exclusion.start < pruned_to:
         whole_from = datetime.fromtimestamp(math.ceil(pruned_to), UTC).isoformat()
         raise InvalidRequest(
-            f"Retention has pruned decisions before {whole_from}, and only their sums are left. {advice}."
+            f"Retention has pruned decisions before {whole_from}, "
+            f"and only their sums are left. {advice}."
         )

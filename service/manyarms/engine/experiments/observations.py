@@ -50,7 +50,8 @@ class CheckedObservations:
         filed = log.events_by_digest(transaction.session, digests)
         if len(filed) == 1:
             raise RewardConflict(
-                "This `event_id` was sent with other observations. Send these under a new `event_id`."
+                "This `event_id` was sent with other observations. "
+                "Send these under a new `event_id`."
             )
         if not filed:
             records = [EventRecord(run, each, number, 0, 0.0, True) for each in digests]

@@ -119,7 +119,7 @@ def needs_conclusion(look: Look) -> bool:
 
 
 def conclude(transaction: Transaction, look: Look) -> Look | None:
-    """Stores what it found, and finishes the experiment if that is due. None if it must be redone."""
+    """Stores what it found, and finishes the experiment if that is due. None to look again."""
     experiment = transaction.experiment(look.experiment.record.id)
     record, standing = experiment.record, _standing(look)
     if record.revision != look.experiment.record.revision:

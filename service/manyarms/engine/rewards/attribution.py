@@ -15,7 +15,7 @@ _MOST_FETCHED_AHEAD = 200
 
 
 class Attribution:
-    """Events that reach one decision in different ways get one object, and see each other's work."""
+    """Events that reach one decision in different ways get one object."""
 
     def __init__(
         self, transaction: Transaction, events: Sequence[tuple[LiveExperiment, RewardEvent]]

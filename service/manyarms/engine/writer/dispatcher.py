@@ -18,10 +18,10 @@ from manyarms.engine.writer.state import WriterState
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.engine.writer.writer import Handler, Writer
 from manyarms.errors import Problem
-from manyarms.metrics import Metrics
 from manyarms.store import Database, experiments
 from manyarms.store.bulk import Conflict, Writes
 from manyarms.store.database import away
+from manyarms.telemetry.metrics import Metrics
 
 Result = TypeVar("Result")
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from manyarms.engine.writer.writer import Handler, Job, Served, Writer
 from manyarms.errors import Overloaded, Problem
-from manyarms.metrics import Metrics
 from manyarms.store.database import away
+from manyarms.telemetry.metrics import Metrics
 
 MAX_WAITING_JOBS = 5_000
 MAX_WAITING_ITEMS = 100_000

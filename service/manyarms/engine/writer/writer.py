@@ -13,10 +13,10 @@ from manyarms.engine.writer.retries import Unfinished
 from manyarms.engine.writer.state import WriterState
 from manyarms.engine.writer.transaction import Granted, Transaction
 from manyarms.errors import DatabaseAway, InternalError, Overloaded, Problem
-from manyarms.metrics import Metrics
 from manyarms.store import Database
 from manyarms.store.bulk import Conflict
 from manyarms.store.database import WritingSession, away
+from manyarms.telemetry.metrics import Metrics
 
 Handler = Callable[[Transaction, Sequence[Any]], Sequence[Any]]
 """Serves many items at once, and returns an outcome for each. It may be called again."""

@@ -6,12 +6,16 @@ connection for ever by sending nothing, sending slowly, or not reading its answe
 
 import asyncio
 import sys
+import weakref
 from functools import cache
 from itertools import islice
 from typing import Any, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+from manyarms.api.shortcut import SHORTCUT
 
 MAX_HEAD_BYTES = 64 * 1024
 MAX_CONNECTIONS = 10_000
@@ -19,6 +23,7 @@ STALL_SECONDS = 30.0
 """A request has this long to arrive, and its answer as long to be read, or up to twice that."""
 
 _FILES_KEPT_FREE = 100
+_ANSWER = b"HTTP/1.1 200 OK\r\n%bcontent-length: %d\r\n\r\n%b"
 
 
 @cache
@@ -48,6 +53,8 @@ class Connection(HttpToolsProtocol):
         self._head_bytes = 0
         self._opened = self.loop.time()
         self._check = self.loop.call_later(STALL_SECONDS, self._end_if_stalled, 0)
+        # Each scope gets a copy. A strong reference would keep closed connections for a while.
+        self.app_state = {**self.app_state, SHORTCUT: weakref.proxy(self)}
         if len(self.connections) > connection_limit():
             self._make_room()
 
@@ -77,6 +84,26 @@ class Connection(HttpToolsProtocol):
             self._head_bytes += len(data)
             if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
                 self.send_400_response(f"The headers may take {MAX_HEAD_BYTES} bytes at most.")
+
+    def small_body(self) -> bytearray | None:
+        """The request's body, if it is small and has arrived whole."""
+        cycle = self.cycle
+        unfit = self.pipeline or cycle.more_body or len(cycle.body) > HIGH_WATER_LIMIT
+        return None if unfit else cycle.body
+
+    def answer(self, headers: bytes, body: bytes) -> bool:
+        """Sends a 200. False if it has to go through `send`."""
+        cycle, flow = self.cycle, self.flow
+        if self.pipeline or flow.read_paused or flow.write_paused or not cycle.keep_alive:
+            return False
+        if self.transport.is_closing():
+            return False
+        for name, value in self.server_state.default_headers:
+            headers += b"%b: %b\r\n" % (name, value)
+        self.transport.write(_ANSWER % (headers, len(body), body))
+        cycle.response_started = cycle.response_complete = self._resting = True
+        self._progress += 1
+        return True
 
     def on_response_complete(self) -> None:
         self._progress += 1

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from starlette.types import Scope
 
-from manyarms.api.sessions import Sessions
-from manyarms.api.visitors import RateLimit
+from manyarms.auth.keyring import Caller, Keyring, digest
+from manyarms.auth.sessions import Sessions
+from manyarms.auth.visitors import RateLimit
 from manyarms.crawlers import user_agent_in
 from manyarms.engine import Engine
-from manyarms.engine.keyring import Caller, digest
 from manyarms.errors import Forbidden, Unauthorized
 from manyarms.schemas.keys import Role
 
@@ -43,8 +43,9 @@ class Admitted:
 
 
 class Gate:
-    def __init__(self, engine: Engine, rate_limit: RateLimit) -> None:
+    def __init__(self, engine: Engine, keyring: Keyring, rate_limit: RateLimit) -> None:
         self.engine = engine
+        self.keyring = keyring
         self.sessions = Sessions(engine.secret, engine.clock)
         self._rate_limit = rate_limit
 
@@ -69,7 +70,7 @@ class Gate:
         )
 
     def _identify(self, scope: Scope, headers: dict[bytes, bytes]) -> Caller:
-        callers = self.engine.keyring.callers
+        callers = self.keyring.callers
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"bearer":
             caller = callers.get(digest(key.strip()))

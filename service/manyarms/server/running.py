@@ -14,16 +14,16 @@ from typing import Any, cast
 import uvicorn
 
 from manyarms.api import Api
-from manyarms.api.shortcut import Shortcut
-from manyarms.app import create_app
 from manyarms.config import Config
 from manyarms.errors import StartupError
-from manyarms.logs import set_up_logs
-from manyarms.metrics import WORKERS_FOLDER
-from manyarms.ports import bind, url_of, waiting_at
 from manyarms.progress import progress_bar
+from manyarms.server.app import create_app
+from manyarms.server.ports import bind, url_of, waiting_at
+from manyarms.server.protocol import Connection
+from manyarms.server.workers import supervise
 from manyarms.store import database_at
-from manyarms.workers import supervise
+from manyarms.telemetry.logs import set_up_logs
+from manyarms.telemetry.metrics import WORKERS_FOLDER
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ UVICORN_OPTIONS: dict[str, Any] = {
     # The one place that needs a visitor's address reads the proxy's headers itself.
     "proxy_headers": False,
     "server_header": False,
-    "http": Shortcut,
+    "http": Connection,
     "ws": "none",
     "log_config": None,
     "lifespan": "on",
@@ -60,7 +60,7 @@ class _Server(uvicorn.Server):
         for server in self.servers:
             server.close()
         logger.info("Stopping")
-        protocol = partial(Shortcut, self.config, self.server_state, self.lifespan.state)
+        protocol = partial(Connection, self.config, self.server_state, self.lifespan.state)
         for latecomer in latecomers:
             await asyncio.get_running_loop().connect_accepted_socket(protocol, latecomer)
         await super().shutdown(sockets)

@@ -18,7 +18,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from starlette.requests import HTTPConnection
 from starlette.types import Scope
 
-from manyarms.engine.keyring import digest
+from manyarms.auth.keyring import digest
 from manyarms.errors import Unauthorized
 
 LIFETIME_SECONDS = 7 * 86_400

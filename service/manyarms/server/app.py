@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable
 
 from manyarms import dashboard
-from manyarms.admin_key import admin_key
 from manyarms.api import Api
+from manyarms.auth.admin_key import admin_key
+from manyarms.auth.keyring import Keyring
 from manyarms.config import Config
 from manyarms.engine import Engine
 from manyarms.maintenance.upgrading import upgrade
@@ -23,12 +24,11 @@ def create_app(
         key = admin_key(config, database)
         engine = Engine(
             database,
-            key,
             timeout=config.patience_seconds,
             seed=config.seed,
             clock=clock,
         )
-        return Api(engine, config, dashboard.ROUTERS)
+        return Api(engine, Keyring(engine, key), config, dashboard.ROUTERS)
     except BaseException:
         database.close()
         raise

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 
-from manyarms.api.proxies import Proxies
+from manyarms.auth.proxies import Proxies
 from manyarms.errors import Forbidden, RateLimited
 from manyarms.schemas.fields import PLACEHOLDER_IDS
 from manyarms.schemas.traffic import ChooseRequest, RewardRequest

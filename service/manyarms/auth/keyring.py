@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from manyarms.engine import Engine
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import KeyExists, UnknownKey
 from manyarms.schemas.fields import moment
@@ -30,11 +31,18 @@ def digest(key: bytes) -> bytes:
 
 
 class Keyring:
-    def __init__(self, admin_key: str, records: Iterable[KeyRecord]) -> None:
+    def __init__(self, engine: Engine, admin_key: str) -> None:
+        self._engine = engine
         self._root = {digest(admin_key.encode()): Caller(ROOT, "admin")}
-        self.take(records)
+        with engine.database.read() as snapshot:
+            self._take(store.every_key(snapshot))
 
-    def take(self, records: Iterable[KeyRecord]) -> None:
+    async def reload(self) -> list[KeyRecord]:
+        records = await self._engine.run(lambda each: store.every_key(each.session), alone=False)
+        self._take(records)
+        return records
+
+    def _take(self, records: Iterable[KeyRecord]) -> None:
         callers = {}
         for record in records:
             view = key_view(record)

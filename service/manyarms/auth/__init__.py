@@ -1,0 +1,1 @@
+"""Keys, sign-ins, and what holds a public key in check."""

@@ -1,0 +1,1 @@
+"""The process: its socket, its workers, uvicorn, and the wiring of the app."""
