@@ -33,6 +33,15 @@ class Tab:
         self.press(action)
         self.page.wait_for_selector("dialog", state="detached")
 
+    def finish_on(self, arm):
+        self.dialog.get_by_role("radio", name=arm, exact=True).check()
+        self.submit("Finish")
+
+    def fault(self, label):
+        """The words beside a field."""
+        control = self._front().get_by_label(label, exact=True)
+        return control.locator("xpath=following-sibling::*[@role='alert']")
+
     def card(self, title):
         return self.page.get_by_role("region", name=title, exact=True)
 

@@ -1,6 +1,7 @@
 """What an admin does, in Chromium."""
 
 import csv
+import re
 import subprocess
 from datetime import datetime
 from urllib.parse import quote
@@ -15,11 +16,11 @@ def test_creating_and_editing_an_experiment(site, tab, page):
     tab.press("New experiment")
     tab.press("Another arm")
     tab.dialog.get_by_text("Audiences, ending and more").click()
-    tab.fill({"Key": "ad", "Arm 1": "a", "Arm 2": "a", "Payload 2": '{"title": "Hats"}'})
-    tab.press("Create experiment")
-    expect(tab.dialog.get_by_role("alert")).to_contain_text("'a' is listed 2 times")
     settings = {
+        "Key": "ad",
+        "Arm 1": "a",
         "Arm 2": "b",
+        "Payload 2": '{"title": "Hats"}',
         "Reward": "real",
         "Context": "country, device",
         "Time zone": "Europe/Berlin",
@@ -40,7 +41,7 @@ def test_creating_and_editing_an_experiment(site, tab, page):
     tab.press("Edit settings")
     tab.submit("Save", {"Strategy": "race", "Ends": ""})
     assert site.read() == created | {"strategy": {"type": "race"}, "ends_at": None}
-    expect(tab.card("Changes")).to_contain_text("Changed: strategy race, no ends_at")
+    expect(tab.card("Changes")).to_contain_text(re.compile("Strategy: .*raceEnds: .*none"))
 
 
 def test_adding_editing_and_pausing_an_arm(site, tab):
@@ -49,6 +50,7 @@ def test_adding_editing_and_pausing_an_arm(site, tab):
     tab.press("Add arm")
     booking = {"Value": "3", "Cap in all": "500", "Cap per day": "0", "Starts": "2020-01-02T03:04"}
     tab.submit("Add arm", {"Key": "c", "Payload": '"42"', **booking})
+    expect(tab.page.get_by_role("status")).to_have_text("Added the arm c.")
     expect(tab.cells("Booking").last).to_have_text(
         "From 2 Jan 2020, 03:040 of 500 in all0 of 0 today"
     )
@@ -91,7 +93,7 @@ def test_exporting_pausing_finishing_resetting_and_deleting(site, tab, page):
     tab.press("Pause")
     expect(tab.card("Verdict")).to_contain_text("Paused")
     tab.press("Finish")
-    tab.submit("Finish", {"Arm to serve": "b"})
+    tab.finish_on("b")
     expect(tab.card("Verdict")).to_contain_text("Finished: visitors get b")
     tab.press("Reset")
     tab.submit("Reset")
@@ -107,8 +109,8 @@ def test_the_arm_that_is_said_to_be_served_is_the_one_that_visitors_get(site, ta
     site.create(["a", {"key": "b", "max_decisions": 1}, {"key": "c", "status": "paused"}])
     tab.open(experiment="ad")
     tab.press("Finish")
-    expect(page.get_by_label("Arm to serve").locator("option")).to_have_text(["a", "b"])
-    tab.submit("Finish", {"Arm to serve": "b"})
+    expect(page.get_by_role("group", name="Arm to serve").locator("label")).to_have_text(["a", "b"])
+    tab.finish_on("b")
     expect(tab.card("Verdict")).to_contain_text("Finished: visitors get b")
     assert site.tally(2) == {"b": 1, "a": 1}
     expect(tab.card("Verdict")).to_contain_text("on b, which cannot be served now: visitors get a")
@@ -164,6 +166,59 @@ def test_each_snippet_chooses_and_rewards(site, tab, page, patient_clients):
     with page.expect_response("**/reward/batch*"):
         page.get_by_text("Hats").click()
     assert [row["reward"] for row in site.export(quote(key))] == [1, 1, 1]
+
+
+def test_each_run_of_a_snippet_for_a_split_is_a_new_visitor(site, tab, page, patient_clients):
+    site.create(strategy="split", context=["country"])
+    site.issue_key("server", "Backend for ad")
+    tab.open(experiment="ad")
+    tab.press("Get the code")
+    tab.press("Python")
+    tab.press("Fill in a new server key")
+    expect(tab.dialog).to_contain_text("the new key Backend for ad 2,")
+    python = page.locator("pre").inner_text()
+    assert "pip install" in python
+    tab.press("curl")
+    for _ in range(2):
+        names = {}
+        exec(python, names)
+        names["client"].close()
+        subprocess.run(["sh", "-ec", page.locator("pre").inner_text()], check=True)
+    rows = site.export()
+    assert [row["reward"] for row in rows] == [1] * 4
+    assert len({row["user_id"] for row in rows} - {None}) == 4
+
+
+def test_the_second_half_of_a_double_click_does_not_resume(site, tab, page):
+    site.create()
+    tab.open(experiment="ad")
+    page.evaluate("""() => {
+        const send = fetch;
+        window.changes = 0;
+        window.fetch = (url, options) => {
+            changes += options.method === "PATCH";
+            return send(url, options);
+        };
+    }""")
+    for subject in ("", " b"):
+        tab.press(f"Pause{subject}")
+        page.get_by_role("button", name=f"Resume{subject}", exact=True).hover()
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+    assert page.evaluate("changes") == 2
+    assert (site.read()["status"], site.counters("status")["b"]) == ("paused", ("paused",))
+
+
+def test_the_arm_to_finish_on_can_be_searched_for(site, tab):
+    site.create([f"Größe-{number}" for number in range(200)])
+    tab.open(experiment="ad")
+    tab.press("Finish")
+    tab.fill({"Search arms": "grösse-199 "})
+    expect(tab.dialog.get_by_role("radio")).to_have_count(1)
+    tab.press("Finish")
+    expect(tab.dialog).to_contain_text("Choose the arm to serve.")
+    tab.finish_on("Größe-199")
+    assert site.read()["winner"] == "Größe-199"
 
 
 def test_a_url_that_leads_nowhere_is_pointed_out(site, tab):

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from scipy import stats
 
+from tests.dashboard.tab import Tab
 from tests.site import ok
 
 
@@ -19,7 +20,7 @@ def test_signing_in_and_out_leaves_no_key_in_the_browser(site, tab, page):
     for key, complaint in (("wrong", "not known"), (site.issue_key("server"), "admin or read")):
         tab.fill({"API key": key})
         page.keyboard.press("Enter")
-        expect(page.locator(".problem")).to_contain_text(complaint)
+        expect(page.locator("form > .problem")).to_contain_text(complaint)
     tab.fill({"API key": site.service.admin_key})
     page.keyboard.press("Enter")
     expect(page.get_by_text("No experiments yet")).to_be_visible()
@@ -52,7 +53,7 @@ def test_a_repair_is_among_the_changes(site, tab, page):
     site.create()
     page.route("**/ad/changes*", with_a_repair)
     tab.open(experiment="ad")
-    expect(tab.card("Changes")).to_contain_text("Corrected the counters of 1 arm")
+    expect(tab.card("Changes")).to_contain_text("Corrected the counters")
 
 
 def test_a_read_key_gets_results_and_no_controls_until_it_is_revoked(site, tab, page):
@@ -111,6 +112,63 @@ def test_audiences_slots_and_warnings_are_shown(site, tab, page):
     effects = [f"{effect:.0%}" for effect in results["slot_effects"][:2]]
     expect(tab.cells("Beside the top slot")).to_have_text(effects)
     expect(page.locator(".warning")).to_contain_text("matched no decision")
+    expect(tab.card("Arms")).to_contain_text("rate mixes all its slots")
+    expect(tab.card("Arms")).to_contain_text("depends on which audiences it was shown to")
+
+
+def test_a_warm_start_that_turns_the_rates_around_is_explained(site, tab):
+    site.create(strategy="split", sticky=False)
+    site.run_traffic({"a": 0.2, "b": 0.6}, 2, Random(0))
+    tab.open(experiment="ad")
+    expect(tab.card("Arms")).to_contain_text("can differ from what the rates suggest")
+    expect(tab.card("Arms")).not_to_contain_text("warm start")
+    site.observe(("b", 0, 3000))
+    tab.refreshes_to(tab.card("Arms"), "includes 3,000 plays from a warm start")
+
+
+def test_tapping_a_chart_shows_its_figures(site, browser):
+    site.create()
+    site.play("b", 1)
+    with browser.new_context(viewport={"width": 360, "height": 3000}, has_touch=True) as phone:
+        tab = Tab(phone.new_page(), site.service)
+        tab.open(experiment="ad")
+        figures = tab.page.locator("#readout")
+        tab.card("Rate over time").locator(".readout").tap()
+        expect(figures).to_contain_text("100.00% b")
+        expect(figures).to_be_in_viewport(ratio=1)
+        tab.page.locator("h1").tap()
+        expect(figures).to_be_hidden()
+
+
+def test_names_are_shown_in_full_at_any_width(site, tab, page):
+    long = [f"autumn-campaign-homepage-hero-banner-variant-{number}" for number in range(2)]
+    site.create([{"key": "shoes", "value": 2, "starts_at": "2020-01-01T00:00:00Z"}, *long])
+    site.reward_many(site.choose_many(100)[::2])
+    tab.open(experiment="ad")
+    expect(tab.cells("Lift over the control")).to_have_count(3)
+    for width in (1280, 1060, 360):
+        page.set_viewport_size({"width": width, "height": 740})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.locator(".arm .name").first.bounding_box()["height"] < 30
+        assert page.locator(".arm .name, .legend .name").evaluate_all(
+            "names => names.every(name => name.scrollWidth <= name.clientWidth)"
+        )
+
+
+def test_a_search_ignores_spaces_around_it_and_is_kept_by_back(site, tab, page):
+    site.create(["Большая", *"abcdefgh"])
+    site.create(key="other")
+    tab.open()
+    tab.fill({"Search experiments": "ad "})
+    expect(tab.cells("Experiment")).to_have_text(["ad"])
+    page.get_by_role("link", name="ad", exact=True).click()
+    tab.fill({"Search arms": "большая "})
+    expect(page.locator(".arm .name")).to_have_text(["Большая"])
+    page.go_back()
+    expect(tab.cells("Experiment")).to_have_text(["ad"])
+    expect(page.get_by_label("Search experiments")).to_have_value("ad ")
+    page.go_forward()
+    expect(page.locator(".arm .name")).to_have_text(["Большая"])
 
 
 def test_names_stay_text_and_fit_a_phone(site, tab, page):
@@ -151,7 +209,7 @@ def test_long_lists_are_paged_searched_and_sorted(site, tab, page):
     expect(tab.card("Arms")).to_contain_text("21–40 of 1,000")
     tab.fill({"Search arms": "item-700"})
     expect(names).to_have_text(["item-700"])
-    expect(tab.card("Traffic share").locator("title").first).to_contain_text("item-700")
+    expect(tab.card("Traffic share").locator(".name")).to_have_text(["item-700"])
     page.route("**/timeseries", lambda route: route.abort())
     tab.fill({"Search arms": "no such arm"})
     expect(tab.card("Arms")).to_contain_text("No match")

@@ -5,7 +5,9 @@ import { parseJson } from "./format.js";
 export const serviceUrl = new URL("..", import.meta.url).href;
 
 const STORED_PROOF = `manyarms.proof ${serviceUrl}`;
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
+const PROBE_AFTER_MS = 1_500;
+const PROBE_TIMEOUT_MS = 3_000;
 const proof = () => localStorage.getItem(STORED_PROOF) ?? "";
 
 /** Who is signed in. It fires "ended" when the service no longer accepts the sign-in. */
@@ -20,16 +22,35 @@ function address(route, query = {}) {
   return Object.assign(new URL(route, serviceUrl), { search: new URLSearchParams(pairs) });
 }
 
-async function request(method, url, body, headers = { "x-manyarms-proof": proof() }) {
-  const options = { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(PATIENCE_MS) };
-  const response = await fetch(url, options).catch(() => {
-    throw new Error("The service cannot be reached.");
-  });
-  if (response.ok) return response.status === 204 ? null : parseJson(await response.text());
+let probe;
+
+/** Tells a service that hangs from one that is working on a large answer. */
+const isAlive = () => (probe ??= fetch(address("health"), { signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) })
+  .then(() => true, () => false)
+  .finally(() => (probe = null)));
+
+/** An error has the API's `status` and `code`, and is `temporary` if trying again may help. */
+async function request(method, url, body, { headers = { "x-manyarms-proof": proof() }, skipBody } = {}) {
+  const ending = new AbortController();
+  const signal = AbortSignal.any([ending.signal, AbortSignal.timeout(TIMEOUT_MS)]);
+  // A change is given its full time, since giving up would leave its outcome unknown.
+  const watch = method === "GET" && setInterval(async () => (await isAlive()) || ending.abort(), PROBE_AFTER_MS);
+  let response, text;
+  try {
+    response = await fetch(url, { method, headers, body: JSON.stringify(body), signal });
+    if (response.ok && skipBody) ending.abort();
+    else text = await response.text();
+  } catch {
+    throw Object.assign(new Error("The service cannot be reached."), { temporary: true });
+  } finally {
+    clearInterval(watch);
+  }
+  if (response.ok) return text ? parseJson(text) : null;
   const { status } = response;
-  const { detail = `The service answered with status ${status}.` } = await response.json().catch(() => ({}));
+  const isProblem = response.headers.get("content-type") === "application/problem+json";
+  const { code, detail = `The service answered with status ${status}.` } = isProblem ? JSON.parse(text) : {};
   if (status === 401 && session.name) session.dispatchEvent(new Event("ended"));
-  throw Object.assign(new Error(detail), { status });
+  throw Object.assign(new Error(detail), { status, code, temporary: status >= 500 || status === 429 });
 }
 
 export const get = (route, query) => request("GET", address(route, query));
@@ -37,12 +58,16 @@ export const post = (route, body) => request("POST", address(route), body);
 export const patch = (route, body) => request("PATCH", address(route), body);
 export const remove = (route) => request("DELETE", address(route));
 
-/** For a link, which lets the browser write the file to disk as it arrives. */
-export const downloadAddress = (route, query) => address(route, { ...query, proof: proof() });
+/** For a link, which lets the browser write straight to disk. A link hides a failure, so it is tried first. */
+export async function downloadAddress(route, query) {
+  await request("GET", address(route, query), undefined, { skipBody: true });
+  return address(route, { ...query, proof: proof() });
+}
 
 export async function signIn(key) {
   if (/[^ -~]/.test(key)) throw new Error("A key has only plain letters, digits and signs.");
-  const answer = await request("POST", address("session"), undefined, { authorization: `Bearer ${key}` });
+  const headers = { authorization: `Bearer ${key}` };
+  const answer = await request("POST", address("session"), undefined, { headers });
   localStorage.setItem(STORED_PROOF, answer.proof);
   if (!(await resumeSession())) throw new Error("Signing in needs cookies. Allow them for this site.");
 }

@@ -56,7 +56,17 @@ const keepDigits = (_, value, { source } = {}) =>
 export const parseJson = (text) => JSON.parse(text, /(?<![.\d])\d{16}/.test(text) ? keepDigits : undefined);
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
+// Upper case, because it joins "ß" with "ss" and both Greek sigmas.
+const folded = (text) => text.normalize("NFKC").toUpperCase();
+
+/** A test of whether a key contains the search, in any case and without the spaces around it. */
+export function matcher(search) {
+  const wanted = folded(search.trim());
+  return (key) => folded(key).includes(wanted);
+}
+
 export function strategyText({ type, ...settings }) {
-  const given = Object.entries(settings).filter(([, value]) => value);
-  return given.length ? `${type} (${given.map((pair) => pair.join(" ")).join(", ")})` : type;
+  const given = Object.entries(settings).filter(([, value]) => value).map(([setting, value]) =>
+    (setting === "half_life_seconds" ? `half-life ${duration(value)}` : `${setting.replaceAll("_", " ")} ${value}`));
+  return given.length ? `${type} (${given.join(", ")})` : type;
 }

@@ -8,15 +8,18 @@ const SHORTEST_PAUSE_MS = 3_000;
 const LONGEST_PAUSE_MS = 60_000;
 // A page that is slow to load, on a busy service or with many arms, asks less often.
 const REST_PER_WORK = 40;
+const RETRY_MS = 2_000;
+const OVERDUE_MS = 5_000;
 
 const main = document.querySelector("main");
 const trouble = document.querySelector("#trouble");
 
 let page, shown, timer;
 let newestLoad = 0;
+let previousWork = 0;
 
 export async function show(next) {
-  [page, shown] = [next, null];
+  [page, shown, previousWork] = [next, null, 0];
   update(trouble);
   document.title = `${page.title} · manyarms`;
   main.replaceChildren(html.p({ class: "loading" }, "Loading…"));
@@ -29,24 +32,33 @@ export async function show(next) {
 export async function refresh() {
   clearTimeout(timer);
   const [thisLoad, started] = [++newestLoad, performance.now()];
+  timer = setTimeout(() => warn("The service is slow to answer."), OVERDUE_MS);
   const outcome = await Promise.resolve(page.load?.()).then((data) => ({ data }), (error) => ({ error }));
   if (thisLoad !== newestLoad) return;
-  const pause = Math.max(SHORTEST_PAUSE_MS, REST_PER_WORK * (performance.now() - started));
-  if (page.load) timer = setTimeout(refreshIfVisible, Math.min(pause, LONGEST_PAUSE_MS));
+  clearTimeout(timer);
+  const work = outcome.error ? 0 : performance.now() - started;
+  // It takes two slow loads in a row to slow down: one alone may have waited out a hang.
+  const rest = Math.min(REST_PER_WORK * Math.min(work, previousWork), LONGEST_PAUSE_MS);
+  const pause = outcome.error?.temporary ? RETRY_MS : Math.max(SHORTEST_PAUSE_MS, rest);
+  previousWork = work;
+  if (page.load) timer = setTimeout(refreshIfVisible, pause);
   if (outcome.error) return report(outcome.error);
   shown = { data: outcome.data, time: Date.now() };
   update(trouble);
   update(main, page.view(shown.data));
 }
 
-function report({ status, message }) {
-  if (shown && status !== 404) {
-    return update(trouble, `${message} These figures are from ${dateTime(shown.time)}. Trying again…`);
-  }
+const warn = (message) =>
+  update(trouble, message, shown && ` These figures are from ${dateTime(shown.time)}.`, " Still trying…");
+
+function report({ status, message, temporary }) {
+  if (shown && status !== 404) return warn(message);
   shown = null;
   update(trouble);
   const title = status === 404 ? "Nothing here" : "This page could not be loaded";
-  update(main, emptyState(title, message, html.a({ class: "button", href: "#/" }, "All experiments")));
+  update(main, temporary
+    ? emptyState(title, `${message} Still trying…`)
+    : emptyState(title, message, html.a({ class: "button", href: "#/" }, "All experiments")));
 }
 
 function refreshIfVisible() {

@@ -8,9 +8,9 @@ import { keysPage } from "./pages/keys.js";
 import { listPage } from "./pages/list.js";
 import { signInPage } from "./pages/sign-in.js";
 import { button, name } from "./parts.js";
+import { place, setInPlace } from "./place.js";
 
 const { a, span } = html;
-const place = () => new URLSearchParams(location.hash.slice(1));
 
 function route(notice) {
   document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
@@ -42,18 +42,22 @@ function leave(notice) {
 }
 
 // A link may bring a key after the #, a part of the address that browsers never send.
-async function arrive() {
-  const address = place();
-  const key = address.get("key");
-  address.delete("key");
-  if (key) history.replaceState(null, "", `#${address}`);
-  try {
-    if (key) await signIn(key);
-    else if (!session.name) await resumeSession();
-  } catch (error) {
-    return route(error.message);
+function arrive() {
+  const key = place().get("key");
+  if (key) setInPlace("key", null);
+  else if (session.name) return route();
+
+  // As a page's `load`, this is tried again while the service is away.
+  async function load() {
+    try {
+      await (key ? signIn(key) : resumeSession());
+    } catch (error) {
+      if (error.temporary) throw error;
+      return route(error.message);
+    }
+    route();
   }
-  route();
+  show({ title: "Loading", load });
 }
 
 session.addEventListener("ended", () => leave("Your sign-in has ended, or its key was revoked."));

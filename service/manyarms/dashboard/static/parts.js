@@ -1,6 +1,7 @@
 // The pieces that every page is made of.
 
 import { html, svg, update } from "./dom.js";
+import { currentSearch, setInPlace } from "./place.js";
 
 const { bdi, div, h2, header, p, section, span, tbody, td, th, thead, tr } = html;
 const TOAST_MS = 5_000;
@@ -9,13 +10,19 @@ const TYPING_PAUSE_MS = 150;
 let toastTimer, typingTimer;
 
 /** A user's text, isolated so that a right-to-left name cannot reorder its surroundings. */
-export const name = (text) => bdi({ class: "name", title: text }, text);
+export const name = (text) => bdi({ class: "name" }, text);
 export const note = (...content) => p({ class: "note" }, content);
 export const badge = (text, tone = text) => span({ class: `badge ${tone}` }, text);
-export const experimentLink = (key) => `#${new URLSearchParams({ experiment: key })}`;
 
 export const button = (label, onclick, kind = "", attributes = {}) =>
   html.button({ type: "button", class: kind, onclick, ...attributes }, label);
+
+// The second half of a double click would hit whatever the first put there, such as Resume after Pause.
+addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button:not([data-repeats])")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
 
 export const card = (title, tools, ...content) =>
   section({ class: "card", "aria-label": title },
@@ -24,12 +31,14 @@ export const card = (title, tools, ...content) =>
 export const emptyState = (title, text, action) =>
   div({ class: "empty", "data-key": title }, h2({}, title), p({}, text), action);
 
+/** What is typed is kept in the address, where `currentSearch()` reads it. */
 export const searchBox = (label, onSearch) =>
   html.input({
-    type: "search", placeholder: label, "aria-label": label, maxlength: 128,
+    type: "search", placeholder: label, "aria-label": label, maxlength: 128, value: currentSearch(),
     oninput({ target }) {
       clearTimeout(typingTimer);
-      typingTimer = setTimeout(() => onSearch(target.value), TYPING_PAUSE_MS);
+      typingTimer = setTimeout(onSearch, TYPING_PAUSE_MS);
+      setInPlace("search", target.value);
     },
   });
 
@@ -43,7 +52,7 @@ export const toggle = (label, choices, chosen, onChoose) =>
 export const pager = (text, previous, next) =>
   (previous || next) && div({ class: "pager" }, note(text),
     Object.entries({ Previous: previous, Next: next }).map(([label, step]) =>
-      button(label, step || null, "", { "aria-disabled": String(!step) })));
+      button(label, step || null, "", { "aria-disabled": String(!step), "data-repeats": true })));
 
 /** A column has a `label` and `cell(row)`, and may have a `kind`, a `heading` and an `order`. */
 export function table(columns, rows, keyOf = () => null) {
@@ -63,7 +72,7 @@ export const meter = (share, text) =>
     svg.svg({ "aria-hidden": "true" }, svg.rect({ width: `${100 * share}%`, height: "100%" })),
     span({}, text));
 
-export function toast(message) {
+export function toast(...message) {
   const element = document.querySelector("#toast");
   update(element, message);
   clearTimeout(toastTimer);

@@ -6,6 +6,7 @@ import { refresh } from "../live.js";
 import { card, emptyState, note, toggle } from "../parts.js";
 import { timeAxis, toPeriods } from "./periods.js";
 import { legend, plot, roundAxis, through } from "./plot.js";
+import { readout } from "./readout.js";
 
 const RANGES = { All: null, Week: 7 * 86_400, Day: 86_400, Hour: 3_600 };
 const AVERAGES = { "So far": true, "By period": false };
@@ -83,10 +84,8 @@ function meansOf(arm, periods, cumulative) {
   }));
 }
 
-/** Pointing at a period shows its figures. */
 const readouts = (arms, periods, x, figureOf) => periods.map((period) =>
-  svg.rect({ class: "readout", x: x.at(period.start), width: x.at(period.end) - x.at(period.start), height: 100 },
-    svg.title({}, [
-      `${dateTime(period.start)}, ${plural(period.plays, "play")}`,
-      ...arms.map((arm) => `${figureOf(arm, period)}  ${arm.key}`),
-    ].join("\n"))));
+  readout(x.at(period.start), x.at(period.end) - x.at(period.start), [
+    `${dateTime(period.start)}, ${plural(period.plays, "play")}`,
+    ...arms.map((arm) => `${figureOf(arm, period)}  ${arm.key}`),
+  ]));

@@ -2,11 +2,12 @@
 
 import { downloadAddress, patch, path } from "../api.js";
 import { html } from "../dom.js";
+import { armPicker } from "../forms/arm-picker.js";
 import { connect } from "../forms/connect.js";
 import { formDialog } from "../forms/dialog.js";
 import { choice, moment, row } from "../forms/fields.js";
 import { refresh } from "../live.js";
-import { attempt, button } from "../parts.js";
+import { attempt, button, toast } from "../parts.js";
 
 export function actions(experiment, results) {
   const route = path`experiments/${experiment.key}`;
@@ -35,16 +36,18 @@ function resume(route, { status, ends_at, finish_when }) {
 
 function finish(route, { arms }, { verdict }) {
   const servable = arms.filter(({ status, ends_at }) => status === "active" && !(Date.parse(ends_at) <= Date.now()));
-  const keys = new Map(servable.map(({ key }) => [key, key]));
+  const keys = servable.map(({ key }) => key).sort((a, b) => (b === verdict.arm) - (a === verdict.arm));
   formDialog("Finish the experiment", {
     intro: [
       "From now on every visitor gets one arm, as far as its dates and caps allow. The results stay, and you can resume.",
       verdict.arm == null && " There is no verdict yet, so an arm's lead may be chance.",
     ],
-    fields: [choice("winner", "Arm to serve", keys)],
-    initial: { winner: verdict.arm },
+    fields: [armPicker("winner", "Arm to serve", keys)],
     action: "Finish",
-    submit: ({ winner }) => patch(route, { status: "finished", winner }),
+    submit({ winner }) {
+      if (winner == null) throw new Error("Choose the arm to serve.");
+      return patch(route, { status: "finished", winner });
+    },
   });
 }
 
@@ -55,8 +58,8 @@ const exportDecisions = (route) => formDialog("Export the decisions", {
     row(moment("from", "From"), moment("to", "To")),
   ],
   action: "Download",
-  submit(query) {
-    if (query.from && query.to && query.from > query.to) throw new Error("“From” should be before “To”.");
-    html.a({ href: downloadAddress(`${route}/export`, query), download: true }).click();
+  async submit(query) {
+    html.a({ href: await downloadAddress(`${route}/export`, query), download: true }).click();
+    toast("The export has started. Your browser's downloads show how far it is.");
   },
 });

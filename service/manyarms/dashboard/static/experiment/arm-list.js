@@ -1,10 +1,11 @@
 // Which arms are on show. Their order changes only on request, so no row moves from under a click.
 
+import { matcher } from "../format.js";
+
 const PAGE_SIZE = 20;
 const COLOURS = 8;
 
 export class ArmList {
-  search = "";
   page = 0;
   sortedBy;
   #places;
@@ -14,18 +15,14 @@ export class ArmList {
     [this.sortedBy, this.#places, this.page] = [field, null, 0];
   }
 
-  find(search) {
-    [this.search, this.page] = [search, 0];
-  }
-
   /** The page's rows. The first few are charted, and have a `colour`. */
-  arrange(experiment, results) {
+  arrange(experiment, results, search) {
     const outcomes = new Map(results.arms.map((arm) => [arm.key, arm]));
     const arms = experiment.arms.map((arm, position) => ({ ...arm, ...outcomes.get(arm.key), position }));
     const few = arms.length <= COLOURS;
     if (this.sortedBy === undefined) this.sortedBy = few ? null : "n";
-    const search = this.search.toLowerCase();
-    const found = this.#ordered(arms).filter((arm) => arm.key.toLowerCase().includes(search));
+    const matches = matcher(few ? "" : search);
+    const found = this.#ordered(arms).filter((arm) => matches(arm.key));
     const first = this.page * PAGE_SIZE;
     const rows = found.slice(first, first + PAGE_SIZE);
     const charted = rows.slice(0, COLOURS);

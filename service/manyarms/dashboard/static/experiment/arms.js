@@ -9,15 +9,16 @@ import { refresh } from "../live.js";
 import {
   attempt, badge, button, card, controlsColumn, emptyState, meter, name, note, pager, searchBox, table,
 } from "../parts.js";
+import { hasLifts } from "./differences.js";
 
 const { div, span } = html;
 const PAYLOAD_PREVIEW = 200;
 
-export function armsCard(experiment, results, { rows, page, first, found, searchable }, list) {
+export function armsCard(experiment, results, { rows, page, first, found, searchable }, list, footnotes) {
   const measure = MEASURES[experiment.reward.type];
   const byValue = results.ranked_by === "value";
-  const arranging = (change) => (given) => {
-    change(given);
+  const arranging = (change) => () => {
+    change();
     refresh();
   };
   const sortable = (label, field, kind, cell) => ({
@@ -31,8 +32,7 @@ export function armsCard(experiment, results, { rows, page, first, found, search
     sortable(measure.label, "q", "number", (arm) => measure.format(arm.n ? arm.q : null)),
     byValue && { label: "Value per play", kind: "number", cell: valuePerPlay },
     sortable("Traffic now", "share", "share", (arm) => meter(arm.share ?? 0, percent(arm.share))),
-    results.arms.some((arm) => arm.lift != null || arm.lift_interval)
-      && sortable("Lift over the control", "lift", "wide", liftBars(rows)),
+    hasLifts(results) && sortable("Lift over the control", "lift", "wide", liftBars(rows)),
     rows.some((arm) => booking(arm).length) && { label: "Booking", kind: "booking", cell: booking },
     session.isAdmin && controlsColumn((arm) => controls(experiment, arm)),
   ];
@@ -41,11 +41,12 @@ export function armsCard(experiment, results, { rows, page, first, found, search
   return card("Arms",
     [
       note(`Judged by ${byValue ? "value × " : ""}${measure.label.toLowerCase()}`),
-      searchable && searchBox("Search arms", arranging((text) => list.find(text))),
+      searchable && searchBox("Search arms", arranging(() => (list.page = 0))),
       session.isAdmin && button("Add arm", () => addArm(experiment)),
     ],
     found ? table(columns, rows, (arm) => arm.key) : emptyState("No match", "No arm's key contains that text."),
-    pager(`${count(first + 1)}–${count(last)} of ${count(found)}`, first && turn(-1), last < found && turn(1)));
+    pager(`${count(first + 1)}–${count(last)} of ${count(found)}`, first && turn(-1), last < found && turn(1)),
+    div({ class: "footnotes" }, footnotes));
 }
 
 const subject = (arm, verdict) => [
@@ -56,7 +57,8 @@ const subject = (arm, verdict) => [
     arm.key === verdict.arm && badge(verdict.state.replace("_", " "), verdict.state),
     arm.beaten && badge("beaten"),
     arm.status === "paused" && badge("paused")),
-  arm.payload != null && note(name(asText(arm.payload.title ?? arm.payload).slice(0, PAYLOAD_PREVIEW))),
+  arm.payload != null && div({ class: "note preview" },
+    name(asText(arm.payload.title ?? arm.payload).slice(0, PAYLOAD_PREVIEW))),
   arm.warning && note(arm.warning),
 ];
 

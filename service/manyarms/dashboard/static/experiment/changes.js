@@ -1,30 +1,69 @@
 // The record of changes.
 
 import { html } from "../dom.js";
-import { asText, dateTime, plural, strategyText } from "../format.js";
+import { asText, count, dateTime, plural, strategyText } from "../format.js";
+import { FINISH_WHEN } from "../forms/experiment.js";
 import { refresh } from "../live.js";
 import { card, name, note, pager } from "../parts.js";
 
-const { li, ol, p } = html;
-const LONGEST_VALUE = 80;
+const { bdi, li, ol, p } = html;
+const LONGEST_VALUE = 200;
+const MOST_LINES = 12;
 
-const DESCRIPTIONS = {
+const HEADINGS = {
   create: ({ arm_count }) => `Created with ${plural(arm_count, "arm")}`,
-  reset: () => "Reset",
-  repair: ({ arms }) =>
-    arms.length ? `Corrected the counters of ${plural(arms.length, "arm")}` : "Corrected the time series",
-  change: (settings) => ["Changed", listed(settings)],
-  add_arm: ({ key, ...settings }) => ["Added ", name(key), listed(settings)],
-  change_arm: ({ key, ...settings }) => ["Changed ", name(key), listed(settings)],
+  repair: () => "Corrected the counters",
+  change: () => "Changed the experiment",
+  add_arm: ({ key }) => ["Added ", name(key)],
+  change_arm: ({ key }) => ["Changed ", name(key)],
+};
+const WITH_SETTINGS = ["change", "add_arm", "change_arm"];
+
+/** The label that the forms give a setting, and how its value is written. */
+const SETTINGS = {
+  starts_at: ["Starts", dateTime],
+  ends_at: ["Ends", dateTime],
+  max_decisions: ["Cap in all", count],
+  max_decisions_per_day: ["Cap per day", count],
+  finish_when: ["Finishes by itself", (rule) => FINISH_WHEN[rule].toLowerCase()],
+  strategy: ["Strategy", strategyText],
+  winner: ["Arm to serve"],
 };
 
-function listed({ clear = [], ...settings }) {
-  const set = Object.entries(settings).map(([setting, value]) => {
-    const text = setting.endsWith("_at") ? dateTime(value) : asText(setting === "strategy" ? strategyText(value) : value);
-    return `${setting} ${text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text}`;
+const inWords = (field) => field[0].toUpperCase() + field.slice(1).replaceAll("_", " ");
+const isObject = (value) => value != null && Object.getPrototypeOf(value) === Object.prototype;
+
+function settingLines({ key, clear = [], ...set }, before) {
+  const after = { ...set, ...Object.fromEntries(clear.map((setting) => [setting, null])) };
+  const lines = Object.entries(after).flatMap(([setting, value]) => {
+    const [label, format] = SETTINGS[setting] ?? [inWords(setting)];
+    const shown = (each) => (each != null && format ? format(each) : each);
+    return compare(label, shown(before?.[setting]), shown(value));
   });
-  const all = [...set, ...clear.map((setting) => `no ${setting}`)];
-  return all.length > 0 && `: ${all.join(", ")}`;
+  const more = lines.length - MOST_LINES;
+  return [lines.slice(0, MOST_LINES), more > 0 && note(`and ${count(more)} more`)];
+}
+
+/** A line for each field that differs. `from` is undefined where the record does not have it. */
+function compare(label, from, to) {
+  if (JSON.stringify(from) === JSON.stringify(to)) return [];
+  if (isObject(to) && Object.keys(to).length && (from == null || isObject(from))) {
+    const [earlier, later] = [from ?? {}, to].map((fields) => new Map(Object.entries(fields)));
+    return [...new Set([...later.keys(), ...earlier.keys()])].flatMap((field) =>
+      compare(`${label} ${field}`, from === undefined ? from : earlier.get(field) ?? null, later.get(field) ?? null));
+  }
+  const [was, is] = excerpts(...[from, to].map((value) => (value == null ? "none" : asText(value) || '""')));
+  return [p({ class: "setting" }, `${label}: `, from !== undefined && [bdi({}, was), " → "], bdi({}, is))];
+}
+
+/** Long texts are cut around the place where they first differ. */
+function excerpts(...texts) {
+  const [one, other] = texts.map((text) => [...text]);
+  const differsAt = one.findIndex((character, index) => character !== other[index]);
+  const shared = differsAt < 0 ? one.length : differsAt;
+  const start = Math.max(one.length, other.length) > LONGEST_VALUE ? Math.max(0, shared - LONGEST_VALUE / 2) : 0;
+  const end = start + LONGEST_VALUE;
+  return [one, other].map((text) => `${start ? "…" : ""}${text.slice(start, end).join("")}${text[end] ? "…" : ""}`);
 }
 
 /** `cursors` leads to the page on show, and is changed to turn it. */
@@ -35,7 +74,10 @@ export function changesCard({ changes, next }, cursors) {
     refresh();
   };
   return card("Changes", null,
-    ol({ class: "changes" }, changes.map(({ action, details, time, by }) =>
-      li({}, p({}, DESCRIPTIONS[action](details)), note(dateTime(time), " by ", name(by))))),
+    ol({ class: "changes" }, changes.map(({ action, details, before, time, by }) =>
+      li({},
+        p({}, HEADINGS[action]?.(details) ?? inWords(action)),
+        WITH_SETTINGS.includes(action) && settingLines(details, before),
+        note(dateTime(time), " by ", name(by))))),
     pager("Newest first", depth && turn(depth - 1), next && turn(depth, next)));
 }

@@ -1,11 +1,17 @@
 import { patch, path, post } from "../api.js";
+import { name, toast } from "../parts.js";
 import { asPatch, formDialog } from "./dialog.js";
-import { moment, number, payload, row, text } from "./fields.js";
+import { keyField, moment, number, payload, row } from "./fields.js";
+import { TAKEN } from "./refusals.js";
 
 const terms = ({ strategy, time_zone }) => [
   payload("Payload", "Optional. It comes back with each decision, and /click goes to its url."),
   row(
-    number("value", "Value", { required: true, hint: "What one unit of its reward is worth." }),
+    number("value", "Value", {
+      required: true,
+      hint: "What one unit of its reward is worth.",
+      fault: (value) => value !== null && value <= 0 && "This must be more than 0. To stop serving an arm, pause it.",
+    }),
     strategy.type === "split" && number("weight", "Weight", { required: true, hint: "Its part of the traffic." })),
   row(moment("starts_at", "Starts"), moment("ends_at", "Ends")),
   row(
@@ -14,10 +20,19 @@ const terms = ({ strategy, time_zone }) => [
 ];
 
 export const addArm = (experiment) => formDialog("Add an arm", {
-  fields: [text("key", "Key", { required: true }), ...terms(experiment)],
+  fields: [
+    // The API would take an exact repeat for a retry, and answer that all is well.
+    keyField("key", "Key", {
+      required: true, fault: (key) => experiment.arms.some((arm) => arm.key === key) && TAKEN.arm_exists.message,
+    }),
+    ...terms(experiment),
+  ],
   initial: { value: 1, weight: 1 },
   action: "Add arm",
-  submit: (arm) => post(path`experiments/${experiment.key}/arms`, arm),
+  async submit(arm) {
+    await post(path`experiments/${experiment.key}/arms`, arm);
+    toast("Added the arm ", name(arm.key), ".");
+  },
 });
 
 export const editArm = (experiment, arm, route) => formDialog(`Edit ${arm.key}`, {

@@ -1,6 +1,6 @@
 // The dialog with code to paste. Stored keys cannot be read back, so it offers to issue one.
 
-import { post } from "../api.js";
+import { get, post } from "../api.js";
 import { html, update } from "../dom.js";
 import { copyable, name, note, toggle } from "../parts.js";
 import { form, openDialog } from "./dialog.js";
@@ -8,6 +8,15 @@ import { text } from "./fields.js";
 import { SNIPPETS } from "./snippets.js";
 
 const { div } = html;
+const LONGEST_NAME = 120;
+
+async function unusedName(wanted) {
+  const taken = new Set((await get("keys")).keys.map((key) => key.name));
+  const stem = [...wanted].slice(0, LONGEST_NAME).join("").trim();
+  let name = stem;
+  for (let number = 2; taken.has(name); number++) name = `${stem} ${number}`;
+  return name;
+}
 
 export function connect(experiment) {
   const issued = {};
@@ -30,8 +39,9 @@ export function connect(experiment) {
       })],
       action: `Fill in a new ${role} key`,
       async submit({ origin }) {
-        const name = `${role} ${new Date().toISOString()}`;
-        issued[role] = await post("keys", { name, role, origins: origin && [new URL(origin).origin] });
+        const site = origin && new URL(origin);
+        const name = await unusedName(site ? `Website ${site.host}` : `Backend for ${experiment.key}`);
+        issued[role] = await post("keys", { name, role, origins: site && [site.origin] });
         show(snippet);
         code.querySelector("button").focus();
       },

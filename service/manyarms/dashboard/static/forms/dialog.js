@@ -4,6 +4,7 @@ import { html, update } from "../dom.js";
 import { refresh } from "../live.js";
 import { button } from "../parts.js";
 import { group } from "./fields.js";
+import { placeRefusal } from "./refusals.js";
 
 const { footer, h2, header, p } = html;
 
@@ -19,31 +20,41 @@ export function openDialog(title, ...content) {
 
 /** `submit(values, edited)` gets all values, and those that the user changed. What it throws is shown. */
 export function form({ fields = [], initial = {}, action, danger, submit, notice }) {
-  const { element, read, fill, reveal } = group(fields);
+  const { element, read, fill, reveal, check, find } = group(fields);
   const problem = p({ class: "problem", role: "alert" }, notice);
   fill(initial);
   reveal(read());
   const before = read();
   let busy = false;
 
+  /** Whether there is one. */
+  function goToFault() {
+    const control = element.querySelector('[aria-invalid="true"]');
+    control?.closest("details")?.setAttribute("open", "");
+    control?.focus();
+    return Boolean(control);
+  }
+
   async function onsubmit(event) {
     event.preventDefault();
     if (busy) return;
-    busy = true;
     update(problem);
+    check();
+    if (goToFault()) return;
+    busy = true;
     try {
       const values = read();
       const edited = Object.entries(values).filter(([name, value]) =>
         JSON.stringify(value) !== JSON.stringify(before[name]));
       await submit(values, Object.fromEntries(edited));
     } catch (error) {
-      update(problem, error.message);
-      problem.scrollIntoView({ block: "nearest" });
+      update(problem, placeRefusal(error, find));
+      if (!goToFault()) problem.scrollIntoView({ block: "nearest" });
     }
     busy = false;
   }
 
-  return html.form({ onsubmit, onchange: ({ target }) => reveal({ [target.name]: target.value }) },
+  return html.form({ novalidate: true, onsubmit, onchange: ({ target }) => reveal({ [target.name]: target.value }) },
     element, problem, footer({}, html.button({ class: danger ? "danger" : "primary" }, action)));
 }
 

@@ -1,8 +1,10 @@
 import { patch, path, post, remove } from "../api.js";
 import { html } from "../dom.js";
-import { button, experimentLink, name, note } from "../parts.js";
+import { button, name, note } from "../parts.js";
+import { experimentLink } from "../place.js";
 import { asPatch, formDialog } from "./dialog.js";
-import { choice, folded, list, moment, number, onlyFor, payload, row, text } from "./fields.js";
+import { choice, folded, keyField, list, moment, number, onlyFor, payload, row, text } from "./fields.js";
+import { TAKEN } from "./refusals.js";
 
 const { div, fieldset, legend } = html;
 const DAY = 86_400;
@@ -20,7 +22,11 @@ const STICKINESS = { "": "As the strategy prefers", true: "Keep their arm", fals
 
 export const FINISH_WHEN = { "": "Never", winner: "When there is a winner", good_enough: "When an arm is good enough" };
 
-const inDays = { parse: (days) => days * DAY, show: (seconds) => seconds / DAY };
+const inDays = {
+  parse: (days) => days * DAY,
+  show: (seconds) => seconds / DAY,
+  fault: (seconds) => seconds === 0 && "This must be more than 0.",
+};
 
 const strategyFields = () => [
   choice("type", "Strategy", STRATEGIES),
@@ -42,9 +48,17 @@ function armsField() {
   const rows = [];
   const container = div({ class: "fields" });
 
+  const filled = () => rows.filter(({ element }) =>
+    [...element.querySelectorAll("input, textarea")].some(({ value }) => value.trim()));
+
   function addRow() {
+    const earlier = [...rows];
     const place = rows.length + 1;
-    rows.push(row(text("key", `Arm ${place}`, { required: place === 1 }), payload(`Payload ${place}`)));
+    const fault = (key) => (key === null
+      ? filled().includes(rows[place - 1]) && "Give this arm a key, or empty its payload."
+      : earlier.some((each) => each.key.read().key === key) && TAKEN.arm_exists.message);
+    const key = keyField("key", `Arm ${place}`, { required: place === 1, fault });
+    rows.push({ key, ...row(key, payload(`Payload ${place}`)) });
     container.append(rows.at(-1).element);
     rows.at(-1).element.querySelector("input").focus();
   }
@@ -54,14 +68,18 @@ function armsField() {
   return {
     element: fieldset({}, legend({}, "Arms"),
       note("The first is the control. A payload is optional, and comes back with each decision."),
-      container, button("Another arm", addRow)),
-    read: () => ({ arms: rows.map((each) => each.read()).filter((arm) => arm.key ?? arm.payload) }),
+      container, button("Another arm", addRow, "", { "data-repeats": true })),
+    read: () => ({ arms: filled().map((each) => each.read()) }),
+    check: () => rows.forEach((each) => each.check()),
+    find: ([first, index, ...rest]) => first === "arms" && filled()[index]?.find(rest),
   };
 }
 
 export const createExperiment = () => formDialog("New experiment", {
   fields: [
-    text("key", "Key", { required: true, placeholder: "home-ad", hint: "The name by which your code asks for it." }),
+    keyField("key", "Key", {
+      required: true, placeholder: "home-ad", hint: "The name by which your code asks for it.",
+    }),
     armsField(),
     ...strategyFields(),
     choice("reward", "Reward", { binary: "Yes or no, such as a click", real: "An amount, such as revenue" }),
@@ -72,7 +90,7 @@ export const createExperiment = () => formDialog("New experiment", {
       ...lifeFields(),
       row(
         choice("sticky", "Returning users", STICKINESS, { parse: JSON.parse }),
-        number("window_seconds", "Days to wait for a reward", { ...inDays, placeholder: "30" })),
+        number("window_seconds", "Days to wait for a reward", { ...inDays, max: 3_650, placeholder: "30" })),
       choice("missing", "A decision without a reward", { zero: "Earned 0", ignore: "Is left out, as for ratings" })),
   ],
   initial: { time_zone: "UTC" },

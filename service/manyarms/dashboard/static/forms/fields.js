@@ -1,4 +1,5 @@
 // A field has an `element`, can `read()` and `fill(values)` by name, and may `reveal(values)` itself.
+// `check()` shows what is wrong with it, and `find(path)` gives the field that the API means by a path.
 // An empty field reads as null.
 
 import { html } from "../dom.js";
@@ -8,24 +9,55 @@ const { details, div, input, label, option, select, small, summary, textarea } =
 
 let fieldCount = 0;
 
-function field(name, title, control, { hint, parse = String, show = String, trim = true }) {
+/** `fault(value)` may return what is wrong with a value, and `parse` may throw it. */
+function field(name, title, control, { hint, fault, parse = String, show = String, trim = true }) {
   const id = `field-${++fieldCount}`;
+  const problem = small({ id: `${id}-problem`, class: "problem", role: "alert" });
   Object.assign(control, { id, name });
-  if (hint) control.setAttribute("aria-describedby", `${id}-hint`);
+  control.setAttribute("aria-describedby", `${id}-problem${hint ? ` ${id}-hint` : ""}`);
+  control.addEventListener("input", () => complain(""));
+
+  function complain(message) {
+    problem.textContent = message;
+    control.setAttribute("aria-invalid", Boolean(message));
+  }
+
+  function value() {
+    const typed = trim ? control.value.trim() : control.value;
+    return typed === "" ? null : parse(typed);
+  }
+
+  function findFault() {
+    if (control.disabled) return "";
+    try {
+      const given = value();
+      if (control.required && given === null && !control.validity.badInput) return "Fill this in.";
+      return fault?.(given) || control.validationMessage;
+    } catch (error) {
+      return error.message;
+    }
+  }
+
   return {
-    element: div({ class: "field" }, label({ for: id }, title), control, hint && small({ id: `${id}-hint` }, hint)),
-    read() {
-      const typed = trim ? control.value.trim() : control.value;
-      return { [name]: typed === "" ? null : parse(typed) };
-    },
+    element: div({ class: "field" },
+      label({ for: id }, title), control, problem, hint && small({ id: `${id}-hint` }, hint)),
+    read: () => ({ [name]: value() }),
     fill(values) {
       if (values[name] != null) control.value = show(values[name]);
     },
+    check: () => complain(findFault()),
+    find: ([first]) => (first === name && !control.disabled ? { title, complain } : null),
   };
 }
 
-export const text = (name, title, { hint, parse, show, ...attributes } = {}) =>
-  field(name, title, input({ autocomplete: "off", spellcheck: "false", ...attributes }), { hint, parse, show });
+export const text = (name, title, { hint, fault, parse, show, ...attributes } = {}) =>
+  field(name, title, input({ autocomplete: "off", spellcheck: "false", ...attributes }), { hint, fault, parse, show });
+
+/** The name of an experiment, an arm or an API key, which becomes a part of addresses. */
+export const keyField = (name, title, { fault, ...options } = {}) => text(name, title, {
+  ...options,
+  fault: (key) => (key?.includes("/") ? `This cannot contain “/”. Try “${key.replaceAll("/", "-")}”.` : fault?.(key)),
+});
 
 export const number = (name, title, options) =>
   text(name, title, { type: "number", min: 0, step: "any", parse: Number, ...options });
@@ -43,10 +75,9 @@ export const moment = (name, title) => text(name, title, {
   },
 });
 
-/** `choices` is a Map or an object, from values to labels. */
+/** `choices` maps values to labels. */
 export function choice(name, title, choices, options = {}) {
-  const pairs = choices instanceof Map ? [...choices] : Object.entries(choices);
-  const control = select({}, pairs.map(([value, words]) => option({ value }, words)));
+  const control = select({}, Object.entries(choices).map(([value, words]) => option({ value }, words)));
   return field(name, title, control, { trim: false, ...options });
 }
 
@@ -83,17 +114,15 @@ export function group(members, wrap = (elements) => div({ class: "fields" }, ele
     read: () => Object.assign({}, ...fields.map((each) => each.read())),
     fill: (values) => fields.forEach((each) => each.fill?.(values)),
     reveal: (values) => fields.forEach((each) => each.reveal?.(values)),
+    check: () => fields.forEach((each) => each.check?.()),
+    find: (path) => fields.map((each) => each.find?.(path)).find(Boolean),
   };
 }
 
 export const row = (...fields) => group(fields, (elements) => div({ class: "row" }, elements));
 
-export const folded = (title, ...fields) => group(fields, (elements) => {
-  const fold = details({}, summary({}, title), div({ class: "fields" }, elements));
-  // The browser cannot point at a fault that is out of sight.
-  fold.addEventListener("invalid", () => (fold.open = true), { capture: true });
-  return fold;
-});
+export const folded = (title, ...fields) =>
+  group(fields, (elements) => details({}, summary({}, title), div({ class: "fields" }, elements)));
 
 /** A field that exists only while the choice `name` has one of the `wanted` values. */
 export const onlyFor = (name, wanted, inner) => ({

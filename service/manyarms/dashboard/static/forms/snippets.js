@@ -9,16 +9,18 @@ const forShell = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 const exampleReward = ({ reward }) => (reward.type === "binary" ? 1 : reward.max ?? reward.min ?? 19.9);
 
-const exampleVisitor = ({ sticky, context }) => ({
-  ...(sticky && { user_id: "user-42" }),
-  ...(context.length && { context: Object.fromEntries(context.map((attribute) => [attribute, "example"])) }),
-});
+const exampleContext = ({ context }) =>
+  context.length > 0 && Object.fromEntries(context.map((attribute) => [attribute, "example"]));
+
+const ABOUT_USER_ID = `# A new visitor. Keep the id in their cookie or session, or use the id of their account:
+# the same id always gets the same arm, and counts once.`;
+const ABOUT_CONTEXT = `Replace each "example" with what you know of the visitor.`;
 
 function webPage(experiment, key) {
-  const { context } = exampleVisitor(experiment);
+  const context = exampleContext(experiment);
   const options = (experiment.sticky ? " data-remember" : "")
     + (context ? `\n  data-context='${forHtml(quoted(context)).replaceAll("&#34;", '"')}'` : "");
-  return `<!-- In the <head> -->
+  return `<!-- In the <head>.${context ? ` ${ABOUT_CONTEXT}` : ""} -->
 <script src="${url}/manyarms.js"
   data-key="${key}"${options}></script>
 
@@ -40,29 +42,47 @@ const slotForAmounts = ({ key }) => `<!-- A browser key cannot send amounts: rew
 <p data-manyarms="${forHtml(key)}">Your own text</p>
 <script>const userId = manyarms.remember();</script>`;
 
+const lines = (...parts) => parts.filter(Boolean).map((part) => `${part}\n`).join("");
+
 function python(experiment, key) {
-  const options = Object.entries({ ...exampleVisitor(experiment), fallback: experiment.arms[0].key })
-    .map(([option, value]) => `, ${option}=${quoted(value)}`);
-  return `import manyarms
+  const { sticky } = experiment;
+  const context = exampleContext(experiment);
+  const options = [
+    quoted(experiment.key),
+    sticky && "user_id=user_id",
+    context && `context=${quoted(context)}`,
+    `fallback=${quoted(experiment.arms[0].key)}`,
+  ];
+  return `# Install, in a checkout of manyarms: pip install .
+# Or the client alone: pip install ./service/manyarms/client, and import manyarms_client as manyarms
+${lines(sticky && "import uuid\n")}import manyarms
 
 client = manyarms.Client(${quoted(url)}, ${quoted(key)})
 
-decision = client.choose(${quoted(experiment.key)}${options.join("")})
+${lines(sticky && `${ABOUT_USER_ID}\nuser_id = str(uuid.uuid4())\n`, context && `# ${ABOUT_CONTEXT}`)}\
+decision = client.choose(${options.filter(Boolean).join(", ")})
 print(decision.arm, decision.payload)
 
 # Later, if the visitor does what you hoped for:
 client.reward(decision.decision_id, ${exampleReward(experiment)})`;
 }
 
-const curl = (experiment, key) => String.raw`auth='Authorization: Bearer ${key}'
+function curl(experiment, key) {
+  const { sticky } = experiment;
+  const context = exampleContext(experiment);
+  const fields = quoted({ experiment: experiment.key, ...(context && { context }) });
+  const body = sticky ? `${forShell(`${fields.slice(0, -1)},"user_id":"`)}"$user_id"'"}'` : forShell(fields);
+  const newVisitor = `${ABOUT_USER_ID}\nuser_id=$(od -An -N16 -tx1 /dev/urandom | tr -dc 0-9a-f)\n`;
+  return String.raw`auth='Authorization: Bearer ${key}'
 
-decision=$(curl -sS ${forShell(`${url}/choose`)} -H "$auth" \
-  -d ${forShell(quoted({ experiment: experiment.key, ...exampleVisitor(experiment) }))})
+${lines(sticky && newVisitor, context && `# ${ABOUT_CONTEXT}`)}decision=$(curl -sS ${forShell(`${url}/choose`)} -H "$auth" \
+  -d ${body})
 echo "$decision"
 
 id=$(echo "$decision" | cut -d '"' -f 4)
 curl -sS ${forShell(`${url}/reward`)} -H "$auth" \
   -d '{"decision_id": "'"$id"'", "reward": ${exampleReward(experiment)}}'`;
+}
 
 export const SNIPPETS = {
   "Web page": { role: "browser", write: webPage },

@@ -7,9 +7,12 @@ import { ArmList } from "../experiment/arm-list.js";
 import { armsCard } from "../experiment/arms.js";
 import { audiencesCard, slotsCard } from "../experiment/audiences.js";
 import { changesCard } from "../experiment/changes.js";
+import { differences } from "../experiment/differences.js";
 import { settingsCard } from "../experiment/settings.js";
 import { overview } from "../experiment/verdict.js";
+import { sum } from "../format.js";
 import { badge, name } from "../parts.js";
+import { currentSearch } from "../place.js";
 
 const { div, h1, header } = html;
 const CHANGES_PER_PAGE = 6;
@@ -19,6 +22,7 @@ export function experimentPage(key) {
   const armList = new ArmList();
   const chartOptions = { seconds: null, cumulative: true };
   const changeCursors = [];
+  let observed = 0;
 
   async function load() {
     const [experiment, results, changes] = await Promise.all([
@@ -26,12 +30,16 @@ export function experimentPage(key) {
       get(`${route}/results`),
       get(`${route}/changes`, { limit: CHANGES_PER_PAGE, cursor: changeCursors.at(-1) }),
     ]);
-    const listing = armList.arrange(experiment, results);
+    const listing = armList.arrange(experiment, results, currentSearch());
+    const { seconds } = chartOptions;
     // Naming no arm would ask for all of them.
     const history = listing.charted.length === 0 ? { points: [] } : await get(`${route}/timeseries`, {
       arm: listing.charted.map((arm) => arm.key),
-      from: chartOptions.seconds && Date.now() - 1000 * chartOptions.seconds,
+      from: seconds && Date.now() - 1000 * seconds,
     });
+    // Observations are in an arm's plays, and not in its time series.
+    const plays = (rows) => sum(rows.map(({ n }) => n));
+    if (!seconds) observed = plays(listing.charted) - plays(history.points);
     return { experiment, results, changes, listing, history };
   }
 
@@ -40,7 +48,7 @@ export function experimentPage(key) {
       div({ class: "title" }, h1({}, name(key)), badge(experiment.status)),
       session.isAdmin && actions(experiment, results)),
     overview(experiment, results),
-    armsCard(experiment, results, listing, armList),
+    armsCard(experiment, results, listing, armList, differences(experiment, results, listing.charted, observed)),
     div({ class: "columns" },
       results.arms.some((arm) => arm.n) && [
         historyCharts(experiment, listing.charted, history, chartOptions),

@@ -2,7 +2,7 @@ import { get, path, post, remove, session } from "../api.js";
 import { html } from "../dom.js";
 import { date } from "../format.js";
 import { formDialog, openDialog } from "../forms/dialog.js";
-import { choice, list, onlyFor, text } from "../forms/fields.js";
+import { choice, keyField, list, onlyFor } from "../forms/fields.js";
 import { badge, button, controlsColumn, copyable, emptyState, name, note, table } from "../parts.js";
 
 const { div, h1, header, p, section } = html;
@@ -24,10 +24,12 @@ const COLUMNS = [
 
 const createKey = () => formDialog("New key", {
   fields: [
-    text("name", "Name", { required: true, hint: "It appears in the record of changes." }),
+    keyField("name", "Name", { required: true, hint: "It appears in the record of changes." }),
     choice("role", "Role", ROLES),
     onlyFor("role", ["browser"], list("origins", "Origins", {
-      placeholder: "https://shop.example", hint: "The sites from which it works, separated by commas.",
+      required: true,
+      placeholder: "https://shop.example",
+      hint: "The sites from which it works, separated by commas.",
     })),
   ],
   action: "Create key",

@@ -3,7 +3,8 @@ import { html } from "../dom.js";
 import { MEASURES, count, date } from "../format.js";
 import { createExperiment } from "../forms/experiment.js";
 import { refresh } from "../live.js";
-import { badge, button, emptyState, experimentLink, name, note, pager, searchBox, table } from "../parts.js";
+import { badge, button, emptyState, name, note, pager, searchBox, table } from "../parts.js";
+import { currentSearch, experimentLink } from "../place.js";
 
 const { a, div, h1, header, section } = html;
 const PAGE_SIZE = 50;
@@ -26,7 +27,6 @@ const COLUMNS = [
 ];
 
 export function listPage() {
-  let search = "";
   let cursors = [];
 
   function turnTo(path) {
@@ -34,12 +34,12 @@ export function listPage() {
     refresh();
   }
 
-  function onSearch(text) {
-    search = text;
-    turnTo([]);
+  async function load() {
+    const search = currentSearch().trim();
+    return { search, ...await get("experiments", { search, cursor: cursors.at(-1), limit: PAGE_SIZE }) };
   }
 
-  const nothing = () => search
+  const nothing = (search) => search
     ? emptyState("No match", `No experiment's key contains “${search}”.`)
     : emptyState("No experiments yet",
       "An experiment shows each visitor one of several arms, such as headlines or ads, and learns which does best.",
@@ -47,14 +47,14 @@ export function listPage() {
 
   return {
     title: "Experiments",
-    load: () => get("experiments", { search, cursor: cursors.at(-1), limit: PAGE_SIZE }),
-    view: ({ experiments, next }) => [
+    load,
+    view: ({ search, experiments, next }) => [
       header({ class: "heading" }, h1({}, "Experiments"),
         div({ class: "tools" },
-          searchBox("Search experiments", onSearch),
+          searchBox("Search experiments", () => turnTo([])),
           session.isAdmin && button("New experiment", createExperiment, "primary"))),
       section({ class: "card" },
-        experiments.length ? table(COLUMNS, experiments, ({ key }) => key) : nothing(),
+        experiments.length ? table(COLUMNS, experiments, ({ key }) => key) : nothing(search),
         pager(`Page ${cursors.length + 1}`,
           cursors.length && (() => turnTo(cursors.slice(0, -1))),
           next && (() => cursors.at(-1) !== next && turnTo([...cursors, next])))),

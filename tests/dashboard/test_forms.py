@@ -1,0 +1,60 @@
+"""Mistakes in forms get plain words beside their field."""
+
+from playwright.sync_api import expect
+
+
+def refuses(tab, action, fields, faults):
+    tab.fill(fields)
+    tab.press(action)
+    for label, words in faults.items():
+        expect(tab.fault(label)).to_contain_text(words)
+        expect(tab.fault(label)).to_be_visible()
+    expect(tab.dialog.locator(".problem:visible").filter(has_text=" ")).to_have_count(len(faults))
+    expect(tab.dialog.get_by_label(next(iter(faults)), exact=True)).to_be_focused()
+
+
+def test_mistakes_in_a_new_experiment(site, tab):
+    site.create()
+    tab.open()
+    tab.press("New experiment")
+    tab.press("Another arm")
+    tab.dialog.get_by_text("Audiences, ending and more").click()
+    for fields, faults in (
+        ({"Key": " "}, {"Key": "Fill this in.", "Arm 1": "Fill this in."}),
+        (
+            {"Key": "A/B test", "Arm 1": "a", "Payload 3": "Hats"},
+            {"Key": "cannot contain “/”. Try “A-B test”.", "Arm 3": "Give this arm a key"},
+        ),
+        (
+            {"Key": "ad", "Arm 3": "a", "Payload 3": "{"},
+            {"Arm 3": "Another arm has this key.", "Payload 3": "starts like JSON"},
+        ),
+        (
+            {"Arm 3": "c" * 129, "Payload 3": "", "Time zone": "Berlin"},
+            {"Arm 3": "Should be 1 to 128 characters", "Time zone": "not a time zone; use"},
+        ),
+        ({"Arm 3": "c", "Time zone": "UTC"}, {"Key": "Another experiment has this key."}),
+        ({"Key": "new", "Ends": "2020-01-01T00:00"}, {"Ends": "This time has passed."}),
+    ):
+        refuses(tab, "Create experiment", fields, faults)
+    tab.dialog.get_by_text("Audiences, ending and more").click()
+    refuses(tab, "Create experiment", {}, {"Ends": "This time has passed."})
+    tab.submit("Create experiment", {"Ends": ""})
+    assert [arm["key"] for arm in site.read("new")["arms"]] == ["a", "c"]
+
+
+def test_mistakes_in_a_new_arm(site, tab):
+    site.create()
+    tab.open(experiment="ad")
+    tab.press("Add arm")
+    faults = {"Key": "Another arm has this key.", "Value": "must be more than 0"}
+    refuses(tab, "Add arm", {"Key": "b", "Value": "0"}, faults)
+    dates = {"Key": "c", "Value": "1", "Starts": "2999-01-02T00:00", "Ends": "2999-01-01T00:00"}
+    refuses(tab, "Add arm", dates, {"Starts": "“Starts” should be before “Ends”"})
+
+
+def test_a_name_that_another_key_has(site, tab):
+    site.issue_key("read", "ann")
+    tab.open(keys="")
+    tab.press("New key")
+    refuses(tab, "Create key", {"Name": "ann"}, {"Name": "Another key has this name."})
