@@ -48,7 +48,7 @@ def served_regret(
 
 
 def simulated_regret(strategy: str, rates: Floats, visitors: int, seed: int) -> Floats:
-    # Like a served run, it is over too soon for `auto` to look for slumps.
+    # Like a served run, it is over too soon for `auto` to look for declines.
     traffic = Traffic(visitors, BATCH, days=1)
     workload = past_tests([rates], SIMULATED_RUNS, traffic, np.random.default_rng(seed))
     player = STRATEGIES[strategy].model_validate({})

@@ -1,4 +1,4 @@
-"""Joins the three corrections, and restates the arms' sums for an audience."""
+"""Joins the three corrections, and restates the arms' sums for a segment."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,6 +28,10 @@ class Adjustments:
         self._interactions = Interactions(attribute_count)
         self.arm_count = 0
 
+    @property
+    def is_unfinished(self) -> bool:
+        return self._interactions.sweeps_owed > 0
+
     def fit(
         self, rows: CellSums, segments: Sequence[Segment], summary: Summary, *, lists: bool
     ) -> None:
@@ -47,9 +51,9 @@ class Adjustments:
         self.reference = ReferenceRates.of(plays * self._worth * self._mix, successes)
 
     def factors(self, segments: Sequence[Segment], arms: Indices) -> tuple[Floats, Floats]:
-        """What each audience makes of its `arms`, and its variance over the usual mean².
+        """What each segment makes of its `arms`, and its variance over the usual mean².
 
-        Without `segments`, the audience is each arm's own so far.
+        Without `segments`, the segment is each arm's own so far.
         """
         if not (segments and self._has_interactions):
             return self._mix[arms], self._variance[arms]
@@ -59,7 +63,7 @@ class Adjustments:
     def restate(
         self, summary: Summary, arms: Indices, factors: Floats, variances: Floats
     ) -> Summary:
-        """Tallies with each arm's mean for the audience, and only as many plays as that is sure."""
+        """Sums with each arm's mean for the segment, and only as many plays as that is sure."""
         shift, all_plays = self._interactions.shift, max(summary.plays.sum(), _FEWEST)
         usual = summary.total.sum() / all_plays
         noise = max(summary.squares.sum() / all_plays - usual**2, 1e-200)

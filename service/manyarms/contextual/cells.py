@@ -9,7 +9,7 @@ from manyarms.strategies.arrays import Flags, Floats, Indices
 from manyarms.strategies.periods import DecayedSums
 
 LISTED, RIVALS, TOP_SLOT = -1, -2, -3
-"""Cells from 0 up are audiences. The lower slots count down from `TOP_SLOT`."""
+"""Cells from 0 up are segments. The lower slots count down from `TOP_SLOT`."""
 
 _ARM_BITS = 32
 

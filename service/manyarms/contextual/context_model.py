@@ -41,7 +41,7 @@ class ContextModel:
         """Whether every draw must sample rivals, because eligibility lists are corrected for."""
         self._strategy = strategy
         self._corrects = False
-        self._plays_left = self._successes_left = 0.0
+        self._plays_left = self._successes_left = self._fitted_at = 0.0
 
     @property
     def segments(self) -> Sequence[Segment]:
@@ -173,8 +173,9 @@ class ContextModel:
 
     def _fitted(self, summary: Summary, now: float) -> Adjustments:
         is_stale = min(self._plays_left, self._successes_left) < 0
+        is_stale |= self._model.is_unfinished and now != self._fitted_at
         if is_stale or len(summary.plays) != self._model.arm_count:
-            rows = self._sums.at(now)
+            rows, self._fitted_at = self._sums.at(now), now
             self._model.fit(rows, self.segments, summary, lists=self._strategy.corrects_lists)
             plays, _, _, successes = np.abs(rows.sums).sum(axis=0).tolist()
             self._plays_left, self._successes_left = _REFIT_AFTER * plays, _REFIT_AFTER * successes

@@ -1,6 +1,6 @@
-"""A floor under the chance of any arm that an audience has hardly been shown.
+"""A floor under the chance of any arm that a segment has hardly been shown.
 
-The model can be sure, from other audiences alone, that an arm is bad for this one. Only plays can
+The model can be sure, from other segments alone, that an arm is bad for this one. Only plays can
 prove it wrong, so some are owed whatever it believes.
 """
 
@@ -10,14 +10,14 @@ from manyarms.contextual.cells import CellSums
 from manyarms.strategies.arrays import Flags, Floats, Indices, across
 
 _OWED = 4
-"""All audiences together are owed at most this times the square root of all plays."""
+"""All segments together are owed at most this times the square root of all plays."""
 _MOST = 0.25
-"""Of one audience's traffic."""
+"""Of one segment's traffic."""
 
 
 class ExplorationFloor:
     def __init__(self, rows: CellSums, cell_count: int, arm_count: int) -> None:
-        # The last line stays empty, for the cells that are named after this fit.
+        # The last row stays empty, for the cells that are named after this fit.
         plays = np.zeros((cell_count + 1, arm_count))
         plays[rows.cells, rows.arms] = rows.sums[:, 0]
         visitors = np.maximum(across(plays), 0)

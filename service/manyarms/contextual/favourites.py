@@ -1,4 +1,4 @@
-"""The best arm for each audience."""
+"""The best arm for each segment."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,11 +19,11 @@ class Favourite(NamedTuple):
     """Of all plays."""
     arm: int
     mean: float
-    """The arm's estimated mean reward for this audience."""
+    """The arm's estimated mean reward for this segment."""
 
 
 def best_columns(seen: Summary) -> Indices:
-    """For each audience, the arm that `auto` would play if there were no time left to learn."""
+    """For each segment, the arm that `auto` would play if there were no time left to learn."""
     best: Indices = Auto().probabilities(replace(seen, remaining=0.0)).argmax(axis=1)
     return best
 
@@ -35,14 +35,14 @@ def favourites(
     arms: Indices,
     seen: Summary,
 ) -> list[Favourite]:
-    """From a summary with a line for each segment, and a column for each arm."""
+    """From a summary with a row for each segment, and a column for each arm."""
     means = seen.total / np.maximum(seen.plays, 1e-9)
     return [
         Favourite(
             dict(zip(attributes, segment, strict=True)),
-            float(shares[line]),
+            float(shares[row]),
             int(arms[best]),
-            float(means[line, best]),
+            float(means[row, best]),
         )
-        for line, (segment, best) in enumerate(zip(segments, best_columns(seen), strict=True))
+        for row, (segment, best) in enumerate(zip(segments, best_columns(seen), strict=True))
     ]

@@ -1,4 +1,4 @@
-"""The few bytes kept with a decision, which say where its play and rewards are booked."""
+"""The few bytes kept with a decision, which say where its play and rewards are counted."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,7 @@ Features = NDArray[Any]
 
 _FIELDS = np.dtype(
     [
-        ("cell", "<u2"),  # The audience's cell plus 1; 0 without context.
+        ("cell", "<u2"),  # The segment's cell plus 1; 0 without context.
         ("slot", "u1"),  # From 1; 0 outside a ranking.
         ("listed", "?"),
         ("dimming", "<f4"),  # 1 less the slot's effect, as estimated at the draw.
@@ -47,7 +47,7 @@ def from_bytes(packed: Sequence[bytes]) -> Features:
 
 
 def without_audience(packed: bytes) -> bytes | None:
-    """None if the note said nothing else."""
-    note = from_bytes([packed])
-    note["cell"] = 0
-    return to_bytes(note[np.newaxis])[0][0] or None
+    """None if the features said nothing else."""
+    features = from_bytes([packed])
+    features["cell"] = 0
+    return to_bytes(features[np.newaxis])[0][0] or None

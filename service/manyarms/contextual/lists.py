@@ -2,7 +2,7 @@
 
 Whoever the visitor is, a success falls to each arm of the draw in proportion to its probability
 times its rate. So a success is a win for its arm, as far as rivals had a chance, and it measures
-those rivals' exposure. Wins over exposure is a rate that no audience can inflate. It is noisier
+those rivals' exposure. Wins over exposure is a rate that no segment can inflate. It is noisier
 than the plain rate, so it takes over only as far as the two disagree.
 """
 
@@ -104,7 +104,7 @@ def eagerness(
     `worth` is what slots and context are already known to make of each arm's plays.
     """
     gap, variance = _disagreement(rows, plays, successes, worth)
-    # Where nearly every play succeeds, no audience can be much more eager than another.
+    # Where nearly every play succeeds, no segment can be much more eager than another.
     spread = _PRIOR_VARIANCE * max(1 - _usual_rate(plays, successes), 0) ** 2
     trust = spread / (spread + variance)
     log_bayes_factor = (trust * gap**2 / variance + np.log1p(-trust)) / 2

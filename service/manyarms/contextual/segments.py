@@ -19,7 +19,7 @@ Segment = tuple[str | None, ...]
 
 
 class SegmentIndex:
-    """Names cells as their audiences turn up, and never takes a segment back.
+    """Numbers segments as they turn up, and never takes a number back.
 
     The fewer places are left, the more sightings the next one costs. So rare values cannot use
     up the places, and a frequent value that comes late still gets one.

@@ -29,7 +29,7 @@ class VariancePrior(NamedTuple):
 _BASE_PRIORS = VariancePrior(10, 1), VariancePrior(0.05, 0.5), VariancePrior(0.002, 0.5)
 _INTERACTION_PRIORS = VariancePrior(0.16, 2), VariancePrior(0.06, 0.1), VariancePrior(0.01, 0.04)
 _VARIANCE_KEPT = 0.6
-"""ContextModel that share a line share what exploring it teaches, so each need do only a part."""
+"""Segments that share a row share what exploring it teaches, so each need do only a part."""
 _SETTLED_STEP = 0.5
 """Of any one effect, squared, over its variance."""
 _SETTLED_DRIFT = 0.025
@@ -40,7 +40,7 @@ _SLIGHT_VARIANCE = 0.005
 class Term:
     """For each combination of some attributes' values, a base and an interaction with each arm.
 
-    Line 0 has no plays. It stands for the combinations that have no cell.
+    Row 0 has no plays. It stands for the combinations that have no cell.
     """
 
     def __init__(self, attributes: tuple[int, ...]) -> None:
@@ -53,6 +53,10 @@ class Term:
         self.interaction_variance = self._interaction_prior.variance
         self._effects: Floats = np.zeros((1, 0))
         """The base plus the interaction."""
+
+    @property
+    def size(self) -> int:
+        return self._effects.size
 
     def lay_out(
         self, rows: CellSums, counts: Floats, segments: Sequence[Segment], arm_count: int
@@ -96,23 +100,23 @@ class Term:
         )
         return bool((weight * step * step).max() < _SETTLED_STEP and drift < _SETTLED_DRIFT)
 
-    def conclude(self, heed: float, usual_counts: Floats) -> Floats:
+    def conclude(self, shrinkage: float, usual_counts: Floats) -> Floats:
         """Fixes what `look_up` answers, and returns the effects in it at the rows.
 
         The base always counts in full, or an arm shown to the eager would get credit for them.
         The variance goes by plays, or an arm that is thought bad would be thought well known too.
         """
-        effects: Floats = self._base + heed * (self._effects - self._base)
+        effects: Floats = self._base + shrinkage * (self._effects - self._base)
         seen = self._summed(usual_counts)
-        variances = heed * _VARIANCE_KEPT / (seen + 1 / self.interaction_variance)
-        # An audience that has not been played yet is taken for a mixture of those that have.
+        variances = shrinkage * _VARIANCE_KEPT / (seen + 1 / self.interaction_variance)
+        # A segment that has not been played yet is taken for a mixture of those that have.
         traffic = np.maximum(seen.sum(axis=1), TINY)
         effects[traffic == TINY] = np.log(traffic / traffic.sum() @ np.exp(effects))
         self._conclusions: Floats = np.stack([effects, variances], axis=-1).reshape(-1, 2)
         return effects.take(self._places)
 
     def look_up(self, segments: Sequence[Segment], arms: Indices) -> Floats:
-        """The effect on each audience's `arms` and the variance about it, along a last axis."""
+        """The effect on each segment's `arms` and its variance, along a last axis."""
         lines = np.fromiter(map(self._lines.get, map(self._key, segments), repeat(0)), np.intp)
         places: Indices = lines[:, None] * self._effects.shape[1] + arms
         return self._conclusions.take(places, axis=0)

@@ -27,7 +27,7 @@ class Population(NamedTuple):
     """Shaped (audiences, arms)."""
 
     def visit(
-        self, learning: ContextualRun, count: int, rng: np.random.Generator
+        self, run: ContextualRun, count: int, rng: np.random.Generator
     ) -> tuple[float, float]:
         """Serves a batch. Returns the expected value lost, and the share that got its best arm.
 
@@ -35,13 +35,13 @@ class Population(NamedTuple):
         """
         sizes = rng.multinomial(count, self.shares)
         (present,) = sizes.nonzero()
-        draws = learning.draw([self.contexts[each] for each in present.tolist()])
-        plays, rates = rng.multinomial(sizes[present], draws.propensities), self.rates[present]
+        slates = run.draw([self.contexts[each] for each in present.tolist()])
+        plays, rates = rng.multinomial(sizes[present], slates.propensities), self.rates[present]
         lines, arms = played = plays.nonzero()
         clicks = rng.binomial(plays[played], rates[played])
-        features = [draws.features[line][0] for line in lines.tolist()]
-        learning.record(arms, features, np.stack([plays[played], clicks, clicks, clicks], axis=1))
-        worth = rates * learning.values
+        features = [slates.features[line][0] for line in lines.tolist()]
+        run.record(arms, features, np.stack([plays[played], clicks, clicks, clicks], axis=1))
+        worth = rates * run.values
         gaps = highest(worth) - worth
         return float((plays * gaps).sum()), float(plays[gaps == 0].sum() / count)
 
@@ -60,11 +60,11 @@ def play_audiences(
     (population,), traffic, rng = workload.runs, workload.traffic, np.random.default_rng(seed)
     values = np.ones(population.rates.shape[1]) if workload.values is None else workload.values
     ends_at = traffic.time_of(traffic.visitors) if traffic.end_known else None
-    learning = ContextualRun(strategy, values, rng, list(population.contexts[0]), ends_at=ends_at)
+    run = ContextualRun(strategy, values, rng, list(population.contexts[0]), ends_at=ends_at)
     regret, checkpoints = 0.0, []
     for start, end, is_checkpoint in traffic.batches():
-        learning.now = traffic.time_of(start)
-        lost, best_share = population.visit(learning, end - start, rng)
+        run.now = traffic.time_of(start)
+        lost, best_share = population.visit(run, end - start, rng)
         regret += lost
         if is_checkpoint:
             checkpoints.append((end, [regret], [best_share]))

@@ -95,7 +95,7 @@ def _posterior_of_orders(summary: Summary, pooled: Pooled, value: Floats) -> _Po
     orders = take_apart(pooled, summary.successes)
     buying, size = (_posterior(summary, part, value) for part in orders)
     size_share = orders.size.variance / pooled.variance
-    # Doubt about sizes is worth little exploring until the traffic suffices to settle it.
+    # Uncertainty about sizes is worth little exploring until the traffic suffices to settle it.
     precision = pooled.plays / value.shape[-1] * orders.buying.mean**2 / orders.size.variance
     worth_exploring = np.clip(precision / _USEFUL_PRECISION, size_share**3, 1)
     return _Posterior(

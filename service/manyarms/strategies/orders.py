@@ -20,7 +20,7 @@ class Orders(NamedTuple):
 
 
 def take_apart(pooled: Pooled, successes: Floats) -> Orders:
-    """Both parts keep the mean of the whole, as the yardstick for how much arms may differ."""
+    """Both parts keep the mean of the whole, as the scale of how much arms may differ."""
     count = across(successes)
     rate = count / pooled.plays
     mean = np.maximum(pooled.mean, 0) * (rate < _HIGHEST_BUYING_RATE)
