@@ -1,9 +1,9 @@
-"""What `ContextModel` costs for each decision, refits included, as a Markdown table.
+"""The CPU time of each decision with context, lists or slots, refits included, as a Markdown table.
 
 python -m benchmarks.context.cost
 """
 
-from time import perf_counter
+from time import process_time
 
 import numpy as np
 
@@ -30,9 +30,9 @@ def microseconds(arm_count: int, sizes: tuple[int, ...], length: int | None, slo
         contexts = [dict(zip(attributes, each, strict=True)) for each in values]
         lists = random_lists(length, arm_count, None, rng, count) if length else None
         clicks = rng.binomial(1, 0.02, (count, slots)).astype(np.float64)
-        start = perf_counter()
+        start = process_time()
         run.settle(run.draw(contexts, lists, listed=bool(length), slots=slots), clicks)
-        return perf_counter() - start
+        return process_time() - start
 
     for _ in range(WARM_BATCHES // slots):
         seconds(WARM_BATCH)
