@@ -56,6 +56,32 @@ def test_a_repair_is_among_the_changes(site, tab, page):
     expect(tab.card("Changes")).to_contain_text("Corrected the counters")
 
 
+def test_changes_say_what_changed_from_what_to_what(site, tab):
+    payload = {"title": "Hats " * 50, "url": f"https://shop.example/{'x' * 300}/old"}
+    site.create([{"key": "a", "payload": payload, "max_decisions": 5000}])
+    site.change_arm("a", payload=payload | {"url": payload["url"].replace("old", "new")})
+    site.change_arm("a", max_decisions_per_day=9, clear=["max_decisions"])
+    site.change(status="paused", strategy="auto")
+    tab.open(experiment="ad")
+    expect(tab.card("Changes").locator(".setting")).to_have_text(
+        [
+            "Status: running → paused",
+            "Cap per day: none → 9",
+            "Cap in all: 5,000 → none",
+            re.compile("^Payload url: …x+/old → …x+/new$"),
+        ]
+    )
+
+
+def test_experiments_are_found_in_any_case_and_script(site, tab):
+    for key in ("Über-uns", "Большая"):
+        site.create(key=key)
+    tab.open()
+    for search, found in (("über", "Über-uns"), ("большая ", "Большая")):
+        tab.fill({"Search experiments": search})
+        expect(tab.cells("Experiment")).to_have_text([found])
+
+
 def test_a_read_key_gets_results_and_no_controls_until_it_is_revoked(site, tab, page):
     site.create(strategy="split", sticky=False)
     site.run_traffic({"a": 0.4, "b": 0.6}, 8, Random(0))
