@@ -1,5 +1,6 @@
 """What an admin does, in Chromium."""
 
+import codecs
 import csv
 import re
 import subprocess
@@ -84,7 +85,8 @@ def test_exporting_pausing_finishing_resetting_and_deleting(site, tab, page):
     tab.press("Export")
     with page.expect_download() as download:
         tab.submit("Download")
-    [row] = csv.DictReader(download.value.path().read_text().splitlines())
+    assert download.value.path().read_bytes().startswith(codecs.BOM_UTF8)
+    [row] = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
     assert (download.value.suggested_filename, row["decision_id"]) == (
         "ad.csv",
         decision["decision_id"],

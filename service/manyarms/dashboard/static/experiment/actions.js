@@ -58,7 +58,9 @@ const exportDecisions = (route) => formDialog("Export the decisions", {
     row(moment("from", "From"), moment("to", "To")),
   ],
   action: "Download",
-  async submit(query) {
+  async submit(values) {
+    // Without a byte-order mark, Excel does not read a CSV as UTF-8.
+    const query = { ...values, bom: values.format === "csv" || null };
     html.a({ href: await downloadAddress(`${route}/export`, query), download: true }).click();
     toast("The export has started. Your browser's downloads show how far it is.");
   },
