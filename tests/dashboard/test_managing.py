@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import re
 import subprocess
 from datetime import datetime
 from urllib.parse import quote
@@ -42,7 +41,9 @@ def test_creating_and_editing_an_experiment(site, tab, page):
     tab.press("Edit settings")
     tab.submit("Save", {"Strategy": "race", "Ends": ""})
     assert site.read() == created | {"strategy": {"type": "race"}, "ends_at": None}
-    expect(tab.card("Changes")).to_contain_text(re.compile("Strategy: .*raceEnds: .*none"))
+    expect(tab.card("Changes")).to_contain_text(
+        "Strategy: auto (half-life 2 days) → raceEnds: 2 Jan 2999, 03:04 → none"
+    )
 
 
 def test_adding_editing_and_pausing_an_arm(site, tab):

@@ -54,7 +54,8 @@ function python(experiment, key) {
     `fallback=${quoted(experiment.arms[0].key)}`,
   ];
   return `# Install, in a checkout of manyarms: pip install .
-# Or the client alone: pip install ./service/manyarms/client, and import manyarms_client as manyarms
+# Or, for the client alone: pip install ./service/manyarms/client
+# and import manyarms_client as manyarms
 ${lines(sticky && "import uuid\n")}import manyarms
 
 client = manyarms.Client(${quoted(url)}, ${quoted(key)})
