@@ -116,7 +116,7 @@ def test_the_arm_that_is_said_to_be_served_is_the_one_that_visitors_get(site, ta
     tab.finish_on("b")
     expect(tab.card("Verdict")).to_contain_text("Finished: visitors get b")
     assert site.tally(2) == {"b": 1, "a": 1}
-    expect(tab.card("Verdict")).to_contain_text("on b, which cannot be served now: visitors get a")
+    tab.refreshes_to(tab.card("Verdict"), "on b, which cannot be served now: visitors get a")
 
 
 def test_resuming_removes_the_end_date_that_has_passed(site, tab, page):

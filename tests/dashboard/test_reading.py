@@ -83,8 +83,9 @@ def test_experiments_are_found_in_any_case_and_script(site, tab):
 
 
 def test_a_read_key_gets_results_and_no_controls_until_it_is_revoked(site, tab, page):
-    site.create(strategy="split", sticky=False)
+    site.create(strategy="split", sticky=False, verdict={"wait_seconds": 60})
     site.run_traffic({"a": 0.4, "b": 0.6}, 8, Random(0))
+    site.service.advance(3600)
     results = site.results()
     b = results["arms"][1]
     tab.open(site.issue_key("read"), experiment="ad")
