@@ -1,177 +1,199 @@
-"""Simulated experiments with a known truth, many at once, each booked in its own Contest."""
+"""Simulated experiments with two arms and a known truth, judged by the service's statistics."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
+from scipy.stats import lognorm
 
-from manyarms.stats import Contest
-from manyarms.stats.arrays import Floats
-from manyarms.strategies import Strategy, Summary
+from benchmarks.verdict import growthbook
+from manyarms import stats
+from manyarms.stats.arrays import Floats, Mask
+from manyarms.strategies import STRATEGIES, Summary
+from manyarms.sums import Sums
 
-DAYS = 7
-HOUR = 3600
-MEAN_ORDER = 50.0
-REPEAT_SHARE = REFUND_SHARE = 0.25
-
-# One row for each change of a decision's total; `due` is the batch after which it is reported.
-CHANGE = np.dtype([("run", "i4"), ("arm", "i4"), ("audience", "i4"), ("drawn", "i4"),
-                   ("due", "i4"), ("hours", "f8"), ("old", "f8"), ("new", "f8")])  # fmt: skip
-
-
-@dataclass(frozen=True)
-class World:
-    """Everything but how the arms differ. The newest arm is the last."""
-
-    season: Callable[[float], float] = lambda progress: 1.0
-    delay_hours: float = 0.0
-    last_arm_haste: float = 1.0
-    """The last arm's rewards arrive this many times sooner."""
-    revenue: bool = False
-    revisions: bool = False
-    """Whether some buyers order again and some get their money back, each a day later or so."""
-    last_arm_order_size: float = 1.0
-    """The last arm sells this many times less often, and this many times as much when it does."""
-    eager_audience: bool = False
-    """Whether half of the visitors convert three times as often, and may not see the control."""
-    last_arm_joins: float = 0.0
+STEP_HOURS = 4
+DAY = 24 // STEP_HOURS
+WEEK = 7 * DAY
+EVEN = np.full(2, 0.5)
+Random = np.random.Generator
 
 
-def doubling(progress: float) -> float:
-    return 1 + progress
+def look(moments: Floats, matured=None, wins=None, *, binary: bool = True) -> stats.Standings:
+    wins = np.zeros(moments.shape[2:], np.bool_) if wins is None else wins
+    return stats.Standings(moments, matured, wins, np.ones(2), np.ones(2, np.bool_), binary)
 
 
-def daily(progress: float) -> float:
-    return 1 + 0.3 * float(np.sin(2 * np.pi * DAYS * progress))
+def clicks(plays: Floats, conversions: Floats) -> Floats:
+    return np.array(np.broadcast_arrays(plays, conversions, conversions, conversions), np.float64)
 
 
-WORLDS = {
-    "flat": World(),
-    "doubling": World(doubling),
-    "daily": World(daily),
-    "late": World(doubling, delay_hours=12),
-    "revenue": World(doubling, revenue=True),
-    "refunds": World(doubling, revenue=True, revisions=True),
-    "big-orders": World(revenue=True, last_arm_order_size=3),
-    "eligibility": World(eager_audience=True),
-    "added-arm": World(doubling, last_arm_joins=0.5),
-    "sooner": World(delay_hours=12, last_arm_haste=2),
-    "much-sooner": World(delay_hours=12, last_arm_haste=12),
-}
+def even_looks(totals: Floats, *, binary: bool = True) -> Mask:
+    """Who trails after each batch of an even split, from totals shaped (4, batches, ..., 2)."""
+    return look(stats.pair_moments(EVEN, totals.cumsum(axis=1)), binary=binary).trailing
 
 
-class Runs:
-    """Independent runs of one experiment. Iterating plays one batch of visitors at a time."""
+def visitors_to_leader(
+    rate: float, lift: float, visitors: int, runs: int, random: Random
+) -> tuple[float, float]:
+    """Our median and GrowthBook's, on the same visitors and with 400 looks."""
+    batch = visitors // 400
+    plays = random.multinomial(batch, EVEN, (400, runs))
+    totals = clicks(plays, random.binomial(plays, [rate, rate * (1 + lift)]))
+    shown = even_looks(totals)[..., int(lift < 0)], growthbook.significant(*totals[:2].cumsum(1))
+    ours, theirs = (np.where(each.any(0), each.argmax(0) + 1, np.inf) for each in shown)
+    return batch * np.median(ours), batch * np.median(theirs)
 
-    def __init__(
-        self,
-        world: World,
-        strategy: Strategy,
-        rates: list[float],
-        *,
-        runs: int,
-        visitors: int,
-        batches: int,
-        seed: int,
-        handicap: bool = True,
-    ) -> None:
-        self.timed = handicap and world.delay_hours > 0
-        self.world, self.strategy, self.batches = world, strategy, batches
-        self.batch_size = visitors // batches
-        self.random = np.random.default_rng(seed)
-        self.order_sizes = np.r_[np.ones(len(rates) - 1), world.last_arm_order_size]
-        self.rates = np.array(rates) / self.order_sizes
-        self.eagerness = np.array([1.0, 3.0] if world.eager_audience else [1.0])
-        first_arms = len(rates) - (world.last_arm_joins > 0)
-        self.contests = [Contest(first_arms, not world.revenue) for _ in range(runs)]
-        self.watched = np.ones(runs, np.bool_)
-        """Runs whose answer is known can be switched off here, which saves time."""
-        self.earnings = np.zeros((runs, 2))
-        """The true expected gain so far, over an even split and over the control."""
-        self.summary = Summary.of(np.zeros((4, runs, len(rates))), binary=not world.revenue)
-        self.vectors = np.full((batches, runs, len(self.eagerness), len(rates)), np.nan, np.float32)
-        self.pending = np.empty(0, CHANGE)
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        """Yields the mask of contending arms. The last batch brings every outstanding reward."""
-        for batch in range(self.batches):
-            progress = batch / self.batches
-            arm_count = len(self.rates) - (progress < self.world.last_arm_joins)
-            for audience in range(len(self.eagerness)):
-                self._play(batch, audience, np.arange(audience, arm_count))
-            contending = np.ones(arm_count, np.bool_)
-            self._report(batch, contending)
-            yield contending
+def delays(median_hours: float, late_share: float = 0.0) -> Floats:
+    """The share of rewards that comes in each step of the week after their decision."""
+    hours = np.arange(WEEK + 1) * STEP_HOURS
+    shares = np.diff(lognorm.cdf(hours, 1.5, scale=median_hours))
+    wave = (hours[:-1] >= 48) & (hours[:-1] < 72)
+    return (1 - late_share) * shares / shares.sum() + late_share * wave / wave.sum()
 
-    def _play(self, batch: int, audience: int, eligible: np.ndarray) -> None:
-        chances = self.strategy.probabilities(self.summary.select(eligible))
-        self.vectors[batch, :, audience][:, eligible] = chances
-        visitors = self.batch_size // len(self.eagerness)
-        season = self.world.season(batch / self.batches)
-        rates = self.rates[eligible] * self.eagerness[audience] * season
-        plays = self.random.multinomial(visitors * self.watched, chances)
-        self.summary.plays[:, eligible] += plays
 
-        means = visitors * rates * self._mean_totals()[eligible]
-        self.earnings[:, 0] += chances @ means - means.mean()
-        if eligible[0] == 0:
-            self.earnings[:, 1] += chances @ means - means[0]
+def four_weeks(
+    rates: Callable[[int], list[float]],
+    arrivals: list[Floats],
+    weekly_visitors: int,
+    runs: int,
+    random: Random,
+    *,
+    race: bool,
+) -> tuple[Floats, Floats, Mask]:
+    """With a wait of a week: the day on which each arm first led, and won, and GrowthBook's calls.
 
-        cells = np.repeat(np.arange(plays.size), self.random.binomial(plays, rates).ravel())
-        changes = np.zeros(len(cells), CHANGE)
-        changes["run"], changes["arm"] = cells // len(eligible), eligible[cells % len(eligible)]
-        changes["audience"], changes["drawn"], changes["due"] = audience, batch, batch
-        changes["new"] = self._amounts(changes)
-        self._postpone(changes, self.world.delay_hours)
-        self.pending = np.concatenate([self.pending, changes, self._revisions(changes)])
+    `rates` takes the day. GrowthBook's calls mean something only without `race`.
+    """
+    steps = 4 * WEEK
+    arriving = np.zeros((steps + WEEK, 2, runs, 2, 2))
+    arriving_counts = np.zeros((steps + WEEK, runs, 2))
+    timely = np.zeros((steps + WEEK, 2, 4, runs, 2, 2))
+    moments, counts = np.zeros(timely.shape[1:]), np.zeros((2, runs, 2))
+    led, won = np.full((2, runs, 2), np.inf)
+    called = np.zeros(runs, np.bool_)
+    standings = look(moments)
+    for step in range(steps):
+        weights = np.where(standings.trailing, stats.TRAILING_WEIGHT, 1) * ~standings.beaten
+        chances = weights / weights.sum(axis=1, keepdims=True) if race else np.tile(EVEN, (runs, 1))
+        plays = random.multinomial(weekly_visitors // WEEK, chances)
+        conversions = random.binomial(plays, rates(step // DAY))
+        due = np.moveaxis(random.multinomial(conversions, arrivals), -1, 0)
+        each = stats.pair_moments(chances, np.ones((1, runs, 2)))[:, 0]
+        arriving[step : step + WEEK] += each * due[:, None, :, :, None]
+        arriving_counts[step : step + WEEK] += due
+        moments[:, 0] += each * plays[..., None]
+        moments[:, 1:] += arriving[step, :, None]
+        counts += plays, arriving_counts[step]
+        matured = timely[step]
+        timely[step + WEEK] = timely[step + WEEK - 1] + stats.pair_moments(
+            chances, clicks(plays, conversions)
+        )
+        standings = look(moments, matured.copy, standings.wins)
+        led = np.minimum(led, np.where(standings.trailing[:, ::-1], (step + 1) / DAY, np.inf))
+        won = np.minimum(won, np.where(standings.beaten[:, ::-1], (step + 1) / DAY, np.inf))
+        called |= growthbook.significant(*counts)
+    return led, won, called
 
-    def _mean_totals(self) -> Floats:
-        revised = 1 + self.world.revisions * (REPEAT_SHARE - REFUND_SHARE)
-        return self.order_sizes * revised * (MEAN_ORDER if self.world.revenue else 1.0)
 
-    def _amounts(self, changes: np.ndarray) -> Floats:
-        if not self.world.revenue:
-            return np.ones(len(changes))
-        sizes = MEAN_ORDER * self.order_sizes[changes["arm"]]
-        return sizes * self.random.lognormal(-0.5, 1.0, len(changes))
+def repeat_visitors(
+    sigma: float, rate: float, lift: float, people: int, visits: int, random: Random
+) -> list[bool]:
+    """Whether a leader ever shows in one run: with weights, without, and by GrowthBook."""
+    size = people * visits
+    tastes = rate * random.lognormal(-(sigma**2) / 2, sigma, (people, 2)) * [1, 1 + lift]
+    users, arms = random.integers(people, size=size), random.integers(2, size=size)
+    cells = np.arange(size) * 50 // size * 2 + arms
+    (rewarded,) = (random.random(size) < tastes[users, arms]).nonzero()
+    seen: dict[int, int] = {}
+    weights = []
+    for user in users[rewarded].tolist():
+        weights.append(stats.visitor_weight(seen.get(user, 0), len(seen)))
+        seen[user] = seen.get(user, 0) + 1
+    plays = np.bincount(cells).reshape(50, 2)
+    earned = [np.bincount(cells[rewarded], np.power(weights, n), 100) for n in (1, 2, 0)]
+    weighted = np.array([plays, *np.reshape(earned, (3, 50, 2))])
+    plain = clicks(plays, weighted[3])
+    calls = even_looks(weighted), even_looks(plain), growthbook.significant(*plain[:2].cumsum(1))
+    return [bool(each.any()) for each in calls]
 
-    def _revisions(self, orders: np.ndarray) -> np.ndarray:
-        if not self.world.revisions:
-            return orders[:0]
-        changes = orders[self.random.random(len(orders)) < REPEAT_SHARE + REFUND_SHARE]
-        repeats = self.random.random(len(changes)) < REPEAT_SHARE / (REPEAT_SHARE + REFUND_SHARE)
-        changes["old"] = changes["new"]
-        changes["new"] = repeats * (changes["old"] + self._amounts(changes))
-        self._postpone(changes, 24)
-        return changes
 
-    def _postpone(self, changes: np.ndarray, median_hours: float) -> None:
-        if median_hours:
-            hours = median_hours * self.random.lognormal(0.0, 1.5, len(changes))
-            hours[changes["arm"] == len(self.rates) - 1] /= self.world.last_arm_haste
-            changes["hours"] += hours
-            due = changes["due"] + hours / (24 * DAYS) * self.batches
-            changes["due"] = np.minimum(due, self.batches - 1)
+def keen_clicker(before: int, runs: int, random: Random, *, weighted: bool) -> float:
+    """The points of `auto`'s next 5,000 visitors that 300 clicks by one person gain a worse arm."""
+    auto, totals = STRATEGIES["auto"](), np.zeros((4, runs, 2))
 
-    def _report(self, batch: int, contending: np.ndarray) -> None:
-        arrived = self.pending["due"] <= batch
-        changes, self.pending = self.pending[arrived], self.pending[~arrived]
-        changes = changes[np.argsort(changes["run"], kind="stable")]
-        run, arm, old, new = changes["run"], changes["arm"], changes["old"], changes["new"]
-        np.add.at(self.summary.total, (run, arm), new - old)
-        np.add.at(self.summary.squares, (run, arm), new**2 - old**2)
-        np.add.at(self.summary.successes, (run, arm), np.sign(new) - np.sign(old))
+    def serve(totals: Floats, visitors: int) -> Floats:
+        for _ in range(visitors // 100):
+            plays = random.multinomial(100, auto.probabilities(Summary.of(totals, binary=True)))
+            totals = totals + clicks(plays, random.binomial(plays, [0.05, 0.04]))
+        return totals
 
-        vectors = self.vectors[changes["drawn"], run, changes["audience"], : len(contending)]
-        delays = changes["hours"] * HOUR
-        arrivals = changes["drawn"] / self.batches * DAYS * 24 * HOUR + delays
-        starts = np.searchsorted(run, np.arange(len(self.contests) + 1))
-        for index in self.watched.nonzero()[0]:
-            contest, rows = self.contests[index], slice(starts[index], starts[index + 1])
-            contest.grow(len(contending))
-            contest.credit(arm[rows], vectors[rows], old[rows], new[rows])
-            if self.timed:
-                firsts = starts[index] + np.flatnonzero(old[rows] == 0)
-                contest.time(arm[firsts], vectors[firsts], delays[firsts], arrivals[firsts])
-            contest.judge(contending)
-            self.summary.beaten[index, : len(contending)] = contest.beaten(contending)
+    totals = serve(totals, before)
+    clicked = totals.copy()
+    for run, others in enumerate(totals[3].sum(axis=1).astype(int).tolist()):
+        weights = [stats.keen_visitor_weight(k, others + k, others + (k > 0)) for k in range(300)]
+        clicked[0, run, 1] += 300
+        clicked[1:, run, 1] += sum(weights) if weighted else 300
+    shares = [(serve(each, 5000) - each)[0, :, 1].mean() / 50 for each in (clicked, totals)]
+    return shares[0] - shares[1]
+
+
+def orders(
+    rates: list[float], sizes: list[float], outlier_at: int | None, random: Random
+) -> tuple[Mask, Mask, int]:
+    """One run of 200,000 visitors with log-normal orders, and maybe a huge one on the control.
+
+    Returns which arms ever trailed, with the default clip and without, and how often it changed.
+    """
+    plays = random.multinomial(4000, EVEN, 50)
+    cells = np.arange(100).repeat(random.binomial(plays, rates).ravel())
+    amounts = 50 * np.take(sizes, cells % 2) * random.lognormal(-0.5, 1.0, len(cells))
+    if outlier_at is not None:
+        amounts[np.flatnonzero(cells % 2 == 0)[outlier_at]] = 50 * 1000
+    bands = (np.frexp(amounts)[1] + 32) * 2 + cells % 2
+    totals, clip, changes = np.zeros((4, 2, 50, 2)), None, 0
+    for batch, end in enumerate(np.searchsorted(cells // 2, np.arange(50), "right")):
+        counts, sums = np.bincount(bands[:end]), np.bincount(bands[:end], amounts[:end])
+        previous, clip = clip, stats.reward_clip(np.arange(len(counts)) % 2, counts, sums, clip)
+        changes += clip != previous
+        totals[0, :, batch] = plays[: batch + 1].sum(axis=0)
+        for row, each in enumerate([amounts[:end].clip(max=clip), amounts[:end]]):
+            totals[1:, row, batch] = [np.bincount(cells[:end] % 2, each**n, 2) for n in (1, 2, 0)]
+    clipped, plain = look(stats.pair_moments(EVEN, totals), binary=False).trailing.any(axis=1)
+    return clipped, plain, changes
+
+
+def shifting_traffic(
+    strategy: str, rate: float, sizes: list[float], runs: int, random: Random
+) -> float:
+    """False winners among 100,000 visitors, with a look every 200, while the base rate doubles."""
+    rule = None if strategy == "99 to 1" else STRATEGIES[strategy]()
+    totals, moments = np.zeros((4, runs, 2)), np.zeros((2, 4, runs, 2, 2))
+    wrong, size, binary = np.zeros(runs, np.bool_), np.array(sizes), sizes == [1, 1]
+    for batch in range(500):
+        summary = Summary.of(totals, binary=binary)
+        chances = rule.probabilities(summary) if rule else np.tile([0.99, 0.01], (runs, 1))
+        plays = random.multinomial(200, chances)
+        sales = random.binomial(plays, rate * (1 + batch / 500) / size)
+        new = np.array([plays, sales * size, sales * size**2, sales])
+        totals += new
+        moments += stats.pair_moments(chances, new)
+        wrong |= look(moments, binary=binary).beaten.any(axis=1)
+    return wrong.mean()
+
+
+def first_verdict(rate: float, lift: float, random: Random) -> stats.Verdict:
+    """With the default margin and no wait, looking after every 20,000 visitors."""
+    sums, arms, rewards = Sums(), np.array([0, 0, 1, 1]), np.array([1.0, 0, 1, 0])
+    for _ in range(500):
+        plays = random.multinomial(20_000, EVEN)
+        sales = random.binomial(plays, [rate, rate * (1 + lift)])
+        counts, chances = np.c_[sales, plays - sales].ravel(), np.full((4, 2), 0.5, np.float32)
+        batch = stats.Plays(counts * 1.0, arms * 0, arms, chances, rewards, rewards, arms < 0)
+        sums += stats.comparison_sums(batch, 0)
+        verdict = stats.Comparison(
+            sums, now=0, wait_seconds=0, binary=True, values=[1, 1], contending=[1, 1], margin=0.02
+        ).verdict
+        if verdict.arm is not None:
+            break
+    return verdict

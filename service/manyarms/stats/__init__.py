@@ -1,5 +1,6 @@
 """What an experiment has shown: the verdict, lifts, earnings and a check on the counts."""
 
+from manyarms.stats.clipping import reward_clip
 from manyarms.stats.comparison import Comparison, Lead, Verdict
 from manyarms.stats.earnings import Earnings, Estimate
 from manyarms.stats.lifts import Lift
@@ -8,6 +9,7 @@ from manyarms.stats.moments import pair_moments
 from manyarms.stats.plays import Plays, comparison_sums, horizon
 from manyarms.stats.sequential import CONFIDENCE
 from manyarms.stats.standings import TRAILING_WEIGHT, Standings
+from manyarms.stats.visitors import keen_visitor_weight, visitor_weight
 
 __all__ = [
     "CONFIDENCE",
@@ -23,6 +25,9 @@ __all__ = [
     "Verdict",
     "comparison_sums",
     "horizon",
+    "keen_visitor_weight",
     "pair_moments",
+    "reward_clip",
+    "visitor_weight",
     "why_no_verdict",
 ]

@@ -1,7 +1,7 @@
 """The default for the most that one decision's total counts for.
 
-An arm's threshold τ solves Σ min(r², τ²) = τ²·log₂ n over its n orders, as in tuning-free Huber
-estimation (Wang, Zheng, Zhou and Zhou, 2021). No order then holds more than 1/log₂ n of the
+An arm's threshold τ solves Σ min(r², τ²) = 2τ²·log₂ n over its n orders, as in tuning-free Huber
+estimation (Wang, Zheng, Zhou and Zhou, 2021). No order then holds more than 1/(2 log₂ n) of the
 variance, and τ grows with n, so the bias fades. All arms share the highest threshold, so that an
 arm whose orders are all large loses nothing.
 """
@@ -14,7 +14,7 @@ from manyarms.stats.arrays import Floats, Integers
 
 _LEAST_MEDIANS = 8.0
 """A few orders say little about the tail, so a threshold is at least this many median orders."""
-_OUTLIER = 3.0
+_OUTLIER = 4.0
 """Every change costs a rebuild, so clipping starts only at an order of this many thresholds."""
 
 
@@ -37,7 +37,7 @@ def reward_clip(
     threshold, largest = max(thresholds), float(sizes.max())
     if current is not None and current / 4 <= threshold <= 2 * current:
         return current if largest >= current else None
-    return 2.0 ** math.ceil(math.log2(threshold)) if largest > _OUTLIER * threshold else None
+    return 2.0 ** round(math.log2(threshold)) if largest > _OUTLIER * threshold else None
 
 
 def _threshold(counts: Floats, sizes: Floats) -> float:
@@ -46,6 +46,6 @@ def _threshold(counts: Floats, sizes: Floats) -> float:
     total = below[-1]
     median = sizes[below.searchsorted(total / 2)]
     # With all orders above a cell clipped, τ² = squares / room. The least of these is the root.
-    room = max(math.log2(total), 1.5) - (total - below)
+    room = 2 * math.log2(total) - (total - below)
     squares = (counts * sizes * sizes).cumsum()
     return max(math.sqrt((squares[room > 0] / room[room > 0]).min()), _LEAST_MEDIANS * median)

@@ -30,6 +30,7 @@ def pair_moments(propensities: Floats, totals: Floats) -> Floats:
     squared rewards and plays with a reward. Moments add up, so rewards can follow their plays.
     """
     weights = overlap_weights(propensities[..., :, None], propensities[..., None, :])
+    weights = np.broadcast_to(weights, totals.shape[1:] + totals.shape[-1:])
     moments: Floats = np.stack([weights, weights * weights])[:, None] * totals[..., None]
     return moments
 

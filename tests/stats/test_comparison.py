@@ -1,0 +1,135 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from manyarms.stats import Comparison, Lift, Plays, Verdict, comparison_sums, horizon
+
+WEEK = 7 * 86400
+START = 1_800_000_000
+
+
+def plays(*groups, chances=(0.5, 0.5), time=START, timely=True):
+    """Each group is an arm, a count and a reward."""
+    arm, count, reward = np.array(groups, float).T
+    size = len(groups)
+    propensities = np.tile(np.float32(chances), (size, 1))
+    times, deferred = np.full(size, time), np.zeros(size, bool)
+    return Plays(count, times, arm.astype(int), propensities, reward, reward * timely, deferred)
+
+
+def clicks(*counts, each=10_000, wait=0, arms=None, **options):
+    arms = arms or range(len(counts))
+    options.setdefault("chances", [1 / len(counts)] * len(counts))
+    groups = [g for a, n in zip(arms, counts, strict=True) for g in [(a, n, 1), (a, each - n, 0)]]
+    return comparison_sums(plays(*groups, **options), wait)
+
+
+def compare(sums, arms=2, **options):
+    settings = {"now": START, "wait_seconds": 0, "binary": True, "margin": 0.02}
+    settings |= {"values": np.ones(arms), "contending": np.ones(arms, bool)}
+    return Comparison(sums, **settings | options)
+
+
+def test_a_leader_shows_at_once_and_wins_when_its_plays_have_matured():
+    sums = clicks(1000, 1300, wait=WEEK)
+    early = compare(sums, wait_seconds=WEEK)
+    assert (early.leader, early.verdict) == (1, Verdict("collecting"))
+    assert (early.trailing.tolist(), early.beaten.any()) == ([True, False], False)
+    assert 0 < early.lead.least_lift == early.lifts[1].interval[0] < 0.3
+    due = early.confirmable_at
+    assert START + WEEK < due < START + WEEK + 6 * 3600
+    assert not compare(sums, wait_seconds=WEEK, now=due - 1).wins
+    pruned = sums.between(0, 1) + sums.between(due - horizon(WEEK))
+    assert compare(pruned, wait_seconds=WEEK, now=due).verdict == Verdict("winner", 1)
+
+
+def test_rewards_that_came_after_the_wait_make_no_winner():
+    sums = clicks(1000, 1300, wait=WEEK, timely=False)
+    assert not compare(sums, wait_seconds=WEEK, now=START + 2 * WEEK).wins
+
+
+def test_a_win_outlasts_its_evidence_but_not_its_estimate():
+    faded = compare(clicks(1000, 1010), wins={(1, 0)})
+    assert (faded.verdict, faded.lifts[1].interval[0]) == (Verdict("winner", 1), 0)
+    turned = compare(clicks(1000, 990), wins={(1, 0)})
+    assert (turned.verdict, turned.overturned) == (Verdict("collecting"), True)
+
+
+def test_a_winner_whose_orders_are_all_refunded_loses_its_win():
+    changes = [(1, 100, 0.1), (1, 200, 0.7), (1, 9700, 0), (0, 10_000, 0)]
+    sums = comparison_sums(plays(*changes), 0)
+    assert compare(sums, binary=False).wins == {(1, 0)}
+    for refund in [(1, -100, 0.1), (1, -200, 0.7), (1, 300, 0)]:
+        sums += comparison_sums(plays(refund), 0)
+    assert not compare(sums, binary=False, wins={(1, 0)}).wins
+
+
+def test_a_huge_reward_and_its_refund_cancel():
+    sums = comparison_sums(plays((0, 10, 1), (1, 1, 1e10), (1, 20, 1.5)), WEEK)
+    sums += comparison_sums(plays((1, -1, 1e10)), WEEK)
+    expected = comparison_sums(plays((0, 10, 1), (1, 20, 1.5)), WEEK)
+    assert np.array_equal(sums.by_index(20), expected.by_index(20))
+
+
+@pytest.mark.parametrize("challenger", [499_000, 501_000, 480_000])
+def test_the_control_is_kept_unless_a_challenger_is_shown_to_be_better(challenger):
+    assert compare(clicks(500_000, challenger, each=10**6)).verdict.arm == 0
+
+
+def test_equal_challengers_that_beat_the_control_are_good_enough():
+    sums = clicks(400_000, 500_000, 500_100, each=10**6)
+    assert compare(sums, 3).verdict == Verdict("good_enough", 2)
+
+
+def test_an_arm_added_later_wins_by_way_of_a_third():
+    sums = clicks(1000, 1300) + clicks(1300, 1700, arms=[1, 2], chances=[np.nan, 0.5, 0.5])
+    comparison = compare(sums, 3)
+    assert (comparison.verdict, comparison.lifts[2]) == (Verdict("winner", 2), Lift())
+    assert compare(sums, 3, contending=[1, 1, 0]).verdict == Verdict("winner", 1)
+
+
+def test_an_arm_past_the_limit_matters_only_while_it_contends():
+    sums = clicks(2000, *[1000] * 100)
+    assert compare(sums, 101).obstacle
+    assert compare(sums, 101).verdict == Verdict("collecting")
+    paused = compare(sums, 101, contending=np.arange(101) < 100)
+    assert (paused.verdict, len(paused.lifts)) == (Verdict("winner", 0), 101)
+
+
+def test_values_and_negative_rewards_count():
+    assert compare(clicks(1000, 1300), values=[2, 1]).verdict == Verdict("winner", 0)
+    costs = plays((0, 500, -3), (0, 500, -1), (1, 500, -2), (1, 500, -1))
+    comparison = compare(comparison_sums(costs, 0), binary=False)
+    assert (comparison.verdict, comparison.lifts[1]) == (Verdict("winner", 1), Lift())
+
+
+def test_an_interval_without_an_upper_end_gives_its_lower_end():
+    lower, upper = compare(clicks(1, 200)).lifts[1].interval
+    assert (lower > 1, upper) == (True, None)
+
+
+def test_lifts_and_earnings_cover_the_truth_under_an_uneven_split():
+    random = np.random.default_rng(1)
+    covered = []
+    for _ in range(200):
+        shown = random.multinomial(20_000, [0.1, 0.9])
+        a, b = random.binomial(shown, [0.1, 0.12])
+        groups = (0, a, 1), (0, shown[0] - a, 0), (1, b, 1), (1, shown[1] - b, 0)
+        look = compare(comparison_sums(plays(*groups, chances=[0.1, 0.9]), 0))
+        found = look.lifts[1], look.earnings.over_even_split, look.earnings.over_control
+        pairs = zip(found, [0.2, 160, 360], strict=True)
+        covered.append([each.interval[0] < truth < each.interval[1] for each, truth in pairs])
+    assert (np.mean(covered, axis=0) >= 0.95).all()
+
+
+@pytest.mark.parametrize(("seen", "mismatch"), [(5050, False), (4000, True)])
+def test_deferred_plays_must_fit_their_propensities(seen, mismatch):
+    batch = replace(plays((0, 5000, 0), (1, seen, 0)), deferred=np.ones(2, bool))
+    assert compare(comparison_sums(batch, 0)).sample_ratio_mismatch == mismatch
+
+
+@pytest.mark.parametrize("chances", [[np.nan, np.nan], [1, 0]])
+def test_arms_that_never_met_show_nothing(chances):
+    look = compare(clicks(10, 900, chances=chances))
+    assert (look.compared, look.leader, look.lifts[1]) == (False, None, Lift())
