@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:144.0) Gecko/20100101 Firefox/144.0"
+AT_ONCE = {"wait_seconds": 0}
+"""The `verdict` setting for rewards that come straight after their decisions."""
 
 
 def ok(response, status=200):

@@ -159,7 +159,7 @@ def create_tables() -> None:
         {"number": big, "run": whole, "ordinal": whole},
         {"attribution": text},
         *optional(amount=real, total=real, time=real, arrived_at=real, event_id=text),
-        *optional(weight=real, user_id=NAME, earlier_gains=whole),
+        *optional(weight=real, user_id=NAME, earlier_gains=whole, learning_weight=real),
         sqlite_with_rowid=False,
     )
     create("observations", {"run": whole, "number": big}, {"plays": text})

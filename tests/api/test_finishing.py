@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from manyarms.testing import Service
-from tests.site import Site, at_once, ok, refused
+from tests.site import AT_ONCE, Site, at_once, ok, refused
 
 RATES = {"a": 0.05, "b": 0.4}
 DAY = 86_400
@@ -26,7 +26,7 @@ def verdict(site):
 
 
 def settle(site, arms=("a", "b"), strategy="split", **settings):
-    site.create(arms, strategy=strategy, sticky=False, **settings)
+    site.create(arms, strategy=strategy, sticky=False, verdict=AT_ONCE, **settings)
     site.run_traffic(RATES, 5, Random(0))
     assert verdict(site) == ("winner", "b")
 
@@ -119,19 +119,19 @@ def test_the_best_arm_is_named_though_all_are_paused(sqlite_site):
 def test_arms_past_the_limit_of_a_verdict_erase_nothing(site):
     settle(site, strategy="race")
     lift = site.results()["arms"][1]["lift"]
-    for number in range(3, 36):
+    for number in range(3, 104):
         site.add_arm(f"arm-{number}", status="paused")
     site.restart()
     assert verdict(site) == ("winner", "b")
     assert site.results()["arms"][1]["lift"] == lift
     assert site.tally(100) == {"b": 100}
 
-    site.change_arm("arm-35", status="active")
+    site.change_arm("arm-103", status="active")
     assert verdict(site) == ("collecting", None)
     decisions = site.choose_many(100)
-    assert {each["arm"] for each in decisions} == {"b", "arm-35"}
+    assert {each["arm"] for each in decisions} == {"b", "arm-103"}
     assert {each["status"] for each in site.reward_many(decisions)} == {"applied"}
-    site.change_arm("arm-35", status="paused")
+    site.change_arm("arm-103", status="paused")
     assert verdict(site) == ("winner", "b")
 
 
@@ -147,7 +147,7 @@ def test_time_alone_finishes_an_experiment_on_its_verdict(site):
     # The rewards of `a` may just be slower.
     assert listed() == ("running", None)
     site.restart()
-    site.service.advance(7 * DAY)
+    site.service.advance(8 * DAY)
     assert listed() == ("finished", "b")
     assert site.choose()["reason"] == "finished"
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 import pytest
 
 from manyarms.schemas.results import Results
-from tests.site import ok, refused
+from tests.site import AT_ONCE, ok, refused
 
 HOUR = 3600
 
@@ -14,7 +14,7 @@ def codes(site):
 
 
 def test_a_clear_difference_gives_a_winner_that_outlasts_a_restart(site):
-    site.create(sticky=False, strategy="split")
+    site.create(sticky=False, strategy="split", verdict=AT_ONCE)
     site.run_traffic({"a": 0.2, "b": 0.4}, 10, random.Random(0))
     results = site.results()
     assert Results.model_validate(results).model_dump(mode="json") == results
@@ -35,7 +35,7 @@ def test_a_clear_difference_gives_a_winner_that_outlasts_a_restart(site):
 
 
 def test_race_drops_beaten_arms_and_a_new_arm_opens_it_again(site):
-    site.create("abc", strategy="race")
+    site.create("abc", strategy="race", verdict=AT_ONCE)
     site.run_traffic({"a": 0.05, "b": 0.5, "c": 0.05}, 4, random.Random(0))
     assert site.tally(50) == {"b": 50}
     site.add_arm("d")
@@ -48,7 +48,7 @@ def test_race_drops_beaten_arms_and_a_new_arm_opens_it_again(site):
     ("goal", "rates"), [("winner", {"a": 0.1, "b": 0.5}), ("good_enough", {"a": 0.9, "b": 0.9})]
 )
 def test_finish_when_ends_the_experiment(site, goal, rates):
-    site.create(strategy="race", finish_when=goal)
+    site.create(strategy="race", finish_when=goal, verdict=AT_ONCE)
     site.run_traffic(rates, 12, random.Random(0), size=1000 if goal == "good_enough" else 50)
     results, experiment = site.results(), site.read()
     assert experiment["status"] == "finished"
@@ -61,7 +61,7 @@ def test_finish_when_ends_the_experiment(site, goal, rates):
 @pytest.mark.parametrize(("slow_rate", "winner"), [(0.6, None), (0.2, "b")])
 def test_rewards_that_come_sooner_win_only_if_there_are_more(site, slow_rate, winner):
     chance = random.Random(0)
-    site.create(strategy="split")
+    site.create(strategy="split", verdict={"wait_seconds": 5 * HOUR})
     rates, hours, due = {"a": slow_rate, "b": 0.6}, {"a": 4, "b": 1}, defaultdict(list)
     for hour in range(24):
         site.reward_many(due[hour])
@@ -69,29 +69,27 @@ def test_rewards_that_come_sooner_win_only_if_there_are_more(site, slow_rate, wi
             site.restart()
             verdict = site.results()["verdict"]
             assert verdict["state"] == "collecting"
-            assert "“b” does well so far, but its rewards may only be" in verdict["summary"]
+            assert verdict["leader"] == "b"
         for decision in site.choose_many(100):
             if chance.random() < rates[decision["arm"]]:
                 due[hour + hours[decision["arm"]]].append(decision)
         site.service.advance(HOUR)
     results = site.results()
     assert results["verdict"]["arm"] == winner
-    assert (results["arms"][1]["lift_interval"][0] > 0) == bool(winner)
+    assert results["arms"][0]["beaten"] == bool(winner)
 
 
 def test_a_winner_is_not_said_to_have_beaten_a_paused_arm(sqlite_site):
     site = sqlite_site
-    site.create("abc", strategy="split")
+    site.create("abc", strategy="split", verdict=AT_ONCE)
     site.run_traffic({"a": 0.1, "b": 0.5, "c": 0.9}, 4, random.Random(0))
     site.change_arm("c", status="paused")
-    assert site.results()["verdict"]["summary"] == (
-        "“b” is the winner: on mean reward, it beat every other active arm."
-    )
+    assert "“b” is the winner among the active arms" in site.results()["verdict"]["summary"]
 
 
 def test_a_change_of_value_reopens_the_verdict(sqlite_site):
     site = sqlite_site
-    site.create(strategy="split")
+    site.create(strategy="split", verdict=AT_ONCE)
     site.run_traffic({"a": 0.2, "b": 0.4}, 10, random.Random(0))
     site.change_arm("a", value=5)
     results = site.results()
@@ -104,7 +102,7 @@ def test_a_change_of_value_reopens_the_verdict(sqlite_site):
     [
         ({}, "no arm has been played"),
         ({"arms": ["a"]}, "single arm"),
-        ({"arms": range(33)}, "32 arms"),
+        ({"arms": range(101)}, "100 arms"),
         ({"strategy": "ucb1"}, "at random"),
         ({"reward": {"missing": "ignore"}}, "missing rewards"),
     ],
@@ -188,7 +186,7 @@ def test_a_warning_when_one_arm_is_seen_less(sqlite_site, seen_of_b, expected):
 
 def test_visitors_who_could_see_only_one_arm_do_not_make_it_win(sqlite_site):
     site, dice = sqlite_site, random.Random(0)
-    site.create(strategy="split")
+    site.create(strategy="split", verdict=AT_ONCE)
     for _ in range(5):
         eager, usual = site.choose_many(400, arms=["b"]), site.choose_many(400)
         site.reward_many(
@@ -201,13 +199,13 @@ def test_visitors_who_could_see_only_one_arm_do_not_make_it_win(sqlite_site):
     assert other["lift_interval"][0] < 0 < other["lift_interval"][1]
 
 
-def test_a_lead_from_one_late_upload_wins_once_no_more_has_come_for_long(site):
+def test_a_lead_from_one_late_upload_wins_once_its_decisions_have_matured(site):
     site.create(strategy="split")
     decisions = site.choose_many(600)
     site.service.advance(3600)
     site.reward_many([each for each in decisions if each["arm"] == "b"][:150])
-    assert "arriving sooner" in site.results()["verdict"]["summary"]
-    site.service.advance(86_400)
+    assert "“b” leads" in site.results()["verdict"]["summary"]
+    site.service.advance(8 * 24 * HOUR)
     for _ in range(2):
         results = site.results()
         assert (results["verdict"]["state"], results["arms"][0]["beaten"]) == ("winner", True)

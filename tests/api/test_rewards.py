@@ -214,7 +214,7 @@ def test_a_bad_number_is_refused_and_leaves_no_trace(site):
 
 @pytest.mark.parametrize(
     "naming",
-    [{}, {"experiment": "ad"}, {"arm": "a"}, {"experiment": "ad", "arm": "a", "user_id": "u"}],
+    [{}, {"experiment": "ad"}, {"arm": "a"}, {"decision_id": "0" * 32, "user_id": "u"}],
 )
 def test_a_reward_names_its_decision_in_exactly_one_way(sqlite_site, naming):
     detail = refused(sqlite_site.post("/reward", reward=1, **naming), 422, "invalid_request")
@@ -284,12 +284,12 @@ def test_an_order_sent_for_a_user_or_arm_is_not_new_to_their_next_decision(site,
     assert site.counters() == {"a": (2, 25)}
 
 
-def test_a_returning_user_books_no_play_that_is_too_old_to_be_rewarded(site):
+def test_a_sticky_users_window_opens_when_they_first_see_their_arm(site):
     site.create(["a"], sticky=True, reward={"window_seconds": 60})
     site.choose(user_id="u", defer=True)
     site.service.advance(61)
-    assert site.reward(site.choose(user_id="u")) == "ignored"
-    assert site.counters() == {"a": (0, 0)}
+    assert site.reward(site.choose(user_id="u")) == "applied"
+    assert site.counters() == {"a": (1, 1)}
 
 
 def test_a_duplicate_names_the_credited_decision_and_stays_a_duplicate(site):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.verdict import growthbook, worlds
+from benchmarks.verdict import worlds
 from manyarms.stats import keen_visitor_weight, reward_clip, visitor_weight
 
 

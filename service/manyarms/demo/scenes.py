@@ -26,7 +26,7 @@ SCENES = (
         "headline",
         {"Winter collection": 0.08, "Never be cold again": 0.108, "Wool, done well": 0.088},
         visitors_per_hour=200,
-        settings={"strategy": "race", "sticky": False},
+        settings={"strategy": "race", "sticky": False, "verdict": {"wait_seconds": 600}},
     ),
     Scene(
         "home-ad",

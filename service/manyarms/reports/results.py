@@ -1,7 +1,9 @@
 """The verdict, the arms' lifts, and what the experiment has earned."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -9,16 +11,19 @@ import numpy as np
 
 from manyarms.contextual import Favourite
 from manyarms.engine import Engine
-from manyarms.engine.aggregates import rollups, volume
+from manyarms.engine.aggregates import delays, discounts, rollups, volume
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.decisions import fallback
-from manyarms.engine.experiments.stopping import Look
+from manyarms.engine.experiments.stopping import Look, first_play_at
 from manyarms.engine.reader import Reader
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.learning import ANY_ARM
+from manyarms.reports import outliers, waiting
+from manyarms.reports.notes import notes
 from manyarms.reports.summary import summarise
 from manyarms.reports.warnings import warnings
-from manyarms.stats import Earnings, Lift
+from manyarms.schemas.results import VerdictView
+from manyarms.stats import CONFIDENCE, Earnings, Lift
 from manyarms.store import scans
 from manyarms.strategies.arrays import Flags, Floats
 
@@ -71,7 +76,10 @@ def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
         experiment.settings,
         [arm.key for arm in experiment.arms],
     )
-    totals = rollups.by_arm(aggregates.one(rollups.TOTALS), len(keys))
+    sums = aggregates.read(rollups.TOTALS, delays.DELAYS, discounts.DISCOUNTS)
+    totals = rollups.by_arm(sums[rollups.TOTALS], len(keys))
+    played = rollups.by_arm(sums[rollups.TOTALS], len(keys), rollups.Kind.PLAYED)
+    taken_off = discounts.by_arm(sums[discounts.DISCOUNTS], len(keys))
     lifts, earnings = [Lift()] * len(keys), Earnings()
     if not look.obstacle:
         lifts = look.comparison.lifts
@@ -82,17 +90,21 @@ def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
     if settings.context and record.status == "running":
         shares = _latest_shares(reader, aggregates, serving)
     by_value, plays = bool(np.ptp(experiment.schedule(look.now).values)), round(totals[0].sum())
-    found = warnings(look, aggregates, plays, can_serve=bool(serving.open.any()))
+    age = look.now - first_play_at(reader, experiment, aggregates)
+    shorter_wait = waiting.shorter_wait(look, sums[delays.DELAYS], age)
+    verdict = _verdict(look, by_value, plays, shorter_wait)
+    found = [
+        *warnings(look, aggregates, plays, can_serve=bool(serving.open.any())),
+        *waiting.slow_rewards(look, sums[delays.DELAYS]),
+        *outliers.outlying_reward(reader, look, aggregates, played, taken_off),
+        *outliers.keen_visitors(look, played, taken_off),
+    ]
     return {
         "experiment": record.key,
         "status": record.status,
-        "verdict": {
-            "state": look.verdict.state,
-            "arm": None if look.verdict.arm is None else keys[look.verdict.arm],
-            "leader": None if look.leader is None else keys[look.leader],
-            "summary": look.obstacle or summarise(look, by_value, plays),
-        },
+        "verdict": verdict.model_dump(mode="json"),
         "ranked_by": "value" if by_value else "reward",
+        "clip": look.basis.clip,
         "arms": _arms(look, totals, shares, lifts),
         "earnings": earnings,
         "audiences": [
@@ -101,7 +113,26 @@ def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
         ],
         "slot_effects": serving.slot_effects,
         "warnings": [warning.model_dump() for warning in found],
+        "notes": [note.model_dump() for note in notes(look, played, taken_off, shorter_wait)],
     }
+
+
+def _verdict(look: Look, by_value: bool, plays: int, shorter_wait: float | None) -> VerdictView:
+    def key(arm: int | None) -> str | None:
+        return None if arm is None else look.experiment.arms[arm].key
+
+    lead, when = None if look.leader is None else look.comparison.lead, look.confirmable_at
+    return VerdictView(
+        state=look.verdict.state,
+        arm=key(look.verdict.arm),
+        leader=key(look.leader),
+        rival=key(lead.rival) if lead else None,
+        least_lift=lead.least_lift if lead else None,
+        confidence=CONFIDENCE,
+        confirmable_at=None if when is None else datetime.fromtimestamp(math.ceil(when), UTC),
+        suggested_wait_seconds=shorter_wait,
+        summary=look.obstacle or summarise(look, by_value, plays, can_hasten=bool(shorter_wait)),
+    )
 
 
 def _arms(

@@ -1,43 +1,55 @@
 """The verdict in one sentence."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from manyarms.engine.experiments.stopping import Look
+from manyarms.reports.wording import moment
+from manyarms.stats import CONFIDENCE
 from manyarms.strategies.base import LearningStrategy
 
+_SURELY = f"with {CONFIDENCE:.0%} confidence"
 _ARMS_NAMED = 3
 _PLAYS_BEFORE_ADVICE = 5_000
 
 
-def summarise(look: Look, by_value: bool, plays: int) -> str:
+def summarise(look: Look, by_value: bool, plays: int, *, can_hasten: bool) -> str:
     experiment, verdict, beaten, spared = look.experiment, look.verdict, look.beaten, look.spared
     settings, keys = experiment.settings, [arm.key for arm in experiment.arms]
     contending, compared = experiment.schedule(look.now).contending, look.comparison.compared
     measure = "value per play" if by_value else "mean reward"
     scope = " over all audiences together" if settings.context else ""
+    if look.is_rebuilding:
+        return "There is no verdict while the figures are being worked out afresh."
     if verdict.arm is not None:
-        name, rival = _names([keys[verdict.arm]]), "arm" if contending.all() else "active arm"
+        name = _names([keys[verdict.arm]])
+        among = "" if contending.all() else " among the active arms"
         if verdict.state == "winner":
-            return f"{name} is the winner: on {measure}{scope}, it beat every other {rival}."
-        margin = f"{settings.verdict.margin:.0%}"
+            return f"{name} is the winner{among}: {_lead(look, measure + scope)}."
         return (
-            f"{name} is good enough: its {measure}{scope} is within {margin} of the best {rival}'s."
+            f"{name} is good enough{among}: its {measure}{scope} is within "
+            f"{settings.verdict.margin * 100:g}% of the best arm's, {_SURELY}."
         )
     if spared.any():
         names = _names([keys[arm] for arm in np.flatnonzero(spared).tolist()])
         return f"No arm wins everywhere: one leads{scope}, but some audiences prefer {names}."
     if (chosen := experiment.record.winner) is not None:
         reason = f"no arm was shown to be the best on {measure}{scope}"
+        if look.leader is not None:
+            lead = _lead(look, measure + scope)
+            reason = f"{_names([keys[look.leader]])} leads, and so far {lead}"
         return (
             f"The experiment finished on {_names([keys[chosen]])} without a verdict: "
             f"{reason if compared else 'nothing was compared'}."
         )
-    if look.leader is not None:
+    if look.leader is not None and (when := look.confirmable_at):
+        sooner = ", or sooner with a shorter `wait_seconds`"
         return (
-            f"No winner yet: {_names([keys[look.leader]])} does well so far, but its rewards "
-            "may only be arriving sooner than another arm's."
+            f"{_names([keys[look.leader]])} leads: so far {_lead(look, measure + scope)}, and "
+            f"that can be confirmed at about {moment(when, settings.time_zone)}"
+            f"{sooner if can_hasten and when > look.earliest_verdict else ''}."
         )
     if contending.sum() < 2:
         return "There is no verdict while fewer than two arms are active."
@@ -58,6 +70,19 @@ def summarise(look: Look, by_value: bool, plays: int) -> str:
             f"; {settings.strategy.type} puts earning before proof, and race would tell sooner"
         )
     return f"{sentence}."
+
+
+def _lead(look: Look, measure: str) -> str:
+    lead, arms = look.comparison.lead, look.experiment.arms
+    if lead is None:
+        return f"its {measure} is the highest, {_SURELY}"
+    # Rounded down, since it is a lower bound.
+    percent = math.floor((lead.least_lift or 0) * 1000) / 10
+    amount = f"{math.floor(percent):,}" if percent >= 10 else f"{percent:g}"
+    least = f"at least {amount}% " if percent else ""
+    nearest = ", its nearest rival" if len(arms) > 2 else ""
+    rival = _names([arms[lead.rival].key])
+    return f"its {measure} is {least}above that of {rival}{nearest}, {_SURELY}"
 
 
 def _names(keys: Sequence[str]) -> str:

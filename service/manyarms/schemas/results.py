@@ -11,6 +11,16 @@ class VerdictView(View):
     arm: str | None
     leader: str | None
     """The arm that the rewards so far show to be ahead of all others. It can change."""
+    rival: str | None
+    """The arm that the leader is least far ahead of."""
+    least_lift: float | None
+    """The leader is ahead of its rival by at least this much: 0.1 is 10%."""
+    confidence: float
+    """Of the leader, the verdict and the intervals, however often they are looked at."""
+    confirmable_at: datetime | None
+    """About when the leader can be the winner, if its lead holds."""
+    suggested_wait_seconds: float | None
+    """A shorter wait, within which nearly all rewards have come."""
     summary: str
 
 
@@ -65,7 +75,17 @@ class WarningView(View):
         "misnamed_context",
         "no_eligible_arm",
         "degraded_answers",
+        "slow_rewards",
+        "outlying_reward",
+        "keen_visitors",
     ]
+    message: str
+
+
+class Note(View):
+    """Nothing is wrong, but it helps in reading the results."""
+
+    code: Literal["rebuilding", "shorter_wait", "clipped_rewards", "repeat_visitors"]
     message: str
 
 
@@ -75,6 +95,8 @@ class Results(View):
     verdict: VerdictView
     ranked_by: Literal["reward", "value"]
     """`value` if arms are compared by their value times their mean reward."""
+    clip: float | None
+    """The most that one decision's total counts for in the verdict, the lifts and `auto`."""
     arms: list[ArmResult]
     earnings: EarningsView
     audiences: list[AudienceResult]
@@ -82,6 +104,7 @@ class Results(View):
     slot_effects: list[float]
     """How each slot of a ranking does beside the top one, with the same arm in both."""
     warnings: list[WarningView]
+    notes: list[Note]
 
 
 class Point(View):

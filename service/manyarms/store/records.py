@@ -108,6 +108,7 @@ class OutcomeRecord(Struct, gc=False):
     weight: float | None = None
     user_id: str | None = None
     earlier_gains: int | None = None
+    learning_weight: float | None = None
 
 
 class EventRecord(NamedTuple):

@@ -233,6 +233,8 @@ outcomes = Table(
     Column("weight", Double),
     Column("user_id", Name),
     Column("earlier_gains", Integer),
+    # For `auto`, as `weight` is for the verdict.
+    Column("learning_weight", Double),
     _index_by_user("run", "earlier_gains", unique=False),
     sqlite_with_rowid=False,
 )

@@ -4,12 +4,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from manyarms.stats import TRAILING_WEIGHT
 from manyarms.strategies.arrays import Floats, in_proportion
 from manyarms.strategies.base import Strategy
 from manyarms.strategies.summary import Summary
-
-_TRAILING_WEIGHT = 0.1
-"""Beside an arm that is not behind. Enough for a trailing arm to come back, or to be beaten."""
 
 
 class Race(Strategy):
@@ -21,4 +19,4 @@ class Race(Strategy):
     type: Literal["race"] = "race"
 
     def probabilities(self, summary: Summary) -> Floats:
-        return in_proportion(np.where(summary.trailing, _TRAILING_WEIGHT, 1.0) * ~summary.beaten)
+        return in_proportion(np.where(summary.trailing, TRAILING_WEIGHT, 1.0) * ~summary.beaten)

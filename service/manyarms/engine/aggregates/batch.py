@@ -50,6 +50,6 @@ class Batch:
 
     @cached_property
     def robust_sums(self) -> Floats:
-        if self.basis.clip is None and all(rewards.weight == 1 for _, rewards in self.earners):
+        if self.basis.clip is None and all(each.learning_weight == 1 for _, each in self.earners):
             return self.sums
         return np.array([tally.robust_sums(self.basis) for tally in self.plays], np.float64)

@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from manyarms.engine.aggregates import comparisons, context, delays, rollups, sizes, volume
+from manyarms.engine.aggregates import (
+    comparisons,
+    context,
+    delays,
+    discounts,
+    rollups,
+    sizes,
+    volume,
+)
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.batch import Batch
 from manyarms.store.sums import Periods
@@ -29,6 +37,7 @@ AGGREGATES = {
     volume.VOLUME: Aggregate("the counts behind caps", volume.count_decisions),
     delays.DELAYS: Aggregate("the delays of rewards", delays.count_delays),
     sizes.SIZES: Aggregate("the sizes of rewards", sizes.count_sizes),
+    discounts.DISCOUNTS: Aggregate("the discounts on rewards", discounts.count_discounts),
     context.CONTEXT: Aggregate("the audiences' sums", context.sum_cells, context.lifetime),
     comparisons.COMPARISONS: Aggregate(
         "the verdict's sums", comparisons.compare, comparisons.lifetime

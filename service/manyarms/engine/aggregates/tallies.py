@@ -12,17 +12,21 @@ FourSums = tuple[float, float, float, float]
 """Plays, total reward, squared rewards and successes."""
 
 
-class Rewards(Struct, array_like=True, gc=False):
+class Rewards(Struct, array_like=True, omit_defaults=True, gc=False):
     """All that one decision has been given."""
 
     total: float
     amounts: list[tuple[float, float]]
     """For each reward, the seconds from the decision until it happened, and its amount."""
-    weight: float
-    """Below 1 for a user who has earned often, so that no one person decides."""
     arrival: float | None
     """The seconds until its first gain arrived, where that is known."""
     by_arm: bool
+    is_repeat: bool = False
+    """Whether its user had earned before."""
+    weight: float = 1.0
+    """For the verdict. Below 1 for a repeat, so that no one person decides."""
+    learning_weight: float = 1.0
+    """Likewise for `auto`, but only for a user who has earned far more often than others."""
 
 
 class Tally(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -58,7 +62,7 @@ class Tally(Struct, array_like=True, omit_defaults=True, gc=False):
         """Of the total once it is clipped and weighted."""
         if self.rewards is None:
             return self.count, 0, 0, 0
-        count, weight = self.count, self.rewards.weight
+        count, weight = self.count, self.rewards.learning_weight
         total = weight * clipped(self.rewards.total, basis)
         return count, count * total, count * total * total, count * weight * (total > 0)
 

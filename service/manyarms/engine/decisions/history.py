@@ -68,8 +68,10 @@ def _rewards(decided_at: float, outcomes: Sequence[OutcomeRecord]) -> Rewards | 
     rewards = [each for each in outcomes if each.amount is not None]
     amounts = [(max((each.time or 0) - decided_at, 0.0), each.amount or 0.0) for each in rewards]
     first = next((each for each in rewards if each.amount), rewards[0])
-    weight = next((each.weight for each in rewards if each.weight is not None), 1.0)
     # A reward by arm reaches the newest decision, not its own, so its delay means nothing.
     by_arm = first.attribution == "arm"
     arrival = None if by_arm or first.arrived_at is None else first.arrived_at - decided_at
-    return Rewards(total, amounts, weight, arrival, by_arm)
+    if repeat := next((each for each in rewards if each.earlier_gains), None):
+        weights = repeat.weight or 1.0, repeat.learning_weight or 1.0
+        return Rewards(total, amounts, arrival, by_arm, True, *weights)
+    return Rewards(total, amounts, arrival, by_arm)

@@ -62,6 +62,11 @@ class LiveExperiment(Experiment):
         allocation = self.learner.allocation
         return allocation.favourite if allocation else None
 
+    @property
+    def gains(self) -> tuple[int, int]:
+        """The plays that have earned something, and those of them whose user had before."""
+        return self._trainer.gains, self._trainer.repeats
+
     def must_reload(self, now: float) -> bool:
         new_day = self._has_daily_caps and int(now) not in self._caps.today
         return new_day or self._broken or self._trainer.is_imprecise

@@ -51,6 +51,13 @@ class Look:
         return self.basis != self.wanted_basis
 
     @property
+    def confirmable_at(self) -> float | None:
+        """About when the leader can be the winner."""
+        if self.leader is None or self.verdict.state == "winner" or self.is_rebuilding:
+            return None
+        return max(self.comparison.confirmable_at or self.now, self.earliest_verdict)
+
+    @property
     def may_conclude(self) -> bool:
         return not (self.is_rebuilding or self.now < self.earliest_verdict)
 
@@ -150,10 +157,8 @@ def conclude(transaction: Transaction, look: Look) -> Look | None:
     return look
 
 
-def _earliest_verdict(reader: Reader, experiment: Experiment, aggregates: Aggregates) -> float:
-    """The least duration counts from the first play."""
-    if not (duration := experiment.settings.verdict.min_duration_seconds):
-        return 0.0
+def first_play_at(reader: Reader, experiment: Experiment, aggregates: Aggregates) -> float:
+    """To the minute."""
     record, minutes = experiment.record, rollups.BY_SPAN[rollups.MINUTE]
     firsts = [
         *CURRENT.extent(reader.snapshot, record.run, minutes),
@@ -162,7 +167,12 @@ def _earliest_verdict(reader: Reader, experiment: Experiment, aggregates: Aggreg
     started = max(
         min(firsts, default=reader.now), record.created_at, record.first_number / MICROSECONDS
     )
-    return float(started + duration)
+    return float(started)
+
+
+def _earliest_verdict(reader: Reader, experiment: Experiment, aggregates: Aggregates) -> float:
+    duration = experiment.settings.verdict.min_duration_seconds
+    return first_play_at(reader, experiment, aggregates) + duration if duration else 0.0
 
 
 def _standing(look: Look) -> Standing:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from manyarms.engine.aggregates import context, delays, rollups
+from manyarms.engine.aggregates import context, delays, discounts, rollups
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.batch import Batch
 from manyarms.engine.aggregates.reading import Aggregates
@@ -35,6 +35,7 @@ class Trainer:
         )
         self.is_imprecise = False
         """Whether the learner has suffered cancellation, and must be loaded afresh."""
+        self.gains = self.repeats = 0
         self._basis = basis
         self._robust = settings.strategy.robust_rewards
         self._held_back: list[Tally] = []
@@ -52,7 +53,13 @@ class Trainer:
             MINUTE: Periods(BY_SPAN[MINUTE], minutes_from),
         }
         recent = recent if horizon else {}
-        found = aggregates.read(TOTALS, context.CONTEXT, delays.DELAYS, *recent.values())
+        found = aggregates.read(
+            TOTALS, context.CONTEXT, delays.DELAYS, discounts.DISCOUNTS, *recent.values()
+        )
+        self.gains = round(rollups.by_arm(found[TOTALS], learner.arm_count, Kind.PLAYED)[3].sum())
+        self.repeats = round(
+            discounts.by_arm(found[discounts.DISCOUNTS], learner.arm_count).repeats.sum()
+        )
         played = Kind.ROBUST if self._robust else Kind.PLAYED
         earlier = rollups.by_arm(found[TOTALS], learner.arm_count, played, Kind.OBSERVED).T
         for span, periods in recent.items():
@@ -75,6 +82,9 @@ class Trainer:
                 if tally.features or tally.rewards:
                     self._held_back.append(tally)
                     self.is_imprecise |= tally.count < 0 and abs(sums[-1][1]) > _CANCELLING_TOTAL
+                    if tally.rewards and tally.rewards.total > 0:
+                        self.gains += tally.count
+                        self.repeats += tally.count * tally.rewards.is_repeat
         self.learner.record(times, arms, sums, now=now, settled=not basis.missing_is_zero)
         if len(self._held_back) > _MOST_HELD_BACK:
             self.flush(now)

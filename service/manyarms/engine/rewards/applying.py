@@ -13,13 +13,14 @@ from manyarms.engine.rewards.attribution import Attribution
 from manyarms.engine.rewards.deduplication import EventIds, digests_of, digests_of_order
 from manyarms.engine.rewards.events import RewardEvent
 from manyarms.engine.rewards.tying import Ties
+from manyarms.engine.rewards.weighing import Weights
 from manyarms.engine.writer.retries import Retry
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import Forbidden, InvalidReward, NoOpenDecision, Problem, RewardConflict
 from manyarms.schemas.fields import PLACEHOLDER_IDS
 from manyarms.schemas.traffic import Receipt
 from manyarms.store.log import Logged
-from manyarms.store.records import MICROSECONDS, OutcomeRecord
+from manyarms.store.records import MICROSECONDS
 
 
 def apply_all(transaction: Transaction, events: Sequence[RewardEvent]) -> list[Receipt | Problem]:
@@ -59,8 +60,7 @@ class _Applier:
         self._attribution = Attribution(transaction, events)
         self._amendments = Amendments(transaction)
         self._ties = Ties(transaction, self._amendments, events)
-        self._gains: dict[tuple[str, int], int] = {}
-        """How many decisions of each user have gained, where this batch has added to that."""
+        self._weights = Weights()
         expected = []
         for experiment, event in events:
             if event.event_id:
@@ -203,21 +203,14 @@ class _Applier:
                     "To add to it, or to take a refund off it, send an `event_id`."
                 )
         time = _time_of(event, logged, self._now)
-        is_first_gain = reward > 0 and all(each.weight is None for each in logged.outcomes)
+        is_first_gain = reward > 0 and all((each.amount or 0) <= 0 for each in logged.outcomes)
         outcome = self._amendments.add(experiment, logged, reward, total, time, event.attribution)
         outcome.event_id = event.event_id
         if is_first_gain and event.attribution != "arm" and not experiment.settings.sticky:
-            self._weigh(logged, outcome)
+            self._weights.assign(experiment, logged, outcome)
         self._transaction.signal(experiment, signals.APPLIED)
         self._transaction.entry(experiment).rewarded_at = self._now
         return True
-
-    def _weigh(self, logged: Logged, outcome: OutcomeRecord) -> None:
-        if user := logged.decision.user_id:
-            earlier = self._gains.get((user, outcome.run), logged.user_gains)
-            outcome.user_id, outcome.earlier_gains = user, earlier
-            outcome.weight = 1.0
-            self._gains[user, outcome.run] = earlier + 1
 
     def _no_decision(self, experiment: LiveExperiment, signal: str) -> Receipt:
         # While it is paused or finished, no new user gets a decision.
