@@ -64,7 +64,9 @@ def late(runs: int = 1000, seed: int = SEED) -> None:
 
     at_once = [np.eye(worlds.WEEK)[0]] * 2
     for visitors in 42_000, 10**6:
-        both = measure(lambda day: [0.04, 0.06] if day % 7 < 2 else [0.045, 0.03], at_once, visitors)
+        both = measure(
+            lambda day: [0.04, 0.06] if day % 7 < 2 else [0.045, 0.03], at_once, visitors
+        )
         wrong = [percent(np.isfinite(won[:, 1])) for _, won, _ in both]
         row("A Saturday start", f"{visitors:,}", *wrong)
 
@@ -79,7 +81,9 @@ def shifting(runs: int = 1000, seed: int = SEED) -> None:
     random = np.random.default_rng(seed)
     for strategy in "split", "auto", "thompson", "99 to 1":
         cases = (0.03, [1, 1]), (0.45, [1, 1]), (0.03, [1, 3])
-        row(strategy, *(percent(worlds.shifting_traffic(strategy, *c, runs, random)) for c in cases))
+        row(
+            strategy, *(percent(worlds.shifting_traffic(strategy, *c, runs, random)) for c in cases)
+        )
 
 
 @app.command()
@@ -101,7 +105,7 @@ def visitors(runs: int = 400, seed: int = SEED) -> None:
 
 @app.command()
 def orders(runs: int = 300, seed: int = SEED) -> None:
-    """Runs in which b wins and loses, with the default clip and without, and changes of the clip."""
+    """Runs in which b wins and loses, with the default clip and without, and its changes."""
     random = np.random.default_rng(seed)
     for name, *case in [
         ("+20%", [0.03, 0.036], [1, 1], None),

@@ -8,7 +8,7 @@ A field that is added here needs a default, since an older service does not send
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 FALLBACK_ID = "fallback"
 """The id of every decision that a client makes up. It needs no state, so any client knows it."""
@@ -131,6 +131,11 @@ class VerdictView(Answer):
     state: str
     arm: str | None
     leader: str | None = None
+    rival: str | None = None
+    least_lift: float | None = None
+    confidence: float | None = None
+    confirmable_at: datetime | None = None
+    suggested_wait_seconds: float | None = None
     summary: str
 
 
@@ -169,16 +174,23 @@ class WarningView(Answer):
     message: str
 
 
+class Note(Answer):
+    code: str
+    message: str
+
+
 class Results(Answer):
     experiment: str
     status: str
     verdict: VerdictView
     ranked_by: str
+    clip: float | None = None
     arms: list[ArmResult]
     earnings: EarningsView
     audiences: list[AudienceResult]
     slot_effects: list[float]
     warnings: list[WarningView]
+    notes: list[Note] = []
 
 
 class Point(Answer):
@@ -193,6 +205,21 @@ class Point(Answer):
 class Timeseries(Answer):
     step: int
     points: list[Point]
+
+
+class ExclusionView(Answer):
+    id: int
+    state: str
+    """`applying`, `applied` or `removing`."""
+    start: datetime | None = Field(alias="from")
+    to: datetime | None
+    user_ids: list[str] | None
+    reason: str | None
+    created_at: datetime
+
+
+class ExclusionList(Answer):
+    exclusions: list[ExclusionView]
 
 
 class KeyView(Answer):
