@@ -122,7 +122,7 @@ def create_tables() -> None:
             "standing": text,
             "rebuilds": whole,
         },
-        *optional(winner=whole, finished_at=real, finished_by=text, due_at=real),
+        *optional(winner=whole, finished_at=real, finished_by=text, due_at=real, breaches=text),
         sa.UniqueConstraint("key", name="experiments_key_unique"),
     )
     create(
@@ -160,6 +160,7 @@ def create_tables() -> None:
         {"attribution": text},
         *optional(amount=real, total=real, time=real, arrived_at=real, event_id=text),
         *optional(weight=real, user_id=NAME, earlier_gains=whole, learning_weight=real),
+        sa.Column("metric", whole, nullable=False, server_default="0"),
         sqlite_with_rowid=False,
     )
     create("observations", {"run": whole, "number": big}, {"plays": text})
@@ -171,11 +172,11 @@ def create_tables() -> None:
 def create_indexes() -> None:
     op.create_index("experiments_by_due_at", "experiments", ["due_at"])
     op.create_index("runs_by_purge_at", "runs", ["purge_at"])
-    for table, last in (("decisions", "user_order"), ("outcomes", "earlier_gains")):
+    for table, *last in (("decisions", "user_order"), ("outcomes", "metric", "earlier_gains")):
         op.create_index(
             f"{table}_by_user_id",
             table,
-            ["user_id", "run", last],
+            ["user_id", "run", *last],
             unique=table == "decisions",
             sqlite_where=HAS_USER,
             postgresql_where=HAS_USER,

@@ -8,7 +8,7 @@ import pytest
 import manyarms
 import manyarms.client
 from manyarms.client import answers, arguments
-from manyarms.schemas import exclusions, keys, results, settings, traffic, views
+from manyarms.schemas import exclusions, keys, metrics, results, settings, traffic, views
 
 
 def test_the_exported_names():
@@ -45,6 +45,9 @@ def test_methods_look_like_methods():
     [
         (arguments.ChoiceItem, traffic.ChooseRequest.__annotations__),
         (arguments.RewardItem, traffic.RewardRequest.__annotations__),
+        (arguments.TrackItem, traffic.TrackRequest.__annotations__),
+        (arguments.MetricSettings, metrics.MetricSettings.model_fields),
+        (arguments.MetricChange, metrics.MetricChange.model_fields),
         (arguments.NewArm, settings.ArmSettings.model_fields),
         (arguments.ArmChange, settings.ArmChange.model_fields),
         (arguments.RewardSettings, settings.RewardSettings.model_fields),

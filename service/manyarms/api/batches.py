@@ -48,9 +48,8 @@ async def serve_batch(
     outcomes = list(await serve(items))
     for index, refusal in refused:
         outcomes.insert(index, refusal)
-    return [
-        FailedItem(error={"code": each.code, "detail": each.detail, "status": each.status})
-        if isinstance(each, Problem)
-        else each
-        for each in outcomes
-    ]
+    return [failed(each) if isinstance(each, Problem) else each for each in outcomes]
+
+
+def failed(problem: Problem) -> FailedItem:
+    return {"error": {"code": problem.code, "detail": problem.detail, "status": problem.status}}

@@ -3,17 +3,18 @@
 from pydantic import with_config
 from typing_extensions import TypedDict
 
-from manyarms.api.batches import Requests, serve_batch
+from manyarms.api.batches import Requests, failed, serve_batch
 from manyarms.api.problems import only
 from manyarms.api.routing import Call, allow, new_router
 from manyarms.auth import visitors
-from manyarms.auth.access import SITES, Admitted
+from manyarms.auth.access import SERVERS, SITES, Admitted
 from manyarms.engine.rewards import events
 from manyarms.engine.rewards.events import RewardEvent
 from manyarms.errors import (
     InvalidReward,
     NoEligibleArm,
     NoOpenDecision,
+    Problem,
     RateLimited,
     RewardConflict,
     UnknownArm,
@@ -30,6 +31,9 @@ from manyarms.schemas.traffic import (
     Receipts,
     RewardRequest,
     SeenRequest,
+    Tracked,
+    TrackedBatch,
+    TrackRequest,
 )
 
 router = new_router("traffic")
@@ -58,6 +62,11 @@ class SeenBatch(TypedDict):
     requests: Requests[SeenRequest]
 
 
+@with_config(extra="forbid")
+class TrackBatch(TypedDict):
+    requests: Requests[TrackRequest]
+
+
 @router.post("/choose", **_CHOOSING)
 async def choose(call: Call, body: ChooseRequest) -> Decision:
     """Picks an arm by the experiment's strategy, and answers once the decision is on disk."""
@@ -83,6 +92,15 @@ async def reward(call: Call, body: RewardRequest) -> Receipt:
     return only(await call.engine.apply([_reward(call, body)]))
 
 
+@router.post("/track", **allow(SERVERS))
+async def track(call: Call, body: TrackRequest) -> Tracked:
+    """Rewards the user's decision in every experiment that has this metric.
+
+    With an `event_id`, it is safe to retry.
+    """
+    return _tracked(only(await call.engine.track([_track(call, body)])))
+
+
 @router.post("/choose/batch", **_BATCH)
 async def choose_batch(call: Call, body: ChooseBatch) -> Decisions:
     """Up to 1,000 choices, as if sent one by one. One that fails has an `error` in its place."""
@@ -100,6 +118,31 @@ async def seen_batch(call: Call, body: SeenBatch) -> Receipts:
 async def reward_batch(call: Call, body: RewardBatch) -> Receipts:
     """Up to 1,000 rewards, as if sent one by one. One that fails has an `error` in its place."""
     return {"results": await serve_batch(call, body["requests"], _reward, call.engine.apply)}
+
+
+@router.post("/track/batch", **allow(SERVERS))
+async def track_batch(call: Call, body: TrackBatch) -> TrackedBatch:
+    """Up to 1,000 events, as if sent one by one. One that fails has an `error` in its place."""
+
+    async def serve(many: list[RewardEvent]) -> list[Tracked]:
+        return list(map(_tracked, await call.engine.track(many)))
+
+    return {"results": await serve_batch(call, body["requests"], _track, serve)}
+
+
+def _track(call: Admitted, request: TrackRequest) -> RewardEvent:
+    return events.of_track(request, call.engine.clock())
+
+
+def _tracked(receipts: dict[str, Receipt | Problem]) -> Tracked:
+    return {
+        "results": [
+            {"experiment": key, "status": "refused", **failed(each)}
+            if isinstance(each, Problem)
+            else {"experiment": key, **each}
+            for key, each in receipts.items()
+        ]
+    }
 
 
 def _choice(call: Admitted, request: ChooseRequest) -> ChooseRequest:

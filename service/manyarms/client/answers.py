@@ -44,6 +44,20 @@ class Receipt(Answer):
 FALLBACK_RECEIPT = Receipt(status="ignored", decision_id=FALLBACK_ID, arm=None, reason="uncounted")
 
 
+class TrackReceipt(Receipt):
+    """What became of a tracked event in one experiment. Its `status` may also be `refused`."""
+
+    experiment: str
+    decision_id: str | None = None
+    arm: str | None = None
+    error: dict[str, Any] | None = None
+    """The `code` and `detail` of a refusal."""
+
+
+class Tracked(Answer):
+    results: list[TrackReceipt]
+
+
 class StrategyView(Answer):
     type: str
 
@@ -55,6 +69,16 @@ class RewardView(Answer):
     min: float | None
     max: float | None
     clip: float | None = None
+    metric: str = "reward"
+
+
+class MetricView(Answer):
+    key: str
+    type: str
+    better: str
+    guardrail: float | None
+    wait_seconds: float | None
+    clip: float | None
 
 
 class VerdictSettingsView(Answer):
@@ -94,6 +118,7 @@ class SettingsView(Answer):
     ends_at: datetime | None
     finish_when: str | None
     verdict: VerdictSettingsView | None = None
+    metrics: list[MetricView] = []
     created_at: datetime
     finished_at: datetime | None = None
     finished_by: str | None = None
@@ -152,6 +177,26 @@ class ArmResult(Answer):
     lift_interval: tuple[float, float | None] | None
 
 
+class MetricArmResult(Answer):
+    key: str
+    n: int
+    q: float
+    reward_sum: float
+    lift: float | None
+    lift_interval: tuple[float, float | None] | None
+    shown: str | None
+    guardrail: str | None
+    paused_at: datetime | None
+
+
+class MetricResult(Answer):
+    key: str
+    type: str
+    better: str
+    guardrail: float | None
+    arms: list[MetricArmResult]
+
+
 class Gain(Answer):
     estimate: float
     interval: tuple[float, float]
@@ -186,6 +231,7 @@ class Results(Answer):
     ranked_by: str
     clip: float | None = None
     arms: list[ArmResult]
+    metrics: list[MetricResult] = []
     earnings: EarningsView
     audiences: list[AudienceResult]
     slot_effects: list[float]

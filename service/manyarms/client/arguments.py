@@ -14,6 +14,7 @@ Moment = datetime | str | int
 Status = Literal["running", "paused", "finished"]
 ArmStatus = Literal["active", "paused"]
 RewardType = Literal["binary", "real"]
+Better = Literal["higher", "lower"]
 FinishWhen = Literal["winner", "good_enough"]
 Role = Literal["admin", "read", "server", "browser"]
 ExportFormat = Literal["csv", "ndjson"]
@@ -40,11 +41,24 @@ class RewardOptions(TypedDict, total=False):
     event_id: Identifier | None
     time: Moment | None
     refunds: Identifier | None
+    metric: Name | None
 
 
 class RewardItem(RewardOptions):
     reward: Amount
     decision_id: NotRequired[str | None]
+
+
+class TrackOptions(TypedDict, total=False):
+    event_id: Identifier | None
+    time: Moment | None
+    refunds: Identifier | None
+
+
+class TrackItem(TrackOptions):
+    user_id: Identifier
+    metric: Name
+    value: NotRequired[Amount | None]
 
 
 class ArmOptions(TypedDict, total=False):
@@ -68,11 +82,25 @@ class ArmChange(ArmOptions, total=False):
 
 class RewardSettings(TypedDict, total=False):
     type: RewardType
+    metric: Name
     missing: Literal["zero", "ignore"]
     window_seconds: float
     min: float | None
     max: float | None
     clip: float | None
+
+
+class MetricSettings(TypedDict, total=False):
+    key: Required[Name]
+    type: RewardType
+    better: Better
+    guardrail: float | None
+    wait_seconds: float | None
+    clip: float | None
+
+
+class MetricChange(MetricSettings, total=False):
+    clear: Sequence[str]
 
 
 class VerdictSettings(TypedDict, total=False):
@@ -93,11 +121,13 @@ class ExperimentOptions(_Changeable, total=False):
     reward: RewardSettings | None
     sticky: bool | None
     context: Sequence[str] | None
+    metrics: Sequence[MetricSettings] | None
 
 
 class ExperimentChange(_Changeable, total=False):
     status: Status | None
     winner: Name | None
+    metrics: Sequence[MetricChange] | None
     clear: Sequence[str]
 
 

@@ -5,21 +5,24 @@ from typing import Any, TypeVar, Unpack
 
 from pydantic_core import from_json
 
-from .answers import FALLBACK_ID, FALLBACK_RECEIPT, Decision, Receipt
+from .answers import FALLBACK_ID, FALLBACK_RECEIPT, Decision, Receipt, Tracked
 from .arguments import (
     Amount,
     ChoiceItem,
     ChoiceOptions,
+    Identifier,
     Name,
     NewArm,
     RewardItem,
     RewardOptions,
+    TrackItem,
+    TrackOptions,
 )
 from .call import Call
 from .errors import ManyarmsError, error_for
 from .operation import operation
 
-Item = TypeVar("Item", Decision, Receipt)
+Item = TypeVar("Item", Decision, Receipt, Tracked)
 
 
 class Traffic:
@@ -71,6 +74,15 @@ class Traffic:
         return _settle("/reward", {**named, "reward": reward, **options})
 
     @operation
+    def track(
+        self, user_id: Identifier, metric: Name, value: Amount = 1, **options: Unpack[TrackOptions]
+    ) -> Call[Tracked]:
+        """Rewards the user's decision in every experiment that has this metric."""
+        body = {"user_id": user_id, "metric": metric, "value": value, **options}
+        read, safe = Tracked.model_validate_json, _counts_once(body)
+        return Call("POST", "/track", read, body, urgent=True, idempotent=safe)
+
+    @operation
     def choose_batch(self, requests: Iterable[ChoiceItem]) -> Call[list[Decision | ManyarmsError]]:
         """Up to 1,000 choices. One that fails has its error in its place."""
 
@@ -90,6 +102,17 @@ class Traffic:
     def reward_batch(self, requests: Iterable[RewardItem]) -> Call[list[Receipt | ManyarmsError]]:
         """Up to 1,000 rewards. One that fails has its error in its place."""
         return _settle_all("/reward/batch", list(requests))
+
+    @operation
+    def track_batch(self, requests: Iterable[TrackItem]) -> Call[list[Tracked | ManyarmsError]]:
+        """Up to 1,000 events. One that fails has its error in its place."""
+
+        def read(content: bytes) -> list[Tracked | ManyarmsError]:
+            return [_item(Tracked, each) for each in from_json(content)["results"]]
+
+        sent = list(requests)
+        safe = all(map(_counts_once, sent))
+        return Call("POST", "/track/batch", read, {"requests": sent}, idempotent=safe)
 
 
 def _made_up(experiment: Name, arm: Name | NewArm) -> Decision:

@@ -16,6 +16,7 @@ from manyarms.engine.decisions.ids import DecisionIds
 from manyarms.engine.experiments import stopping
 from manyarms.engine.experiments.experiment import Experiment, Reference
 from manyarms.engine.experiments.stopping import Look
+from manyarms.engine.rewards import tracking
 from manyarms.engine.rewards.applying import apply_all, outcome_of
 from manyarms.engine.rewards.events import RewardEvent
 from manyarms.engine.rewards.postponed import Postponed
@@ -80,6 +81,12 @@ class Engine(Dispatcher):
         if self.state.seeded:
             await self._look_at_once({event.experiment for event in events})
         return receipts
+
+    async def track(self, events: Sequence[RewardEvent]) -> list[dict[str, Receipt | Problem]]:
+        """For each event, what became of it in each experiment that it reached."""
+        spread = await self.serve(tracking.spread, events, self.timeout * _REWARD_TIMEOUTS)
+        receipts = iter(await self.apply([each for rewards in spread for each in rewards]))
+        return [{each.experiment: next(receipts) for each in rewards} for rewards in spread]
 
     async def click(self, event: RewardEvent) -> None:
         """Waits no longer than a choice does. What cannot be committed now is tried again later."""

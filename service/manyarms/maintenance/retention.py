@@ -63,7 +63,7 @@ def _prune(reader: Reader, record: ExperimentRecord, closed_before: float) -> Wr
     if not (numbers := next(filter(None, old), None)):
         return None
     snapshot, writes, experiment = reader.snapshot, Writes(), reader.experiment_of(record)
-    if experiment.wanted_basis(aggregates.basis.clip) != aggregates.basis:
+    if experiment.wanted_basis(aggregates.basis.clips) != aggregates.basis:
         # A rebuild is waiting, and needs these decisions.
         return None
     found, covered = scans.decisions_in(

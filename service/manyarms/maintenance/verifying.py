@@ -9,7 +9,7 @@ from typing import NamedTuple
 from manyarms.engine.aggregates import rollups
 from manyarms.engine.aggregates.basis import read_basis
 from manyarms.engine.aggregates.rebuild import Correction, Overtaken, Rebuild, writes_for
-from manyarms.engine.aggregates.registry import AGGREGATES
+from manyarms.engine.aggregates.registry import aggregates_of
 from manyarms.engine.experiments.experiment import read_settings
 from manyarms.engine.experiments.revising import log_edit
 from manyarms.schemas.fields import moment
@@ -122,4 +122,5 @@ def _wrong_sums(record: ExperimentRecord, correction: Correction) -> Iterator[st
             when = (
                 f", from {moment(dated[0]).date()} to {moment(dated[-1]).date()}" if dated else ""
             )
-            yield f"{record.key}: {AGGREGATES[name].title}: {len(periods):,} wrong{when}"
+            title = aggregates_of(correction.basis)[name].title
+            yield f"{record.key}: {title}: {len(periods):,} wrong{when}"

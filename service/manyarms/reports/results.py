@@ -19,6 +19,7 @@ from manyarms.engine.reader import Reader
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.learning import ANY_ARM
 from manyarms.reports import outliers, waiting
+from manyarms.reports.metrics import breach_sentences, metric_results
 from manyarms.reports.notes import notes
 from manyarms.reports.summary import summarise
 from manyarms.reports.warnings import warnings
@@ -106,6 +107,7 @@ def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
         "ranked_by": "value" if by_value else "reward",
         "clip": look.basis.clip,
         "arms": _arms(look, totals, shares, lifts),
+        "metrics": metric_results(look, aggregates),
         "earnings": earnings,
         "audiences": [
             {"context": each.context, "share": each.share, "arm": keys[each.arm], "q": each.mean}
@@ -122,6 +124,7 @@ def _verdict(look: Look, by_value: bool, plays: int, shorter_wait: float | None)
         return None if arm is None else look.experiment.arms[arm].key
 
     lead, when = None if look.leader is None else look.comparison.lead, look.confirmable_at
+    summary = look.obstacle or summarise(look, by_value, plays, can_hasten=bool(shorter_wait))
     return VerdictView(
         state=look.verdict.state,
         arm=key(look.verdict.arm),
@@ -131,7 +134,7 @@ def _verdict(look: Look, by_value: bool, plays: int, shorter_wait: float | None)
         confidence=CONFIDENCE,
         confirmable_at=None if when is None else datetime.fromtimestamp(math.ceil(when), UTC),
         suggested_wait_seconds=shorter_wait,
-        summary=look.obstacle or summarise(look, by_value, plays, can_hasten=bool(shorter_wait)),
+        summary=" ".join([summary, *breach_sentences(look)]),
     )
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from manyarms.schemas.views import ArmStatus, Status, View
+from manyarms.schemas.views import ArmStatus, Better, RewardType, Status, View
 
 
 class VerdictView(View):
@@ -38,6 +38,31 @@ class ArmResult(View):
     """Over the control: 0.1 is 10% better."""
     lift_interval: tuple[float, float | None] | None
     """Its upper end is null while it has none."""
+
+
+class MetricArmResult(View):
+    key: str
+    n: int
+    q: float
+    reward_sum: float
+    lift: float | None
+    """Over the control, on all rewards so far: 0.1 is 10% higher, whichever way is better."""
+    lift_interval: tuple[float, float | None] | None
+    shown: Literal["better", "worse"] | None
+    """Than the control, by the decisions that have matured as well."""
+    guardrail: Literal["safe", "breached", "open"] | None
+    """Null for the control, and for a metric without a guardrail."""
+    paused_at: datetime | None
+    """When this guardrail last paused the arm."""
+
+
+class MetricResult(View):
+    key: str
+    type: RewardType
+    better: Better
+    guardrail: float | None
+    arms: list[MetricArmResult]
+    """Empty while the sums of a metric that has just been added are worked out."""
 
 
 class Gain(View):
@@ -98,6 +123,7 @@ class Results(View):
     clip: float | None
     """The most that one decision's total counts for in the verdict, the lifts and `auto`."""
     arms: list[ArmResult]
+    metrics: list[MetricResult]
     earnings: EarningsView
     audiences: list[AudienceResult]
     """The largest audiences first. Empty without `context`."""

@@ -11,6 +11,7 @@ from manyarms.model import Model
 from manyarms.schemas.fields import (
     MAX_ARMS,
     MAX_REWARD,
+    MAX_SECONDS,
     Amount,
     Identifier,
     Key,
@@ -20,10 +21,11 @@ from manyarms.schemas.fields import (
     RewardValue,
     TimeZone,
 )
+from manyarms.schemas.metrics import MAX_METRICS, MetricChange, MetricSettings
 from manyarms.schemas.views import ArmStatus, FinishWhen, RewardType, Status
 from manyarms.strategies import STRATEGIES, AnyStrategy
 
-_WEEK, _THIRTY_DAYS, _TEN_YEARS = 604_800.0, 2_592_000, 315_360_000
+_WEEK, _THIRTY_DAYS = 604_800.0, 2_592_000
 
 Weight = Annotated[float, Field(ge=0, le=1e9)]
 Value = Annotated[float, Field(ge=1e-9, le=1e9)]
@@ -33,9 +35,11 @@ Cap = Annotated[int, Field(ge=0, le=10**15)]
 class RewardSettings(Model):
     type: RewardType = "binary"
     """`binary` takes 0 and 1; `real` takes any amount."""
+    metric: Key = "reward"
+    """Its name among the experiment's metrics, by which `/track` reaches it."""
     missing: Literal["zero", "ignore"] = "zero"
     """Whether a decision without a reward is a play that earned 0, or no play at all."""
-    window_seconds: Annotated[float, Field(gt=0, le=_TEN_YEARS)] = _THIRTY_DAYS
+    window_seconds: Annotated[float, Field(gt=0, le=MAX_SECONDS)] = _THIRTY_DAYS
     """A reward that comes later than this after its decision is ignored."""
     min: Amount | None = None
     max: Amount | None = None
@@ -61,15 +65,18 @@ class RewardSettings(Model):
         return self
 
 
+_UNBOUNDED = {"binary": RewardSettings(), "real": RewardSettings(type="real")}
+
+
 class VerdictSettings(Model):
-    wait_seconds: Annotated[float, Field(ge=0, le=_TEN_YEARS)] | None = None
+    wait_seconds: Annotated[float, Field(ge=0, le=MAX_SECONDS)] | None = None
     """How long a decision has to earn before it is judged; with 0, all rewards are judged at once.
 
     By default it is the reward window, and a week at most.
     """
     margin: Annotated[float, Field(gt=0, lt=1)] = 0.02
     """An arm is `good_enough` if no other can be better by more than this share."""
-    min_duration_seconds: Annotated[float, Field(ge=0, le=_TEN_YEARS)] = 0
+    min_duration_seconds: Annotated[float, Field(ge=0, le=MAX_SECONDS)] = 0
     """There is no `winner` or `good_enough` until this long after the first play."""
 
 
@@ -135,6 +142,35 @@ class ExperimentSettings(Model):
     finish_when: FinishWhen | None = None
     """The experiment finishes when its verdict gets this far."""
     verdict: VerdictSettings = VerdictSettings()
+    metrics: Annotated[tuple[MetricSettings, ...], Field(max_length=MAX_METRICS)] = ()
+    """What is measured beside the reward. The strategy does not learn from these."""
+
+    @model_validator(mode="after")
+    def _check_metrics(self) -> Self:
+        keys = self.metric_keys
+        for index, metric in enumerate(self.metrics):
+            if metric.key in keys[: index + 1]:
+                other = "the reward's `metric`" if metric.key == keys[0] else "an earlier metric"
+                raise ValueError(f"metrics.{index}.key: {metric.key!r} is the name of {other}")
+            if metric.guardrail is not None and not self.strategy.overlaps:
+                raise ValueError(
+                    f"metrics.{index}.guardrail: Needs a `strategy` that chooses at random, "
+                    "so that the arms meet the same visitors"
+                )
+        return self
+
+    @property
+    def metric_keys(self) -> list[str]:
+        """By number. The reward's is 0."""
+        return [self.reward.metric, *(each.key for each in self.metrics)]
+
+    def rewards_of(self, metric: int) -> RewardSettings:
+        """Which amounts that metric takes."""
+        return _UNBOUNDED[self.metrics[metric - 1].type] if metric else self.reward
+
+    @property
+    def guardrail_count(self) -> int:
+        return sum(each.guardrail is not None for each in self.metrics)
 
     @property
     def end(self) -> float:
@@ -193,6 +229,8 @@ class ExperimentChange(Model):
     finish_when: FinishWhen | None = None
     verdict: VerdictSettings | None = None
     """Changes the fields that it has."""
+    metrics: Annotated[list[MetricChange], Field(max_length=MAX_METRICS)] | None = None
+    """Adds or changes these. Those that are left out stay."""
     clear: list[Literal["ends_at", "finish_when", "verdict"]] = Field(default=[], max_length=16)
     """Settings to remove."""
 

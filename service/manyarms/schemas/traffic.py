@@ -110,6 +110,24 @@ class RewardRequest(TypedDict):
     """When it happened; now by default. By user, it goes to the newest decision before then."""
     refunds: NotRequired[Identifier | None]
     """The `event_id` of the order that this negative reward corrects, however long ago."""
+    metric: NotRequired[Key | None]
+    """Which of the experiment's metrics. By default, the one that its strategy learns from."""
+
+
+@with_config(
+    _request({"user_id": "u1", "metric": "revenue", "value": 59.9, "event_id": "order-1041"})
+)
+class TrackRequest(TypedDict):
+    user_id: Identifier
+    metric: Key
+    value: NotRequired[RewardValue | None]
+    """1 by default. A binary metric takes any value above 0 as a 1, and passes refunds over."""
+    event_id: NotRequired[Identifier | None]
+    """Events with different ids add up, and one with a known id is a duplicate."""
+    time: NotRequired[Moment | None]
+    """When it happened; now by default. It goes to the user's newest decision before then."""
+    refunds: NotRequired[Identifier | None]
+    """The `event_id` of the order that this negative value corrects, however long ago."""
 
 
 class Receipt(TypedDict):
@@ -137,6 +155,27 @@ class Decisions(TypedDict):
 
 class Receipts(TypedDict):
     results: list[Receipt | FailedItem]
+
+
+class TrackReceipt(Receipt):
+    experiment: str
+
+
+class TrackRefusal(FailedItem):
+    """One experiment would not take the value. The others are not affected."""
+
+    experiment: str
+    status: Literal["refused"]
+
+
+class Tracked(TypedDict):
+    """By key, each experiment that has the metric and a decision for the user."""
+
+    results: list[TrackReceipt | TrackRefusal]
+
+
+class TrackedBatch(TypedDict):
+    results: list[Tracked | FailedItem]
 
 
 class ProblemDetails(ItemError):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 Status = Literal["running", "paused", "finished"]
 ArmStatus = Literal["active", "paused"]
 RewardType = Literal["binary", "real"]
+Better = Literal["higher", "lower"]
 FinishWhen = Literal["winner", "good_enough"]
 
 
@@ -25,10 +26,20 @@ class StrategyView(View):
 
 class RewardView(View):
     type: RewardType
+    metric: str
     missing: Literal["zero", "ignore"]
     window_seconds: float
     min: float | None
     max: float | None
+    clip: float | None
+
+
+class MetricView(View):
+    key: str
+    type: RewardType
+    better: Better
+    guardrail: float | None
+    wait_seconds: float | None
     clip: float | None
 
 
@@ -79,6 +90,7 @@ class SettingsView(View):
     ends_at: datetime | None
     finish_when: FinishWhen | None
     verdict: VerdictSettingsView
+    metrics: list[MetricView]
     created_at: datetime
     finished_at: datetime | None
     finished_by: Literal["verdict", "best_guess", "hand"] | None
@@ -106,7 +118,7 @@ class ExperimentPage(View):
 class Edit(View):
     time: datetime
     by: str
-    """The name of the key that made it, or the setting that finished the experiment."""
+    """The name of the key that made it, or the setting that did: `guardrail`, for one."""
     action: Literal[
         "create",
         "change",

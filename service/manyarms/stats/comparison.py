@@ -170,6 +170,10 @@ class Comparison:
         """Whether deferred plays of some arm were seen more often, or less, than it was chosen."""
         return is_mismatched(*self._tables[TRAFFIC, 2:].sum(axis=1))
 
+    @property
+    def standings(self) -> Standings:
+        return self._standings
+
     @cached_property
     def _tables(self) -> Floats:
         return tables(self._sums.between(ALL_TIME, ALL_TIME + 1), self._size)

@@ -35,7 +35,7 @@ from manyarms.store.bulk import (
 )
 from manyarms.store.database import Session
 from manyarms.store.records import DecisionRecord, EventRecord, OutcomeRecord
-from manyarms.store.tables import decisions, events, observations, outcomes
+from manyarms.store.tables import decisions, events, experiments, observations, outcomes, runs
 
 KEY = "number", "run"
 _WIDTH = len(decisions.c)
@@ -47,7 +47,7 @@ class Logged(Struct, gc=False):
     decision: DecisionRecord
     outcomes: list[OutcomeRecord]
     user_gains: int = 0
-    """How many of its user's decisions have earned something."""
+    """How many of its user's decisions have earned a reward of metric 0."""
 
 
 class UserSearch(NamedTuple):
@@ -61,6 +61,8 @@ class UserSearch(NamedTuple):
     """With an arm, any slot will do; without, only the top one."""
     earned: bool = False
     """Whether it must have earned something, in any slot."""
+    metric: int = 0
+    """Of which it must have earned."""
 
 
 def _outcomes_of(log: FromClause, *conditions: Any) -> ColumnElement[bool]:
@@ -72,22 +74,26 @@ def _is_seen(log: FromClause) -> ColumnElement[bool]:
     return or_(log.c.seen, _outcomes_of(log))
 
 
-def _with_outcomes(given: TableClause, chosen: Any, *more: Any) -> Select[Any]:
+def _gains_of(user: FromClause, metric: Any) -> ColumnElement[int]:
     gains = outcomes.alias("gains")
-    user_gains = (
+    latest = (
         select(gains.c.earlier_gains + 1)
-        .where(matches(gains, decisions, ["user_id", "run"]))
+        .where(matches(gains, user, ["user_id", "run"]), gains.c.metric == metric)
         .order_by(gains.c.earlier_gains.desc())
         .limit(1)
     )
+    return func.coalesce(latest.scalar_subquery(), 0)
+
+
+def _with_outcomes(given: TableClause, chosen: Any, *more: Any) -> Select[Any]:
     joined = given.join(decisions, chosen).outerjoin(outcomes, matches(outcomes, decisions, KEY))
-    gained = func.coalesce(user_gains.scalar_subquery(), 0)
-    return select(decisions, outcomes, gained, *more).select_from(joined)
+    return select(decisions, outcomes, _gains_of(decisions, 0), *more).select_from(joined)
 
 
 def _searching(given: TableClause) -> ClauseElement:
     own, last = decisions.alias("own"), outcomes.alias("last")
-    total = select(last.c.total).where(matches(last, own, KEY)).order_by(last.c.ordinal.desc())
+    total = select(last.c.total).where(matches(last, own, KEY), last.c.metric == given.c.metric)
+    total = total.order_by(last.c.ordinal.desc())
     in_place = or_(
         own.c.arm == given.c.arm, and_(given.c.arm.is_(None), or_(own.c.slot == 0, given.c.earned))
     )
@@ -96,13 +102,21 @@ def _searching(given: TableClause) -> ClauseElement:
         .where(matches(own, given, ["user_id", "run"]), own.c.user_order <= given.c.number)
         # Adding 0 keeps a planner from walking the whole log by its primary key.
         .where(own.c.number + 0 <= given.c.number, in_place, _is_seen(own))
-        .where(or_(~given.c.earned, total.limit(1).correlate(own).scalar_subquery() > 0))
+        .where(or_(~given.c.earned, total.limit(1).correlate(own, given).scalar_subquery() > 0))
         .order_by(own.c.user_order.desc())
         .limit(1)
         .correlate(given)
     )
     chosen = and_(decisions.c.run == given.c.run, decisions.c.number == newest.scalar_subquery())
     return _with_outcomes(given, chosen, given.c.search)
+
+
+def _experiments_of_users(given: TableClause) -> ClauseElement:
+    theirs = select(*decisions.c["user_id", "run"]).distinct()
+    found = theirs.join_from(given, decisions, matches(decisions, given, ["user_id"])).subquery()
+    is_current = and_(experiments.c.id == runs.c.experiment_id, experiments.c.run == runs.c.id)
+    joined = found.join(runs, runs.c.id == found.c.run).join(experiments, is_current)
+    return select(found.c.user_id, *experiments.c["key", "settings"]).select_from(joined)
 
 
 def _newest_first(given: TableClause, *columns: Any) -> Select[Any]:
@@ -117,7 +131,9 @@ def _newest_first(given: TableClause, *columns: Any) -> Select[Any]:
 def _waiting(given: TableClause) -> ClauseElement:
     some = _newest_first(given, *decisions.c["number", "run", "arm", "seen"]).subquery("some")
     its_own = tuple_(some.c.run, some.c.arm).in_(select(given.c.run, given.c.arm).correlate(None))
-    is_rewarded = _outcomes_of(some, lambda later: later.c.amount.is_not(None))
+    is_rewarded = _outcomes_of(
+        some, lambda later: later.c.amount.is_not(None) & (later.c.metric == 0)
+    )
     found = select(some.c.number).where(its_own, _is_seen(some), ~is_rewarded)
     return found.limit(select(given.c.wanted).correlate(None).scalar_subquery())
 
@@ -163,9 +179,23 @@ _OF_USERS = Bulk(
 )
 _SEARCH = Bulk(
     decisions,
-    ["user_id", "run", "number", "arm", Column("earned", Boolean), Column("search", Integer)],
+    [
+        "user_id",
+        "run",
+        "number",
+        "arm",
+        Column("earned", Boolean),
+        outcomes.c.metric,
+        Column("search", Integer),
+    ],
     _searching,
 )
+_GAINS = Bulk(
+    outcomes,
+    ["user_id", "run", "metric"],
+    lambda given: select(given, _gains_of(given, given.c.metric)),
+)
+_EXPERIMENTS_OF_USERS = Bulk(decisions, ["user_id"], _experiments_of_users)
 _RANGE = "number", Column("stop", BigInteger)
 _WAITING = Bulk(decisions, [*_RANGE, "run", "arm", Column("wanted", Integer)], _waiting)
 _LOWEST_SEARCHED = Bulk(decisions, _RANGE, _lowest_searched)
@@ -197,6 +227,18 @@ def search(session: Session, searches: Sequence[UserSearch]) -> dict[UserSearch,
     rows = session.look_up(_SEARCH, ((*each, index) for index, each in enumerate(searches)))
     found = _grouped(rows)
     return {searches[row[-1]]: found[row[0], row[1]] for row in rows}
+
+
+def gains(
+    session: Session, users: Iterable[tuple[str, int, int]]
+) -> dict[tuple[str, int, int], int]:
+    """For each user, run and metric, how many of their decisions have earned something."""
+    return {(row[0], row[1], row[2]): row[3] for row in session.look_up(_GAINS, users)}
+
+
+def experiments_of_users(session: Session, users: Iterable[str]) -> Rows:
+    """A user, a key and settings for each experiment in which that user has a decision."""
+    return session.look_up(_EXPERIMENTS_OF_USERS, zip(users))
 
 
 def waiting(

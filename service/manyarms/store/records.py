@@ -26,6 +26,7 @@ class ExperimentRecord(Struct, array_like=True, frozen=True, gc=False):
     due_at: float | None = None
     standing: str = "{}"
     rebuilds: int = 0
+    breaches: str | None = None
 
 
 class RunRecord(Struct, frozen=True, gc=False):
@@ -109,6 +110,7 @@ class OutcomeRecord(Struct, gc=False):
     user_id: str | None = None
     earlier_gains: int | None = None
     learning_weight: float | None = None
+    metric: int = 0
 
 
 class EventRecord(NamedTuple):

@@ -68,7 +68,8 @@ def latest_on_top(snapshot: Snapshot, run: int, numbers: range, limit: int) -> S
 def with_largest_totals(snapshot: Snapshot, run: int, numbers: range, limit: int) -> list[Logged]:
     """The decisions whose totals have been furthest from 0. They may since have been refunded."""
     keys = select(outcomes.c.number).where(_within(outcomes, [run], numbers))
-    keys = keys.where(outcomes.c.total.is_not(None)).order_by(func.abs(outcomes.c.total).desc())
+    keys = keys.where(outcomes.c.total.is_not(None), outcomes.c.metric == 0)
+    keys = keys.order_by(func.abs(outcomes.c.total).desc())
     found = set(snapshot.execute(keys.limit(limit)).scalars())
     return log.by_number(snapshot, [(number, run) for number in found])
 

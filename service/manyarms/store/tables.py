@@ -100,6 +100,8 @@ experiments = Table(
     _required("standing", Text),
     # How often its aggregates have been rebuilt.
     _required("rebuilds", Integer),
+    # The latest time at which each guardrail paused each arm, as JSON.
+    Column("breaches", Text),
 )
 
 runs = Table(
@@ -220,7 +222,7 @@ outcomes = Table(
     # From 0. Of two replicas that add to one decision at once, only one gets the next.
     _key("ordinal", Integer),
     Column("amount", Double),
-    # The decision's total from here on.
+    # The decision's total for this metric from here on.
     Column("total", Double),
     # When it happened and when it arrived. Null for a reward stored in format 0001.
     Column("time", Double),
@@ -235,7 +237,9 @@ outcomes = Table(
     Column("earlier_gains", Integer),
     # For `auto`, as `weight` is for the verdict.
     Column("learning_weight", Double),
-    _index_by_user("run", "earlier_gains", unique=False),
+    # 0 for the reward and for sightings; else its place in the experiment's `metrics`, from 1.
+    Column("metric", Integer, nullable=False, server_default="0"),
+    _index_by_user("run", "metric", "earlier_gains", unique=False),
     sqlite_with_rowid=False,
 )
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 
 class Basis(Struct, frozen=True, omit_defaults=True):
@@ -12,6 +13,18 @@ class Basis(Struct, frozen=True, omit_defaults=True):
     half_life: float | None = None
     clip: float | None = None
     exclusions: frozenset[int] = frozenset()
+    metrics: tuple["Basis", ...] = ()
+    """Those of the metrics from 1 up, without the exclusions."""
+    pauses: tuple[tuple[int, int], ...] = ()
+    """The arms that this metric's guardrail has paused, each with the first second after that."""
+
+    def of_metric(self, metric: int) -> "Basis":
+        return replace(self.metrics[metric - 1], exclusions=self.exclusions) if metric else self
+
+    @property
+    def clips(self) -> list[float | None]:
+        """By metric, from 0."""
+        return [each.clip for each in (self, *self.metrics)]
 
     def to_json(self) -> str:
         return json.encode(self).decode()

@@ -17,6 +17,16 @@ class Batch:
         self.basis = basis
         self.now = now
         self._entries = list(entries)
+        self._of_metrics: dict[int, Batch] = {}
+
+    def of_metric(self, metric: int) -> "Batch":
+        """The same decisions with another metric's rewards and basis, and no observations."""
+        if metric not in self._of_metrics:
+            tallies = [each.of_metric(metric) for each in self.decisions]
+            self._of_metrics[metric] = Batch(
+                [Entry(tallies)], self.basis.of_metric(metric), self.now
+            )
+        return self._of_metrics[metric]
 
     @cached_property
     def decisions(self) -> list[Tally]:
@@ -52,4 +62,5 @@ class Batch:
     def robust_sums(self) -> Floats:
         if self.basis.clip is None and all(each.learning_weight == 1 for _, each in self.earners):
             return self.sums
-        return np.array([tally.robust_sums(self.basis) for tally in self.plays], np.float64)
+        sums = [tally.robust_sums(self.basis) for tally in self.plays]
+        return np.array(sums, np.float64).reshape(-1, WIDTH)

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from manyarms.engine import signals
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.aggregates.registry import (
-    AGGREGATES,
     AllSums,
+    aggregates_of,
     expired_periods,
     without_expired,
 )
@@ -136,5 +136,5 @@ class Compactor:
         rewarded = any(entry.rewarded_at for entry in entries)
         if is_watched(read_settings(record.settings), record.status, rewarded=rewarded):
             writes.add_rows(experiments.MAKE_DUE, [(record.id, reader.now)])
-        fresh = {name: aggregates.fresh(name) for name in AGGREGATES}
+        fresh = {name: aggregates.fresh(name) for name in aggregates_of(aggregates.basis)}
         return without_expired(fresh, aggregates.basis, now)

@@ -1,5 +1,7 @@
 """What the sequential test rests on: sums for each pair of arms that met in a draw."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from manyarms import stats
@@ -10,11 +12,13 @@ from manyarms.learning import PROPENSITY
 from manyarms.sums import Sums
 
 COMPARISONS = "comparisons"
+SINCE_PAUSES = "since_pauses"
 
 _NOT_ELIGIBLE = np.array(np.nan, PROPENSITY).tobytes()
 
 
-def compare(batch: Batch) -> Sums:
+def compare(batch: Batch, starts: Iterable[tuple[int, int]] = ()) -> Sums:
+    """Each of `starts` is an arm, and the second before which it is to meet no other."""
     basis = batch.basis
     rows = [row for row, tally in enumerate(batch.plays) if tally.propensities]
     if not (rows and basis.missing_is_zero):
@@ -29,16 +33,24 @@ def compare(batch: Batch) -> Sums:
         if given := tally.rewards:
             totals = given.total, timely_total(given, basis)
             rewards[:, row] = [given.weight * clipped(total, basis) for total in totals]
+    propensities = np.frombuffer(bytearray(joined), PROPENSITY).reshape(len(rows), -1)
+    for arm, start in starts:
+        propensities[batch.times[rows] < start, arm : arm + 1] = np.nan
     plays = stats.Plays(
         count=batch.sums[rows, 0],
         time=batch.times[rows],
         arm=batch.arms[rows],
-        propensities=np.frombuffer(joined, PROPENSITY).reshape(len(rows), -1),
+        propensities=propensities,
         reward=rewards[0],
         timely_reward=rewards[1],
         deferred=np.array([each.deferred for each in tallies]),
     )
     return stats.comparison_sums(plays, basis.wait_seconds, batch.now)
+
+
+def compare_since_pauses(batch: Batch) -> Sums:
+    """What a guardrail judges an arm by, once it has paused it."""
+    return compare(batch, batch.basis.pauses) if batch.basis.pauses else Sums()
 
 
 def lifetime(basis: Basis) -> float:

@@ -8,7 +8,7 @@ import orjson
 
 from manyarms.engine.aggregates.basis import read_basis
 from manyarms.engine.aggregates.batch import Batch
-from manyarms.engine.aggregates.registry import AGGREGATES, kept_periods
+from manyarms.engine.aggregates.registry import aggregates_of, kept_periods
 from manyarms.engine.aggregates.tallies import Entry
 from manyarms.store.database import Session
 from manyarms.store.records import RunRecord
@@ -49,7 +49,7 @@ class Aggregates:
     def fresh(self, name: str) -> Sums:
         """The journal's part."""
         if name not in self._fresh:
-            self._fresh[name] = AGGREGATES[name].sums(self._batch)
+            self._fresh[name] = aggregates_of(self.basis)[name].sums(self._batch)
         return self._fresh[name]
 
     @cached_property

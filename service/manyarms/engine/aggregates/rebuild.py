@@ -15,8 +15,8 @@ from manyarms.engine.aggregates import rollups
 from manyarms.engine.aggregates.basis import Basis, read_basis
 from manyarms.engine.aggregates.batch import Batch
 from manyarms.engine.aggregates.registry import (
-    AGGREGATES,
     AllSums,
+    aggregates_of,
     combined,
     sums_of,
     without_expired,
@@ -37,7 +37,6 @@ from manyarms.sums import Sums
 # Sums of real numbers depend a little on the order in which they were added.
 _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-10, 1e-7
 _PARTS_BETWEEN_MERGES = 32
-_EVERYTHING = [Periods(name) for name in AGGREGATES]
 
 
 class Overtaken(Exception):
@@ -106,9 +105,10 @@ class Rebuild:
             for position, entries in self._rows.values()
             if run_id in entries and not journal.UNORDERED < position <= run.compacted
         ]
-        stored, opening = (each.read(snapshot, run_id, _EVERYTHING) for each in (CURRENT, OPENING))
+        everything = list(map(Periods, aggregates_of(basis)))
+        stored, opening = (each.read(snapshot, run_id, everything) for each in (CURRENT, OPENING))
         right = combined([opening, *self._parts[run_id]], [sums_of(Batch(uncompacted, basis, now))])
-        changes = {name: difference(right[name], stored[name]) for name in AGGREGATES}
+        changes = {name: difference(right[name], stored[name]) for name in stored}
         position = max(run.compacted, journal.read_progress(snapshot).compacted)
         return Correction(run, position, basis, stored, without_expired(changes, basis, now))
 

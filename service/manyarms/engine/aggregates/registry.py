@@ -1,8 +1,9 @@
 """The table of aggregates."""
 
 import math
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 from manyarms.engine.aggregates import (
@@ -44,26 +45,44 @@ AGGREGATES = {
     ),
 }
 
+_OF_EACH_METRIC = {
+    rollups.TOTALS: AGGREGATES[rollups.TOTALS],
+    sizes.SIZES: AGGREGATES[sizes.SIZES],
+    comparisons.COMPARISONS: AGGREGATES[comparisons.COMPARISONS],
+    comparisons.SINCE_PAUSES: Aggregate(
+        "the guardrail's sums", comparisons.compare_since_pauses, comparisons.lifetime
+    ),
+}
+
 AllSums = dict[str, Sums]
 """By aggregate."""
 
 
+def name_for(metric: int, name: str) -> str:
+    return f"{name}/{metric}" if metric else name
+
+
+def aggregates_of(basis: Basis) -> Mapping[str, Aggregate]:
+    return _with_metrics(len(basis.metrics))
+
+
 def sums_of(batch: Batch) -> AllSums:
-    return {name: aggregate.sums(batch) for name, aggregate in AGGREGATES.items()}
+    return {name: aggregate.sums(batch) for name, aggregate in aggregates_of(batch.basis).items()}
 
 
 def combined(added: Iterable[AllSums], taken: Iterable[AllSums] = ()) -> AllSums:
     parts = [*added, *({name: -sums for name, sums in each.items()} for each in taken)]
-    return {name: Sums.total(each[name] for each in parts if name in each) for name in AGGREGATES}
+    names = dict.fromkeys(chain(AGGREGATES, *parts))
+    return {name: Sums.total(each[name] for each in parts if name in each) for name in names}
 
 
 def kept_periods(name: str, basis: Basis, now: float) -> list[Periods]:
-    oldest = max(now - AGGREGATES[name].lifetime(basis), ALL_TIME + 1)
+    oldest = max(now - aggregates_of(basis)[name].lifetime(basis), ALL_TIME + 1)
     return [Periods(name, ALL_TIME, ALL_TIME + 1), Periods(name, oldest)]
 
 
 def expired_periods(basis: Basis, now: float) -> list[Periods]:
-    lifetimes = {name: each.lifetime(basis) for name, each in AGGREGATES.items()}
+    lifetimes = {name: each.lifetime(basis) for name, each in aggregates_of(basis).items()}
     return [Periods(name, ALL_TIME + 1, now - age) for name, age in lifetimes.items() if age < now]
 
 
@@ -72,3 +91,20 @@ def without_expired(sums: AllSums, basis: Basis, now: float) -> AllSums:
     for name, start, end in expired_periods(basis, now):
         kept[name] = sums[name].between(ALL_TIME, start) + sums[name].between(end)
     return kept
+
+
+@cache
+def _with_metrics(count: int) -> Mapping[str, Aggregate]:
+    return AGGREGATES | {
+        name_for(metric, name): _for_metric(aggregate, metric)
+        for metric in range(1, count + 1)
+        for name, aggregate in _OF_EACH_METRIC.items()
+    }
+
+
+def _for_metric(aggregate: Aggregate, metric: int) -> Aggregate:
+    return Aggregate(
+        f"{aggregate.title} of metric {metric}",
+        lambda batch: aggregate.sums(batch.of_metric(metric)),
+        lambda basis: aggregate.lifetime(basis.of_metric(metric)),
+    )

@@ -45,6 +45,14 @@ class Tally(Struct, array_like=True, omit_defaults=True, gc=False):
     deferred: bool = False
     exclusions: tuple[int, ...] = ()
     rewards: Rewards | None = None
+    metrics: dict[int, Rewards] | None = None
+    """The rewards of the metrics from 1 up."""
+
+    def of_metric(self, metric: int) -> "Tally":
+        """As if that metric's rewards were the only ones."""
+        if self.rewards is None and self.metrics is None:
+            return self
+        return replace(self, rewards=(self.metrics or {}).get(metric), metrics=None)
 
     def is_play(self, basis: Basis) -> bool:
         if self.exclusions and not basis.exclusions.isdisjoint(self.exclusions):

@@ -12,9 +12,16 @@ def is_seen(logged: Logged) -> bool:
     return bool(logged.decision.seen or logged.outcomes)
 
 
-def total_of(logged: Logged) -> float | None:
+def outcomes_of(logged: Logged, metric: int = 0) -> list[OutcomeRecord]:
+    return [each for each in logged.outcomes if each.metric == metric]
+
+
+def total_of(logged: Logged, metric: int = 0) -> float | None:
     """None until it has a reward."""
-    return logged.outcomes[-1].total if logged.outcomes else None
+    for outcome in reversed(logged.outcomes):
+        if outcome.metric == metric:
+            return outcome.total
+    return None
 
 
 def last_sight(logged: Logged, before: float) -> float:
@@ -24,7 +31,12 @@ def last_sight(logged: Logged, before: float) -> float:
 
 
 def tally_of(logged: Logged, exclusions: Sequence[Exclusion], count: int = 1) -> Tally:
-    decision, outcomes = logged.decision, logged.outcomes
+    decision = logged.decision
+    rewards = {
+        metric: given
+        for metric in {each.metric for each in logged.outcomes}
+        if (given := _rewards(decision.time, outcomes_of(logged, metric)))
+    }
     return Tally(
         count,
         decision.number // MICROSECONDS,
@@ -34,7 +46,8 @@ def tally_of(logged: Logged, exclusions: Sequence[Exclusion], count: int = 1) ->
         is_seen(logged),
         not decision.seen,
         matching(exclusions, decision) if exclusions or decision.exclusions else (),
-        _rewards(decision.time, outcomes) if outcomes else None,
+        rewards.pop(0, None),
+        rewards or None,
     )
 
 

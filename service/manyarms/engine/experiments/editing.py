@@ -14,6 +14,7 @@ from manyarms.engine.decisions.ids import new_id, new_nonce
 from manyarms.engine.experiments import checks
 from manyarms.engine.experiments.arm import arm_record, terms_text
 from manyarms.engine.experiments.experiment import Experiment, Standing, basis_for
+from manyarms.engine.experiments.metrics import changed_metrics
 from manyarms.engine.experiments.revising import edit
 from manyarms.engine.writer.retries import Overdue
 from manyarms.engine.writer.transaction import Transaction
@@ -42,6 +43,7 @@ def change(
     settings = _patched(old, request)
     if settings.ends_at != old.ends_at:
         checks.check_end(settings, now)
+    checks.check_names(settings.metric_keys)
     if settings.strategy != old.strategy:
         checks.check_weights(settings, (arm.terms.weight for arm in experiment.arms))
     status = request.status or record.status
@@ -137,6 +139,7 @@ def reset(transaction: Transaction, by: str, key: str) -> None:
         {},
         run=run.id,
         first_number=first_number,
+        breaches=None,
         standing=Standing().to_json(),
     )
 
@@ -202,6 +205,8 @@ def _patched(settings: Settings, request: ExperimentChange | ArmChange) -> Setti
         given = getattr(request, name)
         if isinstance(given, VerdictSettings):
             given = fields[name].model_copy(update=given.model_dump(exclude_unset=True))
+        elif name == "metrics":
+            given = changed_metrics(fields[name], given)
         fields[name] = given
     try:
         return type(settings)(**fields)

@@ -1,6 +1,6 @@
 """An experiment as one revision of it stands. An edit makes a new one, so threads can share it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from msgspec import Struct, json
@@ -10,7 +10,7 @@ from manyarms.engine.decisions.ids import DecisionReference
 from manyarms.engine.experiments.arm import Arm
 from manyarms.engine.experiments.exclusion import Exclusion
 from manyarms.engine.experiments.schedule import Schedule
-from manyarms.errors import Problem, UnknownArm, UnknownDecision, UnknownExperiment
+from manyarms.errors import InvalidReward, Problem, UnknownArm, UnknownDecision, UnknownExperiment
 from manyarms.schemas.settings import ExperimentSettings
 from manyarms.store.records import ArmRecord, ExclusionRecord, ExperimentRecord
 
@@ -29,6 +29,19 @@ class Standing(Struct, frozen=True, omit_defaults=True):
 
     def to_json(self) -> str:
         return json.encode(self).decode()
+
+
+class Breach(Struct, frozen=True):
+    """A guardrail's pause of an arm."""
+
+    metric: int
+    arm: int
+    time: float
+
+    @property
+    def next_second(self) -> int:
+        """No play from here on was part of the evidence."""
+        return int(self.time) + 1
 
 
 @lru_cache(maxsize=1024)
@@ -76,6 +89,16 @@ class Experiment:
         except KeyError:
             raise UnknownArm(f"Experiment {self.record.key!r} has no arm {key!r}.") from None
 
+    def metric(self, key: str | None) -> int:
+        keys = self.settings.metric_keys
+        try:
+            return 0 if key is None else keys.index(key)
+        except ValueError:
+            raise InvalidReward(
+                f"Experiment {self.record.key!r} has no `metric` {key!r}, "
+                f"only {', '.join(map(repr, keys))}."
+            ) from None
+
     def arm_of(self, decision: DecisionReference) -> Arm | None:
         if decision.arm < len(self.arms) and self.arms[decision.arm].record.nonce == decision.nonce:
             return self.arms[decision.arm]
@@ -90,9 +113,10 @@ class Experiment:
     def is_overdue(self, now: float) -> bool:
         return now >= self._end and self.record.status != "finished"
 
-    def wanted_basis(self, default_clip: float | None) -> Basis:
+    def wanted_basis(self, default_clips: Sequence[float | None]) -> Basis:
+        """The clips are by metric, from 0."""
         in_force = frozenset(each.id for each in self.exclusions if not each.record.removed)
-        return basis_for(self.settings, default_clip, in_force)
+        return basis_for(self.settings, default_clips, in_force, self.breaches)
 
     def _revise(
         self,
@@ -103,6 +127,7 @@ class Experiment:
         self.record = record
         self.settings = read_settings(record.settings)
         self.standing = json.decode(record.standing, type=Standing)
+        self.breaches = json.decode(record.breaches or "[]", type=list[Breach])
         self.exclusions = list(map(Exclusion, exclusions))
         self.arms, self.arms_by_key = self.arms.copy(), self.arms_by_key.copy()
         for arm in map(Arm, changed_arms):
@@ -114,14 +139,26 @@ class Experiment:
 
 def basis_for(
     settings: ExperimentSettings,
-    default_clip: float | None = None,
+    default_clips: Sequence[float | None] = (),
     exclusions: frozenset[int] = frozenset(),
+    breaches: Sequence[Breach] = (),
 ) -> Basis:
+    clips = dict(enumerate(default_clips))
+    metrics = (
+        Basis(
+            binary=each.type == "binary",
+            wait_seconds=settings.wait_seconds if each.wait_seconds is None else each.wait_seconds,
+            clip=each.clip or clips.get(metric),
+            pauses=tuple((b.arm, b.next_second) for b in breaches if b.metric == metric),
+        )
+        for metric, each in enumerate(settings.metrics, 1)
+    )
     return Basis(
         binary=settings.reward.type == "binary",
         missing_is_zero=settings.reward.missing == "zero",
         wait_seconds=settings.wait_seconds,
         half_life=settings.strategy.half_life,
-        clip=settings.reward.clip or default_clip,
+        clip=settings.reward.clip or clips.get(0),
         exclusions=exclusions,
+        metrics=tuple(metrics),
     )

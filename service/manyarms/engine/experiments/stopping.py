@@ -10,7 +10,9 @@ from manyarms.engine.aggregates import rollups, sizes
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.comparisons import COMPARISONS
 from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.experiments import guardrails
 from manyarms.engine.experiments.experiment import Experiment, Reference, Standing
+from manyarms.engine.experiments.guardrails import MetricLook
 from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.experiments.revising import edit, revise_row
 from manyarms.engine.reader import Reader
@@ -45,6 +47,7 @@ class Look:
     beaten: Flags
     spared: Flags
     """Arms that stand against the overall leader only because they win for some audience."""
+    metrics: list[MetricLook]
 
     @property
     def is_rebuilding(self) -> bool:
@@ -66,6 +69,8 @@ def is_watched(settings: ExperimentSettings, status: str, *, rewarded: bool) -> 
     """Whether new data calls for a look, though nobody has asked for the results."""
     acts_on_verdict = bool(settings.finish_when or settings.strategy.needs_verdict)
     finds_clip = settings.reward.type == "real" and settings.reward.clip is None
+    if settings.guardrail_count and status != "finished":
+        return True
     return (acts_on_verdict and status == "running") or (finds_clip and rewarded)
 
 
@@ -74,13 +79,15 @@ def take_look(reader: Reader, reference: Reference) -> Look:
     experiment, aggregates = reader.experiment_of(record), reader.aggregates(record.run)
     settings, schedule, basis = experiment.settings, experiment.schedule(now), aggregates.basis
     sums = aggregates.read(COMPARISONS, sizes.SIZES)
+    metrics = guardrails.look_at_metrics(experiment, aggregates, now)
+    clips = [sizes.default_clip(sums[sizes.SIZES], basis.clip), *(e.default_clip for e in metrics)]
     comparison = Comparison(
         sums[COMPARISONS],
         now=now,
         wait_seconds=basis.wait_seconds,
         binary=basis.binary,
         values=schedule.values,
-        contending=schedule.contending,
+        contending=schedule.contending & ~guardrails.breached(experiment, metrics),
         margin=settings.verdict.margin,
         wins=experiment.standing.wins,
     )
@@ -98,7 +105,7 @@ def take_look(reader: Reader, reference: Reference) -> Look:
         now,
         record.due_at,
         basis,
-        experiment.wanted_basis(sizes.default_clip(sums[sizes.SIZES], basis.clip)),
+        experiment.wanted_basis(clips),
         comparison,
         unsuited or comparison.obstacle,
         _earliest_verdict(reader, experiment, aggregates),
@@ -107,6 +114,7 @@ def take_look(reader: Reader, reference: Reference) -> Look:
         None if unsuited else comparison.leader,
         nobody,
         nobody,
+        metrics,
     )
     if unsuited or not look.may_conclude:
         return look
@@ -119,6 +127,7 @@ def needs_conclusion(look: Look) -> bool:
     return bool(
         experiment.settings.context
         or experiment.is_overdue(look.now)
+        or _to_pause(look)
         or _meets_goal(look)
         or _standing(look) != experiment.standing
         or _next_look(look) != look.due_at
@@ -131,6 +140,9 @@ def conclude(transaction: Transaction, look: Look) -> Look | None:
     record, standing = experiment.record, _standing(look)
     if record.revision != look.experiment.record.revision:
         return None
+    if breach := _to_pause(look):
+        guardrails.pause(transaction, experiment, *breach)
+        return None
     look = _sparing_audiences(experiment, look)
     if experiment.is_overdue(look.now):
         if look.verdict.state == "winner" and look.verdict.arm is not None:
@@ -141,7 +153,7 @@ def conclude(transaction: Transaction, look: Look) -> Look | None:
                 experiment,
                 standing,
                 "ends_at",
-                _best_guess(experiment, look.now),
+                _best_guess(experiment, look),
                 "best_guess",
             )
         return None
@@ -191,6 +203,10 @@ def _standing(look: Look) -> Standing:
     )
 
 
+def _to_pause(look: Look) -> tuple[MetricLook, int] | None:
+    return guardrails.to_pause(look.experiment, look.metrics, look.wanted_basis, look.now)
+
+
 def _meets_goal(look: Look) -> bool:
     goal = look.experiment.settings.finish_when
     return (
@@ -208,6 +224,7 @@ def _next_look(look: Look) -> float | None:
         times.append(now + _REBUILD_CHECK_SECONDS)
     if is_watched(experiment.settings, experiment.record.status, rewarded=False):
         times += [look.matures_at, look.earliest_verdict, *(arm.ends for arm in experiment.arms)]
+        times += [each.matures_at for each in look.metrics]
     return min((float(each) for each in times if now < each < math.inf), default=None)
 
 
@@ -222,13 +239,17 @@ def _sparing_audiences(experiment: LiveExperiment, look: Look) -> Look:
     return replace(look, verdict=COLLECTING, leader=None, spared=spared)
 
 
-def _best_guess(experiment: LiveExperiment, now: float) -> int:
+def _best_guess(experiment: LiveExperiment, look: Look) -> int:
+    now, harmless = look.now, ~guardrails.breached(experiment, look.metrics)
     experiment.learner.expire()
-    allocation = experiment.allocation(now)
-    if not allocation.contending.any():
-        # Every arm is paused, and the best of them is still the one to name.
-        allocation = experiment.learner.allocate(now, values=experiment.schedule(now).values)
-        experiment.learner.expire()
+    contending = experiment.allocation(now).contending & harmless
+    # If every arm is paused, the best of them is still the one to name.
+    allocation = experiment.learner.allocate(
+        now,
+        contending=contending if contending.any() else harmless,
+        values=experiment.schedule(now).values,
+    )
+    experiment.learner.expire()
     return allocation.leader()
 
 

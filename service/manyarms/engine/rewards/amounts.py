@@ -9,8 +9,8 @@ from manyarms.schemas.settings import RewardSettings
 def check_reward(settings: RewardSettings, reward: float) -> None:
     if settings.type == "binary" and reward not in (0, 1):
         raise InvalidReward(
-            f"This experiment's rewards are binary, 0 or 1, not {reward:g}. "
-            'For amounts, create an experiment with "reward": {"type": "real"}.'
+            f"These rewards are binary, 0 or 1, not {reward:g}. For amounts, add a metric with "
+            '"type": "real", or create an experiment with "reward": {"type": "real"}.'
         )
     if settings.min is not None and reward < settings.min:
         raise InvalidReward(f"{reward:g} is below this experiment's `min` of {settings.min:g}.")

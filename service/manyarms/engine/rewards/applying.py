@@ -5,7 +5,7 @@ from typing import Literal
 
 from manyarms.engine import signals
 from manyarms.engine.decisions.amending import Amendments
-from manyarms.engine.decisions.history import is_seen, last_sight, total_of
+from manyarms.engine.decisions.history import is_seen, last_sight, outcomes_of, total_of
 from manyarms.engine.experiments.experiment import unknown_decision
 from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.rewards import amounts
@@ -16,7 +16,14 @@ from manyarms.engine.rewards.tying import Ties
 from manyarms.engine.rewards.weighing import Weights
 from manyarms.engine.writer.retries import Retry
 from manyarms.engine.writer.transaction import Transaction
-from manyarms.errors import Forbidden, InvalidReward, NoOpenDecision, Problem, RewardConflict
+from manyarms.errors import (
+    Forbidden,
+    InvalidRequest,
+    InvalidReward,
+    NoOpenDecision,
+    Problem,
+    RewardConflict,
+)
 from manyarms.schemas.fields import PLACEHOLDER_IDS
 from manyarms.schemas.traffic import Receipt
 from manyarms.store.log import Logged
@@ -29,9 +36,12 @@ def apply_all(transaction: Transaction, events: Sequence[RewardEvent]) -> list[R
     opened: dict[int, tuple[LiveExperiment, RewardEvent]] = {}
     for index, event in enumerate(events):
         try:
-            opened[index] = transaction.experiment(event.experiment), event
-        except Retry as retry:
-            receipts[index] = retry
+            experiment = transaction.experiment(event.experiment)
+            if event.metric_key:
+                event.metric = experiment.metric(event.metric_key)
+            opened[index] = experiment, event
+        except Problem as problem:
+            receipts[index] = problem
     applier = _Applier(transaction, list(opened.values()))
     postponed: dict[LiveExperiment, Retry] = {}
     for index, (experiment, event) in opened.items():
@@ -60,7 +70,13 @@ class _Applier:
         self._attribution = Attribution(transaction, events)
         self._amendments = Amendments(transaction)
         self._ties = Ties(transaction, self._amendments, events)
-        self._weights = Weights()
+        earners = {
+            (named.decision.user_id, named.decision.run, event.metric)
+            for experiment, event in events
+            if event.metric and not experiment.settings.sticky
+            if (named := self._attribution.named_by(experiment, event)) and named.decision.user_id
+        }
+        self._weights = Weights(transaction.session, earners)
         expected = []
         for experiment, event in events:
             if event.event_id:
@@ -116,7 +132,7 @@ class _Applier:
         )
 
     def _check(self, experiment: LiveExperiment, event: RewardEvent, logged: Logged | None) -> None:
-        named, settings = event.decision, experiment.settings.reward
+        named, settings = event.decision, experiment.settings.rewards_of(event.metric)
         if named and experiment.arm_of(named) is None:
             raise unknown_decision()
         if named and not logged and named.number < experiment.record.first_number:
@@ -128,6 +144,8 @@ class _Applier:
             experiment.arm(event.arm)
         if event.reward is None:
             return
+        if event.metric and event.attribution == "arm":
+            raise InvalidRequest("With this `metric`, send a `decision_id` or a `user_id`.")
         if event.public and settings.type != "binary":
             raise Forbidden("A browser key cannot send real rewards. Send them from your server.")
         # A refund may be below the minimum, as long as the decision's total is not.
@@ -163,7 +181,11 @@ class _Applier:
         self, experiment: LiveExperiment, event: RewardEvent, number: int, logged: Logged | None
     ) -> bool:
         time, start = event.time or self._now, number / MICROSECONDS
-        if logged and event.is_refund and (event.refunds or (total_of(logged) or 0) > 0):
+        if (
+            logged
+            and event.is_refund
+            and (event.refunds or (total_of(logged, event.metric) or 0) > 0)
+        ):
             return False
         if logged and experiment.settings.sticky and logged.decision.user_id:
             if event.reward is None:
@@ -183,7 +205,8 @@ class _Applier:
         self, experiment: LiveExperiment, event: RewardEvent, reward: float, logged: Logged
     ) -> bool:
         """False if the event says nothing new."""
-        settings, old_total = experiment.settings.reward, total_of(logged)
+        settings = experiment.settings.rewards_of(event.metric)
+        old_total, outcomes = total_of(logged, event.metric), outcomes_of(logged, event.metric)
         total = amounts.add(settings, old_total, reward)
         if event.event_id is not None:
             if reward < 0 and settings.min is not None and total < settings.min:
@@ -192,9 +215,7 @@ class _Applier:
                 digests_of(experiment, event, logged.decision), logged.decision, reward
             )
         elif old_total is not None:
-            earlier = next(
-                (e.amount for e in logged.outcomes if e.amount and e.event_id is None), 0
-            )
+            earlier = next((e.amount for e in outcomes if e.amount and e.event_id is None), 0)
             if reward in (0, earlier):
                 return False
             if earlier:
@@ -203,13 +224,14 @@ class _Applier:
                     "To add to it, or to take a refund off it, send an `event_id`."
                 )
         time = _time_of(event, logged, self._now)
-        is_first_gain = reward > 0 and all((each.amount or 0) <= 0 for each in logged.outcomes)
+        is_first_gain = reward > 0 and all((each.amount or 0) <= 0 for each in outcomes)
         outcome = self._amendments.add(experiment, logged, reward, total, time, event.attribution)
-        outcome.event_id = event.event_id
+        outcome.event_id, outcome.metric = event.event_id, event.metric
         if is_first_gain and event.attribution != "arm" and not experiment.settings.sticky:
             self._weights.assign(experiment, logged, outcome)
         self._transaction.signal(experiment, signals.APPLIED)
-        self._transaction.entry(experiment).rewarded_at = self._now
+        if not event.metric:
+            self._transaction.entry(experiment).rewarded_at = self._now
         return True
 
     def _no_decision(self, experiment: LiveExperiment, signal: str) -> Receipt:
@@ -239,7 +261,7 @@ class _Applier:
 def _time_of(event: RewardEvent, logged: Logged, now: float) -> float:
     """A refund is dated with its order, so that the two mature together."""
     if event.is_refund:
-        orders = [each for each in logged.outcomes if (each.amount or 0) > 0]
+        orders = [each for each in outcomes_of(logged, event.metric) if (each.amount or 0) > 0]
         named = [each for each in orders if each.event_id == event.refunds] if event.refunds else []
         if orders:
             return (named or orders)[-1].time or logged.decision.time

@@ -102,7 +102,7 @@ class Attribution:
         user, number = event.user_id or "", self._latest_number(event.time)
         search = UserSearch(user, experiment.record.run, number, arm.position if arm else None)
         if event.is_refund:
-            yield search._replace(earned=True)
+            yield search._replace(earned=True, metric=event.metric)
         yield search
 
     def _latest_number(self, time: float | None) -> int:
@@ -119,7 +119,7 @@ def _fits(logged: Logged, search: UserSearch) -> bool:
     decision = logged.decision
     if decision.number > search.number or not is_seen(logged):
         return False
-    if search.earned and (total_of(logged) or 0) <= 0:
+    if search.earned and (total_of(logged, search.metric) or 0) <= 0:
         return False
     return (
         decision.arm == search.arm if search.arm is not None else search.earned or not decision.slot

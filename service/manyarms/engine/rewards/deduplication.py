@@ -19,7 +19,7 @@ def digests_of(
     """One for each way of naming the decision. The way in which the event does comes first."""
     if event.event_id is None:
         return []
-    return _digests(experiment, event.event_id, _names(experiment, event, decision))
+    return _digests(experiment, event.metric, event.event_id, _names(experiment, event, decision))
 
 
 def digests_of_order(
@@ -32,7 +32,7 @@ def digests_of_order(
     if refund.attribution != "arm":
         # Other users' orders are filed under the arm too.
         names.pop("arm", None)
-    return _digests(experiment, refund.refunds, names)
+    return _digests(experiment, refund.metric, refund.refunds, names)
 
 
 def _names(
@@ -51,10 +51,14 @@ def _names(
     return names
 
 
-def _digests(experiment: Experiment, event_id: str, names: dict[str, object]) -> list[bytes]:
+def _digests(
+    experiment: Experiment, metric: int, event_id: str, names: dict[str, object]
+) -> list[bytes]:
     """All start alike, so as to share a page."""
     text = f"{experiment.record.run}\0{event_id}"
     start = crc32(text.encode()).to_bytes(4)
+    if metric:
+        text += f"\0{metric}"
     return [
         start + blake2b(f"{text}\0{way}\0{name}".encode(), digest_size=12).digest()
         for way, name in names.items()

@@ -6,7 +6,7 @@ from manyarms.engine.decisions.ids import DecisionIds, DecisionReference
 from manyarms.engine.experiments.experiment import Reference, unknown_decision
 from manyarms.errors import InvalidRequest
 from manyarms.schemas.fields import PLACEHOLDER_IDS
-from manyarms.schemas.traffic import RewardRequest, SeenRequest
+from manyarms.schemas.traffic import RewardRequest, SeenRequest, TrackRequest
 from manyarms.store.records import Attribution
 
 CLOCK_SKEW_SECONDS = 60.0
@@ -33,6 +33,9 @@ class RewardEvent:
     """For a sighting, the user whom a decision without one should get."""
     deferred: bool = False
     """For a sighting, whether it only ties."""
+    metric_key: str | None = None
+    metric: int = 0
+    """The number that `metric_key` stands for, once the writer has looked it up."""
 
     @property
     def attribution(self) -> Attribution:
@@ -68,15 +71,28 @@ def of_reward(ids: DecisionIds, request: RewardRequest, now: float, *, public: b
             "Name the decision in one way: by `decision_id` alone, "
             "or by `experiment` with `user_id`, `arm` or both."
         )
-    event.event_id = request.get("event_id")
+    return _with_details(event, request, now)
+
+
+def of_track(request: TrackRequest, now: float) -> RewardEvent:
+    """Its experiments have yet to be found."""
+    value = request.get("value")
+    event = RewardEvent("", 1.0 if value is None else value, user_id=request["user_id"])
+    return _with_details(event, request, now)
+
+
+def _with_details(
+    event: RewardEvent, request: RewardRequest | TrackRequest, now: float
+) -> RewardEvent:
+    event.event_id, event.metric_key = request.get("event_id"), request.get("metric")
     if time := request.get("time"):
         if time.timestamp() > now + CLOCK_SKEW_SECONDS:
             raise InvalidRequest(f"`time` is in the future: {time.isoformat()}. Check its zone.")
         event.time = time.timestamp()
     if order := request.get("refunds"):
-        if request["reward"] >= 0 or order == event.event_id:
+        if (event.reward or 0) >= 0 or order == event.event_id:
             raise InvalidRequest(
-                "`refunds` goes with a negative `reward`, whose own `event_id` is not the order's."
+                "`refunds` goes with a negative amount, whose own `event_id` is not the order's."
             )
         # No caller can send a control character, so this id is free, and makes a retry safe.
         event.refunds, event.event_id = order, event.event_id or f"\x01{order}"

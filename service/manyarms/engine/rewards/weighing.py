@@ -1,9 +1,12 @@
 """Weights for the gains of users who gain again and again, so that no one person decides."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from manyarms import stats
 from manyarms.engine.experiments.live import LiveExperiment
+from manyarms.store import log
+from manyarms.store.database import Session
 from manyarms.store.log import Logged
 from manyarms.store.records import OutcomeRecord
 
@@ -11,21 +14,27 @@ from manyarms.store.records import OutcomeRecord
 class Weights:
     """For one batch, whose own gains the log and the experiment do not show yet."""
 
-    def __init__(self) -> None:
-        self._by_user: dict[tuple[str, int], int] = {}
+    def __init__(self, session: Session, earners: Iterable[tuple[str, int, int]]) -> None:
+        """Each earner is a user, a run and a metric from 1 up, of which `Logged` does not tell."""
+        self._by_user = log.gains(session, earners)
         self._gains = Counter[int]()
         self._repeats = Counter[int]()
 
     def assign(self, experiment: LiveExperiment, logged: Logged, outcome: OutcomeRecord) -> None:
         """To a decision's first gain. They are logged, so that a rebuild finds the same."""
-        run = outcome.run
+        run, metric, earlier = outcome.run, outcome.metric, 0
         if user := logged.decision.user_id:
-            earlier = self._by_user.get((user, run), logged.user_gains)
-            self._by_user[user, run] = earlier + 1
+            earlier = self._by_user.get((user, run, metric), logged.user_gains)
+            self._by_user[user, run, metric] = earlier + 1
+            outcome.user_id, outcome.earlier_gains = user, earlier
+        if metric:
+            # Without the floor for few users, or one user's errors could pause an arm.
+            outcome.weight = stats.visitor_weight(earlier, earlier + 1)
+            return
+        if user:
             gains, repeats = experiment.gains
             gains += self._gains[run]
             users = gains - repeats - self._repeats[run]
-            outcome.user_id, outcome.earlier_gains = user, earlier
             outcome.weight = stats.visitor_weight(earlier, users)
             outcome.learning_weight = stats.keen_visitor_weight(earlier, gains, users)
             self._repeats[run] += earlier > 0
