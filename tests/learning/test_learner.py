@@ -108,7 +108,7 @@ def test_race_slows_a_trailing_arm_and_drops_a_beaten_one():
     learner = Learner(STRATEGIES["race"](), arm_count=3)
     flags = np.eye(3, dtype=bool)
     shares = learner.allocate(NOW, trailing=flags[1], beaten=flags[2]).shares()
-    assert shares == pytest.approx([10 / 11, 1 / 11, 0])
+    assert shares == pytest.approx([0.8, 0.2, 0])
 
 
 def test_a_stride_takes_all_cheap_requests_and_few_costly_ones():
