@@ -74,26 +74,31 @@ class Api:
             self.fastapi.include_router(router)
         self.fastapi.mount("/docs/assets", docs.assets)
 
-        self._by_path: dict[tuple[str | None, str | None], ASGIApp] = {}
-        for route in _routes(traffic.router):
-            self._by_path["POST", route.path] = JsonLane(route, gate)
-            self._by_path["OPTIONS", route.path] = preflight
+        self._by_path = {route.path: JsonLane(route, gate) for route in _routes(traffic.router)}
         self._by_pattern: list[Lane] = [
             *(ofrep.FlagLane(route, gate) for route in _routes(ofrep.router)),
             *(click.ClickLane(route, gate) for route in _routes(click.router)),
         ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._by_path.get((scope.get("method"), scope.get("path"))) or self._match(scope)
+        app: ASGIApp = self.fastapi
+        if scope["type"] == "http":
+            is_preflight = scope["method"] == "OPTIONS" and scope["path"] in self._by_path
+            app = preflight if is_preflight else self.lane_for(scope) or app
         await app(scope, receive, send)
 
-    def _match(self, scope: Scope) -> ASGIApp:
+    def lane_for(self, scope: Scope) -> Lane | None:
+        method, path = scope["method"], scope["path"]
+        if method == "POST" and path in self._by_path:
+            scope["path_params"] = {}
+            return self._by_path[path]
         for lane in self._by_pattern:
-            is_its_method = scope.get("method") in (lane.route.methods or ())
-            if is_its_method and (match := lane.route.path_regex.fullmatch(scope["path"])):
+            if method in (lane.route.methods or ()) and (
+                match := lane.route.path_regex.fullmatch(path)
+            ):
                 scope["path_params"] = match.groupdict()
                 return lane
-        return self.fastapi
+        return None
 
 
 def _routes(router: APIRouter) -> list[APIRoute]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import orjson
-from starlette.types import Send
+from starlette.types import Receive, Scope, Send
 
 from manyarms.errors import Overloaded
 
@@ -42,6 +42,8 @@ class LongAnswers:
         key_name: str,
         headers: dict[str, str],
         pieces: Iterator[tuple[bytes, bool]],
+        _scope: Scope,
+        _receive: Receive,
         send: Send,
     ) -> None:
         pairs = [(name.encode(), value.encode()) for name, value in headers.items()]

@@ -6,9 +6,9 @@ from time import perf_counter
 
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive, Scope
 
-from manyarms.api.fast_lane import Lane
+from manyarms.api.fast_lane import Lane, Reply
 from manyarms.api.routing import OpenEngine, anyone, new_router
 from manyarms.crawlers import is_browser, user_agent_in
 from manyarms.engine import Engine
@@ -77,15 +77,14 @@ async def click(engine: OpenEngine, request: Request, decision_id: str) -> Redir
 
 
 class ClickLane(Lane):
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def reply(self, scope: Scope, receive: Receive, body: bytearray | None = None) -> Reply:
         started = perf_counter()
-        response: Response
         try:
-            response = await click(self.engine, Request(scope), **scope["path_params"])
+            return await click(self.engine, Request(scope), **scope["path_params"])
         except Exception as error:
-            response = self.refusal(error, scope)
-        self.observe(perf_counter() - started)
-        await response(scope, receive, send)
+            return self.refusal(error, scope)
+        finally:
+            self.observe(perf_counter() - started)
 
     def refusal(self, error: Exception, scope: Scope) -> Response:
         """A visitor gets a sentence instead of JSON."""

@@ -7,7 +7,8 @@ The lane takes each one's roles, body type and handler from that same declaratio
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from itertools import chain
 from time import perf_counter
 from typing import Any, get_type_hints
@@ -17,13 +18,12 @@ from fastapi import Response
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from manyarms.api.answers import LongAnswers, pieces_of
 from manyarms.api.bodies import MAX_TRAFFIC_BODY, MAX_VISITOR_BODY, read_body
 from manyarms.api.problems import internal_error, invalid, problem_response
 from manyarms.api.routing import check_query, roles_of
-from manyarms.api.shortcut import SHORTCUT, Shortcut
 from manyarms.auth.access import Gate
 from manyarms.errors import Problem
 from manyarms.schemas.traffic import Decisions, Ranking
@@ -40,13 +40,22 @@ _PREFLIGHT = {
 }
 
 
-def _json_headers(more: dict[str, str]) -> tuple[dict[str, str], bytes]:
-    """Also as the lines that are sent."""
-    headers = {"content-type": "application/json", "cache-control": "no-store", **more}
-    return headers, "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode()
+class JsonHeaders:
+    def __init__(self, more: dict[str, str]) -> None:
+        self.by_name = {"content-type": "application/json", "cache-control": "no-store", **more}
+        self.lines = "".join(
+            f"{name}: {value}\r\n" for name, value in self.by_name.items()
+        ).encode()
 
 
-_FOR_SERVERS, _FOR_VISITORS = _json_headers({}), _json_headers(_ANY_ORIGIN)
+_FOR_SERVERS, _FOR_VISITORS = JsonHeaders({}), JsonHeaders(_ANY_ORIGIN)
+
+Reply = tuple[JsonHeaders, bytes] | ASGIApp
+"""The commonest, a 200 with JSON, is spared the cost of a `Response`."""
+
+
+def as_app(reply: Reply) -> ASGIApp:
+    return Response(reply[1], headers=reply[0].by_name) if isinstance(reply, tuple) else reply
 
 
 async def preflight(scope: Scope, receive: Receive, send: Send) -> None:
@@ -54,15 +63,20 @@ async def preflight(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 class Lane(ABC):
-    """An ASGI app for one route."""
+    """An ASGI app for one route. A server that has the whole body can also call `reply` itself."""
 
     def __init__(self, route: APIRoute, gate: Gate) -> None:
         self.route = route
         self.engine = gate.engine
         self.observe = gate.engine.metrics.request_seconds.labels(route.path).observe
 
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(ClientDisconnect):
+            await as_app(await self.reply(scope, receive))(scope, receive, send)
+
     @abstractmethod
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None: ...
+    async def reply(self, scope: Scope, receive: Receive, body: bytearray | None = None) -> Reply:
+        """Given the `body`, it waits for nothing but futures, and so needs no task of its own."""
 
     def refusal(self, error: Exception, scope: Scope) -> Response:
         if isinstance(error, ValidationError):
@@ -89,37 +103,31 @@ class JsonLane(Lane):
         self._parse = _body_parser(route.endpoint)
         self._long_answers = LongAnswers() if route.response_model in (Decisions, Ranking) else None
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = perf_counter()
-        shortcut: Shortcut | None = scope.get("state", {}).get(SHORTCUT)
+    async def reply(self, scope: Scope, receive: Receive, body: bytearray | None = None) -> Reply:
+        started, long_answers = perf_counter(), self._long_answers
         try:
             call = self._gate.admit(scope, self._roles)
             if query := scope["query_string"]:
                 check_query(query)
             limit = MAX_VISITOR_BODY if call.visitor else MAX_TRAFFIC_BODY
-            arrived = shortcut and shortcut.small_body()
-            body = self._parse(arrived or await read_body(receive, limit))
-            if self._long_answers:
-                self._long_answers.admit(call.caller.name)
-            answer = await self._handler(call, body, **scope.get("path_params", {}))
-            if self._long_answers:
-                pieces = pieces_of(answer)
-                text, more = next(pieces)
-            else:
-                text, more = orjson.dumps(answer), False
+            request = self._parse(await read_body(receive, limit) if body is None else body)
+            headers = _FOR_VISITORS if call.visitor else _FOR_SERVERS
+            if not long_answers:
+                answer = await self._handler(call, request, *scope["path_params"].values())
+                return headers, orjson.dumps(answer)
+            long_answers.admit(call.caller.name)
+            pieces = pieces_of(await self._handler(call, request))
+            text, more = next(pieces)
+            if not more:
+                return headers, text
+            pieces = chain([(text, more)], pieces)
+            return partial(long_answers.send, call.caller.name, headers.by_name, pieces)
         except ClientDisconnect:
-            return
+            raise
         except Exception as error:
-            await self.refusal(error, scope)(scope, receive, send)
-            return
+            return self.refusal(error, scope)
         finally:
             self.observe(perf_counter() - started)
-        headers, lines = _FOR_VISITORS if call.visitor else _FOR_SERVERS
-        if more and self._long_answers:
-            pieces = chain([(text, more)], pieces)
-            await self._long_answers.send(call.caller.name, headers, pieces, send)
-        elif not (shortcut and shortcut.answer(lines, text)):
-            await Response(text, headers=headers)(scope, receive, send)
 
 
 @cache

@@ -1,4 +1,6 @@
-"""uvicorn's HTTP protocol, made proof against slow and idle clients.
+"""uvicorn's HTTP protocol, made quicker for the busy routes and proof against slow clients.
+
+This is the only module that relies on the inside of that protocol, which is why uvicorn is pinned.
 
 uvicorn times out only the pause between two requests. Left at that, a client could hold a
 connection for ever by sending nothing, sending slowly, or not reading its answer.
@@ -6,16 +8,23 @@ connection for ever by sending nothing, sending slowly, or not reading its answe
 
 import asyncio
 import sys
-import weakref
+from collections.abc import Coroutine
 from functools import cache
 from itertools import islice
 from typing import Any, cast
 
+from fastapi import Response
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+from starlette.types import Scope
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
-from manyarms.api.shortcut import SHORTCUT
+from manyarms.api import Api
+from manyarms.api.fast_lane import Lane, Reply, as_app
 
 MAX_HEAD_BYTES = 64 * 1024
 MAX_CONNECTIONS = 10_000
@@ -23,7 +32,7 @@ STALL_SECONDS = 30.0
 """A request has this long to arrive, and its answer as long to be read, or up to twice that."""
 
 _FILES_KEPT_FREE = 100
-_ANSWER = b"HTTP/1.1 200 OK\r\n%bcontent-length: %d\r\n\r\n%b"
+_ANSWER = b"HTTP/1.1 200 OK\r\n%b%bcontent-length: %d\r\n\r\n%b"
 
 
 @cache
@@ -53,8 +62,10 @@ class Connection(HttpToolsProtocol):
         self._head_bytes = 0
         self._opened = self.loop.time()
         self._check = self.loop.call_later(STALL_SECONDS, self._end_if_stalled, 0)
-        # Each scope gets a copy. A strong reference would keep closed connections for a while.
-        self.app_state = {**self.app_state, SHORTCUT: weakref.proxy(self)}
+        self._lane_for = cast(Api, self.config.app).lane_for
+        self._lane: Lane | None = None
+        """That of the request being answered, while it waits for the rest of its body."""
+        self._replying: Coroutine[Any, None, Reply] | None = None
         if len(self.connections) > connection_limit():
             self._make_room()
 
@@ -78,32 +89,14 @@ class Connection(HttpToolsProtocol):
             except HttpParserError:
                 self.send_400_response("This is not a valid HTTP request.")
             break
+        if self._lane:
+            self._enter_lane(self._lane)
         if self.cycle is not cycle:
             self._head_bytes = 0
         elif cycle is None or cycle.scope is not self.scope:
             self._head_bytes += len(data)
             if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
                 self.send_400_response(f"The headers may take {MAX_HEAD_BYTES} bytes at most.")
-
-    def small_body(self) -> bytearray | None:
-        """The request's body, if it is small and has arrived whole."""
-        cycle = self.cycle
-        unfit = self.pipeline or cycle.more_body or len(cycle.body) > HIGH_WATER_LIMIT
-        return None if unfit else cycle.body
-
-    def answer(self, headers: bytes, body: bytes) -> bool:
-        """Sends a 200. False if it has to go through `send`."""
-        cycle, flow = self.cycle, self.flow
-        if self.pipeline or flow.read_paused or flow.write_paused or not cycle.keep_alive:
-            return False
-        if self.transport.is_closing():
-            return False
-        for name, value in self.server_state.default_headers:
-            headers += b"%b: %b\r\n" % (name, value)
-        self.transport.write(_ANSWER % (headers, len(body), body))
-        cycle.response_started = cycle.response_complete = self._resting = True
-        self._progress += 1
-        return True
 
     def on_response_complete(self) -> None:
         self._progress += 1
@@ -115,7 +108,51 @@ class Connection(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._answering = cycle
-        super()._start_asgi_task(cycle, app)
+        if cycle.more_body and not cycle.waiting_for_100_continue:
+            self._lane = self._lane_for(cast(Scope, cycle.scope))
+        if not self._lane:
+            super()._start_asgi_task(cycle, app)
+
+    def _enter_lane(self, lane: Lane) -> None:
+        """A small request is spared a task, a timer, a check of each header and a system call."""
+        cycle: Any = self._answering
+        if not cycle.more_body and len(cycle.body) <= HIGH_WATER_LIMIT:
+            self._lane, self._replying = None, lane.reply(cycle.scope, cycle.receive, cycle.body)
+            self._resume()
+        elif (
+            not 0 < int(dict(cycle.scope["headers"]).get(b"content-length", 0)) <= HIGH_WATER_LIMIT
+        ):
+            self._lane = None
+            super()._start_asgi_task(cycle, lane)
+
+    def _resume(self, _done: object = None) -> None:
+        """Runs the reply as far as its next future, as a task would."""
+        assert self._replying
+        try:
+            future = self._replying.send(None)
+        except StopIteration as done:
+            self._replying = None
+            self._send(done.value)
+        else:
+            future._asyncio_future_blocking = False
+            future.add_done_callback(self._resume)
+
+    def _send(self, reply: Reply) -> None:
+        cycle: Any = self._answering
+        flow, usual = self.flow, b"".join([b"%b: %b\r\n" % each for each in cycle.default_headers])
+        is_hindered = self.pipeline or flow.read_paused or flow.write_paused or not cycle.keep_alive
+        if is_hindered or self.transport.is_closing():
+            answer = None
+        elif type(reply) is tuple:
+            answer = _ANSWER % (usual, reply[0].lines, len(reply[1]), reply[1])
+        else:
+            answer = _rendered(reply, usual) if cycle.scope["method"] != "HEAD" else None
+        if answer is None:
+            super()._start_asgi_task(cycle, cast(Any, as_app(reply)))
+            return
+        self.transport.write(answer)
+        cycle.response_started = cycle.response_complete = self._resting = True
+        self._progress += 1
 
     def _should_upgrade(self) -> bool:
         """Has uvicorn leave alone a request that offers another protocol."""
@@ -161,3 +198,11 @@ class Connection(HttpToolsProtocol):
         victim = min(waiting, key=lambda c: (c._progress > 0, c._opened), default=self)
         self.connections.discard(victim)
         victim.transport.abort()
+
+
+def _rendered(reply: Reply, usual_headers: bytes) -> bytes | None:
+    """None for one that is sent in pieces."""
+    if not isinstance(reply, Response):
+        return None
+    lines = (b"%b: %b\r\n" % each for each in reply.raw_headers)
+    return b"".join([STATUS_LINE[reply.status_code], usual_headers, *lines, b"\r\n", reply.body])
