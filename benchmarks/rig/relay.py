@@ -28,7 +28,9 @@ class Relay(socketserver.ThreadingTCPServer):
         self.url = str(target.set(port=self.server_address[1], query={"sslmode": "disable"}))
         self.delay_seconds = delay_seconds
         self.cut: Cut | None = None
-        """Set it to lose the connection in the next commit of a reward. Then it is None again."""
+        """Set it to lose the connection in the next commit. Then it is None again."""
+        self.cut_table = "outcomes"
+        """Only a commit that adds to this table is cut. By default, a reward's."""
         self.links: set[_Link] = set()
 
     def go_silent(self) -> None:
@@ -64,7 +66,7 @@ class _Link(socketserver.BaseRequestHandler):
     def _carry_requests(self) -> None:
         with _hanging_up(self._database):
             while data := self.request.recv(_CHUNK):
-                if self.server.cut and re.search(b"UPDATE.decisions", data) and b"COMMIT" in data:
+                if self.server.cut and _commits_to(self.server.cut_table, data):
                     cut, self.server.cut, self._doomed = self.server.cut, None, True
                     if cut == "request":
                         return
@@ -76,6 +78,11 @@ class _Link(socketserver.BaseRequestHandler):
             while (data := self._database.recv(_CHUNK)) and not self._doomed:
                 time.sleep(self.server.delay_seconds)
                 self.request.sendall(data)
+
+
+def _commits_to(table: str, data: bytes) -> bool:
+    """Looks for a Bind message. A prepared statement is named after the tables that it writes."""
+    return bool(re.search(rb"B.{4}\0\w*insert_%b_" % table.encode(), data, re.DOTALL))
 
 
 @contextmanager

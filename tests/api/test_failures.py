@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from manyarms.engine import plays
 from manyarms.errors import StartupError
+from manyarms.store import log
 from manyarms.testing import Service
 from tests.site import at_once, refused
 
@@ -13,14 +13,14 @@ from tests.site import at_once, refused
 @pytest.fixture
 def cursed_user(monkeypatch):
     """Choosing for this user fails after the play has been booked in memory."""
-    start_counting = plays.start_counting
+    add_decisions = log.add_decisions
 
-    def failing(experiment, decision):
-        start_counting(experiment, decision)
-        if decision.user_id == "cursed":
+    def failing(writes, decisions, **options):
+        add_decisions(writes, decisions, **options)
+        if any(each.user_id == "cursed" for each in decisions):
             raise ZeroDivisionError
 
-    monkeypatch.setattr(plays, "start_counting", failing)
+    monkeypatch.setattr(log, "add_decisions", failing)
     return "cursed"
 
 

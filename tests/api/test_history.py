@@ -5,7 +5,6 @@ from datetime import datetime
 
 import pytest
 
-from manyarms.store import history
 from tests.site import ok, refused
 
 HOUR, DAY = 3600, 86_400
@@ -118,9 +117,10 @@ def test_text_in_the_csv_cannot_run_as_a_formula(sqlite_site):
     assert {(row["arm"], row["reward"]) for row in rows} == {("'=1+1", "-3.0")}
 
 
-def test_folding_the_journal_counts_each_commit_once(site, monkeypatch):
-    monkeypatch.setattr(history, "FOLD_AT_SIZE", 100)
+def test_compacting_the_journal_counts_each_commit_once(site):
     site.create(["a"])
     for plays in range(1, 13):
         site.choose()
+        if plays % 3 == 0:
+            site.service.advance(0)
         assert sum(point["n"] for point in series(site)["points"]) == plays

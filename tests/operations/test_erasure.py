@@ -2,10 +2,10 @@ import random
 from urllib.parse import quote
 
 import pytest
-from manyarms.store.sweeping import STEP
 
 from manyarms.contextual import features
-from manyarms.engine import housekeeping
+from manyarms.maintenance import housekeeping
+from manyarms.maintenance.purging import STEP
 from tests.operations.tools import count, manyarms, sql
 from tests.site import ok
 
@@ -37,13 +37,15 @@ def test_the_context_goes_and_the_decision_can_still_be_rewarded(site, database_
     ranking = site.rank(2, user_id="u", context={"country": "DE"})
 
     def noted(field):
-        rows = sql(database_url, "SELECT note FROM decisions ORDER BY number")
+        rows = sql(database_url, "SELECT features FROM decisions ORDER BY number")
         return features.from_bytes([note for (note,) in rows])[field].tolist()
 
     assert all(noted("cell"))
     erase(site, "u")
     assert (noted("cell"), noted("slot")) == ([0, 0], [1, 2])
+    assert count(database_url, "decisions WHERE context IS NOT NULL") == 0
     assert site.reward(ranking[0]) == "applied"
+    assert manyarms(database_url, "verify").exit_code == 0
 
 
 def test_many_decisions_and_discarded_runs_are_reached(database_url, serve, monkeypatch):

@@ -1,19 +1,26 @@
 """The database goes away, and the service carries on and recovers by itself."""
 
 import resource
-from contextlib import ExitStack, closing, contextmanager
-from unittest.mock import patch
+from contextlib import closing, contextmanager
 
 import pytest
 
 from benchmarks.rig import faults
 from benchmarks.rig.ledger import Traffic
 from benchmarks.rig.postgres import Cluster
-from benchmarks.rig.processes import Manyarms, wait_until
+from benchmarks.rig.processes import Manyarms
 from benchmarks.rig.relay import Relay
 from manyarms.errors import DatabaseAway
-from manyarms.store import database_at, postgres
-from tests.operations.tools import PATIENT, assert_exact, sql
+from manyarms.store import database_at
+from manyarms.store.postgres import database as postgres
+from tests.operations.tools import (
+    PATIENT,
+    assert_exact,
+    assert_verified,
+    impatient,
+    sql,
+    until_counted,
+)
 from tests.site import ok, refused
 
 
@@ -30,19 +37,6 @@ def victim_url(victim):
         yield url
 
 
-@contextmanager
-def impatient(*sites):
-    """Only around an outage: at any other time, a busy test machine would pass for one."""
-    with ExitStack() as stack:
-        for site in sites:
-            stack.enter_context(patch.object(site.service.app.engine, "_patience", 0.05))
-        yield
-
-
-def until_counted(site):
-    wait_until(lambda: site.post("/choose", experiment="ad").json().get("counted"), "recovery")
-
-
 @pytest.mark.parametrize("cause", [Cluster.killed, Cluster.stopped, Cluster.frozen])
 def test_an_outage_of_postgres_loses_nothing_and_counts_nothing_twice(
     victim, victim_url, serve, cause
@@ -54,6 +48,7 @@ def test_an_outage_of_postgres_loses_nothing_and_counts_nothing_twice(
         traffic.wait_for()
     assert "/choose 503" not in traffic.outcomes
     assert_exact(traffic)
+    assert_verified(victim_url)
 
 
 @pytest.mark.parametrize("cause", [Cluster.stopped, Cluster.frozen])
@@ -98,10 +93,10 @@ def test_a_reward_whose_commit_is_cut_counts_once(postgres_url, started, serve, 
 
 def test_a_connection_that_goes_silent_is_replaced(postgres_url, started, serve, monkeypatch):
     relay = started(Relay(postgres_url))
+    monkeypatch.setattr(postgres, "_TIME_LIMIT_SECONDS", 2)
     site = serve(relay.url)
     site.create()
     site.choose()
-    monkeypatch.setattr(postgres, "_TIME_LIMIT_SECONDS", 0.3)
     relay.go_silent()
     until_counted(site)
 
@@ -111,8 +106,8 @@ def test_a_report_gives_up_on_a_database_that_freezes_under_it(
 ):
     monkeypatch.setattr(postgres, "_TIME_LIMIT_SECONDS", 0.3)
     database = started(closing(database_at(victim_url)))
-    with pytest.raises(DatabaseAway), database.read() as connection, victim.frozen():
-        connection.exec_driver_sql("SELECT 1")
+    with pytest.raises(DatabaseAway), database.read() as snapshot, victim.frozen():
+        snapshot.connection.exec_driver_sql("SELECT 1")
 
 
 @contextmanager

@@ -2,18 +2,18 @@ import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import islice
 
-from manyarms.engine.transaction import Transaction
-
-from manyarms.engine import backlog
+from manyarms.engine.writer import queue
+from manyarms.engine.writer.transaction import Transaction
 from tests.site import refused
 
 
 def test_a_full_queue_refuses_without_waiting_and_serves_what_it_took(sqlite_site, monkeypatch):
     site, go_on = sqlite_site, threading.Event()
     site.create("a")
-    save = Transaction.save
-    monkeypatch.setattr(Transaction, "save", lambda self: go_on.wait(60) and save(self))
-    monkeypatch.setattr(backlog, "MAX_WAITING_ITEMS", 2_500)
+    site.choose(force="a")
+    commit = Transaction.commit
+    monkeypatch.setattr(Transaction, "commit", lambda *given: go_on.wait(60) and commit(*given))
+    monkeypatch.setattr(queue, "MAX_WAITING_ITEMS", 2_500)
     batch = [{"experiment": "ad"}] * 1_000
     with ThreadPoolExecutor(8) as pool:
         sent = [pool.submit(site.post, "/choose/batch", requests=batch) for _ in range(8)]

@@ -4,24 +4,27 @@ import json
 import re
 
 import pytest
-from manyarms.engine.housekeeping import Housekeeper
-from manyarms.store.history import DAY
 
-from manyarms.engine import housekeeping
-from manyarms.store import postgres_statements
-from tests.operations.tools import on_the_writer, sql
+from manyarms.engine.aggregates.rollups import DAY
+from manyarms.maintenance import housekeeping
+from manyarms.store.postgres import sessions
+from tests.operations.tools import sql, tidy
 from tests.site import ok
 
 ROWS = 20_000
+TABLES = "decisions", "outcomes", "events"
+# A run that is old and nobody's, so that retention and the purge leave it alone.
 FILLINGS = (
-    "INSERT INTO decisions (run, number, arm, slot, user_id, probability, seen) "
-    "SELECT 1, i, 0, 0, 'user' || i, 0.5, true FROM {numbers}",
+    "INSERT INTO decisions (run, number, arm, slot, user_id, user_order, probability, seen) "
+    "SELECT 1, i, 0, 0, 'user' || i, 0, 0.5, true FROM {numbers}",
+    "INSERT INTO outcomes (run, number, ordinal, attribution, user_id, earlier_gains) "
+    "SELECT 1, i, 0, 'id', 'user' || i, 0 FROM {numbers}",
     "INSERT INTO events SELECT 1, sha256(i::text::bytea), i, 0, 1, true FROM {numbers}",
 )
 
 
 def scans(plan):
-    if plan.get("Relation Name") in ("decisions", "events") and "Scan" in plan["Node Type"]:
+    if plan.get("Relation Name") in TABLES and "Scan" in plan["Node Type"]:
         yield plan
     for child in plan.get("Plans", ()):
         yield from scans(child)
@@ -34,16 +37,15 @@ def exercise(site):
         ok(site.post("/reward", experiment="ad", reward=1, event_id=str(name), **name))
     ok(site.http.delete("/users/7"), 204)
     site.service.advance(40 * DAY)
-    on_the_writer(site, Housekeeper(retention_days=1).tidy)
     ok(site.post("/experiments/ad/reset"))
-    on_the_writer(site, Housekeeper(None).tidy)
+    tidy(site)
 
 
 @pytest.mark.parametrize("analysed", ["never", "when nearly empty", "when full"])
 def test_the_writer_never_scans_the_log(cluster, postgres_url, serve, monkeypatch, analysed):
     monkeypatch.setattr(housekeeping, "TIDY_SECONDS", 3600)
-    site = serve(postgres_url)
-    for table in ("decisions", "events"):
+    site = serve(postgres_url, retention_days=1)
+    for table in TABLES:
         sql(postgres_url, f"ALTER TABLE {table} SET (autovacuum_enabled = false)")
     for setting in (
         "session_preload_libraries = auto_explain",
@@ -58,7 +60,7 @@ def test_the_writer_never_scans_the_log(cluster, postgres_url, serve, monkeypatc
         sql(postgres_url, "ANALYZE")
     # The writer's connection now holds plans that were made for small tables.
     site.reward(site.choose(user_id="second"), event_id="second")
-    monkeypatch.setattr(postgres_statements, "PLAN_SECONDS", 0)
+    monkeypatch.setattr(sessions, "PLAN_SECONDS", 0)
     for filling in FILLINGS:
         sql(postgres_url, filling.format(numbers=f"generate_series(1, {ROWS}) AS i"))
     if analysed == "when full":
@@ -69,6 +71,8 @@ def test_the_writer_never_scans_the_log(cluster, postgres_url, serve, monkeypatc
 
     log = cluster.log.read_bytes()[logged_before:].decode()
     plans = [json.loads(text) for text in re.findall(r"plan:\n(\t{.*?\n\t})\n", log, re.DOTALL)]
+    # Only the writer prepares its statements. Reports and chores read ranges beside it.
+    plans = [plan for plan in plans if plan["Query Text"].startswith("PREPARE")]
     found = [(plan["Query Text"][-300:], scan) for plan in plans for scan in scans(plan["Plan"])]
     assert len(found) > 15
     for query, scan in found:

@@ -5,12 +5,14 @@ from collections import Counter
 from contextlib import ExitStack
 
 import pytest
-from manyarms.store.history import DAY, HOUR, JOURNAL_LENGTH
 
 from benchmarks.rig.ledger import Traffic
 from benchmarks.rig.processes import Manyarms, is_listening, wait_until
 from benchmarks.rig.proxies import PgBouncer
-from tests.operations.tools import PATIENT, assert_exact, manyarms, needs
+from manyarms.engine.aggregates import compaction
+from manyarms.engine.aggregates.rollups import DAY, HOUR
+from manyarms.maintenance import housekeeping
+from tests.operations.tools import PATIENT, assert_exact, count, manyarms, needs, tidy
 from tests.site import at_once, ok, refused
 
 
@@ -81,11 +83,14 @@ def test_an_edit_holds_for_the_very_next_choice_elsewhere(replicas):
     assert there.choose()["reason"] == "paused"
 
 
-def test_a_reward_steers_the_very_next_choice_elsewhere(replicas):
+def test_a_reward_steers_choices_elsewhere_without_being_asked_for(replicas):
     here, there = replicas
     here.create(strategy={"type": "epsilon_greedy", "epsilon": 0})
     there.play("a", 0)
+    there.play("b", 0)
     here.play("b", 1)
+    # Deferred choices are no plays, so asking teaches it nothing.
+    wait_until(lambda: there.choose(defer=True)["arm"] == "b", "the reward to arrive")
     decision = there.choose()
     assert (decision["arm"], decision["probability"]) == ("b", 1)
 
@@ -118,17 +123,25 @@ def test_one_of_several_creations_at_once_wins(replicas):
     assert Counter(each.status_code for each in sent) == {201: 1, 200: 7}
 
 
-def test_a_replica_catches_up_however_far_behind_the_journal_it_is(replicas):
-    busy, idle = replicas
+@pytest.mark.parametrize("trimmed", [False, True])
+def test_a_replica_catches_up_however_far_behind_the_journal_it_is(
+    postgres_url, serve, monkeypatch, trimmed
+):
+    monkeypatch.setattr(housekeeping, "FOLLOW_SECONDS", 3600)
+    monkeypatch.setattr(housekeeping, "TIDY_SECONDS", 3600)
+    monkeypatch.setattr(compaction, "KEPT_SECONDS", 0 if trimmed else 3600)
+    busy, idle = serve(postgres_url), serve(postgres_url)
     busy.create(strategy={"type": "epsilon_greedy", "epsilon": 0})
     idle.choose()
-    # First within the journal's reach but across a fold, and then beyond all that it holds.
-    for best, commits in (("a", JOURNAL_LENGTH), ("b", 2 * JOURNAL_LENGTH + 2)):
-        busy.observe((best, 1, 1000))
-        for _ in range(commits - 1):
+    for best, plays in (("a", 1000), ("b", 100_000)):
+        busy.observe((best, 1, plays))
+        for _ in range(5):
             busy.choose(arms=["a"])
-        assert idle.choose()["arm"] == best
+        tidy(busy)
+        tidy(busy)
+        assert (count(postgres_url, "journal") == 0) == trimmed
         assert idle.counters() == busy.counters()
+        assert idle.choose()["arm"] == best
 
 
 def test_audiences_met_by_one_replica_are_served_by_the_other(replicas):
@@ -141,12 +154,13 @@ def test_audiences_met_by_one_replica_are_served_by_the_other(replicas):
             decisions = site.choose_many(100, context={"country": country})
             site.reward_many([each for each in decisions if each["arm"] == liked])
     for site in replicas:
+        tidy(site)
         for country, liked in tastes.items():
             assert site.tally(100, context={"country": country})[liked] > 80
 
 
 def test_every_replica_gives_the_same_verdict(replicas, serve, postgres_url):
-    replicas[0].create(strategy="split")
+    replicas[0].create(strategy="split", verdict={"wait_seconds": 0})
     for turn in range(8):
         replicas[turn % 2].run_traffic({"a": 0.1, "b": 0.4}, 1, random.Random(turn))
     first, *others = (site.results() for site in (*replicas, serve(postgres_url)))

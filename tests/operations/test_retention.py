@@ -4,16 +4,15 @@ import random
 from collections import Counter
 
 import pytest
-from manyarms.engine.housekeeping import Housekeeper
-from manyarms.reports.outline import Outline
-from manyarms.store.history import DAY
-from manyarms.store.sweeping import STEP
 
 from benchmarks.rig.processes import wait_until
-from manyarms.engine import housekeeping
+from manyarms.engine.aggregates.rollups import DAY
+from manyarms.maintenance import housekeeping, purging
+from manyarms.maintenance.purging import STEP
+from manyarms.maintenance.retention import Retention
 from manyarms.reports.export import Export
 from manyarms.store.tables import metadata
-from tests.operations.tools import count, manyarms, on_the_writer
+from tests.operations.tools import count, manyarms, on_the_loop, sql, tidy
 from tests.site import ok, refused
 
 WINDOW = {"window_seconds": DAY}
@@ -25,8 +24,9 @@ def eager_housekeeping(monkeypatch):
 
 
 def tidy_fully(site, retention_days):
-    housekeeper = Housekeeper(retention_days)
-    while on_the_writer(site, housekeeper.tidy):
+    tidy(site)
+    retention = Retention(site.service.app.engine, retention_days)
+    while on_the_loop(site, retention.step()):
         pass
 
 
@@ -51,8 +51,9 @@ def test_pruning_changes_no_counter_verdict_chart_or_sum(database_url, serve, mi
         results, chart = site.results(), ok(site.http.get("/experiments/ad/timeseries"))
         return site.counters("n", "q", "alpha", "beta"), results["verdict"], chart
 
+    site.service.advance(DAY)
     before, sums = reports(), sums_of_export(site)
-    site.service.advance(3 * DAY + 1)
+    site.service.advance(2 * DAY + 1)
     wait_until(lambda: count(database_url, "decisions") == 0, "the pruning")
     assert count(database_url, "events") == 0
     site.restart()
@@ -94,8 +95,8 @@ def test_an_export_that_pruning_overtakes_fails_rather_than_fall_short(sqlite_si
     site, running = sqlite_site, sqlite_site.service.app.engine
     site.create(reward=WINDOW)
     site.choose_many(10)
-    outline = on_the_writer(site, lambda transaction: Outline.of(transaction, "ad"))
-    pages = Export(running.database, running.secret, outline, None, None).as_ndjson()
+    export = running.read(lambda reader: Export(reader, running, "ad", None, None))
+    pages = on_the_loop(site, export).as_ndjson()
     next(pages)
     site.service.advance(5 * DAY)
     tidy_fully(site, retention_days=1)
@@ -114,12 +115,15 @@ def test_a_discarded_run_is_swept_in_steps_and_leaves_nothing(
     site.choose(experiment="other")
     site.reward(site.choose_many(2 * STEP + 1, context={"country": "DE"})[-1], event_id="order")
     site.observe(("a", 1, 1))
+    tidy(site)
+    [(run,)] = sql(database_url, "SELECT run FROM experiments WHERE key = 'ad'")
     assert site.http.request(*request_.split()).is_success
-    assert count(database_url, "decisions WHERE run = 1") == 2 * STEP + 1
-    on_the_writer(site, Housekeeper(None).tidy)
-    assert count(database_url, "decisions WHERE run = 1") == STEP + 1
-    tidy_fully(site, retention_days=None)
+    assert count(database_url, f"decisions WHERE run = {run}") == 2 * STEP + 1
+    on_the_loop(site, purging.step(site.service.app.engine))
+    assert count(database_url, f"decisions WHERE run = {run}") == STEP + 1
+    tidy(site)
     for table in (table for table in metadata.sorted_tables if "run" in table.c):
-        assert count(database_url, f"{table.name} WHERE run = 1") == 0
-    assert count(database_url, "runs WHERE discarded") == 0
+        assert count(database_url, f"{table.name} WHERE run = {run}") == 0
+    assert count(database_url, f"runs WHERE id = {run}") == 0
+    assert count(database_url, "arms") == (4 if "reset" in request_ else 2)
     assert len(site.export("other")) == 1

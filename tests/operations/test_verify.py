@@ -1,11 +1,23 @@
 from contextlib import closing
 
 import pytest
-from manyarms.upkeep import repairing, verifying
 
 from benchmarks.rig.ledger import Traffic
-from manyarms.store import database_at, history
-from tests.operations.tools import assert_exact, error_line, manyarms, sql
+from manyarms.engine.aggregates.registry import AGGREGATES
+from manyarms.engine.aggregates.rollups import BY_SPAN, DAY, TOTALS
+from manyarms.maintenance import verifying
+from manyarms.store import database_at
+from manyarms.sums import Sums
+from tests.operations.tools import (
+    assert_exact,
+    assert_verified,
+    count,
+    damage,
+    error_line,
+    manyarms,
+    sql,
+    tidy,
+)
 from tests.site import ok
 
 GREEDY = {"type": "epsilon_greedy", "epsilon": 0}
@@ -51,35 +63,71 @@ def test_a_mistyped_order_and_its_refund_are_no_fault(site, database_url):
     assert "1 checked, 0 wrong" in manyarms(database_url, "verify").stdout
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        "DELETE FROM periods WHERE span = 60",
-        "UPDATE periods SET total = total + 1 WHERE span = 3600",
-        "UPDATE periods SET start = start - 864000 WHERE span = 86400",
-    ],
-)
-def test_a_wrong_time_series_is_named_and_repaired(site, database_url, monkeypatch, damage):
+def lost(sums):
+    return -sums
+
+
+def inflated(sums):
+    return Sums(sums.keys, sums.values * [0, 0.5, 0, 0] + [0, 1, 0, 0])
+
+
+def misdated(sums):
+    periods, places, values = sums.rows()
+    return Sums.of(periods + DAY, places, values) - sums
+
+
+def fill_every_aggregate(site):
+    site.create(
+        strategy="thompson", context=["country"], reward={"type": "real", "window_seconds": DAY}
+    )
+    for day in range(4):
+        site.service.advance(DAY)
+        for country in ("DE", "FR"):
+            decisions = site.choose_many(20, context={"country": country}, user_id=country)
+            site.reward_many(decisions[::3], 2.5 + day)
+    site.observe(("a", 1, 3))
+    tidy(site)
+
+
+def stored_sums(database_url):
+    rows = sql(database_url, "SELECT aggregate, block, data FROM sums")
+    blocks = {(name, block): Sums.from_bytes(data) for name, block, data in rows}
+    return {
+        (name, key, column): value
+        for (name, _), sums in blocks.items()
+        for key, values in zip(sums.keys.tolist(), sums.values.tolist(), strict=True)
+        for column, value in enumerate(values)
+        if abs(value) > 1e-6
+    }
+
+
+@pytest.mark.parametrize("past", ["whole", "pruned and erased"])
+def test_damage_to_every_aggregate_is_named_and_repaired(database_url, serve, past):
     def charts():
         path = "/experiments/ad/timeseries"
-        return [ok(site.http.get(path, params={"step": span})) for span in history.SPANS]
+        return [ok(site.http.get(path, params={"step": span})) for span in BY_SPAN]
 
-    site.create()
-    with monkeypatch.context() as patches:
-        patches.setattr(history, "FOLD_AT_SIZE", 1)
-        for arm in "aab":
-            site.service.advance(history.DAY)
-            site.play(arm, 1)
-    site.play("b", 0)
-    right = charts()
+    site = serve(database_url, retention_days=None if past == "whole" else 1)
+    fill_every_aggregate(site)
+    if past != "whole":
+        ok(site.http.delete("/users/DE"), 204)
+        assert 0 < count(database_url, "decisions") < 160
+    right_charts = charts()
     site.__exit__()
-    sql(database_url, damage)
-    found = manyarms(database_url, "verify")
-    assert (found.exit_code, found.stdout[:33]) == (1, "ad: the time series is wrong from")
-    assert manyarms(database_url, "verify", "--repair").exit_code == 0
-    assert manyarms(database_url, "verify").exit_code == 0
+    assert_verified(database_url)
+    right = stored_sums(database_url)
+    for change in (lost, inflated, misdated):
+        for name in AGGREGATES:
+            damage(database_url, name, change)
+        found = manyarms(database_url, "verify")
+        assert found.exit_code == 1
+        for aggregate in AGGREGATES.values():
+            assert f"ad: {aggregate.title}: " in found.stdout
+        assert manyarms(database_url, "verify", "--repair").exit_code == 0
+        assert_verified(database_url)
+        assert stored_sums(database_url) == pytest.approx(right)
     site.__enter__()
-    assert charts() == right
+    assert charts() == right_charts
 
 
 def test_sqlite_is_not_repaired_under_a_running_service(sqlite_url, serve):
@@ -96,7 +144,8 @@ def test_a_running_replica_takes_up_a_repair(postgres_url, serve):
     first = serve(postgres_url)
     first.create(strategy=GREEDY)
     first.observe(("a", 1, 10), ("b", 0, 10))
-    sql(postgres_url, "UPDATE arms SET total = 10 - total, successes = 10 - successes")
+    tidy(first)
+    damage(postgres_url, TOTALS, lambda sums: Sums(sums.keys, sums.values[::-1]) - sums)
     misled = serve(postgres_url)
     assert misled.choose()["arm"] == "b"
     assert manyarms(postgres_url, "verify", "--repair").exit_code == 0
@@ -107,7 +156,7 @@ def test_a_running_replica_takes_up_a_repair(postgres_url, serve):
 def test_a_repair_under_traffic_is_exact(replicas, postgres_url):
     with Traffic([site.service.url for site in replicas]) as traffic:
         traffic.wait_for()
-        sql(postgres_url, "INSERT INTO observations SELECT run, 0, 0, 0, 5 FROM experiments")
+        sql(postgres_url, "INSERT INTO observations SELECT run, 1, '[[0,0,5]]' FROM experiments")
         assert "1 wrong, 1 repaired" in manyarms(postgres_url, "verify", "--repair").stdout
         traffic.wait_for()
         sql(postgres_url, "DELETE FROM observations")
@@ -119,13 +168,12 @@ def test_a_repair_under_traffic_is_exact(replicas, postgres_url):
 def test_a_finding_is_not_applied_twice_or_across_a_reset(postgres_url, serve):
     site = serve(postgres_url)
     site.create("a")
-    [(id_,)] = sql(postgres_url, "SELECT id FROM experiments")
     with closing(database_at(postgres_url)) as database:
         sql(postgres_url, "UPDATE arms SET n = 5")
-        finding = verifying.check(database, id_, advance=lambda _: None)
-        assert [repairing.repair(database, finding) for _ in range(2)] == [True, False]
+        [finding] = verifying.check_all(database, advance=lambda _: None)
+        assert [verifying.repair(database, finding) for _ in range(2)] == [True, False]
         sql(postgres_url, "UPDATE arms SET n = 5")
-        finding = verifying.check(database, id_, advance=lambda _: None)
+        [finding] = verifying.check_all(database, advance=lambda _: None)
         ok(site.post("/experiments/ad/reset"))
-        assert not repairing.repair(database, finding)
+        assert not verifying.repair(database, finding)
     assert site.counters() == {"a": (0, 0)}

@@ -1,16 +1,19 @@
 """What an operator does, in few words."""
 
 import asyncio
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from unittest.mock import patch
 
 import pytest
 from sqlalchemy import text
 from typer.testing import CliRunner
 
+from benchmarks.rig.processes import wait_until
 from benchmarks.rig.proxies import find_program
 from manyarms.cli import app
-from manyarms.store import database_at
+from manyarms.store import database_at, experiments
+from manyarms.store.bulk import Writes
+from manyarms.store.sums import CURRENT, Periods
 
 PATIENT = {"patience_seconds": 60}
 """For a real process, so that a busy test machine does not pass for a hung database."""
@@ -55,7 +58,42 @@ def needs(program):
     return pytest.mark.skipif(find_program(program) is None, reason=reason)
 
 
-def on_the_writer(site, task):
-    """Runs it in a transaction, as the service does its own chores."""
-    loop = site.service.transport._loop
-    return asyncio.run_coroutine_threadsafe(site.service.app.engine.run(task), loop).result()
+def on_the_loop(site, work):
+    """Awaits it where the service does its own chores."""
+    return asyncio.run_coroutine_threadsafe(work, site.service.transport._loop).result()
+
+
+def tidy(site):
+    """Does all the housekeeping that is due."""
+    site.service.advance(0)
+
+
+def assert_verified(database_url):
+    result = manyarms(database_url, "verify")
+    assert result.exit_code == 0, result.stdout
+
+
+def damage(database_url, aggregate, change):
+    """Adds `change(sums)` to the experiment `ad`'s stored sums. Only while none are compacted."""
+    with closing(database_at(database_url)) as database:
+        writes = Writes()
+        with database.read() as snapshot:
+            [record] = experiments.find(snapshot, ["ad"])
+            stored = CURRENT.read(snapshot, record.run, [Periods(aggregate)])[aggregate]
+            assert stored, aggregate
+            CURRENT.add(snapshot, writes, {record.run: {aggregate: change(stored)}})
+        with database.write() as session:
+            session.commit(writes)
+
+
+@contextmanager
+def impatient(*sites):
+    """Only around an outage: at any other time, a busy test machine would pass for one."""
+    with ExitStack() as stack:
+        for site in sites:
+            stack.enter_context(patch.object(site.service.app.engine, "timeout", 0.05))
+        yield
+
+
+def until_counted(site):
+    wait_until(lambda: site.post("/choose", experiment="ad").json().get("counted"), "recovery")
