@@ -40,16 +40,16 @@ class Nginx(Server):
 
 
 class PgBouncer(Server):
-    """In transaction mode, and with two connections that all its clients take turns on."""
+    """In transaction mode, and with a few connections that all its clients take turns on."""
 
-    def __init__(self, folder: Path, database_url: str) -> None:
+    def __init__(self, folder: Path, database_url: str, connections: int = 2) -> None:
         port, target = free_port(), make_url(database_url)
         self.database_url = str(target.set(port=port))
         path = folder / "pgbouncer.ini"
         path.write_text(
             f"[databases]\n* = host={target.host} port={target.port} user={target.username}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
-            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+            f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {connections}\n"
             "server_round_robin = 1\n"
         )
         user = ["--user", OWNER] if OWNER else []

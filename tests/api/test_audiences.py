@@ -2,14 +2,16 @@
 
 import random
 from collections import Counter
+from unittest.mock import AsyncMock
 
 import pytest
 
-from manyarms.store import history
+from manyarms.engine.aggregates.compaction import Compactor
 from tests.site import ok, refused
 
 pytestmark = pytest.mark.usefixtures("still_clock")
 
+AT_ONCE = {"wait_seconds": 0}
 TASTES = {"DE": {"a": 0.4, "b": 0.1}, "FR": {"a": 0.1, "b": 0.4}}
 
 
@@ -39,21 +41,19 @@ def test_each_audience_gets_its_own_best_arm(site, strategy):
         site.restart()
 
 
-def test_what_audiences_like_survives_the_folding_of_the_journal(site):
+def test_what_audiences_like_survives_the_compaction_of_the_journal(site):
     site.create(context=["country"])
     teach_tastes(site, 12)
-    for _ in range(260):
-        site.choose(defer=True)
     before = site.results()["audiences"][:2]
     site.restart()
     after = site.results()["audiences"][:2]
     assert [each["q"] for each in after] == pytest.approx([each["q"] for each in before], abs=0.02)
 
 
-@pytest.mark.parametrize("folded", [False, True])
-def test_what_audiences_liked_stays_faded_after_a_restart(site, folded, monkeypatch):
-    if folded:
-        monkeypatch.setattr(history, "FOLD_AT_SIZE", 0)
+@pytest.mark.parametrize("compacted", [False, True])
+def test_what_audiences_liked_stays_faded_after_a_restart(site, compacted, monkeypatch):
+    if not compacted:
+        monkeypatch.setattr(Compactor, "step", AsyncMock(return_value=False))
     site.create(strategy={"type": "thompson", "half_life_seconds": 3600}, context=["country"])
     site.choose_many(100, context={"country": "DE"})
     site.service.advance(2 * 3600)
@@ -65,7 +65,7 @@ def test_what_audiences_liked_stays_faded_after_a_restart(site, folded, monkeypa
 
 def test_the_verdict_keeps_an_arm_that_wins_for_some_audience(sqlite_site):
     site = sqlite_site
-    site.create(strategy="race", context=["country"], finish_when="winner")
+    site.create(strategy="race", context=["country"], finish_when="winner", verdict=AT_ONCE)
     teach_tastes(site, 15, countries=("DE", "DE", "DE", "FR"))
     results = site.results()
     assert results["status"] == "running"
@@ -77,7 +77,7 @@ def test_the_verdict_keeps_an_arm_that_wins_for_some_audience(sqlite_site):
 
 def test_a_winner_for_everybody_is_named_as_such(sqlite_site):
     site = sqlite_site
-    site.create(strategy="race", context=["country"])
+    site.create(strategy="race", context=["country"], verdict=AT_ONCE)
     teach_tastes(site, 15, countries=("DE",))
     verdict = site.results()["verdict"]
     assert (verdict["state"], verdict["arm"]) == ("winner", "a")

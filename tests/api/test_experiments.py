@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.rig.processes import wait_until
-from manyarms.store.tables import decisions, journal
+from manyarms.store.tables import arms, decisions, runs
 from tests.site import ok, refused
 
 
@@ -114,8 +114,8 @@ def test_a_reset_keeps_the_settings_and_forgets_the_users(site):
 
 def test_a_deleted_experiment_is_gone_and_its_rows_follow(site):
     def rows():
-        with site.service.database.read() as connection:
-            return [len(connection.execute(each.select()).all()) for each in (decisions, journal)]
+        with site.service.database.read() as snapshot:
+            return [len(snapshot.execute(each.select()).all()) for each in (decisions, runs, arms)]
 
     site.create(key="kept")
     site.choose(experiment="kept")

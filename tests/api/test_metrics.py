@@ -26,7 +26,8 @@ def test_the_metrics_follow_the_traffic(site):
     assert metrics["manyarms_request_seconds_count", "/choose"] == 3
     assert metrics["manyarms_request_seconds_count", "/experiments"] == 1
     assert metrics["manyarms_errors_total", "unknown_experiment"] == 1
-    assert metrics[("manyarms_batch_size_sum",)] == 10
+    # What names no experiment that exists gets into no commit.
+    assert metrics[("manyarms_batch_size_sum",)] == 5 + 3
     for outcome in ("applied", "duplicate", "uncounted", "unknown_decision"):
         assert metrics["manyarms_rewards_total", outcome] == 1
     assert metrics["manyarms_arm_plays_total", 'say "hi"', "ad"] == 4
@@ -41,6 +42,7 @@ def test_the_metrics_follow_the_traffic(site):
 def test_only_the_busiest_arms_get_a_series(sqlite_site):
     sqlite_site.create(range(1005))
     sqlite_site.play(1004, 1)
+    sqlite_site.service.advance(0)
     metrics = scrape(sqlite_site.http)
     assert sum(name == "manyarms_arm_plays_total" for name, *_ in metrics) == 1000
     assert metrics["manyarms_arm_plays_total", "1004", "ad"] == 1

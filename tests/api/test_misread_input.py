@@ -37,7 +37,9 @@ def test_every_route_that_takes_a_key_refuses_an_unknown_parameter(sqlite_site):
     ]
     assert len(routes) > 20
     for method, path in routes:
-        assert "'colour'" in invalid(site.http.request(method, f"{path}?colour")), path
+        response = site.http.request(method, f"{path}?colour")
+        is_ofrep = path.startswith("/ofrep")
+        assert "'colour'" in (ok(response, 400)["errorDetails"] if is_ofrep else invalid(response))
     assert "format, from, to" in invalid(site.http.get("/experiments/ad/export?arm=a"))
 
 

@@ -18,12 +18,12 @@ def started():
 def serve(started):
     """Starts a service in this process. Several on one PostgreSQL are replicas.
 
-    It has no seed, because only then does it keep allocations between commits, as in production.
+    By default it has no seed: only then does it keep allocations between commits, as in production.
     So assert nothing that depends on how the draws fall.
     """
 
-    def start(database_url, **settings):
-        service = Service(database_url=database_url, admin_key=ADMIN_KEY, seed=None, **settings)
+    def start(database_url, seed=None, **settings):
+        service = Service(database_url=database_url, admin_key=ADMIN_KEY, seed=seed, **settings)
         return started(Site(service))
 
     return start

@@ -72,6 +72,17 @@ def test_a_cap_is_never_overshot(replicas, cap):
     assert on_both(replicas, lambda site: site.choose()["arm"], 200).count("paid") == 10
 
 
+def test_a_new_cap_counts_what_another_replica_has_just_served(postgres_url, serve, monkeypatch):
+    monkeypatch.setattr(housekeeping, "FOLLOW_SECONDS", 3600)
+    monkeypatch.setattr(housekeeping, "TIDY_SECONDS", 3600)
+    here, there = serve(postgres_url), serve(postgres_url)
+    here.create(strategy="split")
+    here.choose(arms=["a"])
+    there.choose_many(8, arms=["b"])
+    here.change_arm("b", max_decisions=10)
+    assert here.tally(100)["b"] == 2
+
+
 def test_an_edit_holds_for_the_very_next_choice_elsewhere(replicas):
     here, there = replicas
     here.create(strategy="split")
@@ -90,7 +101,7 @@ def test_a_reward_steers_choices_elsewhere_without_being_asked_for(replicas):
     there.play("b", 0)
     here.play("b", 1)
     # Deferred choices are no plays, so asking teaches it nothing.
-    wait_until(lambda: there.choose(defer=True)["arm"] == "b", "the reward to arrive")
+    wait_until(lambda: there.choose(defer=True)["probability"] == 1, "the reward to arrive")
     decision = there.choose()
     assert (decision["arm"], decision["probability"]) == ("b", 1)
 

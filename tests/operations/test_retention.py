@@ -51,9 +51,9 @@ def test_pruning_changes_no_counter_verdict_chart_or_sum(database_url, serve, mi
         results, chart = site.results(), ok(site.http.get("/experiments/ad/timeseries"))
         return site.counters("n", "q", "alpha", "beta"), results["verdict"], chart
 
-    site.service.advance(DAY)
+    site.service.advance(1.5 * DAY)
     before, sums = reports(), sums_of_export(site)
-    site.service.advance(2 * DAY + 1)
+    site.service.advance(1.5 * DAY + 1)
     wait_until(lambda: count(database_url, "decisions") == 0, "the pruning")
     assert count(database_url, "events") == 0
     site.restart()

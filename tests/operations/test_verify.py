@@ -1,3 +1,5 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -85,8 +87,10 @@ def fill_every_aggregate(site):
         for country in ("DE", "FR"):
             decisions = site.choose_many(20, context={"country": country}, user_id=country)
             site.reward_many(decisions[::3], 2.5 + day)
-    site.observe(("a", 1, 3))
-    tidy(site)
+    # It takes two steps of compaction to drop what has expired.
+    for plays in (1, 2):
+        site.observe(("a", 1, plays))
+        tidy(site)
 
 
 def stored_sums(database_url):
@@ -130,6 +134,21 @@ def test_damage_to_every_aggregate_is_named_and_repaired(database_url, serve, pa
     assert charts() == right_charts
 
 
+def test_a_huge_reward_and_its_refund_leave_every_aggregate_as_it_was(database_url, serve):
+    site = serve(database_url)
+    fill_every_aggregate(site)
+    decision = site.choose(context={"country": "DE"})
+    site.reward(decision, 2.5)
+    tidy(site)
+    sums, results = stored_sums(database_url), site.results()
+    for reward, more in ((1e10, {}), (-1e10, {"refunds": "10000000000.0"})):
+        assert site.reward(decision, reward, event_id=str(reward), **more) == "applied"
+        tidy(site)
+    assert stored_sums(database_url) == pytest.approx(sums, rel=1e-9)
+    assert site.results()["verdict"] == results["verdict"]
+    assert_verified(database_url)
+
+
 def test_sqlite_is_not_repaired_under_a_running_service(sqlite_url, serve):
     serve(sqlite_url)
     assert "Stop it first" in error_line(manyarms(sqlite_url, "verify", "--repair"))
@@ -163,6 +182,35 @@ def test_a_repair_under_traffic_is_exact(replicas, postgres_url):
         assert "1 wrong, 1 repaired" in manyarms(postgres_url, "verify", "--repair").stdout
         traffic.wait_for()
     assert_exact(traffic)
+
+
+def test_every_aggregate_is_repaired_under_traffic_on_several_replicas(postgres_url, serve):
+    first = serve(postgres_url, retention_days=1)
+    fill_every_aggregate(first)
+    ok(first.http.delete("/users/DE"), 204)
+    second, done = serve(postgres_url), threading.Event()
+    second.service.advance(first.service.now() - second.service.now())
+    for name in AGGREGATES:
+        damage(postgres_url, name, inflated)
+
+    def visit(site):
+        plays = 0
+        while not done.is_set():
+            site.reward_many(site.choose_many(5, context={"country": "FR"})[:2], 3)
+            plays += 5
+        return plays
+
+    with ThreadPoolExecutor() as pool:
+        visits = [pool.submit(visit, site) for site in (first, second)]
+        try:
+            found = manyarms(postgres_url, "verify", "--repair")
+            assert_verified(postgres_url)
+        finally:
+            done.set()
+    assert all(aggregate.title in found.stdout for aggregate in AGGREGATES.values())
+    plays = sum(each.result() for each in visits)
+    assert sum(n for n, _ in second.counters().values()) == 163 + plays > 163
+    assert_verified(postgres_url)
 
 
 def test_a_finding_is_not_applied_twice_or_across_a_reset(postgres_url, serve):

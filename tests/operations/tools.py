@@ -87,11 +87,11 @@ def damage(database_url, aggregate, change):
 
 
 @contextmanager
-def impatient(*sites):
+def impatient(*sites, seconds=0.05):
     """Only around an outage: at any other time, a busy test machine would pass for one."""
     with ExitStack() as stack:
         for site in sites:
-            stack.enter_context(patch.object(site.service.app.engine, "timeout", 0.05))
+            stack.enter_context(patch.object(site.service.app.engine, "timeout", seconds))
         yield
 
 

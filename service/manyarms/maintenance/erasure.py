@@ -1,5 +1,6 @@
 """Takes a user out of every experiment. Their plays and rewards stay, as nobody's."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import partial
 
@@ -22,17 +23,24 @@ from manyarms.store.log import Logged
 from manyarms.store.records import ExclusionRecord, RunRecord
 from manyarms.store.sums import OPENING
 
+_ATTEMPTS_TO_CLEAR = 100
+_SECONDS_BETWEEN_ATTEMPTS = 0.02
+
 
 async def erase(engine: Engine, user_id: str) -> None:
     """In steps, between which the writer serves whatever else is waiting."""
-    while True:
-        writes, edited = await engine.read(partial(_next_step, user_id=user_id))
-        await engine.commit(writes, edited)
-        if writes.erases:
+    while step := await engine.read(partial(_next_step, user_id=user_id)):
+        await engine.commit(*step)
+    clearing = Writes()
+    clearing.erases = True
+    # Housekeeping reads often but briefly. A backup or a long report is not waited for.
+    for _ in range(_ATTEMPTS_TO_CLEAR):
+        if await engine.commit(clearing):
             return
+        await asyncio.sleep(_SECONDS_BETWEEN_ATTEMPTS)
 
 
-def _next_step(reader: Reader, user_id: str) -> tuple[Writes, list[int]]:
+def _next_step(reader: Reader, user_id: str) -> tuple[Writes, list[int]] | None:
     """Also gives the experiments that the writes revise."""
     snapshot, writes = reader.snapshot, Writes()
     if theirs := scans.of_user(snapshot, user_id, STEP):
@@ -43,8 +51,7 @@ def _next_step(reader: Reader, user_id: str) -> tuple[Writes, list[int]]:
         others = orjson.dumps(sorted((Exclusion(naming[0]).users or set()) - {user_id})).decode()
         writes.add(experiments.SAVE_EXCLUSIONS, [naming[0]._replace(user_ids=others)])
     else:
-        writes.erases = True
-        return writes, []
+        return None
     # A new revision stops any replica from committing what it has read of the user meanwhile.
     owners = experiments.find(snapshot, [run.experiment_id] if run else [])
     return writes, [revise_row(writes, record).id for record in owners]

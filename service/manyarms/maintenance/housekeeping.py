@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 from manyarms.engine import Engine
 from manyarms.engine.aggregates.compaction import Compactor
@@ -84,20 +84,16 @@ class Housekeeper:
         while True:
             await asyncio.sleep(pause)
             started, pause = time.monotonic(), TIDY_SECONDS
-            try:
+            with _outlasting_failures():
                 async with self._chores[chore]:
                     if await chore():
                         pause = _REST_PER_WORK * (time.monotonic() - started) * self._engine.is_busy
-            except Problem:
-                pass
-            except Exception:
-                logger.exception("Housekeeping failed, and will be tried again")
 
     async def _keep_following(self) -> None:
         """Another replica may have had rewards, or issued or revoked a key."""
         while True:
             await asyncio.sleep(FOLLOW_SECONDS)
-            with suppress(Problem):
+            with _outlasting_failures():
                 await asyncio.gather(self._engine.follow(), self._reload_keys())
 
     async def _look_at_due(self, *, patiently: bool = False) -> bool:
@@ -115,6 +111,16 @@ class Housekeeper:
     async def _free_memory(self) -> bool:
         await self._engine.report_degraded()
         return await self._engine.run(_evict, alone=False)
+
+
+@contextmanager
+def _outlasting_failures() -> Iterator[None]:
+    try:
+        yield
+    except Problem:
+        pass
+    except Exception:
+        logger.exception("Housekeeping failed, and will be tried again")
 
 
 def _evict(transaction: Transaction) -> bool:

@@ -8,6 +8,7 @@ from manyarms.engine.aggregates.rollups import DAY
 from manyarms.engine.aggregates.tallies import Entry
 from manyarms.engine.decisions.history import tallies_of
 from manyarms.engine.experiments.experiment import read_settings
+from manyarms.engine.experiments.revising import revise_row
 from manyarms.engine.reader import Reader
 from manyarms.maintenance.purging import STEP
 from manyarms.store import experiments, runs, scans
@@ -34,17 +35,20 @@ class Retention:
             self._today, self._last_done = today, 0
         if self._last_done is None:
             return False
-        if writes := await self._engine.read(self._next_step, fresh=False):
-            await self._engine.commit(writes)
+        if step := await self._engine.read(self._next_step, fresh=False):
+            await self._engine.commit(*step)
         return True
 
-    def _next_step(self, reader: Reader) -> Writes | None:
+    def _next_step(self, reader: Reader) -> tuple[Writes, list[int]] | None:
+        """Also gives the experiment that the writes revise."""
+        # The earlier of two readings, so that one look at a wrong clock deletes nothing.
+        today = min(self._today, reader.now // DAY * DAY)
         some = experiments.in_order_of_ids(
             reader.snapshot, self._last_done or 0, _EXPERIMENTS_IN_A_STEP
         )
         for record in some:
-            if writes := _prune(reader, record, self._today - (self._days or 0) * DAY):
-                return writes
+            if writes := _prune(reader, record, today - (self._days or 0) * DAY):
+                return writes, [record.id]
             self._last_done = record.id
         if not some:
             self._last_done = None
@@ -75,6 +79,7 @@ def _prune(reader: Reader, record: ExperimentRecord, closed_before: float) -> Wr
         snapshot, writes, {run.id: without_expired(sums_of(batch), aggregates.basis, reader.now)}
     )
     scans.delete(writes, doomed)
-    runs.rewrite(writes, run, pruned_to=covered.stop)
-    writes.add(experiments.REQUIRE_REVISION, [record])
+    runs.rewrite(writes, run, pruned_to=covered.stop, compacted_at=reader.now)
+    # A new revision stops a replica that has just read one of them from adding a refund to it.
+    revise_row(writes, record)
     return writes

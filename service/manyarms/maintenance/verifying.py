@@ -3,18 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import NamedTuple
 
 from manyarms.engine.aggregates import rollups
 from manyarms.engine.aggregates.basis import read_basis
 from manyarms.engine.aggregates.rebuild import Correction, Overtaken, Rebuild, writes_for
-from manyarms.engine.aggregates.registry import aggregates_of
+from manyarms.engine.aggregates.registry import aggregates_of, without_expired
 from manyarms.engine.experiments.experiment import read_settings
 from manyarms.engine.experiments.revising import log_edit
 from manyarms.schemas.fields import moment
-from manyarms.store import Database, experiments, runs
-from manyarms.store.bulk import Conflict
+from manyarms.store import Database, experiments, journal, runs
+from manyarms.store.bulk import Conflict, Writes
 from manyarms.store.database import Snapshot
 from manyarms.store.records import ExperimentRecord
 
@@ -47,16 +48,28 @@ def check_all(database: Database, advance: Callable[[int], None]) -> Iterator[Fi
 
 def repair(database: Database, finding: Finding) -> bool:
     """False if the experiment has been reset, deleted or rewritten since it was checked."""
-    while True:
-        try:
-            with database.read() as snapshot:
-                writes, record = writes_for(snapshot, finding.correction, time.time())
-        except Overtaken:
-            return False
-        log_edit(writes, record, time.time(), "verify", "repair", {"faults": len(finding.faults)})
-        with suppress(Conflict), database.write() as session:
-            session.commit(writes)
-            return True
+    with database.write() as session, ThreadPoolExecutor(1) as pool:
+        while True:
+            # A large correction would always lose to the compaction of a busy run.
+            session.commit(journal.pause_compaction())
+            preparing = pool.submit(_repairing, database, finding)
+            while wait([preparing], journal.TURN_SECONDS / 3).not_done:
+                session.commit(journal.pause_compaction())
+            if (writes := preparing.result()) is None:
+                return False
+            with suppress(Conflict):
+                session.commit(writes)
+                return True
+
+
+def _repairing(database: Database, finding: Finding) -> Writes | None:
+    try:
+        with database.read() as snapshot:
+            writes, record = writes_for(snapshot, finding.correction, time.time())
+    except Overtaken:
+        return None
+    log_edit(writes, record, time.time(), "verify", "repair", {"faults": len(finding.faults)})
+    return writes
 
 
 def _check(
@@ -81,6 +94,10 @@ def _check(
                 correction = rebuild.correction(snapshot, record.run)
                 if correction.basis != read_basis(correction.run.basis):
                     raise Overtaken
+                # The service's clock may be ahead of this one, and have let more expire.
+                run, basis = correction.run, correction.basis
+                kept = without_expired(correction.changes, basis, run.compacted_at)
+                correction = correction._replace(changes=kept)
                 faults = [
                     *_wrong_counters(snapshot, record.id, correction),
                     *_wrong_sums(record, correction),

@@ -81,7 +81,7 @@ class Writes:
     def __init__(self) -> None:
         self._rows: dict[Bulk, list[Sequence[Any]]] = {}
         self.erases = False
-        """Whether to clear old versions of rows out of the files, as far as that is cheap."""
+        """Whether to clear old rows out of the files. Send it alone: a reader is a `Conflict`."""
 
     def __bool__(self) -> bool:
         return bool(self._rows)

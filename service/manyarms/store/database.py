@@ -80,6 +80,7 @@ class Database(ABC):
         self._writers = self._create_engine(writing=True)
         self._readers = self._create_engine(writing=False)
         self._writer: tuple[Connection, WritingSession] | None = None
+        self._closed = False
 
     def __str__(self) -> str:
         """Without a password, which the URL's query may hold too."""
@@ -134,6 +135,7 @@ class Database(ABC):
             yield connection
 
     def close(self) -> None:
+        self._closed = True
         # The writer goes last, so that it is the one to fold SQLite's WAL into the file.
         self._readers.dispose()
         self._hang_up()
@@ -142,9 +144,14 @@ class Database(ABC):
     @contextmanager
     def _transaction(self, engine: Engine, begin: str) -> Iterator[Connection]:
         with self._naming_outages(), engine.connect() as connection:
-            connection.exec_driver_sql(begin)
-            yield connection
-            connection.exec_driver_sql("COMMIT")
+            try:
+                connection.exec_driver_sql(begin)
+                yield connection
+                connection.exec_driver_sql("COMMIT")
+            finally:
+                # A read outlives a cancelled caller, and then nobody is left to close its pool.
+                if self._closed:
+                    connection.invalidate()
 
     def _hang_up(self) -> None:
         if self._writer is not None:

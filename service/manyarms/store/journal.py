@@ -10,6 +10,8 @@ from manyarms.store.tables import SCHEMA, journal, progress
 
 UNORDERED = 0
 """The position of a row that no replica has read yet."""
+TURN_SECONDS = 3.0
+"""Whoever compacted last keeps the turn for this long."""
 
 
 class Progress(NamedTuple):
@@ -24,6 +26,11 @@ class Progress(NamedTuple):
 def _taking_turn(given: TableClause) -> ClauseElement:
     follows = progress.c.name == "turn", progress.c.value == given.c.value - 1
     return progress.update().where(*follows).values(value=given.c.value)
+
+
+def _skipping_turns(given: TableClause) -> ClauseElement:
+    skipped = progress.c.value + given.c.value
+    return progress.update().where(progress.c.name == "turn").values(value=skipped)
 
 
 def _trimming(given: TableClause) -> ClauseElement:
@@ -44,6 +51,7 @@ def _after(given: TableClause) -> ClauseElement:
 
 APPEND = inserting(journal)
 _TAKE_TURN = Bulk(progress, ["value"], _taking_turn, guarded=True)
+_SKIP_TURNS = Bulk(progress, ["value"], _skipping_turns)
 _SAVE_PROGRESS = updating(progress, "value")
 _TRIM = Bulk(journal, ["position"], _trimming)
 _ORDER = Bulk(journal, ["position"], _ordering)
@@ -70,6 +78,13 @@ def save_progress(writes: Writes, known: Progress, reached: Progress) -> None:
     )
     if reached.trimmed > known.trimmed:
         writes.add_rows(_TRIM, [[reached.trimmed]])
+
+
+def pause_compaction() -> Writes:
+    """Every compactor takes it for another's step, and waits `TURN_SECONDS` for the next."""
+    writes = Writes()
+    writes.add_rows(_SKIP_TURNS, [[1]])
+    return writes
 
 
 def read_progress(session: Session) -> Progress:

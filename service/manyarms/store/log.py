@@ -143,10 +143,9 @@ def _lowest_searched(given: TableClause) -> ClauseElement:
     return select(func.count(), func.min(some.c.number))
 
 
-def _tying(given: TableClause) -> ClauseElement:
-    values = {name: given.c[name] for name in ("user_id", "user_order")}
-    is_nobodys = decisions.c.user_id.is_(None)
-    return decisions.update().where(matches(decisions, given, KEY), is_nobodys).values(values)
+def _deleting_nobodys(given: TableClause) -> ClauseElement:
+    is_given = tuple_(*decisions.c[KEY]).in_(select(given))
+    return decisions.delete().where(is_given, decisions.c.user_id.is_(None))
 
 
 def _without_ordinal(given: TableClause) -> ClauseElement:
@@ -159,12 +158,13 @@ SEARCHED_AT_ONCE = 2_000
 ADD_OUTCOMES = inserting(outcomes)
 ADD_EVENTS = inserting(events)
 ADD_OBSERVATIONS = inserting(observations)
-TIE_TO_USER = Bulk(decisions, [*KEY, "user_id", "user_order"], _tying, guarded=True)
 REQUIRE_NO_OUTCOME = Bulk(outcomes, [*KEY, "ordinal"], _without_ordinal, guarded=True)
 DELETE_DECISIONS = deleting(decisions, guarded=True)
 DELETE_OUTCOMES = deleting(outcomes, *KEY)
 DELETE_EVENTS = deleting(events, "run", "number")
 
+# It stands before the inserts, and so runs before them.
+_DELETE_NOBODYS = Bulk(decisions, KEY, _deleting_nobodys, guarded=True)
 # Most decisions leave the last columns empty, and each column costs time in each row.
 _ADD_PLAIN = inserting(decisions, DecisionRecord.__struct_fields__[:9])
 _ADD_ANY = inserting(decisions)
@@ -210,6 +210,15 @@ def add_decisions(writes: Writes, records: Sequence[DecisionRecord], *, plain: b
 def add_sticky(writes: Writes, records: Iterable[DecisionRecord]) -> None:
     """A `Conflict` if a user has just been given that slot elsewhere."""
     writes.add(_ADD_STICKY, sorted(records, key=lambda each: (each.user_id, each.run, each.slot)))
+
+
+def tie_to_user(writes: Writes, decision: DecisionRecord) -> None:
+    """A `Conflict` if it has just been given a user, or its user that slot, elsewhere.
+
+    The row is replaced, since an update that met a taken slot would put the user id in the log.
+    """
+    writes.add(_DELETE_NOBODYS, [decision])
+    writes.add(_ADD_STICKY, [decision])
 
 
 def by_number(session: Session, keys: Iterable[tuple[int, int]]) -> list[Logged]:

@@ -26,8 +26,6 @@ _WRITER_SETTINGS = """
     PRAGMA wal_autocheckpoint = 500;
     PRAGMA journal_size_limit = 67108864;
 """
-# It gives up at once if a report or a backup is reading: waiting would hold up choices.
-_EMPTY_WAL = "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000"
 _KEY_IS_TAKEN = sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_UNIQUE
 # The driver raises the same class for these and for a mistake in a statement.
 _OUTAGES = {
@@ -66,6 +64,15 @@ def _run(driver: Any, bulk: Bulk, rows: Rows) -> Rows:
     return found
 
 
+def _empty_wal(driver: Any) -> None:
+    """It gives up at once if anything is reading: waiting would hold up choices."""
+    driver.execute("PRAGMA busy_timeout = 0")
+    [(is_busy, *_)] = driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    driver.execute("PRAGMA busy_timeout = 5000")
+    if is_busy:
+        raise Conflict
+
+
 class _Snapshot(Snapshot):
     def _look_up(self, bulk: Bulk, rows: Rows) -> Rows:
         return _run(self.connection.connection.driver_connection, bulk, rows)
@@ -96,7 +103,7 @@ class _WritingSession(WritingSession):
         with self._waiting:
             driver.execute("COMMIT")
             if writes.erases:
-                driver.executescript(_EMPTY_WAL)
+                _empty_wal(driver)
 
     def _look_up(self, bulk: Bulk, rows: Rows) -> Rows:
         with self._waiting:

@@ -31,7 +31,6 @@ from manyarms.store.records import ExperimentRecord, RunRecord
 
 KEPT_SECONDS = 30.0
 """Compacted rows stay this long, for a rebuild under way and for replicas that lag."""
-_TURN_SECONDS = 3.0
 _RUNS_IN_A_STEP = 25
 _TALLIES_IN_A_STEP = 5_000
 
@@ -43,7 +42,7 @@ class Compactor:
         self._runs: list[int] = []
         """Those that this pass has yet to bring up to `_target`."""
         self._target = 0
-        self._own_turn = -1
+        self._own_turn = -1 if dispatcher.database.shared else self._journal.progress.turn
         self._seen_turn = self._journal.progress.turn, time.monotonic()
         self._passes: deque[tuple[float, int]] = deque(
             [(time.monotonic(), self._journal.progress.compacted)]
@@ -83,8 +82,8 @@ class Compactor:
     def _has_turn(self, turn: int) -> bool:
         if turn != self._seen_turn[0]:
             self._seen_turn = turn, time.monotonic()
-        is_free = time.monotonic() - self._seen_turn[1] > _TURN_SECONDS
-        return turn == self._own_turn or is_free or not self._dispatcher.database.shared
+        is_free = time.monotonic() - self._seen_turn[1] > journal.TURN_SECONDS
+        return turn == self._own_turn or is_free
 
     def _trimmable(self) -> int:
         old, passes = time.monotonic() - KEPT_SECONDS, self._passes

@@ -182,7 +182,7 @@ def writes_for(
     totals = CURRENT.read(snapshot, run.id, [Periods(rollups.TOTALS)])[rollups.TOTALS]
     arms = range(len(experiments.counters_of(snapshot, record.id)))
     save_counters(writes, record, totals + changes[rollups.TOTALS], arms)
-    runs.rewrite(writes, run, basis=basis.to_json())
+    runs.rewrite(writes, run, basis=basis.to_json(), compacted_at=max(run.compacted_at, now))
     return writes, revise_row(
         writes, record, rebuilds=record.rebuilds + 1, standing="{}", due_at=now
     )

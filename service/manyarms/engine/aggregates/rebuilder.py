@@ -10,6 +10,7 @@ from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.rebuild import Correction, Overtaken, Rebuild, writes_for
 from manyarms.engine.reader import Reader
 from manyarms.engine.writer.dispatcher import Dispatcher
+from manyarms.store import journal
 from manyarms.store.records import MICROSECONDS
 
 _QUICK_SECONDS = 1.0
@@ -57,11 +58,22 @@ class Rebuilder:
             correction = await dispatcher.read(
                 lambda reader: rebuild.correction(reader.snapshot, run)
             )
-            while not await self._apply(correction):
-                pass
+            alone = False
+            while not await self._apply(correction, alone=alone):
+                alone = True
 
-    async def _apply(self, correction: Correction) -> bool:
-        writes, record = await self._dispatcher.read(
-            lambda reader: writes_for(reader.snapshot, correction, reader.now), fresh=False
+    async def _apply(self, correction: Correction, *, alone: bool) -> bool:
+        """Unless `alone`, compaction goes on, and a large correction would always lose to it."""
+        dispatcher = self._dispatcher
+        if alone:
+            await dispatcher.commit(journal.pause_compaction())
+        preparing = asyncio.ensure_future(
+            dispatcher.read(lambda r: writes_for(r.snapshot, correction, r.now), fresh=False)
         )
-        return await self._dispatcher.commit(writes, [record.id])
+        try:
+            while (await asyncio.wait([preparing], timeout=journal.TURN_SECONDS / 3))[1]:
+                await dispatcher.commit(journal.pause_compaction())
+        finally:
+            preparing.cancel()
+        writes, record = preparing.result()
+        return await dispatcher.commit(writes, [record.id])

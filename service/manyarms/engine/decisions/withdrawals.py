@@ -1,25 +1,23 @@
 """Takes back choices that were committed after their caller had been given a degraded answer."""
 
 import time
-from collections import deque
+from bisect import bisect_right, insort
+from collections import defaultdict, deque
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any
 
 from manyarms.engine.decisions.history import tally_of
 from manyarms.engine.experiments.experiment import Experiment
+from manyarms.engine.experiments.revising import revise_row
 from manyarms.engine.writer.transaction import Granted, Transaction
-from manyarms.store import caps, log, scans
+from manyarms.store import caps, experiments, log, scans
 from manyarms.store.log import Logged
-from manyarms.store.records import DecisionRecord, OutcomeRecord
 
 # A commit that was cut off may still be waiting in a server that has frozen.
 _LOOKS_AFTER_DOUBT = (0, 1, 5, 30)
 
-
-class _Withdrawal(NamedTuple):
-    experiment: Experiment
-    row: DecisionRecord | OutcomeRecord
-    due_at: float
+_due_at = itemgetter(0)
 
 
 class Withdrawals:
@@ -27,8 +25,9 @@ class Withdrawals:
 
     def __init__(self) -> None:
         self._arrivals: deque[tuple[Granted, bool]] = deque()
-        self._pending: list[_Withdrawal] = []
-        self._looked_at = 0.0
+        self._pending: list[tuple[float, Granted]] = []
+        """In the order in which they fall due."""
+        self._due = 0
 
     def add(
         self, granted: Granted, *, delivered: Iterable[Any] = (), in_doubt: bool = False
@@ -48,29 +47,52 @@ class Withdrawals:
     def are_due(self) -> bool:
         if not (self._arrivals or self._pending):
             return False
-        self._looked_at = now = time.monotonic()
+        now = time.monotonic()
         while self._arrivals:
             granted, in_doubt = self._arrivals.popleft()
-            self._pending += [
-                _Withdrawal(experiment, row, now + delay)
-                for experiment, row in granted.values()
-                for delay in (_LOOKS_AFTER_DOUBT if in_doubt else [0])
-            ]
-        return any(each.due_at <= now for each in self._pending)
+            for delay in _LOOKS_AFTER_DOUBT if in_doubt else [0]:
+                insort(self._pending, (now + delay, granted), key=_due_at)
+        self._due = bisect_right(self._pending, now, key=_due_at)
+        return self._due > 0
 
     def carry_out(self, transaction: Transaction) -> list[Any]:
-        due = {(e.row.number, e.row.run): e for e in self._pending if e.due_at <= self._looked_at}
-        for logged in log.by_number(transaction.session, due):
-            experiment, row, _ = due[logged.decision.number, logged.decision.run]
+        rows, owners = defaultdict(list), {}
+        for _, granted in self._pending[: self._due]:
+            for experiment, row in granted.values():
+                rows[row.number, row.run].append(row)
+                owners[row.run] = experiment
+        unwanted = defaultdict(list)
+        for logged in log.by_number(transaction.session, rows):
             # A decision that has had another outcome has reached its user after all.
-            if logged.outcomes == [row]:
-                _withdraw_sighting(transaction, experiment, logged)
-            elif logged.decision == row and not logged.outcomes:
-                _withdraw_decision(transaction, experiment, logged)
+            if len(logged.outcomes) <= 1:
+                latest = logged.outcomes[0] if logged.outcomes else logged.decision
+                if latest in rows[logged.decision.number, logged.decision.run]:
+                    unwanted[logged.decision.run].append(logged)
+        for run, many in unwanted.items():
+            if current := _revised(transaction, owners[run]):
+                for logged in many:
+                    withdraw = _withdraw_sighting if logged.outcomes else _withdraw_decision
+                    withdraw(transaction, current, logged)
         return []
 
     def confirm(self) -> None:
-        self._pending = [each for each in self._pending if each.due_at > self._looked_at]
+        del self._pending[: self._due]
+
+
+def _revised(transaction: Transaction, known: Experiment) -> Experiment | None:
+    """The experiment as it stands, unless it has been reset or deleted.
+
+    A new revision stops other replicas from building on the decisions, or on their use of a cap.
+    """
+    session = transaction.session
+    for record in experiments.find(session, [known.record.id]):
+        if record.run == known.record.run:
+            revise_row(transaction.writes, record)
+            if live := transaction.state.cache.by_run.get(record.run):
+                live.stale = True
+            arms = experiments.arms_of(session, record.id)
+            return Experiment(record, arms, experiments.exclusions_of(session, record.run))
+    return None
 
 
 def _withdraw_sighting(transaction: Transaction, experiment: Experiment, logged: Logged) -> None:
@@ -87,5 +109,3 @@ def _withdraw_decision(transaction: Transaction, experiment: Experiment, logged:
     if experiment.arms[decision.arm].capped:
         for day in (caps.ALL_DAYS, experiment.schedule(decision.time).date):
             transaction.writes.add_rows(caps.GIVE_BACK, [(experiment.record.id, decision.arm, day)])
-        if live := transaction.state.cache.by_run.get(decision.run):
-            live.forget_stored_caps()

@@ -27,6 +27,8 @@ from manyarms.strategies.arrays import Flags
 # When any of these changes, what is in memory cannot be carried on.
 _lineage = attrgetter("run", "rebuilds")
 _built_from = attrgetter("strategy", "ends_at", "time_zone")
+# While nobody uses it here, they pile up. Past this, loading it afresh holds the writer up less.
+_MOST_UNHEARD = 200
 
 
 class LiveExperiment(Experiment):
@@ -85,6 +87,7 @@ class LiveExperiment(Experiment):
             revised.learner.grow(len(revised.arms))
             revised._caps.grow(len(revised.arms))
             revised._find_caps()
+            revised.read_caps(session)
         revised._read_segments(session)
         unheard, revised._unheard, revised.stale = self._unheard, [], False
         for entry in unheard:
@@ -96,6 +99,8 @@ class LiveExperiment(Experiment):
         if entry.revision > self.record.revision or entry.segment_count > self._stored_segments:
             self.stale = True
             self._unheard.append(entry)
+            if len(self._unheard) > _MOST_UNHEARD:
+                self._unheard, self._broken = [], True
         else:
             self.learn(entry.tallies, now)
             self._count(entry, now)
@@ -136,9 +141,6 @@ class LiveExperiment(Experiment):
         if self._capped:
             self._caps.read(session, self._capped)
             self._find_caps()
-
-    def forget_stored_caps(self) -> None:
-        self._caps.stored.clear()
 
     def prepare_commit(self, writes: Writes, entry: Entry) -> None:
         if self._caps.uncommitted:

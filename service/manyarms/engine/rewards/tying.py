@@ -35,5 +35,5 @@ class Ties:
         self._amendments.begin(experiment, logged)
         decision.user_id, decision.user_order = user, decision.slot if sticky else decision.number
         self._taken.add((user, decision.run, decision.slot))
-        self._writes.add(log.TIE_TO_USER, [decision])
+        log.tie_to_user(self._writes, decision)
         return True

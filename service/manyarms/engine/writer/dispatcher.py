@@ -148,6 +148,7 @@ class Dispatcher(ABC):
             try:
                 transaction.session.commit(writes)
             except Conflict:
+                self.state.journal.doubt()
                 return False
             return True
 

@@ -49,7 +49,7 @@ class Journal:
             self._keep(row[0], row[2])
 
     def doubt(self) -> None:
-        """After a commit that may or may not have gone through."""
+        """For when the database may hold what memory does not, as after a failed commit."""
         self.in_doubt = True
 
     def follow(self, session: Session) -> list[tuple[int, Raw]]:

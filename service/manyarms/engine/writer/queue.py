@@ -130,8 +130,6 @@ class WriteQueue:
                     return batch
                 if len(batch) == most_jobs:
                     break
-        if batch:
-            self._metrics.batch_size.observe(size)
         return batch
 
     def _hand_over(self, batch: list[Job]) -> None:

@@ -99,6 +99,8 @@ class Transaction:
             edited = [each for each in opened if each.record.id in self._edited]
             for experiment in edited:
                 experiment.stale = True
+            # A new cap must count what other replicas have served up to now.
+            state.follow(self.session)
             state.refresh(self.session, edited)
 
     def roll_back(self) -> None:

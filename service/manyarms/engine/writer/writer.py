@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from manyarms.engine.decisions.choosing import choose
 from manyarms.engine.decisions.withdrawals import Withdrawals
-from manyarms.engine.writer.retries import Unfinished
+from manyarms.engine.rewards.applying import apply_all
+from manyarms.engine.writer.retries import Retry, Unfinished
 from manyarms.engine.writer.state import WriterState
 from manyarms.engine.writer.transaction import Granted, Transaction
 from manyarms.errors import DatabaseAway, InternalError, Overloaded, Problem
@@ -76,7 +78,9 @@ class Writer:
         if not self.healthy:
             logger.info("The database is back")
         self.healthy = True
-        self._metrics.commit_seconds.observe(time.perf_counter() - started)
+        if size := _traffic_in(jobs, served):
+            self._metrics.commit_seconds.observe(time.perf_counter() - started)
+            self._metrics.batch_size.observe(size)
         return served
 
     def _commit(
@@ -125,6 +129,17 @@ class Writer:
         return Served(
             [InternalError("The service hit a fault, and saved nothing. See its log.")], {}
         )
+
+
+def _traffic_in(jobs: Sequence[Job], served: Served) -> int:
+    """How many choices and rewards were answered. Chores would drown them in the metrics."""
+    size = 0
+    for job, outcomes in zip(jobs, served.outcomes, strict=True):
+        if job.handler is choose or job.handler is apply_all:
+            size += len(job.items)
+            if type(outcomes) is Unfinished:
+                size -= sum(isinstance(each, Retry) for each in outcomes)
+    return size
 
 
 def _run(transaction: Transaction, jobs: Sequence[Job]) -> list[Sequence[Any]]:

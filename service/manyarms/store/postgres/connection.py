@@ -14,9 +14,14 @@ from functools import cache
 from typing import Any
 
 import psycopg
+from psycopg import generators
+from psycopg.abc import PQGen
 from psycopg.adapt import Transformer
 from psycopg.errors import error_from_result
 from psycopg.pq import ExecStatus, Format
+from psycopg.pq.abc import PGconn, PGresult
+
+from manyarms.store.bulk import Rows
 
 _WATCH_SECONDS = 0.25
 _deadlines: dict["PostgresConnection", float] = {}
@@ -29,10 +34,29 @@ class PostgresConnection(psycopg.Connection[Any]):
     Only the client can tell: a frozen server enforces no timeout, and its kernel keeps TCP alive.
     """
 
-    def run_prepared(self, name: bytes, parameters: Sequence[bytes]) -> Sequence[tuple[Any, ...]]:
+    def run_prepared(self, name: bytes, parameters: Sequence[bytes]) -> Rows:
         """This lets go of the GIL once, where a cursor would several times."""
         with self._watched():
             result = self.pgconn.exec_prepared(name, parameters, result_format=Format.BINARY)
+        return self._rows(result)
+
+    def run_after(self, first: str, sql: str, parameters: Sequence[bytes]) -> Rows:
+        """Both in one transaction, which is sent whole before any answer is awaited.
+
+        psycopg's own pipeline sends the end apart, and a process frozen in between keeps its locks.
+        """
+        pgconn = self.pgconn
+        pgconn.enter_pipeline_mode()
+        pgconn.send_query_params(first.encode(), None)
+        pgconn.send_query_params(sql.encode(), parameters, result_format=Format.BINARY)
+        pgconn.pipeline_sync()
+        self.wait(generators.send(pgconn))
+        results = self.wait(_results_of_pipeline(pgconn))
+        pgconn.exit_pipeline_mode()
+        # Any of them may hold an error.
+        return list(map(self._rows, results))[1]
+
+    def _rows(self, result: PGresult) -> Rows:
         if self.closed:
             raise psycopg.OperationalError(self.pgconn.get_error_message())
         if result.status == ExecStatus.FATAL_ERROR:
@@ -55,6 +79,15 @@ class PostgresConnection(psycopg.Connection[Any]):
             yield
         finally:
             del _deadlines[self]
+
+
+def _results_of_pipeline(pgconn: PGconn) -> PQGen[list[PGresult]]:
+    results: list[PGresult] = []
+    while not results or results[-1].status != ExecStatus.PIPELINE_SYNC:
+        if not (more := (yield from generators.fetch_many(pgconn))):
+            raise psycopg.OperationalError(pgconn.get_error_message())
+        results += more
+    return results
 
 
 @cache

@@ -33,18 +33,12 @@ SETTINGS = "SELECT " + ", ".join(
 """Format it with whether they last only for the transaction."""
 
 
-def _send(driver: Any, sql: str, parameters: Sequence[bytes]) -> RawCursor[Any]:
-    return RawCursor(driver).execute(sql, [each.decode() for each in parameters], binary=True)
-
-
-def _rows(cursor: RawCursor[Any]) -> Rows:
-    return cursor.fetchall() if cursor.description else []
-
-
 class PostgresSnapshot(Snapshot):
     def _look_up(self, bulk: Bulk, rows: Rows) -> Rows:
-        driver = self.connection.connection.driver_connection
-        return _rows(_send(driver, statements.query(bulk), statements.parameters([(bulk, rows)])))
+        driver: Any = self.connection.connection.driver_connection
+        parameters = [each.decode() for each in statements.parameters([(bulk, rows)])]
+        cursor: RawCursor[Any] = RawCursor(driver)
+        return cursor.execute(statements.query(bulk), parameters, binary=True).fetchall()
 
 
 class PostgresSession(WritingSession):
@@ -76,11 +70,7 @@ class PostgresSession(WritingSession):
                 self._set_up()
             if not self._pooled:
                 return driver.run_prepared(self._prepared(sql), parameters)
-            # A pipeline is one transaction, so the settings hold for the statement and no longer.
-            with driver.pipeline():
-                driver.execute(SETTINGS.format("true"))
-                cursor = _send(driver, sql, parameters)
-            return _rows(cursor)
+            return driver.run_after(SETTINGS.format("true"), sql, parameters)
 
     def _set_up(self) -> None:
         # A pooler gives itself away by making up a process id.
