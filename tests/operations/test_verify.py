@@ -73,9 +73,9 @@ def inflated(sums):
     return Sums(sums.keys, sums.values * [0, 0.5, 0, 0] + [0, 1, 0, 0])
 
 
-def misdated(sums):
+def misplaced(sums):
     periods, places, values = sums.rows()
-    return Sums.of(periods + DAY, places, values) - sums
+    return Sums.of(periods + DAY * (periods > 0), places + (periods == 0), values) - sums
 
 
 def fill_every_aggregate(site):
@@ -120,7 +120,7 @@ def test_damage_to_every_aggregate_is_named_and_repaired(database_url, serve, pa
     site.__exit__()
     assert_verified(database_url)
     right = stored_sums(database_url)
-    for change in (lost, inflated, misdated):
+    for change in (lost, inflated, misplaced):
         for name in AGGREGATES:
             damage(database_url, name, change)
         found = manyarms(database_url, "verify")
