@@ -14,7 +14,7 @@ from rich.table import Table
 
 from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import Manyarms
-from benchmarks.speed import dashboard, latency, scale, ways_in
+from benchmarks.speed import dashboard, isolation, latency, scale, ways_in
 from benchmarks.speed.cases import FEATURES, HEADLINE, PLAIN
 from benchmarks.speed.throughput import compare, yardstick
 
@@ -25,7 +25,9 @@ PARTS = (
     "commands",
     "ways-in",
     "dashboard",
+    "isolation",
     "stored",
+    "rebuilds",
     "experiments",
 )
 DATABASES = ("SQLite", "PostgreSQL")
@@ -57,6 +59,10 @@ def tables(options: argparse.Namespace, new_urls: dashboard.NewUrls) -> Iterator
         dashboard.main(new_urls)
     if "stored" in options.parts:
         yield scale.many_decisions(services, options.seconds, options.rounds)
+    if "isolation" in options.parts:
+        yield isolation.delays(services)
+    if "rebuilds" in options.parts:
+        yield scale.rebuilds(services)
     if "experiments" in options.parts:
         yield scale.many_experiments(services)
 

@@ -29,7 +29,7 @@ class Traffic:
         self.http = http
         self.random = random.Random(0)
         self.arms = [f"arm{number}" for number in range(case.arms)]
-        self.keys = [f"e{number}" for number in range(case.experiments)]
+        self.keys = [f"e{case.first_key + number}" for number in range(case.experiments)]
         self._case = case
         for key in self.keys:
             arms = [{"key": arm, "payload": case.payload} for arm in self.arms]
@@ -163,6 +163,10 @@ def _list_of_20(traffic: Traffic) -> dict[str, Any]:
     return {"arms": traffic.random.sample(traffic.arms, 20)}
 
 
+def _five_excluded(traffic: Traffic) -> dict[str, Any]:
+    return {"exclude": traffic.random.sample(traffic.arms, 5)}
+
+
 def _audience(traffic: Traffic) -> dict[str, Any]:
     sizes = {"device": 3, "channel": 5, "country": 30}
     return {"context": {name: traffic.random.randrange(size) for name, size in sizes.items()}}
@@ -202,6 +206,7 @@ class Case:
     """Decisions or rewards in a request."""
     arms: int = 10
     experiments: int = 1
+    first_key: int = 0
     payload: object = None
     settings: dict[str, Any] = field(default_factory=dict)
     extras: Callable[[Traffic], dict[str, Any]] = lambda _: {}
@@ -232,6 +237,8 @@ FEATURES = [
         for name in ("thompson", "epsilon_greedy", "ucb1", "split", "race")
     ),
     Case("thompson, 10,000 arms", arms=10_000, settings={"strategy": "thompson"}),
+    Case("ucb1, 40 arms", arms=40, settings={"strategy": "ucb1"}),
+    Case("a varying exclude on 700 arms", arms=700, extras=_five_excluded),
     Case("sticky, new users", settings={"sticky": True}),
     Case("sticky, returning users", returning_users, settings={"sticky": True}),
     Case("context", settings={"context": ["device", "channel", "country"]}, extras=_audience),

@@ -1,10 +1,16 @@
-"""Speed with ten million decisions stored, and with ten thousand experiments."""
+"""Speed with ten million decisions stored, and with many experiments."""
 
+import os
+import subprocess
+import sys
+import threading
 import time
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from statistics import median
 
-from manyarms.store.history import DAY, SPANS
+import numpy as np
 from rich.table import Table
 from sqlalchemy import text
 
@@ -13,56 +19,71 @@ from benchmarks.rig.processes import Manyarms
 from benchmarks.speed.cases import PLAIN, Case, Requests, Traffic, choices, rewards
 from benchmarks.speed.latency import milliseconds
 from benchmarks.speed.throughput import Services
+from manyarms.engine.aggregates.rollups import DAY
 from manyarms.store import SQLite, database_at
 from manyarms.store.tables import decisions
 
 STORED = 10_000_000
+EXPERIMENTS, _RUNNING = 50_000, 1_000
 _DAYS = 20
 
 
-def _fill(url: str) -> None:
-    """Writes `_DAYS` of past traffic straight into the tables, which is many times quicker."""
-    start, gap = int(time.time() - (_DAYS + 1) * DAY) * 10**6, _DAYS * DAY * 10**6 // STORED
+def _fill(url: str, count: int) -> None:
+    """Writes `_DAYS` of past traffic straight into the log, which is many times quicker."""
+    start, gap = int(time.time() - (_DAYS + 1) * DAY) * 10**6, _DAYS * DAY * 10**6 // count
     with closing(database_at(url)) as database, database.alter() as connection:
         sqlite = isinstance(database, SQLite)
         user = "lower(hex(randomblob(8)))" if sqlite else "left(md5(i::text), 16)"
-        vector = "zeroblob(40)" if sqlite else "decode(repeat('00', 40), 'hex')"
-        reward = "CASE WHEN i % 23 = 0 THEN 1.0 END"
+        even = np.full(10, 0.1, "<f4").tobytes().hex()
+        propensities = f"x'{even}'" if sqlite else f"decode('{even}', 'hex')"
+        number = f"{start} + CAST(i AS BIGINT) * {gap}"
+        rows = (
+            f"WITH RECURSIVE t(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM t WHERE i + 1 < {count})"
+        )
         [index] = decisions.indexes
         index.drop(connection)
         statements = [
-            f"""WITH RECURSIVE t(i) AS (
-                SELECT 0 UNION ALL SELECT i + 1 FROM t WHERE i + 1 < {STORED})
-            INSERT INTO decisions
-                (run, number, arm, slot, user_id, probability, vector, seen, reward, total)
-            SELECT 1, {start} + CAST(i AS BIGINT) * {gap}, i % 10, 0, {user}, 0.1, {vector}, true,
-                {reward}, {reward} FROM t""",
-            f"""INSERT INTO periods SELECT 1, 60, number / 60000000 * 60, arm, false,
-                count(*), count(total), count(total), count(total) FROM decisions
-            WHERE number < {start + STORED * gap} GROUP BY 3, 4""",
-            *(
-                f"""INSERT INTO periods SELECT 1, {span}, start / {span} * {span}, arm, false,
-                    sum(n), sum(total), sum(squares), sum(successes) FROM periods
-                WHERE span = 60 GROUP BY 3, 4"""
-                for span in SPANS[1:]
-            ),
-            """UPDATE arms SET (n, total, squares, successes) = (SELECT sum(n), sum(total),
-                sum(squares), sum(successes) FROM periods WHERE span = 86400 AND arm = position)""",
-            "UPDATE experiments SET first_number = 0",
+            f"""{rows} INSERT INTO decisions
+                (number, run, arm, slot, seen, probability, propensities, user_id, user_order)
+            SELECT {number}, run, i % 10, 0, true, 0.1, {propensities}, {user}, {number}
+            FROM t, experiments""",
+            f"""{rows} INSERT INTO outcomes
+                (number, run, ordinal, amount, total, time, arrived_at, attribution)
+            SELECT {number}, run, 0, 1, 1, ({number}) / 1e6 + 5, ({number}) / 1e6 + 5, 'id'
+            FROM t, experiments WHERE i % 23 = 0""",
         ]
         for statement in statements:
             connection.execute(text(statement))
         index.create(connection)
 
 
+def _verify(url: str, *options: str) -> float:
+    """Returns the seconds that it took."""
+    started, command = time.monotonic(), [sys.executable, "-m", "manyarms", "verify", *options]
+    subprocess.run(
+        command,
+        env=os.environ | {"MANYARMS_DATABASE_URL": url},
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
+    return time.monotonic() - started
+
+
+def _store_decisions(service: Manyarms, count: int) -> None:
+    service.stop()
+    _fill(service.database_url, count)
+    _verify(service.database_url, "--repair")
+    service.start()
+
+
 def _bytes_stored(url: str) -> int:
-    with closing(database_at(url)) as database, database.read() as connection:
+    with closing(database_at(url)) as database, database.read() as snapshot:
         size = (
             "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             if isinstance(database, SQLite)
             else "SELECT pg_database_size(current_database())"
         )
-        return int(connection.execute(text(size)).scalar_one())
+        return int(snapshot.execute(text(size)).scalar_one())
 
 
 def many_decisions(services: Services, seconds: int, rounds: int) -> Table:
@@ -74,9 +95,7 @@ def many_decisions(services: Services, seconds: int, rounds: int) -> Table:
         with start() as new, start() as full, new.client() as to_new, full.client() as to_full:
             pairs = [(new, Traffic(to_new, PLAIN)), (full, Traffic(to_full, PLAIN))]
             empty = _bytes_stored(new.database_url)
-            full.stop()
-            _fill(full.database_url)
-            full.start()
+            _store_decisions(full, STORED)
             for _, traffic in pairs:
                 traffic.warm_up()
             shares = [
@@ -96,7 +115,7 @@ def many_decisions(services: Services, seconds: int, rounds: int) -> Table:
 def _share(pairs: list[tuple[Manyarms, Traffic]], make: Requests, seconds: int) -> float:
     rates = []
     for service, traffic in pairs:
-        requests = make(traffic, 20_000 * seconds)
+        requests = make(traffic, 25_000 * seconds)
         load = wrk(service.url, requests, seconds)
         if load.requests > len(requests):
             raise RuntimeError("The requests ran out, and some were sent twice")
@@ -104,19 +123,79 @@ def _share(pairs: list[tuple[Manyarms, Traffic]], make: Requests, seconds: int) 
     return rates[1] / rates[0]
 
 
-def many_experiments(services: Services) -> Table:
+def rebuilds(services: Services) -> Table:
     table = Table(
-        "Database", "Seconds to start", "MB", caption="10,000 experiments of 10 arms, all in use."
+        *("Database", "verify, s", "An exclusion, s", "/choose meanwhile"),
+        caption="A million decisions, rebuilt while /choose runs flat out.",
     )
     for name, start in services.items():
         with start() as service, service.client() as http:
-            traffic = Traffic(http, Case("", experiments=10_000))
+            traffic = Traffic(http, PLAIN)
+            _store_decisions(service, 1_000_000)
+            other = Traffic(http, Case("", first_key=1))
+            alone = wrk(service.url, choices(other, 75_000), 3).rate
+            with _loaded(service, other):
+                verifying = _verify(service.database_url)
+            with _loaded(service, other) as rates:
+                started, path = time.monotonic(), f"/experiments/{traffic.keys[0]}/exclusions"
+                http.post(path, json={"to": int(time.time() - 10 * DAY) * 1000}).raise_for_status()
+                while http.get(path).json()["exclusions"][0]["state"] != "applied":
+                    time.sleep(0.2)
+                excluding = time.monotonic() - started
+        table.add_row(name, f"{verifying:.1f}", f"{excluding:.1f}", f"{median(rates) / alone:.0%}")
+    return table
+
+
+@contextmanager
+def _loaded(service: Manyarms, traffic: Traffic) -> Iterator[list[float]]:
+    """Gives the rates, once the block is over."""
+    requests, stop, rates = choices(traffic, 75_000), threading.Event(), []
+
+    def load() -> None:
+        while not stop.is_set() and len(rates) < 100:
+            rates.append(wrk(service.url, requests, 3).rate)
+
+    thread = threading.Thread(target=load)
+    thread.start()
+    try:
+        yield rates
+    finally:
+        stop.set()
+        thread.join()
+
+
+def many_experiments(services: Services) -> Table:
+    table = Table(
+        *("Database", "Peak MB", "Seconds to start again"),
+        caption=f"{EXPERIMENTS:,} experiments of 10 arms. Each is chosen from and rewarded, "
+        f"and all but {_RUNNING:,} are then finished.",
+    )
+    keys = [f"e{number}" for number in range(EXPERIMENTS)]
+    finished = {"status": "finished", "winner": 0}
+    for name, start in services.items():
+        with start() as service, service.client() as http:
+            traffic = Traffic(http, Case("", experiments=0))
+            for first in range(0, EXPERIMENTS, _RUNNING):
+                some = keys[first : first + _RUNNING]
+                _send(
+                    service,
+                    [
+                        ("POST", "/experiments", {"key": key, "arms": list(range(10))})
+                        for key in some
+                    ],
+                )
+                made = traffic.batch("/choose", [{"experiment": key} for key in some])
+                traffic.batch("/reward", [traffic.reward(each) for each in made])
+                if first:
+                    _send(service, [("PATCH", f"/experiments/{key}", finished) for key in some])
+            megabytes = service.peak_megabytes()
             service.stop()
             starting = milliseconds(service.start, times=1) / 1000
-            for _ in range(3):
-                for first in range(0, len(traffic.keys), 100):
-                    keys = traffic.keys[first : first + 100]
-                    made = traffic.batch("/choose", [{"experiment": key} for key in keys])
-                    traffic.batch("/reward", [traffic.reward(each) for each in made])
-            table.add_row(name, f"{starting:.1f}", f"{service.peak_megabytes():.0f}")
+        table.add_row(name, f"{megabytes:.0f}", f"{starting:.1f}")
     return table
+
+
+def _send(service: Manyarms, requests: Sequence[tuple[str, str, object]]) -> None:
+    with service.client() as http, ThreadPoolExecutor(4) as pool:
+        for response in pool.map(lambda each: http.request(*each[:2], json=each[2]), requests):
+            response.raise_for_status()

@@ -123,7 +123,7 @@ class Connection(HttpToolsProtocol):
             not 0 < int(dict(cycle.scope["headers"]).get(b"content-length", 0)) <= HIGH_WATER_LIMIT
         ):
             self._lane = None
-            super()._start_asgi_task(cycle, lane)
+            super()._start_asgi_task(cycle, cast(Any, lane))
 
     def _resume(self, _done: object = None) -> None:
         """Runs the reply as far as its next future, as a task would."""
