@@ -6,7 +6,7 @@ python -m benchmarks.verdict speed
 import numpy as np
 import typer
 
-from benchmarks.verdict import worlds
+from benchmarks.verdict import guardrails, worlds
 from benchmarks.verdict.worlds import delays
 
 SEED = 2027
@@ -126,6 +126,26 @@ def good_enough(runs: int = 200, seed: int = SEED) -> None:
     for lift in -0.02, -0.01, 0.01, 0.02:
         arms = [worlds.first_verdict(0.1, lift, random).arm for _ in range(runs)]
         row(f"{lift:+.0%}", percent([arm == 1 for arm in arms]))
+
+
+@app.command("guardrails")
+def guardrail_figures(runs: int = 1000, seed: int = SEED) -> None:
+    """Runs in which five guardrails pause an equal arm, and how soon one stops a harmful arm."""
+    random = np.random.default_rng(seed)
+    for name, shares, arriving in [
+        ("Two arms", [0.5, 0.5], 1),
+        ("Two arms, late rewards", [0.5, 0.5], 0.05),
+        ("90% to the control", [0.9, 0.1], 1),
+        ("Four arms", [0.25] * 4, 1),
+    ]:
+        alarms = (
+            guardrails.false_alarms(shares, tolerance, 300_000, runs, random, arriving)
+            for tolerance in (0, 0.1)
+        )
+        row(name, *map(percent, alarms))
+    for count in 1, 5:
+        visitors = np.percentile(guardrails.visitors_to_pause(count, runs, random), [50, 90])
+        row(f"3% to 9% errors, guardrails: {count}", *(f"{each:,.0f}" for each in visitors))
 
 
 if __name__ == "__main__":

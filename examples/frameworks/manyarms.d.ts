@@ -30,8 +30,8 @@ declare namespace Manyarms {
     choose<Payload>(experiment: string, options?: Options): Promise<Decision<Payload> | null>;
     rank<Payload>(experiment: string, count: number, options?: Options): Promise<Decision<Payload>[]>;
     seen(decision: Decision | string | null): Promise<Receipt | null>;
-    reward(decision: Decision | string | null): Promise<Receipt | null>;
-    goal(experiment: string): Promise<Receipt | null>;
+    reward(decision: Decision | string | null, metric?: string): Promise<Receipt | null>;
+    goal(experiment: string, metric?: string): Promise<Receipt | null>;
     fill(): Promise<void>;
     /** Returns a function that stops the calls. */
     watch<Payload>(slot: Element, render: (decision: Decision<Payload> | null) => void): () => void;

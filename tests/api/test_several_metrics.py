@@ -60,6 +60,11 @@ def test_each_metric_keeps_its_own_totals_and_event_ids(site):
     assert site.reward(decision, metric="error") == "duplicate"
     assert site.counters() == {"a": (2, 0.5)}
     assert (sums(site, "revenue"), sums(site, "error")) == ((2, 42), (2, 1))
+    columns = "reward", "metric.revenue", "metric.error"
+    assert [[row[name] for name in columns] for row in site.export()] == [[1, 42, 1], [0, 0, 0]]
+    header, first, _ = site.http.get("/experiments/ad/export").text.splitlines()
+    assert header.endswith(",metric.revenue,metric.error")
+    assert first.endswith(",42.0,1.0")
     assert_verified(site)
     site.restart()
     assert sums(site, "revenue") == (2, 42)

@@ -124,6 +124,19 @@ def test_a_goal_on_a_later_page_credits_the_decision_that_was_seen(site, website
     assert site.counters("decisions") == {"a": (1,)}
 
 
+def test_a_goal_can_name_a_metric(site, website, tab):
+    site.create([NEW], metrics=[{"key": key} for key in ("join", "order", "error")])
+    join = JOIN.replace("data-manyarms-reward", 'data-manyarms-metric="join" data-manyarms-reward')
+    thanks = THANKS.replace("<p", '<p data-manyarms-metric="order"')
+    tab.goto(website.add("/", HEADLINE + join, "data-remember"))
+    adds_up(site, 1, 0)
+    tab.click("#join")
+    assert tab.evaluate("manyarms.goal('ad', 'error')")["status"] == "applied"
+    tab.goto(website.add("/thanks", thanks, "data-remember"))
+    until(lambda: [each["arms"][0]["q"] for each in site.results()["metrics"]] == [1, 1, 1])
+    adds_up(site, 1, 0)
+
+
 def test_without_remember_a_later_goal_says_why_it_did_nothing(site, website, page, visit):
     site.create([NEW])
     visit(HEADLINE)

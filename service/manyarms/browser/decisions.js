@@ -84,4 +84,6 @@ function report(path, decision, fields) {
 }
 
 const seen = async (decision) => report("seen", decision);
-const reward = async (decision) => report("reward", decision, { reward: 1 });
+// `forEach(reward)` passes an index, which is no metric.
+const reward = async (decision, metric) =>
+  report("reward", decision, { reward: 1, metric: (typeof metric === "string" && metric) || undefined });

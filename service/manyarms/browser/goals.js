@@ -19,11 +19,11 @@ function seenHereOrEarlier(experiment) {
 }
 
 // Every kind of goal ends here.
-const reachGoal = (experiment, decision = seenHereOrEarlier(experiment)) => reward(decision);
+const reachGoal = (experiment, metric, decision = seenHereOrEarlier(experiment)) => reward(decision, metric);
 
-function goal(experiment) {
+function goal(experiment, metric) {
   countSlotsInView();
-  return reachGoal(experiment);
+  return reachGoal(experiment, metric);
 }
 
 const isSubmitButton = (control) => control?.form && ["submit", "image"].includes(control.type);
@@ -39,11 +39,12 @@ function isReached(element, control, submits) {
 function act(path, control, submits) {
   const around = path.map((element) => slotOf.get(element)?.decision).filter(Boolean);
   const goals = path.filter((element) => isReached(element, control, submits));
-  const experiments = new Set(goals.map((element) => element.dataset.manyarmsReward));
-  if (control) for (const { experiment } of around) experiments.add(experiment);
+  const reached = goals.map(({ dataset }) => [dataset.manyarmsReward, dataset.manyarmsMetric]);
+  if (control) for (const { experiment } of around) reached.push([experiment]);
+  const distinct = new Map(reached.map(([experiment, metric = ""]) => [`${experiment}/${metric}`, [experiment, metric]]));
   // A goal inside a slot of its own experiment means that slot.
-  for (const experiment of experiments) {
-    reachGoal(experiment, around.find((decision) => decision.experiment === experiment));
+  for (const [experiment, metric] of distinct.values()) {
+    reachGoal(experiment, metric, around.find((decision) => decision.experiment === experiment));
   }
 }
 
@@ -66,15 +67,15 @@ function onSubmit({ target: form, submitter }) {
   act(path, submitter, true);
 }
 
-// For each element, the route and experiment for which it was last reached.
+// For each element, the route, experiment and metric for which it was last reached.
 const loadGoals = new WeakMap();
 
 function reachLoadGoals() {
   for (const element of all("[data-manyarms-reward][data-manyarms-on=load]")) {
-    const experiment = element.dataset.manyarmsReward;
-    const occasion = `${route()} ${experiment}`;
+    const { manyarmsReward: experiment, manyarmsMetric: metric } = element.dataset;
+    const occasion = `${route()} ${experiment}/${metric}`;
     if (loadGoals.get(element) === occasion || document.prerendering) continue;
     loadGoals.set(element, occasion);
-    reachGoal(experiment, seenEarlier(experiment) ?? null);
+    reachGoal(experiment, metric, seenEarlier(experiment) ?? null);
   }
 }

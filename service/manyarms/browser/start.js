@@ -31,7 +31,7 @@ addEventListener("storage", ({ key }) => key === `${PREFIX}visitor` && onVisitor
 document.addEventListener("readystatechange", () => update());
 document.addEventListener("prerenderingchange", () => update());
 
-const markers = ["", "-arm", "-text", "-href", "-src", "-alt", "-reward", "-on"];
+const markers = ["", "-arm", "-text", "-href", "-src", "-alt", "-reward", "-metric", "-on"];
 new MutationObserver(onMutation).observe(document, {
   subtree: true, childList: true, characterData: true,
   attributeFilter: ["href", "src", "srcset", "alt", ...markers.map((end) => `data-manyarms${end}`)],

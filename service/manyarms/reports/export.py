@@ -45,6 +45,11 @@ class Page(NamedTuple):
     slot: Sequence[int | None]
     excluded: Sequence[bool]
     """An excluded decision is no play."""
+    metrics: Sequence[Sequence[float | None]]
+    """A column for each of the experiment's `metrics`."""
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        return zip(*self[:-1], *self.metrics, strict=True)
 
 
 class Export:
@@ -56,6 +61,7 @@ class Export:
         self._database = engine.database
         self._issue_id = DecisionIds(engine.secret).issue
         self._experiment = experiment = reader.experiment(key)
+        self._metrics = [f"metric.{each.key}" for each in experiment.settings.metrics]
         aggregates = reader.aggregates(experiment.record.run)
         self._run, self._basis = aggregates.run, aggregates.basis
         first, stop = (
@@ -73,16 +79,17 @@ class Export:
         self._pruned = OPENING.read(reader.snapshot, self._run.id, [days])[days.aggregate]
 
     def as_csv(self, *, bom: bool = False) -> Iterator[bytes]:
-        yield codecs.BOM_UTF8 * bom + _csv([Page._fields])
+        yield codecs.BOM_UTF8 * bom + _csv([[*Page._fields[:-1], *_as_text(self._metrics)]])
         for page in self._pages():
             excluded: Any = list(map(int, page.excluded))
             safe = page._replace(
                 user_id=_as_text(page.user_id), arm=_as_text(page.arm), excluded=excluded
             )
-            yield _csv(zip(*safe, strict=True))
+            yield _csv(safe.rows())
 
     def as_ndjson(self) -> Iterator[bytes]:
-        return map(_ndjson, self._pages())
+        names = [*Page._fields[:-1], *self._metrics]
+        return (_ndjson(names, page) for page in self._pages())
 
     def _pages(self) -> Iterator[Page]:
         yield self._of_plays(list(self._pruned_plays()))
@@ -149,6 +156,10 @@ class Export:
             ],
             [each.slot for each in decisions],
             excluded,
+            [
+                [total_of(each, metric) or 0.0 for each in counted]
+                for metric in range(1, len(self._metrics) + 1)
+            ],
         )
 
     def _of_plays(self, rows: Sequence[Sequence[Any]]) -> Page:
@@ -156,7 +167,16 @@ class Export:
         numbers, arms, rewards, plays = _columns([row for row in rows if row[1] < len(known)], 4)
         blank, keys = [None] * len(arms), [known[arm].key for arm in arms]
         return Page(
-            blank, _times(numbers), blank, keys, blank, rewards, plays, blank, [False] * len(arms)
+            blank,
+            _times(numbers),
+            blank,
+            keys,
+            blank,
+            rewards,
+            plays,
+            blank,
+            [False] * len(arms),
+            [blank] * len(self._metrics),
         )
 
 
@@ -187,7 +207,6 @@ def _csv(rows: Iterable[Iterable[object]]) -> bytes:
     return buffer.getvalue().encode()
 
 
-def _ndjson(page: Page) -> bytes:
-    names, dumps, newline = page._fields, orjson.dumps, orjson.OPT_APPEND_NEWLINE
-    rows = zip(*page, strict=True)
+def _ndjson(names: Sequence[str], page: Page) -> bytes:
+    dumps, newline, rows = orjson.dumps, orjson.OPT_APPEND_NEWLINE, page.rows()
     return b"".join([dumps(dict(zip(names, row, strict=True)), option=newline) for row in rows])

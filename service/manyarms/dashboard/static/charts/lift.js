@@ -11,14 +11,14 @@ const WIDEST_REACH = 1.5;
 const NARROWEST_REACH = 0.01;
 
 /** A function that draws the cell of any of these arms. */
-export function liftBars(arms) {
+export function liftBars(arms, better = "higher") {
   const sizes = arms.flatMap((arm) => [arm.lift ?? 0, ...(arm.lift_interval ?? [])]).map(Math.abs);
   const reach = Math.min(WIDEST_REACH, 1.05 * Math.max(NARROWEST_REACH, ...sizes));
   const scale = axis(-reach, reach);
   const at = (value) => `${Math.max(0, Math.min(100, scale.at(value)))}%`;
 
   return ({ position, lift: estimate, lift_interval: interval }) =>
-    div({ class: `lift ${position ? direction(interval) : "baseline"}` },
+    div({ class: `lift ${position ? direction(interval, better) : "baseline"}` },
       svg.svg({ "aria-hidden": "true" },
         svg.line({ class: "zero", x1: "50%", x2: "50%", y2: "100%" }),
         position > 0 && [
@@ -30,8 +30,9 @@ export function liftBars(arms) {
         : note("baseline"));
 }
 
-function direction(interval) {
+function direction(interval, better) {
   if (!interval) return "unbounded";
-  if (interval[0] > 0) return "better";
-  return interval[1] < 0 ? "worse" : "open";
+  const [rise, fall] = better === "lower" ? ["worse", "better"] : ["better", "worse"];
+  if (interval[0] > 0) return rise;
+  return interval[1] < 0 ? fall : "open";
 }

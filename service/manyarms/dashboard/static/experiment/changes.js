@@ -3,8 +3,10 @@
 import { html } from "../dom.js";
 import { asText, count, dateTime, plural, strategyText } from "../format.js";
 import { FINISH_WHEN } from "../forms/experiment.js";
+import { inPercent } from "../forms/metric.js";
 import { refresh } from "../live.js";
 import { card, name, note, pager } from "../parts.js";
+import { pauseReason } from "./metrics.js";
 
 const { bdi, li, ol, p } = html;
 const LONGEST_VALUE = 200;
@@ -30,18 +32,25 @@ const SETTINGS = {
   finish_when: ["Finishes by itself", (rule) => FINISH_WHEN[rule].toLowerCase()],
   strategy: ["Strategy", strategyText],
   winner: ["Arm to serve"],
+  guardrail: ["Guardrail", (share) => `${inPercent.show(share)}%`],
 };
 
 const inWords = (field) => field[0].toUpperCase() + field.slice(1).replaceAll("_", " ");
 const isObject = (value) => value != null && Object.getPrototypeOf(value) === Object.prototype;
 
-function settingLines({ key, clear = [], ...set }, before) {
+function settingLines({ key, clear = [], reason, metrics = [], ...set }, before) {
   const after = { ...set, ...Object.fromEntries(clear.map((setting) => [setting, null])) };
   const lines = Object.entries(after).flatMap(([setting, value]) => {
     const [label, format] = SETTINGS[setting] ?? [inWords(setting)];
     const shown = (each) => (each != null && format ? format(each) : each);
     return compare(label, shown(before?.[setting]), shown(value));
   });
+  for (const metric of metrics) {
+    const earlier = before?.metrics?.find((each) => each.key === metric.key);
+    lines.push(p({ class: "setting" }, earlier ? "Changed the metric " : "Added the metric ", name(metric.key)));
+    if (earlier) lines.push(settingLines(metric, earlier));
+  }
+  if (reason) lines.push(pauseReason(reason));
   const more = lines.length - MOST_LINES;
   return [lines.slice(0, MOST_LINES), more > 0 && note(`and ${count(more)} more`)];
 }

@@ -11,6 +11,7 @@ export function settingsCard(experiment) {
   const facts = {
     "Strategy": strategyText(strategy),
     "Reward": `${reward.type}, within ${duration(reward.window_seconds)}`,
+    "Name of the reward": reward.metric,
     "Without a reward": reward.missing === "zero" ? "A play that earned 0" : "Not a play",
     "Returning users": sticky ? "Keep their arm" : "Get a new decision",
     "Learns from": context.join(", ") || "No context",

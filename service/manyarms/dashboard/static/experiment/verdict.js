@@ -4,6 +4,7 @@ import { session } from "../api.js";
 import { html } from "../dom.js";
 import { MEASURES, amount, count, gain, plural, range, sum } from "../format.js";
 import { name, note } from "../parts.js";
+import { breachWarnings } from "./metrics.js";
 
 const { dd, div, dl, dt, h2, p, section, strong } = html;
 
@@ -14,6 +15,7 @@ export function overview(experiment, results) {
   const unit = results.ranked_by === "value" ? "value" : "reward";
   return [
     div({ class: "warnings" },
+      breachWarnings(results),
       results.warnings.map(({ message }) => p({ class: "warning" }, strong({}, "Warning. "), message))),
     section({ class: `card verdict ${results.verdict.state}`, "aria-label": "Verdict" },
       div({ class: "finding" },

@@ -87,6 +87,9 @@ export const createExperiment = () => formDialog("New experiment", {
       list("context", "Context", {
         placeholder: "country, device", hint: "Attributes from which auto and thompson learn what works for whom.",
       }),
+      keyField("metric", "Name of the reward", {
+        placeholder: "reward", hint: "Such as purchase, for /track. Add other metrics on the experiment's page.",
+      }),
       ...lifeFields(),
       row(
         choice("sticky", "Returning users", STICKINESS, { parse: JSON.parse }),
@@ -95,11 +98,11 @@ export const createExperiment = () => formDialog("New experiment", {
   ],
   initial: { time_zone: "UTC" },
   action: "Create experiment",
-  async submit({ type, epsilon, half_life_seconds, reward, missing, window_seconds, ...settings }) {
+  async submit({ type, epsilon, half_life_seconds, reward, metric, missing, window_seconds, ...settings }) {
     const { key } = await post("experiments", {
       ...settings,
       strategy: { type, epsilon, half_life_seconds },
-      reward: { type: reward, missing, window_seconds },
+      reward: { type: reward, metric, missing, window_seconds },
     });
     location.hash = experimentLink(key);
   },

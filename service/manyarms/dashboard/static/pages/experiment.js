@@ -8,6 +8,7 @@ import { armsCard } from "../experiment/arms.js";
 import { audiencesCard, slotsCard } from "../experiment/audiences.js";
 import { changesCard } from "../experiment/changes.js";
 import { differences } from "../experiment/differences.js";
+import { metricsCard } from "../experiment/metrics.js";
 import { settingsCard } from "../experiment/settings.js";
 import { overview } from "../experiment/verdict.js";
 import { sum } from "../format.js";
@@ -49,6 +50,7 @@ export function experimentPage(key) {
       session.isAdmin && actions(experiment, results)),
     overview(experiment, results),
     armsCard(experiment, results, listing, armList, differences(experiment, results, listing.charted, observed)),
+    metricsCard(experiment, results, listing.rows),
     div({ class: "columns" },
       results.arms.some((arm) => arm.n) && [
         historyCharts(experiment, listing.charted, history, chartOptions),

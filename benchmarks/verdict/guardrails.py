@@ -1,0 +1,71 @@
+"""Guardrails in many simulated runs at once, judged by the service's own test."""
+
+import numpy as np
+
+from manyarms.stats import pair_moments
+from manyarms.stats.guardrails import Guardrail
+
+# Each is a rate, whether lower is better, and whether it is binary. The last is revenue.
+FIVE = [
+    (0.03, True, True),
+    (0.002, True, True),
+    (0.4, True, True),
+    (0.1, False, True),
+    (0.03, False, False),
+]
+
+
+def looks(visitors):
+    """The visitors between one look and the next: 20 at first, and then 2% of those so far."""
+    seen = 0
+    while seen < visitors:
+        yield (step := max(20, seen // 50))
+        seen += step
+
+
+def first_breaches(rates, shares, guardrail, steps, runs, random, arriving=1.0):
+    """Shaped (runs, arms): an arm's visitors when it is first shown to breach, or infinity.
+
+    Before each look, the share `arriving` of the outstanding rewards comes in.
+    """
+    shape = runs, len(shares)
+    totals, outstanding, found = np.zeros((4, *shape)), np.zeros(shape, int), np.full(shape, np.inf)
+    for step in steps:
+        plays = random.multinomial(step, shares, runs)
+        outstanding += random.binomial(plays, rates)
+        outstanding -= (arrived := random.binomial(outstanding, arriving))
+        earned = squares = arrived
+        if not guardrail.binary:
+            owners = np.repeat(np.arange(arrived.size), arrived.ravel())
+            orders = random.lognormal(3, 1, len(owners))
+            earned, squares = (
+                np.bincount(owners, each, arrived.size).reshape(shape)
+                for each in (orders, orders**2)
+            )
+        totals += [plays, earned, squares, arrived]
+        breached = guardrail.judge(pair_moments(np.broadcast_to(shares, shape), totals)).breached
+        found = np.where(breached, np.minimum(found, totals[0]), found)
+    return found
+
+
+def false_alarms(shares, tolerance, visitors, runs, random, arriving=1.0):
+    """The share of runs in which any of five guardrails pauses any of some equal arms."""
+    found = [
+        first_breaches(
+            rate,
+            shares,
+            Guardrail(tolerance, lower, binary, len(FIVE)),
+            looks(visitors),
+            runs,
+            random,
+            arriving,
+        )
+        for rate, lower, binary in FIVE
+    ]
+    return np.isfinite(found).any(axis=(0, 2)).mean()
+
+
+def visitors_to_pause(guardrail_count, runs, random):
+    """For each run, those of an arm whose error rate is 9% against 3%, at a tolerance of 10%."""
+    guardrail = Guardrail(0.1, True, True, guardrail_count)
+    return first_breaches([0.03, 0.09], [0.5, 0.5], guardrail, looks(10_000), runs, random)[:, 1]
