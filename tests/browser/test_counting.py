@@ -1,5 +1,6 @@
 """What counts as a play, and what as a reward."""
 
+from benchmarks.rig.processes import wait_until
 from tests.browser.website import (
     HEADLINE,
     JOIN,
@@ -133,7 +134,10 @@ def test_a_goal_can_name_a_metric(site, website, tab):
     tab.click("#join")
     assert tab.evaluate("manyarms.goal('ad', 'error')")["status"] == "applied"
     tab.goto(website.add("/thanks", thanks, "data-remember"))
-    until(lambda: [each["arms"][0]["q"] for each in site.results()["metrics"]] == [1, 1, 1])
+    wait_until(
+        lambda: [each["arms"][0]["q"] for each in site.results()["metrics"]] == [1, 1, 1],
+        "the goals",
+    )
     adds_up(site, 1, 0)
 
 

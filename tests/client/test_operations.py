@@ -47,6 +47,8 @@ def tour(client):
     assert {each.arm for each in client.seen_batch(ranking)} == {"a", "b", "c"}
     chosen, failed = client.choose_batch([{"experiment": "ad", "arms": ["a"]}, {"experiment": "x"}])
     assert (type(failed), failed.code) == (manyarms.NotFound, "unknown_experiment")
+    assert client.track("stranger", "reward").results == []
+    assert client.track_batch([{"user_id": "stranger", "metric": "reward"}])[0].results == []
     [receipt] = client.reward_batch([{"decision_id": chosen.decision_id, "reward": 0}])
     assert receipt.arm == "a"
     for _ in range(2):

@@ -30,7 +30,7 @@ export function liftBars(arms, better = "higher") {
         : note("baseline"));
 }
 
-function direction(interval, better) {
+export function direction(interval, better) {
   if (!interval) return "unbounded";
   const [rise, fall] = better === "lower" ? ["worse", "better"] : ["better", "worse"];
   if (interval[0] > 0) return rise;

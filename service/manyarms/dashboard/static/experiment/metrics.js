@@ -1,7 +1,7 @@
 // What is measured beside the reward, and where each guardrail stands.
 
 import { session } from "../api.js";
-import { liftBars } from "../charts/lift.js";
+import { direction, liftBars } from "../charts/lift.js";
 import { html } from "../dom.js";
 import { MEASURES, amount, count, dateTime, lift, range } from "../format.js";
 import { addMetric, editMetric, inPercent } from "../forms/metric.js";
@@ -9,7 +9,7 @@ import { badge, button, card, name, note, table } from "../parts.js";
 
 const { div, h3, header, p, section, strong } = html;
 
-const GUARDRAIL = { safe: ["safe", "winner"], breached: ["breached", "beaten"], open: ["too early to tell", "plain"] };
+const GUARDRAIL = { safe: ["safe", "winner"], breached: ["breached"], open: ["too early to tell", "plain"] };
 
 /** `rows` are the arms that the table of arms has on show. */
 export function metricsCard(experiment, { metrics }, rows) {
@@ -31,7 +31,7 @@ function metricSection(experiment, metric, rows) {
     { label: "In all", kind: "number", cell: (arm) => amount(arm.reward_sum) },
     { label: measure.label, kind: "number", cell: (arm) => measure.format(arm.n ? arm.q : null) },
     { label: "Change from the control", kind: "wide", cell: liftBars(arms, metric.better) },
-    { label: "Finding", cell: (arm) => arm.position > 0 && (arm.shown ? `Shown to be ${arm.shown}` : note("Not settled")) },
+    { label: "Finding", cell: (arm) => arm.position > 0 && finding(arm, metric) },
     guarded && { label: "Guardrail", cell: (arm) => arm.guardrail && badge(...GUARDRAIL[arm.guardrail]) },
   ];
   const limit = guarded ? ` An arm that is shown to be ${harm(metric)} is paused.` : "";
@@ -41,6 +41,12 @@ function metricSection(experiment, metric, rows) {
       note(`${metric.better === "lower" ? "Lower" : "Higher"} is better.${limit}`),
       session.isAdmin && button("Edit", () => editMetric(experiment, metric.key), "quiet", { "aria-label": `Edit the metric ${metric.key}` })),
     arms.length ? table(columns, arms, (arm) => arm.key) : note("Its figures are being worked out."));
+}
+
+function finding({ shown, lift_interval: interval }, { better }) {
+  if (shown) return `Shown to be ${shown}`;
+  const soFar = direction(interval, better);
+  return ["better", "worse"].includes(soFar) ? `Looks ${soFar} so far` : note("No clear difference");
 }
 
 const harm = ({ guardrail }) => (guardrail ? `more than ${inPercent.show(guardrail)}% worse than the control` : "worse than the control");
