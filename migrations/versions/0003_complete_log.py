@@ -145,6 +145,7 @@ def create_tables() -> None:
         *optional(start=real, end=real, user_ids=text, reason=text),
     )
     create("segments", {"run": whole, "number": whole}, {"name": text})
+    create("layers", {"key": NAME}, {"revision": big, "experiments": text})
     create("caps", {"experiment_id": whole, "arm": whole, "day": whole}, {"used": big})
     create(
         "decisions",

@@ -69,6 +69,10 @@ class ArmExists(Problem, status=409, code="arm_exists"):
     """The experiment has an arm with this key and other settings."""
 
 
+class LayerOverlap(Problem, status=409, code="layer_overlap"):
+    """An unfinished experiment has part of this range of the layer."""
+
+
 class KeyExists(Problem, status=409, code="key_exists"):
     """There is a key of that name."""
 

@@ -16,6 +16,7 @@ from manyarms.errors import (
     ArmExists,
     ExperimentExists,
     InvalidReward,
+    LayerOverlap,
     Problem,
     RewardConflict,
     UnknownArm,
@@ -62,7 +63,7 @@ async def _view(call: Admitted, key: str, *, created: bool = False) -> Response:
     return Response(view, 201 if created else 200, media_type="application/json")
 
 
-@router.post("/experiments", **_creating(ExperimentExists))
+@router.post("/experiments", **_creating(ExperimentExists, LayerOverlap))
 async def create_experiment(call: Call, body: NewExperiment) -> Response:
     """Safe to repeat at every deployment: the same request changes nothing, whatever was edited."""
     created = await creating.create(call.engine, call.caller.name, body)
@@ -87,7 +88,7 @@ async def read_experiment(call: Call, key: ExperimentKey) -> Response:
     return await _view(call, key)
 
 
-@router.patch("/experiments/{key}", **_viewing(ADMINS, UnknownExperiment))
+@router.patch("/experiments/{key}", **_viewing(ADMINS, UnknownExperiment, LayerOverlap))
 async def change_experiment(call: Call, key: ExperimentKey, body: ExperimentChange) -> Response:
     """Changes settings, pauses, resumes or finishes. No counter is lost."""
     may_resume = body.status in ("running", "paused")

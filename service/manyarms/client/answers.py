@@ -87,6 +87,12 @@ class VerdictSettingsView(Answer):
     min_duration_seconds: float
 
 
+class LayerView(Answer):
+    key: str
+    start: float = Field(alias="from")
+    to: float
+
+
 class ArmView(Answer):
     key: str
     status: str
@@ -101,6 +107,7 @@ class ArmView(Answer):
     ends_at: datetime | None
     max_decisions: int | None
     max_decisions_per_day: int | None
+    targeting: dict[str, Any] | None = None
     decisions: int
     decisions_today: int
     warning: str | None = None
@@ -118,6 +125,9 @@ class SettingsView(Answer):
     ends_at: datetime | None
     finish_when: str | None
     verdict: VerdictSettingsView | None = None
+    traffic: float = 1
+    layer: LayerView | None = None
+    targeting: dict[str, Any] | None = None
     metrics: list[MetricView] = []
     created_at: datetime
     finished_at: datetime | None = None

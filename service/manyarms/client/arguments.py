@@ -17,6 +17,9 @@ RewardType = Literal["binary", "real"]
 Better = Literal["higher", "lower"]
 FinishWhen = Literal["winner", "good_enough"]
 Role = Literal["admin", "read", "server", "browser"]
+Layer = TypedDict("Layer", {"key": Name, "from": NotRequired[float], "to": NotRequired[float]})
+Targeting = Mapping[str, Sequence[str | float | bool] | Mapping[str, Any]]
+"""For each attribute, its allowed values, or a mapping with `not`, `min` or `max`."""
 ExportFormat = Literal["csv", "ndjson"]
 
 
@@ -70,6 +73,7 @@ class ArmOptions(TypedDict, total=False):
     ends_at: Moment | None
     max_decisions: int | None
     max_decisions_per_day: int | None
+    targeting: Targeting | None
 
 
 class NewArm(ArmOptions):
@@ -115,6 +119,9 @@ class _Changeable(TypedDict, total=False):
     ends_at: Moment | None
     finish_when: FinishWhen | None
     verdict: VerdictSettings | None
+    traffic: float | None
+    layer: Layer | None
+    targeting: Targeting | None
 
 
 class ExperimentOptions(_Changeable, total=False):

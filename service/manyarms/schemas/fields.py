@@ -89,13 +89,15 @@ def _check_payload(payload: JsonValue) -> JsonValue:
 def _as_texts(context: dict[str, Any]) -> dict[str, str]:
     """A number or boolean stands for its JSON text, so 7, 7.0 and "7" are one audience."""
     return {
-        name: value if isinstance(value, str) else _as_text(value)
+        name: value if isinstance(value, str) else as_text(value)
         for name, value in context.items()
         if value is not None
     }
 
 
-def _as_text(value: float) -> str:
+def as_text(value: str | float) -> str:
+    if isinstance(value, str):
+        return value
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e21
     return to_json(int(value) if is_whole else value).decode()
 

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictB
 
 from manyarms.contextual import MAX_ATTRIBUTES
 from manyarms.model import Model
+from manyarms.schemas.enrolment import Layer, Share, Targeting
 from manyarms.schemas.fields import (
     MAX_ARMS,
     MAX_REWARD,
@@ -93,6 +94,8 @@ class ArmTerms(Model):
     max_decisions: Cap | None = None
     max_decisions_per_day: Cap | None = None
     """Days are those of the experiment's `time_zone`."""
+    targeting: Targeting | None = None
+    """Conditions on the request's `context`, all of which must hold for the arm to be served."""
 
     @model_validator(mode="after")
     def _check_dates(self) -> Self:
@@ -142,6 +145,12 @@ class ExperimentSettings(Model):
     finish_when: FinishWhen | None = None
     """The experiment finishes when its verdict gets this far."""
     verdict: VerdictSettings = VerdictSettings()
+    traffic: Share = 1
+    """The share of users who take part. Raising it adds users and moves nobody."""
+    layer: Layer | None = None
+    """Keeps its users apart from those of the other experiments in that layer."""
+    targeting: Targeting | None = None
+    """Conditions on the request's `context`, all of which must hold for a user to take part."""
     metrics: Annotated[tuple[MetricSettings, ...], Field(max_length=MAX_METRICS)] = ()
     """What is measured beside the reward. The strategy does not learn from these."""
 
@@ -231,7 +240,13 @@ class ExperimentChange(Model):
     """Changes the fields that it has."""
     metrics: Annotated[list[MetricChange], Field(max_length=MAX_METRICS)] | None = None
     """Adds or changes these. Those that are left out stay."""
-    clear: list[Literal["ends_at", "finish_when", "verdict"]] = Field(default=[], max_length=16)
+    traffic: Share | None = None
+    layer: Layer | None = None
+    targeting: Targeting | None = None
+    """Replaces all the conditions."""
+    clear: list[Literal["ends_at", "finish_when", "verdict", "traffic", "layer", "targeting"]] = (
+        Field(default=[], max_length=16)
+    )
     """Settings to remove."""
 
     @model_validator(mode="before")
@@ -260,8 +275,11 @@ class ArmChange(Model):
     ends_at: Moment | None = None
     max_decisions: Cap | None = None
     max_decisions_per_day: Cap | None = None
+    targeting: Targeting | None = None
     clear: list[
-        Literal["payload", "starts_at", "ends_at", "max_decisions", "max_decisions_per_day"]
+        Literal[
+            "payload", "targeting", "starts_at", "ends_at", "max_decisions", "max_decisions_per_day"
+        ]
     ] = Field(default=[], max_length=16)
     """Settings to remove."""
 

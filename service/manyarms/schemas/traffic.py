@@ -17,7 +17,15 @@ from manyarms.schemas.fields import (
 )
 
 Reason = Literal[
-    "strategy", "sticky", "paused", "finished", "forced", "bot", "unavailable", "degraded"
+    "strategy",
+    "sticky",
+    "paused",
+    "finished",
+    "forced",
+    "bot",
+    "not_enrolled",
+    "unavailable",
+    "degraded",
 ]
 UserAgent = Annotated[str, Field(max_length=MAX_USER_AGENT)]
 DecisionId = Annotated[str, Field(max_length=256)]
@@ -47,7 +55,7 @@ class ChooseRequest(TypedDict):
     defer: NotRequired[StrictBool | None]
     """The decision counts only once it is marked as seen, or rewarded."""
     context: NotRequired[Context | None]
-    """The visitor's attributes. Those that the experiment's `context` does not name are dropped."""
+    """The visitor's attributes. Only those that the experiment's `context` names are kept."""
     user_agent: NotRequired[UserAgent | None]
     """The visitor's User-Agent. Crawlers get the fallback."""
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Status = Literal["running", "paused", "finished"]
 ArmStatus = Literal["active", "paused"]
@@ -49,6 +49,12 @@ class VerdictSettingsView(View):
     min_duration_seconds: float
 
 
+class LayerView(View):
+    key: str
+    start: float = Field(alias="from")
+    to: float
+
+
 class ArmView(View):
     key: str
     status: ArmStatus
@@ -67,6 +73,7 @@ class ArmView(View):
     ends_at: datetime | None
     max_decisions: int | None
     max_decisions_per_day: int | None
+    targeting: dict[str, Any] | None
     decisions: int
     """How many decisions the arm has had, seen or not. Caps count these, and a reset keeps them.
 
@@ -90,6 +97,9 @@ class SettingsView(View):
     ends_at: datetime | None
     finish_when: FinishWhen | None
     verdict: VerdictSettingsView
+    traffic: float
+    layer: LayerView | None
+    targeting: dict[str, Any] | None
     metrics: list[MetricView]
     created_at: datetime
     finished_at: datetime | None

@@ -104,6 +104,16 @@ experiments = Table(
     Column("breaches", Text),
 )
 
+# Whoever takes a range of a layer revises its row, so two cannot do that at once.
+layers = Table(
+    "layers",
+    metadata,
+    _key("key", Name),
+    _required("revision", BigInteger),
+    # The keys of those that had a range when it was last revised, as a JSON list.
+    _required("experiments", Text),
+)
+
 runs = Table(
     "runs",
     metadata,

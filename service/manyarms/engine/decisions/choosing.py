@@ -122,11 +122,12 @@ class _Chooser:
     ) -> DrawRequest | None:
         """Fills the slots that need no draw, and says what the others need."""
         request, settings = self._requests[index], experiment.settings
-        if reason := gates.why_uncounted(experiment, request):
+        assigned = self._assigned[sticky_user, experiment.record.run] if sticky_user else ()
+        if reason := gates.why_uncounted(experiment, request, bool(assigned)):
             self._slates[index] = self._uncounted(experiment, request, reason)
             return None
         eligibility, slots = gates.eligibility_of(experiment, request), fallback.slot_count(request)
-        if sticky_user and (assigned := self._assigned[sticky_user, experiment.record.run]):
+        if assigned:
             eligibility = self._repeat(experiment, index, assigned[:slots], eligibility)
             slots -= len(assigned)
         if slots <= 0:
@@ -147,7 +148,9 @@ class _Chooser:
             and experiment.is_open(experiment.arms[winner], now)
             and not gates.crawler(experiment, request)
         )
-        arms = fallback.arms_for(experiment, request, now, capped_winner=may_use_cap)
+        arms = fallback.arms_for(
+            experiment, request, now, fallback.first_for(reason), capped_winner=may_use_cap
+        )
         slate = [fallback.uncounted(self._ids, experiment, arm, reason, now) for arm in arms]
         if may_use_cap and arms[0].capped:
             # Logged as a decision that is never seen, it uses the cap and is no play.

@@ -24,8 +24,13 @@ def slot_count(request: ChooseRequest) -> int:
 def none_eligible(request: ChooseRequest) -> NoEligibleArm:
     return NoEligibleArm(
         f"Experiment {request['experiment']!r} has no arm for this request: each is paused, "
-        "outside its dates, held back by a cap, or ruled out by `arms` or `exclude`."
+        "outside its dates, held back by a cap, or ruled out by `targeting`, `arms` or `exclude`."
     )
+
+
+def first_for(reason: Reason | None) -> int | None:
+    """Whoever is left out gets the control, even if there is a winner."""
+    return 0 if reason == "not_enrolled" else None
 
 
 def stand_ins(
@@ -36,13 +41,13 @@ def stand_ins(
     *,
     capped_winner: bool = False,
 ) -> Iterator[Arm]:
-    """The winner or favourite, then the rest from the control on.
+    """The favourite or else the winner, then the rest from the control on.
 
     An arm with a cap would be served uncounted, so none stands in but a `capped_winner`, which the
     caller must count.
     """
     winner, allowed = experiment.record.winner, eligibility.allowed
-    first = favourite if winner is None else winner
+    first = winner if favourite is None else favourite
     positions = range(len(experiment.arms)) if allowed is None else sorted(allowed)
     for position in chain(
         [] if first is None else [first], (at for at in positions if at != first)
@@ -94,7 +99,7 @@ def degraded(
     """An answer from memory, for when the database is away."""
     reason = gates.why_uncounted(experiment, request)
     # Sticky users cannot be looked up, and the control disturbs a test least.
-    favourite = None if reason or experiment.settings.sticky else experiment.favourite
+    favourite = first_for(reason) if reason or experiment.settings.sticky else experiment.favourite
     try:
         arms = arms_for(experiment, request, now, favourite)
     except Problem as problem:

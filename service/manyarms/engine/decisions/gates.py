@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import cast
 
 from manyarms.crawlers import is_crawler
+from manyarms.engine.decisions import enrolment
 from manyarms.engine.experiments.experiment import Experiment
 from manyarms.learning import ANY_ARM, Eligibility
 from manyarms.schemas.traffic import ChooseRequest, Reason
@@ -16,9 +17,13 @@ def _forced(_: Experiment, request: ChooseRequest) -> Reason | None:
     return None if request.get("force") is None else "forced"
 
 
-def _status(experiment: Experiment, _: ChooseRequest) -> Reason | None:
+def _status(experiment: Experiment, request: ChooseRequest) -> Reason | None:
     status = experiment.record.status
-    return None if status == "running" else cast(Reason, status)
+    if status == "running":
+        return None
+    # A winner is for all traffic, but only among those on whom it was tested.
+    is_left_out = status == "finished" and not enrolment.is_targeted(experiment, request)
+    return "not_enrolled" if is_left_out else cast(Reason, status)
 
 
 def crawler(_: Experiment, request: ChooseRequest) -> Reason | None:
@@ -29,20 +34,40 @@ def crawler(_: Experiment, request: ChooseRequest) -> Reason | None:
 _GATES: tuple[Gate, ...] = _forced, _status, crawler
 
 
-def why_uncounted(experiment: Experiment, request: ChooseRequest) -> Reason | None:
+def why_uncounted(
+    experiment: Experiment, request: ChooseRequest, has_arm: bool = False
+) -> Reason | None:
+    """A sticky user who `has_arm` keeps it when `traffic` is lowered."""
     for gate in _GATES:
         if reason := gate(experiment, request):
             return reason
-    return None
+    if experiment.is_for_everyone or (
+        enrolment.is_targeted(experiment, request)
+        and enrolment.is_in_layer(experiment, request)
+        and (has_arm or enrolment.is_in_traffic(experiment, request))
+    ):
+        return None
+    return "not_enrolled"
 
 
 def eligibility_of(experiment: Experiment, request: ChooseRequest) -> Eligibility:
     """The arms that the request allows. Dates and caps narrow them further at the draw."""
     allowed, barred = request.get("arms"), request.get("exclude")
-    if allowed is None and not barred:
+    untargeted = _untargeted(experiment, request) if experiment.targeted_arms else ()
+    if allowed is None and not barred and not untargeted:
         return ANY_ARM
     arm = experiment.arm
     return Eligibility(
         None if allowed is None else frozenset([arm(key).position for key in allowed]),
-        frozenset([arm(key).position for key in barred or ()]),
+        frozenset([arm(key).position for key in barred or ()]).union(untargeted),
     )
+
+
+def _untargeted(experiment: Experiment, request: ChooseRequest) -> list[int]:
+    context = request.get("context")
+    return [
+        position
+        for conditions, positions in experiment.targeted_arms
+        if not conditions.hold(context)
+        for position in positions
+    ]

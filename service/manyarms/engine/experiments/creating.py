@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pydantic import BaseModel
 
 from manyarms.engine.decisions.ids import new_id
-from manyarms.engine.experiments import checks
+from manyarms.engine.experiments import checks, layers
 from manyarms.engine.experiments.arm import arm_record
 from manyarms.engine.experiments.experiment import basis_for
 from manyarms.engine.experiments.revising import log_edit
@@ -18,6 +18,7 @@ from manyarms.errors import ExperimentExists
 from manyarms.schemas.settings import ArmSettings, ExperimentSettings, NewExperiment
 from manyarms.store import experiments, runs
 from manyarms.store.bulk import Writes
+from manyarms.store.layers import REVISE, LayerRecord
 from manyarms.store.records import ArmRecord, ExperimentRecord, RunRecord
 
 # Arms are stored in steps, between which the writer serves others.
@@ -45,7 +46,14 @@ async def create(dispatcher: Dispatcher, by: str, request: NewExperiment) -> boo
         checks.check_names(draft.settings.metric_keys)
         checks.check_weights(draft.settings, (arm.weight for arm in request.arms))
         checks.check_end(draft.settings, dispatcher.clock())
-        for writes in draft.steps(by, dispatcher.clock()):
+        reserved = (
+            await dispatcher.run(
+                lambda t: layers.reserve(t.session, request.key, request.layer), alone=False
+            )
+            if request.layer
+            else []
+        )
+        for writes in draft.steps(by, dispatcher.clock(), reserved):
             if not await dispatcher.commit(writes):
                 break
         else:
@@ -59,7 +67,7 @@ class _Draft:
         self._arms = [arm_record(arm, position) for position, arm in enumerate(request.arms)]
         self.request_hash = _request_hash(self.settings, request.arms)
 
-    def steps(self, by: str, now: float) -> Iterator[Writes]:
+    def steps(self, by: str, now: float, reserved: list[LayerRecord]) -> Iterator[Writes]:
         """The experiment appears with the last. If that never comes, the rest is purged."""
         settings, id_, (*early, last) = self.settings, new_id(), self._groups()
         purge_at = now + _ABANDONED_SECONDS if early else None
@@ -87,6 +95,7 @@ class _Draft:
             due_at=due_at,
         )
         writes.add(experiments.ADD, [record])
+        writes.add(REVISE, reserved)
         details = {**settings.model_dump(exclude_none=True), "arm_count": len(self._arms)}
         log_edit(writes, record, now, by, "create", details)
         yield writes

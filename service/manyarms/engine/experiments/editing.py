@@ -11,7 +11,7 @@ from manyarms.engine.aggregates import volume
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.aggregates.rollups import DAY
 from manyarms.engine.decisions.ids import new_id, new_nonce
-from manyarms.engine.experiments import checks
+from manyarms.engine.experiments import checks, layers
 from manyarms.engine.experiments.arm import arm_record, terms_text
 from manyarms.engine.experiments.experiment import Experiment, Standing, basis_for
 from manyarms.engine.experiments.metrics import changed_metrics
@@ -28,6 +28,7 @@ from manyarms.schemas.settings import (
     VerdictSettings,
 )
 from manyarms.store import experiments, runs
+from manyarms.store.layers import REVISE
 from manyarms.store.records import RunRecord
 from manyarms.store.sums import CURRENT, OPENING, Periods
 
@@ -52,6 +53,8 @@ def change(
         _check_resumable(settings, verdict, now)
     if (settings, status, winner) == (old, record.status, record.winner):
         return
+    if status != "finished" and (settings.layer != old.layer or record.status == "finished"):
+        transaction.writes.add(REVISE, layers.reserve(transaction.session, key, settings.layer))
     changes: dict[str, Any] = {"settings": settings.model_dump_json(), "status": status}
     if winner != record.winner:
         finished_at, finished_by = (None, None) if winner is None else (now, "hand")

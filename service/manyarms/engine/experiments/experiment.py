@@ -10,6 +10,7 @@ from manyarms.engine.decisions.ids import DecisionReference
 from manyarms.engine.experiments.arm import Arm
 from manyarms.engine.experiments.exclusion import Exclusion
 from manyarms.engine.experiments.schedule import Schedule
+from manyarms.engine.experiments.targeting import Conditions, targeted_arms
 from manyarms.errors import InvalidReward, Problem, UnknownArm, UnknownDecision, UnknownExperiment
 from manyarms.schemas.settings import ExperimentSettings
 from manyarms.store.records import ArmRecord, ExclusionRecord, ExperimentRecord
@@ -133,6 +134,9 @@ class Experiment:
         for arm in map(Arm, changed_arms):
             self.arms[arm.position : arm.position + 1] = [arm]
             self.arms_by_key[arm.key] = arm
+        self.targeting = Conditions(given) if (given := self.settings.targeting) else None
+        self.is_for_everyone = self.settings.traffic == 1 and not (given or self.settings.layer)
+        self.targeted_arms = targeted_arms(self.arms)
         self._end = self.settings.end
         self._schedule = None
 

@@ -1,0 +1,83 @@
+"""Who takes part in an experiment, and who may be shown an arm."""
+
+from typing import Annotated, Any, NotRequired, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    model_validator,
+    with_config,
+)
+from typing_extensions import TypedDict
+
+from manyarms.model import Model
+from manyarms.schemas.fields import MAX_CONTEXT, Key, check_unpadded
+
+_MOST_VALUES = 1_000
+_LONGEST_VALUE = 256
+
+Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+
+
+class Layer(Model):
+    """A user has one place from 0 up to 1 in each layer, and takes part if it is in this range."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    key: Annotated[Key, AfterValidator(check_unpadded)]
+    start: Share = Field(0, alias="from")
+    to: Share = 1
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.start >= self.to:
+            raise ValueError(f"`from` ({self.start:g}) should be below `to` ({self.to:g})")
+        return self
+
+    def overlaps(self, other: "Layer") -> bool:
+        return self.key == other.key and self.start < other.to and other.start < self.to
+
+
+def _check_value(value: Any) -> Any:
+    """One message, where the union would give one for each of its members."""
+    if not isinstance(value, str | int | float) or len(str(value)) > _LONGEST_VALUE:
+        raise ValueError(f"Should be a number, a boolean, or up to {_LONGEST_VALUE} characters")
+    return value
+
+
+Value = Annotated[
+    str | bool | int | Annotated[float, Field(allow_inf_nan=False)], BeforeValidator(_check_value)
+]
+Values = Annotated[list[Value], Field(min_length=1, max_length=_MOST_VALUES, fail_fast=True)]
+Bound = NotRequired[Annotated[float, Field(strict=True, allow_inf_nan=False)]]
+Limits = with_config(ConfigDict(extra="forbid"))(
+    TypedDict("Limits", {"not": NotRequired[Values], "min": Bound, "max": Bound})  # type: ignore[operator]
+)
+
+_values, _limits = TypeAdapter[Any](Values), TypeAdapter[Any](Limits)
+
+
+def _check_condition(given: Any) -> Any:
+    if not isinstance(given, dict):
+        return _values.validate_python(given if isinstance(given, list) else [given])
+    limits = _limits.validate_python(given)
+    if not limits:
+        raise ValueError("Should have `not`, `min` or `max`, or be a list of values")
+    if {"min", "max"} <= limits.keys() and limits["min"] > limits["max"]:
+        raise ValueError(f"`min` ({limits['min']:g}) is above `max` ({limits['max']:g})")
+    return limits
+
+
+Condition = Annotated[
+    Any, BeforeValidator(_check_condition, json_schema_input_type=Values | Limits)
+]
+Targeting = Annotated[
+    dict[
+        Annotated[str, Field(min_length=1, max_length=128), AfterValidator(check_unpadded)],
+        Condition,
+    ],
+    Field(max_length=MAX_CONTEXT),
+]
