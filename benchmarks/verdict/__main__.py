@@ -18,7 +18,7 @@ def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def percent(flags: object) -> str:
+def percent(flags) -> str:
     return f"{np.mean(flags):.1%}"
 
 
@@ -87,13 +87,12 @@ def shifting(runs: int = 1000, seed: int = SEED) -> None:
 
 
 @app.command()
-def visitors(runs: int = 400, seed: int = SEED) -> None:
+def visitors(runs: int = 300, seed: int = SEED) -> None:
     """Runs with a leader among repeat visitors: with weights, without, and by GrowthBook."""
     random = np.random.default_rng(seed)
     for case in [
-        (0.5, 0.03, 0, 5000, 54),
-        (1.0, 0.03, 0, 5000, 54),
-        (1.0, 0.1, 0, 5000, 54),
+        (0.5, 0.15, 0, 5000, 54),
+        (1.0, 0.15, 0, 5000, 54),
         (0.5, 0.05, 0.15, 15_000, 3),
     ]:
         shown = np.array([worlds.repeat_visitors(*case, random) for _ in range(runs)])
@@ -105,7 +104,7 @@ def visitors(runs: int = 400, seed: int = SEED) -> None:
 
 @app.command()
 def orders(runs: int = 300, seed: int = SEED) -> None:
-    """Runs in which b wins and loses, with the default clip and without, and its changes."""
+    """Runs in which b leads and trails, with the clip and without, and changes of the clip."""
     random = np.random.default_rng(seed)
     for name, *case in [
         ("+20%", [0.03, 0.036], [1, 1], None),
