@@ -5,6 +5,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+from manyarms.maintenance.verifying import check_all
+
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:144.0) Gecko/20100101 Firefox/144.0"
 AT_ONCE = {"wait_seconds": 0}
 """The `verdict` setting for rewards that come straight after their decisions."""
@@ -44,6 +46,12 @@ class Site:
     def restart(self):
         self.__exit__()
         self.__enter__()
+
+    def verify(self):
+        """Every aggregate is what the log says."""
+        findings = list(check_all(self.service.database, lambda _: None, self.service.now))
+        assert findings
+        assert not (faults := [fault for each in findings for fault in each.faults]), faults
 
     def time(self, seconds_from_now):
         return datetime.fromtimestamp(self.service.now() + seconds_from_now, UTC).isoformat()

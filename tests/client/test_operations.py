@@ -66,6 +66,13 @@ def tour(client):
     assert decision.decision_id not in client.export("ad", start=tomorrow)
     assert f'"{decision.decision_id}"' in client.export("ad", "ndjson")
 
+    exclusion = client.add_exclusion("ad", user_ids={"u/1"}, end=tomorrow, reason="Our own")
+    assert (exclusion.state, exclusion.start, exclusion.to) == ("applied", None, tomorrow)
+    assert client.list_exclusions("ad") == [exclusion]
+    client.remove_exclusion("ad", exclusion.id)
+    assert client.list_exclusions("ad") == []
+    assert client.seen(chosen, user_id="u2").status == "applied"
+
     assert "u/1" in client.export("ad")
     client.delete_user("u/1")
     assert "u/1" not in client.export("ad")

@@ -37,6 +37,11 @@ class ChoiceItem(ChoiceOptions):
     experiment: Name
 
 
+class SeenOptions(TypedDict, total=False):
+    user_id: Identifier | None
+    defer: bool | None
+
+
 class RewardOptions(TypedDict, total=False):
     experiment: Name | None
     user_id: Identifier | None

@@ -15,6 +15,7 @@ from .arguments import (
     NewArm,
     RewardItem,
     RewardOptions,
+    SeenOptions,
     TrackItem,
     TrackOptions,
 )
@@ -58,9 +59,9 @@ class Traffic:
         return call
 
     @operation
-    def seen(self, decision: Decision | str) -> Call[Receipt]:
-        """Makes a deferred decision count."""
-        return _settle("/seen", {"decision_id": _id_of(decision)})
+    def seen(self, decision: Decision | str, **options: Unpack[SeenOptions]) -> Call[Receipt]:
+        """Makes a deferred decision count. One that has no user is given to `user_id`."""
+        return _settle("/seen", {"decision_id": _id_of(decision), **options})
 
     @operation
     def reward(

@@ -30,7 +30,9 @@ class Finding(NamedTuple):
     correction: Correction
 
 
-def check_all(database: Database, advance: Callable[[int], None]) -> Iterator[Finding]:
+def check_all(
+    database: Database, advance: Callable[[int], None], clock: Callable[[], float] = time.time
+) -> Iterator[Finding]:
     """Traffic can go on. `advance` counts decisions."""
     last = 0
     while True:
@@ -43,7 +45,7 @@ def check_all(database: Database, advance: Callable[[int], None]) -> Iterator[Fi
             return
         last = ids[-1]
         while ids:
-            ids = yield from _check(database, ids, advance)
+            ids = yield from _check(database, ids, advance, clock)
 
 
 def repair(database: Database, finding: Finding) -> bool:
@@ -73,7 +75,10 @@ def _repairing(database: Database, finding: Finding) -> Writes | None:
 
 
 def _check(
-    database: Database, ids: Sequence[int], advance: Callable[[int], None]
+    database: Database,
+    ids: Sequence[int],
+    advance: Callable[[int], None],
+    clock: Callable[[], float],
 ) -> Generator[Finding, None, list[int]]:
     """Returns the ids that were overtaken, and need another pass."""
     with database.read() as snapshot:
@@ -82,7 +87,7 @@ def _check(
             id_: read_basis(run.basis)
             for id_, run in runs.find(snapshot, (e.run for e in records)).items()
         }
-    rebuild, again = Rebuild(database, bases, time.time), []
+    rebuild, again = Rebuild(database, bases, clock), []
     try:
         for count in rebuild.scan():
             advance(count)

@@ -93,10 +93,13 @@ def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
     by_value, plays = bool(np.ptp(experiment.schedule(look.now).values)), round(totals[0].sum())
     age = look.now - first_play_at(reader, experiment, aggregates)
     shorter_wait = waiting.shorter_wait(look, sums[delays.DELAYS], age)
-    verdict = _verdict(look, by_value, plays, shorter_wait)
+    too_slow = list(waiting.slow_rewards(look, sums[delays.DELAYS]))
+    when = None if too_slow else look.confirmable_at
+    summary = look.obstacle or summarise(look, by_value, plays, when, can_hasten=bool(shorter_wait))
+    verdict = _verdict(look, summary, when, shorter_wait)
     found = [
         *warnings(look, aggregates, plays, can_serve=bool(serving.open.any())),
-        *waiting.slow_rewards(look, sums[delays.DELAYS]),
+        *too_slow,
         *outliers.outlying_reward(reader, look, aggregates, played, taken_off),
         *outliers.keen_visitors(look, played, taken_off),
     ]
@@ -119,12 +122,13 @@ def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
     }
 
 
-def _verdict(look: Look, by_value: bool, plays: int, shorter_wait: float | None) -> VerdictView:
+def _verdict(
+    look: Look, summary: str, when: float | None, shorter_wait: float | None
+) -> VerdictView:
     def key(arm: int | None) -> str | None:
         return None if arm is None else look.experiment.arms[arm].key
 
-    lead, when = None if look.leader is None else look.comparison.lead, look.confirmable_at
-    summary = look.obstacle or summarise(look, by_value, plays, can_hasten=bool(shorter_wait))
+    lead = None if look.leader is None else look.comparison.lead
     return VerdictView(
         state=look.verdict.state,
         arm=key(look.verdict.arm),

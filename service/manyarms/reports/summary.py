@@ -15,7 +15,9 @@ _ARMS_NAMED = 3
 _PLAYS_BEFORE_ADVICE = 5_000
 
 
-def summarise(look: Look, by_value: bool, plays: int, *, can_hasten: bool) -> str:
+def summarise(
+    look: Look, by_value: bool, plays: int, confirmable_at: float | None, *, can_hasten: bool
+) -> str:
     experiment, verdict, beaten, spared = look.experiment, look.verdict, look.beaten, look.spared
     settings, keys = experiment.settings, [arm.key for arm in experiment.arms]
     contending, compared = experiment.schedule(look.now).contending, look.comparison.compared
@@ -44,13 +46,14 @@ def summarise(look: Look, by_value: bool, plays: int, *, can_hasten: bool) -> st
             f"The experiment finished on {_names([keys[chosen]])} without a verdict: "
             f"{reason if compared else 'nothing was compared'}."
         )
-    if look.leader is not None and (when := look.confirmable_at):
-        sooner = ", or sooner with a shorter `wait_seconds`"
-        return (
-            f"{_names([keys[look.leader]])} leads: so far {_lead(look, measure + scope)}, and "
-            f"that can be confirmed at about {moment(when, settings.time_zone)}"
-            f"{sooner if can_hasten and when > look.earliest_verdict else ''}."
-        )
+    if look.leader is not None:
+        leads = f"{_names([keys[look.leader]])} leads: so far {_lead(look, measure + scope)}"
+        if confirmable_at is None:
+            return f"{leads}, but most rewards come too late to confirm that."
+        when = moment(confirmable_at, settings.time_zone)
+        if can_hasten and confirmable_at > look.earliest_verdict:
+            when += ", or sooner with a shorter wait"
+        return f"{leads}, and that can be confirmed at about {when}."
     if contending.sum() < 2:
         return "There is no verdict while fewer than two arms are active."
     if not plays:

@@ -117,7 +117,7 @@ def _silence(look: Look, aggregates: Aggregates) -> str | None:
         )
     plays, unrewarded = (
         round(rollups.rows_of(aggregates.one(each), Kind.PLAYED)[2][:, 0].sum())
-        for each in (rollups.TOTALS, Periods(BY_SPAN[HOUR], last))
+        for each in (rollups.TOTALS, Periods(BY_SPAN[HOUR], last + 1))
     )
     if unrewarded * aggregates.signals[signals.APPLIED] < _REWARDS_OVERDUE * (plays - unrewarded):
         return None

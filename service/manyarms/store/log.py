@@ -34,11 +34,13 @@ from manyarms.store.bulk import (
     matches,
 )
 from manyarms.store.database import Session
-from manyarms.store.records import DecisionRecord, EventRecord, OutcomeRecord
+from manyarms.store.records import MICROSECONDS, DecisionRecord, EventRecord, OutcomeRecord
 from manyarms.store.tables import decisions, events, experiments, observations, outcomes, runs
 
 KEY = "number", "run"
 _WIDTH = len(decisions.c)
+_MOST_GAINS_PASSED_OVER = 100
+"""Keeps a late upload of one user's many rewards from taking quadratic time."""
 
 
 class Logged(Struct, gc=False):
@@ -48,6 +50,8 @@ class Logged(Struct, gc=False):
     outcomes: list[OutcomeRecord]
     user_gains: int = 0
     """How many of its user's decisions have earned a reward of metric 0."""
+    user_gains_before: int = 0
+    """How many had when it was made."""
 
 
 class UserSearch(NamedTuple):
@@ -74,20 +78,29 @@ def _is_seen(log: FromClause) -> ColumnElement[bool]:
     return or_(log.c.seen, _outcomes_of(log))
 
 
-def _gains_of(user: FromClause, metric: Any) -> ColumnElement[int]:
-    gains = outcomes.alias("gains")
+def _gains_of(user: FromClause, metric: Any, *conditions: Any) -> ColumnElement[int]:
+    """Up to the latest that meets the conditions."""
+    gains = outcomes.alias()
     latest = (
         select(gains.c.earlier_gains + 1)
         .where(matches(gains, user, ["user_id", "run"]), gains.c.metric == metric)
+        .where(*(each(gains) for each in conditions))
         .order_by(gains.c.earlier_gains.desc())
         .limit(1)
+        .correlate(user)
     )
     return func.coalesce(latest.scalar_subquery(), 0)
 
 
+def _came_before(gains: FromClause) -> ColumnElement[bool]:
+    is_far_back = gains.c.earlier_gains < _gains_of(decisions, 0) - _MOST_GAINS_PASSED_OVER
+    return or_(gains.c.time * MICROSECONDS <= decisions.c.number, is_far_back)
+
+
 def _with_outcomes(given: TableClause, chosen: Any, *more: Any) -> Select[Any]:
     joined = given.join(decisions, chosen).outerjoin(outcomes, matches(outcomes, decisions, KEY))
-    return select(decisions, outcomes, _gains_of(decisions, 0), *more).select_from(joined)
+    counts = _gains_of(decisions, 0), _gains_of(decisions, 0, _came_before)
+    return select(decisions, outcomes, *counts, *more).select_from(joined)
 
 
 def _searching(given: TableClause) -> ClauseElement:
@@ -274,7 +287,7 @@ def _grouped(rows: Rows) -> dict[tuple[int, int], Logged]:
     end = _WIDTH + len(outcomes.c)
     for row in rows:
         if (key := (row[0], row[1])) not in found:
-            found[key] = Logged(DecisionRecord(*row[:_WIDTH]), [], row[end])
+            found[key] = Logged(DecisionRecord(*row[:_WIDTH]), [], row[end], row[end + 1])
         if row[_WIDTH] is not None:
             later[row[0], row[1], row[_WIDTH + 2]] = row[_WIDTH:end]
     for place in sorted(later):

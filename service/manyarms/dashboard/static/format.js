@@ -20,6 +20,7 @@ const [whole, smallLift, largeLift] = [percentage(0), percentage(1, signed), per
 
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : whole(share));
 export const lift = (value) => (Math.abs(value) < 1 ? smallLift : largeLift)(value);
+export const leastLift = percentage(0, { ...signed, roundingMode: "floor" });
 
 const tick = { maximumSignificantDigits: 6 };
 
@@ -43,11 +44,14 @@ export const day = timeFormatter({ day: "numeric", month: "short" });
 export const date = timeFormatter({ dateStyle: "medium" });
 export const dateTime = timeFormatter({ dateStyle: "medium", timeStyle: "short" });
 
-export function duration(seconds) {
+export function inLargestUnit(seconds) {
   const units = [["day", 86_400], ["hour", 3_600], ["minute", 60]];
   const [unit, size] = units.find(([, size]) => seconds % size === 0) ?? ["second", 1];
-  return `${amount(seconds / size)} ${unit}${seconds === size ? "" : "s"}`;
+  const number = seconds / size;
+  return { number, size, text: `${amount(number)} ${unit}${number === 1 ? "" : "s"}` };
 }
+
+export const duration = (seconds) => inLargestUnit(seconds).text;
 
 // A payload may hold an id with more digits than a number can. Those must come back as they were.
 const keepDigits = (_, value, { source } = {}) =>

@@ -1,6 +1,6 @@
 """Applies rewards and sightings, each exactly once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from manyarms.engine import signals
@@ -31,7 +31,7 @@ from manyarms.store.records import MICROSECONDS
 
 
 def apply_all(transaction: Transaction, events: Sequence[RewardEvent]) -> list[Receipt | Problem]:
-    """As if the events had come one by one."""
+    """As if the events had come one by one, and each order ahead of its refunds."""
     receipts: dict[int, Receipt | Problem] = {}
     opened: dict[int, tuple[LiveExperiment, RewardEvent]] = {}
     for index, event in enumerate(events):
@@ -44,7 +44,8 @@ def apply_all(transaction: Transaction, events: Sequence[RewardEvent]) -> list[R
             receipts[index] = problem
     applier = _Applier(transaction, list(opened.values()))
     postponed: dict[LiveExperiment, Retry] = {}
-    for index, (experiment, event) in opened.items():
+    for index in _in_turn(opened):
+        experiment, event = opened[index]
         try:
             receipts[index] = postponed.get(experiment) or applier.apply(experiment, event)
         except Retry as retry:
@@ -53,6 +54,15 @@ def apply_all(transaction: Transaction, events: Sequence[RewardEvent]) -> list[R
             receipts[index] = problem
     applier.save()
     return [receipts[index] for index in range(len(events))]
+
+
+def _in_turn(opened: dict[int, tuple[LiveExperiment, RewardEvent]]) -> Iterable[int]:
+    refunds = {index: (each, e.refunds) for index, (each, e) in opened.items() if e.refunds}
+    if not refunds:
+        return opened
+    orders = {(each, e.event_id): index for index, (each, e) in opened.items()}
+    later = {index: max(orders.get(order, 0), index) for index, order in refunds.items()}
+    return sorted(opened, key=lambda index: (later.get(index, index), index in later))
 
 
 def outcome_of(receipt: Receipt | Problem) -> str:

@@ -1,6 +1,7 @@
 """Weights for the gains of users who gain again and again, so that no one person decides."""
 
-from collections import Counter
+from bisect import bisect_right, insort
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from manyarms import stats
@@ -16,7 +17,8 @@ class Weights:
 
     def __init__(self, session: Session, earners: Iterable[tuple[str, int, int]]) -> None:
         """Each earner is a user, a run and a metric from 1 up, of which `Logged` does not tell."""
-        self._by_user = log.gains(session, earners)
+        self._logged = log.gains(session, earners)
+        self._times = defaultdict[tuple[str, int, int], list[float]](list)
         self._gains = Counter[int]()
         self._repeats = Counter[int]()
 
@@ -24,8 +26,10 @@ class Weights:
         """To a decision's first gain. They are logged, so that a rebuild finds the same."""
         run, metric, earlier = outcome.run, outcome.metric, 0
         if user := logged.decision.user_id:
-            earlier = self._by_user.get((user, run, metric), logged.user_gains)
-            self._by_user[user, run, metric] = earlier + 1
+            times = self._times[user, run, metric]
+            earlier = self._logged.get((user, run, metric), logged.user_gains) + len(times)
+            before = logged.user_gains_before + bisect_right(times, logged.decision.time)
+            insort(times, outcome.time or logged.decision.time)
             outcome.user_id, outcome.earlier_gains = user, earlier
         if metric:
             # Without the floor for few users, or one user's errors could pause an arm.
@@ -35,7 +39,7 @@ class Weights:
             gains, repeats = experiment.gains
             gains += self._gains[run]
             users = gains - repeats - self._repeats[run]
-            outcome.weight = stats.visitor_weight(earlier, users)
-            outcome.learning_weight = stats.keen_visitor_weight(earlier, gains, users)
+            outcome.learning_weight = keen = stats.keen_visitor_weight(earlier, gains, users)
+            outcome.weight = keen * stats.visitor_weight(before, users)
             self._repeats[run] += earlier > 0
         self._gains[run] += 1

@@ -1,7 +1,7 @@
 // Lifts with their intervals, drawn on one scale around zero.
 
 import { html, svg } from "../dom.js";
-import { lift, range } from "../format.js";
+import { leastLift, lift, range } from "../format.js";
 import { note } from "../parts.js";
 import { axis } from "./plot.js";
 
@@ -22,17 +22,23 @@ export function liftBars(arms, better = "higher") {
       svg.svg({ "aria-hidden": "true" },
         svg.line({ class: "zero", x1: "50%", x2: "50%", y2: "100%" }),
         position > 0 && [
-          interval && svg.line({ class: "interval", x1: at(interval[0]), x2: at(interval[1]), y1: "50%", y2: "50%" }),
+          interval && svg.line({ class: "interval", x1: at(interval[0]), x2: at(interval[1] ?? reach), y1: "50%", y2: "50%" }),
           estimate != null && svg.circle({ cx: at(estimate), cy: "50%", r: 4 }),
         ]),
       position > 0
-        ? div({}, strong({}, lift(estimate)), note(interval ? range(interval, lift) : "very uncertain"))
+        ? div({}, figures(estimate, interval))
         : note("baseline"));
+}
+
+function figures(estimate, interval) {
+  if (!interval) return [strong({}, lift(estimate)), note("too little data")];
+  const bounds = interval[1] == null ? `at least ${leastLift(interval[0])}` : range(interval, lift);
+  return estimate == null ? strong({}, bounds) : [strong({}, lift(estimate)), note(bounds)];
 }
 
 export function direction(interval, better) {
   if (!interval) return "unbounded";
   const [rise, fall] = better === "lower" ? ["worse", "better"] : ["better", "worse"];
   if (interval[0] > 0) return rise;
-  return interval[1] < 0 ? fall : "open";
+  return (interval[1] ?? Infinity) < 0 ? fall : "open";
 }

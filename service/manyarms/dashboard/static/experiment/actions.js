@@ -36,7 +36,8 @@ function resume(route, { status, ends_at, finish_when }) {
 
 function finish(route, { arms }, { verdict }) {
   const servable = arms.filter(({ status, ends_at }) => status === "active" && !(Date.parse(ends_at) <= Date.now()));
-  const keys = servable.map(({ key }) => key).sort((a, b) => (b === verdict.arm) - (a === verdict.arm));
+  const best = verdict.arm ?? verdict.leader;
+  const keys = servable.map(({ key }) => key).sort((a, b) => (b === best) - (a === best));
   formDialog("Finish the experiment", {
     intro: [
       "From now on every visitor gets one arm, as far as its dates and caps allow. The results stay, and you can resume.",

@@ -1,13 +1,14 @@
 import { session } from "../api.js";
 import { html } from "../dom.js";
-import { dateTime, duration, strategyText } from "../format.js";
+import { amount, dateTime, duration, strategyText } from "../format.js";
 import { FINISH_WHEN, deleteExperiment, editExperiment, resetExperiment } from "../forms/experiment.js";
+import { editVerdict } from "../forms/verdict.js";
 import { button, card } from "../parts.js";
 
 const { dd, dl, dt } = html;
 
-export function settingsCard(experiment) {
-  const { strategy, reward, sticky, context, time_zone, ends_at, finish_when } = experiment;
+export function settingsCard(experiment, results) {
+  const { strategy, reward, sticky, context, time_zone, ends_at, finish_when, verdict } = experiment;
   const facts = {
     "Strategy": strategyText(strategy),
     "Reward": `${reward.type}, within ${duration(reward.window_seconds)}`,
@@ -18,10 +19,15 @@ export function settingsCard(experiment) {
     "Time zone": time_zone,
     "Ends": ends_at ? dateTime(ends_at) : "No date",
     "Finishes by itself": FINISH_WHEN[finish_when ?? ""],
+    "Wait for a verdict": verdict.wait_seconds ? duration(verdict.wait_seconds) : "None",
+    "Least duration": verdict.min_duration_seconds ? duration(verdict.min_duration_seconds) : "None",
+    "Good enough": `Within ${amount(100 * verdict.margin)}% of the best`,
+    ...(results.clip && { "A reward counts for": `${amount(results.clip)} at most` }),
   };
   const tools = session.isAdmin && [
     button("Reset", () => resetExperiment(experiment), "quiet"),
     button("Delete", () => deleteExperiment(experiment), "quiet"),
+    button("Edit verdict", () => editVerdict(experiment, results.verdict)),
     button("Edit settings", () => editExperiment(experiment)),
   ];
   return card("Settings", tools,

@@ -2,8 +2,9 @@
 
 import { session } from "../api.js";
 import { html } from "../dom.js";
-import { MEASURES, amount, count, gain, plural, range, sum } from "../format.js";
-import { name, note } from "../parts.js";
+import { MEASURES, amount, count, duration, gain, plural, range, sum } from "../format.js";
+import { editVerdict } from "../forms/verdict.js";
+import { button, name, note } from "../parts.js";
 import { breachWarnings } from "./metrics.js";
 
 const { dd, div, dl, dt, h2, p, section, strong } = html;
@@ -21,7 +22,9 @@ export function overview(experiment, results) {
       div({ class: "finding" },
         h2({}, headline(results.verdict, plays)),
         p({}, results.verdict.summary),
-        advice(experiment, results, plays)),
+        advice(experiment, results, plays),
+        results.notes.map(({ code, message }) =>
+          (code === "shorter_wait" ? shorterWait(experiment, results.verdict) : note(message)))),
       dl({ class: "figures" },
         figure("Plays", count(plays), `over ${plural(results.arms.length, "arm")}`),
         figure(measure.label, measure.format(plays ? rewards / plays : null), `${amount(rewards)} in rewards`),
@@ -30,9 +33,10 @@ export function overview(experiment, results) {
   ];
 }
 
-function headline({ state, arm }, plays) {
+function headline({ state, arm, leader }, plays) {
   if (state === "winner") return ["Winner: ", name(arm)];
   if (state === "good_enough") return ["Good enough: ", name(arm)];
+  if (leader != null) return ["Leading so far: ", name(leader)];
   return plays ? "No verdict" : "Waiting for the first visitor";
 }
 
@@ -44,6 +48,12 @@ function advice({ status, winner }, { arms }, plays) {
   if (status === "finished") return note("Finished on ", name(winner), ", which cannot be served now: ", ...serving);
   return !plays && session.isAdmin && note("“Get the code” connects your site. This page then fills by itself.");
 }
+
+const shorterWait = (experiment, verdict) => note(
+  `Nearly all rewards came within ${duration(verdict.suggested_wait_seconds)}, but a decision is judged only after `
+    + `${duration(experiment.verdict.wait_seconds)}. If you shorten that for a choice that is meant to last, `
+    + "also set a least duration of a week.",
+  session.isAdmin && button("Shorten the wait", () => editVerdict(experiment, verdict), "quiet"));
 
 const figure = (label, value, detail) => div({}, dt({}, label), dd({}, strong({}, value), note(detail)));
 

@@ -65,6 +65,9 @@ export const number = (name, title, options) =>
 export const list = (name, title, options) =>
   text(name, title, { parse: (typed) => typed.split(",").map((item) => item.trim()).filter(Boolean), ...options });
 
+export const lines = (name, title, hint) =>
+  field(name, title, textarea({ rows: 3, spellcheck: "false" }), { hint, parse: (typed) => typed.split(/\s*\n\s*/) });
+
 export const moment = (name, title) => text(name, title, {
   type: "datetime-local",
   hint: `In your time zone, ${Intl.DateTimeFormat().resolvedOptions().timeZone}.`,

@@ -18,8 +18,8 @@ export function placeRefusal({ code, message }, find) {
   const faults = TAKEN[code] ? [`${TAKEN[code].field}: ${TAKEN[code].message}`] : message.split(/; (?=[\w.]+: )/);
   return faults.filter((fault) => {
     const [, location, text] = fault.match(/^(?:body: |([\w.]+): )?(.*)/s);
-    // The forms have the parts of a strategy, a reward and a metric as fields of their own.
-    const path = (location ?? text.match(/`(\w+)`/)?.[1] ?? "").replace(/^(strategy|reward|metrics)\.(.*\.)?/, "");
+    // The forms have the parts of a strategy, a reward, a verdict and a metric as fields of their own.
+    const path = (location ?? text.match(/`(\w+)`/)?.[1] ?? "").replace(/^(strategy|reward|verdict|metrics)\.(.*\.)?/, "");
     const field = find(path.split("."));
     field?.complain(REWORDINGS.reduce((words, pair) => words.replace(...pair), text)
       .replace(/`(\w+)`/g, (_, name) => `“${find([name])?.title ?? name}”`));

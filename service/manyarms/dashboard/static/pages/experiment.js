@@ -8,6 +8,7 @@ import { armsCard } from "../experiment/arms.js";
 import { audiencesCard, slotsCard } from "../experiment/audiences.js";
 import { changesCard } from "../experiment/changes.js";
 import { differences } from "../experiment/differences.js";
+import { exclusionsCard } from "../experiment/exclusions.js";
 import { metricsCard } from "../experiment/metrics.js";
 import { settingsCard } from "../experiment/settings.js";
 import { overview } from "../experiment/verdict.js";
@@ -26,10 +27,11 @@ export function experimentPage(key) {
   let observed = 0;
 
   async function load() {
-    const [experiment, results, changes] = await Promise.all([
+    const [experiment, results, changes, excluded] = await Promise.all([
       get(route),
       get(`${route}/results`),
       get(`${route}/changes`, { limit: CHANGES_PER_PAGE, cursor: changeCursors.at(-1) }),
+      session.isAdmin && get(`${route}/exclusions`),
     ]);
     const listing = armList.arrange(experiment, results, currentSearch());
     const { seconds } = chartOptions;
@@ -41,10 +43,10 @@ export function experimentPage(key) {
     // Observations are in an arm's plays, and not in its time series.
     const plays = (rows) => sum(rows.map(({ n }) => n));
     if (!seconds) observed = plays(listing.charted) - plays(history.points);
-    return { experiment, results, changes, listing, history };
+    return { experiment, results, changes, excluded, listing, history };
   }
 
-  const view = ({ experiment, results, changes, listing, history }) => [
+  const view = ({ experiment, results, changes, excluded, listing, history }) => [
     header({ class: "heading" },
       div({ class: "title" }, h1({}, name(key)), badge(experiment.status)),
       session.isAdmin && actions(experiment, results)),
@@ -58,7 +60,8 @@ export function experimentPage(key) {
       ],
       experiment.context.length > 0 && audiencesCard(experiment, results),
       slotsCard(results)),
-    div({ class: "columns" }, settingsCard(experiment), changesCard(changes, changeCursors)),
+    div({ class: "columns" }, settingsCard(experiment, results), changesCard(changes, changeCursors)),
+    excluded && exclusionsCard(`${route}/exclusions`, excluded.exclusions),
   ];
 
   return { title: key, load, view };

@@ -1,0 +1,38 @@
+// When the verdict may be given.
+
+import { patch, path } from "../api.js";
+import { duration, inLargestUnit } from "../format.js";
+import { formDialog } from "./dialog.js";
+import { choice, number, row } from "./fields.js";
+
+const DAY = 86_400;
+const UNITS = { 1: "Seconds", 60: "Minutes", 3_600: "Hours", [DAY]: "Days" };
+
+export function editVerdict({ key, verdict }, { suggested_wait_seconds: suggested }) {
+  const { number: wait, size: unit } = inLargestUnit(verdict.wait_seconds);
+  const evidence = suggested ? ` Nearly all have come within ${duration(suggested)}.` : "";
+  formDialog("Edit the verdict's settings", {
+    intro: "A leader shows at once. It is the winner once decisions older than the wait bear that out.",
+    fields: [
+      row(
+        number("wait_seconds", "Wait", { required: true, hint: `How long rewards take.${evidence}` }),
+        choice("unit", "Unit", UNITS, { parse: Number })),
+      row(
+        number("min_duration_seconds", "Least duration in days", {
+          required: true, parse: (days) => days * DAY, show: (seconds) => seconds / DAY,
+          hint: "7 lets every weekday have its say.",
+        }),
+        number("margin", "Margin in percent", {
+          required: true, parse: (typed) => typed / 100, show: (share) => Number((100 * share).toPrecision(12)),
+          fault: (share) => !(share > 0 && share < 1) && "This must be above 0 and below 100.",
+          hint: "How near the best an arm must be to be good enough.",
+        })),
+    ],
+    initial: { ...verdict, wait_seconds: wait, unit },
+    action: "Save",
+    submit(values, { unit: newUnit, ...edited }) {
+      if (newUnit || "wait_seconds" in edited) edited.wait_seconds = values.wait_seconds * values.unit;
+      return patch(path`experiments/${key}`, { verdict: edited });
+    },
+  });
+}

@@ -1,0 +1,120 @@
+"""Credit goes to the arm that earned it, however late it is reported."""
+
+import pytest
+
+from tests.site import ok, refused
+
+HOUR, DAY = 3600, 86_400
+REAL = {"type": "real"}
+
+
+@pytest.fixture(autouse=True)
+def verified_afterwards(site):
+    yield
+    site.verify()
+
+
+def order(user, reward, event_id, **more):
+    return {"experiment": "ad", "user_id": user, "reward": reward, "event_id": event_id, **more}
+
+
+def send(site, *fields, **more):
+    return ok(site.post("/reward", **order(*fields, **more)))
+
+
+def totals(site):
+    return {arm["key"]: arm["reward_sum"] for arm in site.results()["arms"]}
+
+
+def test_a_nightly_upload_goes_to_what_each_user_had_seen_by_then(site):
+    site.create(reward=REAL | {"window_seconds": 2 * HOUR})
+    site.choose(user_id="u", arms=["a"])
+    orders = [order("u", 10, "noon", time=site.time(60)), order("u", 1, "x", time=site.time(-60))]
+    orders.append(order("u", 1, "late", time=site.time(2.5 * HOUR)))
+    site.service.advance(3 * HOUR)
+    site.choose(user_id="u", arms=["b"])
+    orders.append(order("u", 200, "evening", time=site.time(60)))
+    site.service.advance(12 * HOUR)
+    outcomes = [each.get("reason") or each["arm"] for each in site.batch("/reward", orders)]
+    assert outcomes == ["a", "no_decision", "late", "b"]
+    assert [each["status"] for each in site.batch("/reward", orders[::3])] == ["duplicate"] * 2
+    assert totals(site) == {"a": 10, "b": 200}
+    future = site.post("/reward", **order("u", 1, "y", time=site.time(HOUR)))
+    assert "future" in refused(future, 422, "invalid_request")
+
+
+@pytest.mark.parametrize("naming", [{}, {"refunds": "order"}])
+def test_a_refund_follows_its_order_past_the_window_and_a_newer_arm(site, naming):
+    site.create(reward=REAL)
+    site.choose(user_id="u", arms=["a"])
+    site.service.advance(25 * DAY)
+    send(site, "u", 80, "order")
+    site.service.advance(7 * DAY)
+    site.choose(user_id="u", arms=["b"])
+    receipts = [send(site, "u", -80, "refund", **naming) for _ in range(2)]
+    assert [(r["status"], r["arm"]) for r in receipts] == [("applied", "a"), ("duplicate", "a")]
+    assert totals(site) == {"a": 0, "b": 0}
+
+
+def test_a_refund_finds_the_earlier_of_a_returning_users_orders(site):
+    site.create(reward=REAL)
+    for arm in "ab":
+        site.choose(user_id="u", arms=[arm])
+        send(site, "u", 80, f"after-{arm}")
+    assert send(site, "u", -30, None, refunds="after-a")["arm"] == "a"
+    assert send(site, "u", -30, None, refunds="after-a")["status"] == "duplicate"
+    assert send(site, "u", -30, "r", refunds="no-such-order")["reason"] == "no_decision"
+    assert totals(site) == {"a": 50, "b": 80}
+
+
+def test_a_refund_ahead_of_its_order_in_one_batch_still_finds_it(site):
+    site.create(reward=REAL)
+    site.choose(user_id="u", arms=["a"])
+    bought = order("u", 80, "order", time=site.time(1))
+    site.service.advance(HOUR)
+    site.choose(user_id="u", arms=["b"])
+    receipts = site.batch("/reward", [order("u", -80, "refund", refunds="order"), bought])
+    assert [(each["status"], each["arm"]) for each in receipts] == [("applied", "a")] * 2
+    assert totals(site) == {"a": 0, "b": 0}
+
+
+def test_a_sticky_users_window_runs_from_their_latest_sight(site):
+    site.create(["a"], strategy="split", reward=REAL)
+    for user in ("back", "gone"):
+        site.choose(user_id=user)
+    site.service.advance(31 * DAY)
+    before_return = site.time(-60)
+    assert site.choose(user_id="back")["counted"]
+    site.service.advance(29 * DAY)
+    assert send(site, "back", 5, "early", time=before_return)["reason"] == "late"
+    assert send(site, "back", 80, "order")["status"] == "applied"
+    assert send(site, "gone", 80, "other")["reason"] == "late"
+    site.service.advance(40 * DAY)
+    assert send(site, "back", -30, "refund", refunds="order")["status"] == "applied"
+    assert site.counters() == {"a": (2, 25)}
+
+
+def test_a_purchase_is_credited_to_a_user_and_an_item_of_their_ranking(site):
+    site.create("abcd", reward=REAL)
+    last = site.rank(3, user_id="u", exclude=["d"])[-1]
+    site.rank(3, user_id="other")
+    assert send(site, "u", 9, "order", arm=last["arm"])["decision_id"] == last["decision_id"]
+    assert send(site, "u", 9, "unseen", arm="d")["reason"] == "no_decision"
+    assert send(site, "u", -4, "refund")["decision_id"] == last["decision_id"]
+    assert totals(site) == dict.fromkeys("abcd", 0) | {last["arm"]: 5}
+
+
+def test_one_order_of_two_items_is_credited_to_both(site):
+    site.create(reward=REAL)
+    site.rank(2, user_id="u")
+    assert {send(site, "u", 5, f"order/{arm}", arm=arm)["status"] for arm in "ab"} == {"applied"}
+    assert send(site, "u", -5, None, arm="b", refunds="order/b")["arm"] == "b"
+    assert totals(site) == {"a": 5, "b": 0}
+
+
+def test_a_decision_that_is_given_to_a_user_sticks_and_takes_their_orders(site):
+    site.create("abcdefgh", strategy="split")
+    shown = site.choose()
+    assert ok(site.post("/seen", decision_id=shown["decision_id"], user_id="u"))["arm"]
+    assert site.choose(user_id="u")["decision_id"] == shown["decision_id"]
+    assert send(site, "u", 1, "order")["decision_id"] == shown["decision_id"]
