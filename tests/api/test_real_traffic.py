@@ -237,3 +237,9 @@ def test_the_hundredth_arm_can_win(sqlite_site):
     assert verdict(site) == ("winner", "99")
     low, high = site.results()["arms"][99]["lift_interval"]
     assert (low > 0, high) == (True, None)
+
+
+def test_a_leader_shows_soon_where_nearly_everyone_converts(sqlite_site):
+    sqlite_site.create(strategy="split", sticky=False)
+    sqlite_site.run_traffic({"a": 0.92, "b": 0.97}, 1, Random(0), size=2000)
+    assert verdict(sqlite_site) == ("collecting", "b")
