@@ -1,13 +1,15 @@
 """A log that only grows, and one table for all that is worked out from it.
 
-What format 0001 had summed up goes into `opening_sums` whole. The service then sums the log, and
-takes that part out again: see `manyarms.maintenance.upgrading`.
+The schema is in `create_tables`. What format 0001 had summed up goes into `sums` as it is. The
+service then works out which part of that the log does not show: see `maintenance/upgrading.py`.
 """
 
 import json
+import struct
 from collections import defaultdict
-from collections.abc import Iterator
-from datetime import date, datetime, time, timedelta
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from datetime import date, datetime, time
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -15,18 +17,20 @@ import numpy as np
 import sqlalchemy as sa
 from alembic import context, op
 
-from manyarms.progress import no_progress
-from manyarms.sums import ALL_TIME, Sums
+from manyarms.progress import Progress, no_progress
+from manyarms.sums import ALL_TIME, Floats, Sums
 
 revision = "0003"
 down_revision = "0002"
 
 NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 HAS_USER = sa.text("user_id IS NOT NULL")
-MICROSECONDS = 1_000_000
+LAST_NUMBER = 2**62
 SPANS = {60: "minutes", 3_600: "hours", 86_400: "days"}
 REPLACED = "experiments", "runs", "arms", "decisions", "observations", "journal"
-DECISIONS_IN_A_STEP = 200_000
+EXPERIMENTS_IN_A_STEP = 200
+DECISIONS_IN_A_STEP = 100_000
+CONTEST_HEADER, MAX_CONTEST_ARMS = struct.Struct("<B?xxI"), 32
 
 FUNCTIONS = """
     CREATE FUNCTION require(holds boolean) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
@@ -60,14 +64,20 @@ def upgrade() -> None:
     for name in ("latest", "compacted", "trimmed", "turn"):
         run_sql("INSERT INTO progress VALUES (:name, 0)", name=name)
     copy_settings()
-    sticky_runs = []
-    for experiment in run_sql("SELECT * FROM old_experiments").all():
-        copy_experiment(experiment)
-        sticky_runs += [{"run": experiment.run}] * bool(json.loads(experiment.settings)["sticky"])
-    copy_log(sticky_runs)
-    for table in (*(f"old_{name}" for name in REPLACED), "periods", "pruned", "cells", "audiences"):
-        op.drop_table(table)
-    create_indexes()
+    copy_experiments()
+    copy_log()
+    dropped = *(f"old_{name}" for name in REPLACED), "periods", "pruned", "cells", "audiences"
+    with progress("Indexing the log", 2) as advance:
+        for table in dropped:
+            op.drop_table(table)
+        advance(1)
+        create_indexes()
+        advance(1)
+
+
+def progress(title: str, total: int) -> AbstractContextManager[Any]:
+    shown: Progress = context.config.attributes.get("progress", no_progress)
+    return shown(title, total)
 
 
 def run_sql(statement: str, **parameters: Any) -> Any:
@@ -79,6 +89,11 @@ def insert(table: str, rows: list[dict[str, Any]]) -> None:
         op.get_bind().execute(sa.table(table, *map(sa.column, rows[0])).insert(), rows)
 
 
+def execute_many(statement: str, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        op.get_bind().execute(sa.text(statement), rows)
+
+
 def set_aside_old_tables(is_postgres: bool) -> None:
     for index in ("decisions_by_user_id", "experiments_by_due_at", "runs_by_discarded"):
         op.drop_index(index)
@@ -88,7 +103,7 @@ def set_aside_old_tables(is_postgres: bool) -> None:
             op.execute(f"ALTER INDEX {name}_pk RENAME TO old_{name}_pk")
     if is_postgres:
         op.execute("ALTER INDEX experiments_key_unique RENAME TO old_experiments_key_unique")
-        op.execute("SET LOCAL extra_float_digits = 3")
+        op.execute("SET LOCAL extra_float_digits = 3; SET LOCAL jit = off")
 
 
 def create(
@@ -203,172 +218,215 @@ def copy_settings() -> None:
     op.execute("INSERT INTO segments SELECT run, cell, name FROM audiences")
 
 
-def copy_experiment(experiment: Any) -> None:
-    run, feedback = experiment.run, json.loads(experiment.feedback or "{}")
-    signals = json.dumps({name: feedback.get(name, 0) for name in ("applied", "late", "unknown")})
-    update = "UPDATE runs SET signals = :signals, last_reward_at = :last WHERE id = :run"
-    run_sql(update, signals=signals, last=feedback.get("last_applied_at"), run=run)
-    if experiment.status == "finished":
-        copy_finish(experiment.id)
-    settings = json.loads(experiment.settings)
-    unfolded = run_sql(
-        """SELECT entry FROM old_journal WHERE run = :run
-        AND version > (SELECT folded_to FROM old_runs WHERE id = :run)""",
-        run=run,
+def copy_experiments() -> None:
+    total, last = run_sql("SELECT count(*) FROM old_experiments").scalar_one(), 0
+    ahead = "SELECT * FROM old_experiments WHERE id > :last ORDER BY id LIMIT :size"
+    with progress("Copying the experiments", total) as advance:
+        while experiments := run_sql(ahead, last=last, size=EXPERIMENTS_IN_A_STEP).all():
+            copy_states(experiments)
+            copy_sums(experiments)
+            copy_observations(experiments)
+            advance(len(experiments))
+            last = experiments[-1].id
+
+
+def select_for(experiments: Sequence[Any], statement: str) -> Any:
+    """The statement may name their `{ids}` and `{runs}`."""
+    ids, runs = (",".join(str(getattr(e, name)) for e in experiments) for name in ("id", "run"))
+    return run_sql(statement.format(ids=f"({ids})", runs=f"({runs})"))
+
+
+def grouped(experiments: Sequence[Any], statement: str) -> defaultdict[int, list[Any]]:
+    """The rest of each row, by its first column."""
+    groups = defaultdict(list)
+    for first, *rest in select_for(experiments, statement):
+        groups[first].append(rest)
+    return groups
+
+
+def copy_states(experiments: Sequence[Any]) -> None:
+    changes = grouped(
+        experiments,
+        """SELECT experiment_id, time, "by", details FROM edits
+        WHERE experiment_id IN {ids} AND action = 'change' ORDER BY experiment_id, revision DESC""",
     )
-    entries = list(map(json.loads, unfolded.scalars()))
-    delays = feedback.get("delays", [])
-    opening = {
-        **rollups(experiment, [tally for entry in entries for tally in entry[0]]),
-        "context": cells(run, [each for entry in entries for each in entry[1]], settings),
-        "volume": unlogged_volume(experiment, ZoneInfo(settings["time_zone"])),
-        "delays": Sums.of(ALL_TIME, range(len(delays)), np.outer(delays, [1, 1, 0, 0])),
-    }
-    rows = [
-        {"run": run, "aggregate": name, "block": number, "data": block.to_bytes()}
-        for name, sums in opening.items()
-        for number, block in sums.blocks()
-    ]
-    insert("opening_sums", rows)
-    observed = run_sql(
-        "SELECT number, arm, reward, plays FROM old_observations WHERE run = :run", run=run
-    )
-    insert(
-        "observations",
-        [{"run": run, "number": number, "plays": json.dumps([play])} for number, *play in observed],
-    )
-
-
-def copy_finish(experiment_id: int) -> None:
-    """Format 0001 does not say whether an experiment that reached its end had a verdict."""
-    edits = run_sql(
-        """SELECT time, "by", details FROM edits WHERE experiment_id = :id AND action = 'change'
-        ORDER BY revision DESC""",
-        id=experiment_id,
-    )
-    for at, by, details in edits.all():
-        if "winner" in json.loads(details):
-            way = {"finish_when": "verdict", "ends_at": "best_guess"}.get(by, "hand")
-            update = "UPDATE experiments SET finished_at = :at, finished_by = :way WHERE id = :id"
-            run_sql(update, at=at, way=way, id=experiment_id)
-            return
-
-
-def table_of(rows: Any, width: int) -> np.ndarray[Any, Any]:
-    return np.array(list(map(tuple, rows)), np.float64).reshape(-1, width)
-
-
-def rollups(experiment: Any, unfolded: list[Any]) -> dict[str, Sums]:
-    def roll_up(rows: Any, span: int) -> Sums:
-        """An arm's plays are at 4 * arm, and again 2 further on. Its observations are between."""
-        table = table_of(rows, 7)
-        times, arms, observed = table[:, :3].astype(np.int64).T
-        periods, played = times // span * span, observed == 0
-        again = Sums.of(periods[played], 4 * arms[played] + 2, table[played, 3:])
-        return Sums.of(periods, 4 * arms + observed, table[:, 3:]) + again
-
-    found = {}
-    for span, name in SPANS.items():
-        folded = run_sql(
-            """SELECT start, arm, observed, n, total, squares, successes FROM periods
-            WHERE run = :run AND span = :span""",
-            run=experiment.run,
-            span=span,
+    states = []
+    for each in experiments:
+        feedback, wins = json.loads(each.feedback or "{}"), wins_in(each.contest)
+        signals = {name: feedback.get(name, 0) for name in ("applied", "late", "unknown")}
+        finished_at, finished_by = finish_of(each, changes[each.id], wins)
+        states.append(
+            {"id": each.id, "run": each.run, "standing": json.dumps({"wins": wins})}
+            | {"finished_at": finished_at, "finished_by": finished_by}
+            | {"signals": json.dumps(signals), "last_reward_at": feedback.get("last_applied_at")}
         )
-        found[name] = roll_up([*folded, *unfolded], span)
-    # The arms' rows have the counters that users saw, and squares that no refund has blurred.
-    counters = """SELECT 0, position, 0, n, total, squares, successes FROM old_arms
-        WHERE experiment_id = :id"""
-    _, places, sums = found["days"].rows()
-    observed = [
-        (0, place // 4, 1, *row) for place, row in zip(places, sums, strict=True) if place % 4 == 1
-    ]
-    not_played = [(0, arm, 0, *(-each for each in row)) for _, arm, _, *row in observed]
-    found["totals"] = roll_up([*run_sql(counters, id=experiment.id), *observed, *not_played], 1)
-    return found
-
-
-def cells(run: int, unfolded: list[Any], settings: dict[str, Any]) -> Sums:
-    folded = run_sql(
-        "SELECT time, cell, arm, plays, total, squares, successes FROM cells WHERE run = :run",
-        run=run,
+    execute_many(
+        "UPDATE runs SET signals = :signals, last_reward_at = :last_reward_at WHERE id = :run",
+        states,
     )
-    table = table_of([*folded, *((at, *row) for at, rows in unfolded for row in rows)], 7)
-    periods, cell_numbers, arms = table[:, :3].astype(np.int64).T
-    sums = table[:, 3:]
+    execute_many(
+        """UPDATE experiments SET standing = :standing, finished_at = :finished_at,
+        finished_by = :finished_by WHERE id = :id""",
+        states,
+    )
+
+
+def wins_in(contest: bytes | None) -> list[list[int]]:
+    """Pairs of a winner and a loser. Their table ends the record."""
+    size = CONTEST_HEADER.unpack_from(contest)[2] if contest else 0
+    if not contest or size > MAX_CONTEST_ARMS:
+        return []
+    beats = np.frombuffer(contest[-size * size :], np.bool_).reshape(size, size)
+    pairs: list[list[int]] = np.argwhere(beats).tolist()
+    return pairs
+
+
+def finish_of(
+    experiment: Any, changes: list[Any], wins: list[list[int]]
+) -> tuple[float | None, str | None]:
+    """When and how. The edit of one that reached its end does not say if it had a verdict."""
+    for at, by, details in changes if experiment.status == "finished" else ():
+        if "winner" in json.loads(details):
+            size = CONTEST_HEADER.unpack_from(experiment.contest)[2] if wins else 0
+            beat_all = sum(winner == experiment.winner for winner, _ in wins) == size - 1
+            ways = {"finish_when": "verdict", "ends_at": "verdict" if beat_all else "best_guess"}
+            return at, ways.get(by, "hand")
+    return None, None
+
+
+def copy_sums(experiments: Sequence[Any]) -> None:
+    journals = grouped(
+        experiments,
+        """SELECT run, entry FROM old_journal JOIN old_runs ON id = run
+        WHERE run IN {runs} AND id IN {runs} AND version > folded_to""",
+    )
+    arms = grouped(
+        experiments,
+        """SELECT experiment_id, position, n, total, squares, successes, decisions, day,
+        decisions_that_day FROM old_arms WHERE experiment_id IN {ids}""",
+    )
+    sums = "total, squares, successes"
+    periods, cells = (
+        table_of(select_for(experiments, f"SELECT {columns} WHERE run IN {{runs}}"), width)
+        for columns, width in (
+            (f"run, span, start, arm, CAST(observed AS integer), n, {sums} FROM periods", 9),
+            (f"run, time, cell, arm, plays, {sums} FROM cells", 8),
+        )
+    )
+    rows = []
+    for each in experiments:
+        settings, its_arms = json.loads(each.settings), table_of(arms[each.id], 8)
+        entries = [json.loads(entry) for (entry,) in journals[each.run]]
+        tallies = table_of((tally for entry in entries for tally in entry[0]), 7)
+        changes = (change for entry in entries for change in entry[1])
+        new_cells = table_of(((at, *row) for at, some in changes for row in some), 7)
+        delays = json.loads(each.feedback or "{}").get("delays", [])
+        found = {
+            **rollups(rows_of(periods, each.run), tallies, its_arms),
+            "context": context_sums(np.vstack([rows_of(cells, each.run), new_cells]), settings),
+            "volume": used_caps(its_arms, ZoneInfo(settings["time_zone"])),
+            "delays": Sums.of(ALL_TIME, range(len(delays)), np.outer(delays, [1, 1, 0, 0])),
+        }
+        rows += [
+            {"run": each.run, "aggregate": name, "block": number, "data": block.to_bytes()}
+            for name, aggregate in found.items()
+            for number, block in aggregate.blocks()
+        ]
+    insert("sums", rows)
+
+
+def table_of(rows: Any, width: int) -> Floats:
+    return np.fromiter(map(tuple, rows), np.dtype((np.float64, width)))
+
+
+def rows_of(table: Floats, first: int) -> Floats:
+    """The rest of the rows that start with this number."""
+    return table[table[:, 0] == first, 1:]
+
+
+def rollups(periods: Floats, unfolded: Floats, arms: Floats) -> dict[str, Sums]:
+    def roll_up(table: Floats, span: int) -> Sums:
+        """An arm's plays are at 4 * arm, and again 2 further on. Its observations are between."""
+        table = np.vstack([table, table[table[:, 2] == 0] + [0, 0, 2, 0, 0, 0, 0]])
+        times, positions, kinds = table[:, :3].astype(np.int64).T
+        return Sums.of(times // span * span, 4 * positions + kinds, table[:, 3:])
+
+    tables = {span: np.vstack([rows_of(periods, span), unfolded]) for span in SPANS}
+    # The arms' rows have the counters that users saw, and squares that no refund has blurred.
+    counters = np.insert(arms[:, :5], [0, 1], 0, axis=1)
+    observed = tables[max(SPANS)][tables[max(SPANS)][:, 2] == 1] * [0, 1, 1, 1, 1, 1, 1]
+    not_played = observed * [0, 1, 0, -1, -1, -1, -1]
+    totals = roll_up(np.vstack([counters, observed, not_played]), 1)
+    return {"totals": totals} | {name: roll_up(tables[span], span) for span, name in SPANS.items()}
+
+
+def context_sums(cells: Floats, settings: dict[str, Any]) -> Sums:
+    (periods, numbers, arms), sums = cells[:, :3].astype(np.int64).T, cells[:, 3:]
     if half_life := settings["strategy"].get("half_life_seconds"):
         span = max(int(2 * half_life), 1)
         sums *= 2 ** ((periods % span)[:, None] / half_life)
         periods = periods // span * span
     else:
         periods[:] = ALL_TIME
-    return Sums.of(periods, (cell_numbers + 64 << 14) + arms, sums)
+    return Sums.of(periods, (numbers + 64 << 14) + arms, sums)
 
 
-def unlogged_volume(experiment: Any, zone: ZoneInfo) -> Sums:
-    """The decisions that caps have counted and the log lacks: pruned, or from before a reset."""
+def used_caps(arms: Floats, zone: ZoneInfo) -> Sums:
+    """In all, and at the start of the last day on which an arm had any."""
 
-    def logged(start: float, end: float) -> defaultdict[int, int]:
-        counts = run_sql(
-            """SELECT arm, count(*) FROM old_decisions
-            WHERE run = :run AND number >= :start AND number < :end GROUP BY arm""",
-            run=experiment.run,
-            start=int(start * MICROSECONDS),
-            end=int(end * MICROSECONDS),
-        )
-        return defaultdict(int, map(tuple, counts))
+    def rows() -> Iterator[tuple[float, float, float]]:
+        last_day = int(arms[:, 6].max())
+        for position, *_, in_all, day, that_day in arms.tolist():
+            yield ALL_TIME, position, in_all
+            if day and day == last_day:
+                start = datetime.combine(date.fromordinal(last_day), time(), zone)
+                yield start.timestamp(), position, that_day
 
-    def rows() -> Iterator[tuple[float, int, int]]:
-        arms = run_sql(
-            """SELECT position, decisions, day, decisions_that_day FROM old_arms
-            WHERE experiment_id = :id""",
-            id=experiment.id,
-        ).all()
-        ever, last_day = logged(0, 2**32), max((arm.day for arm in arms), default=0)
-        yield from ((ALL_TIME, arm.position, arm.decisions - ever[arm.position]) for arm in arms)
-        if last_day:
-            days = (date.fromordinal(last_day) + timedelta(each) for each in (0, 1))
-            start, end = (datetime.combine(day, time(), zone).timestamp() for day in days)
-            that_day = logged(start, end)
-            for arm in (each for each in arms if each.day == last_day):
-                yield start, arm.position, max(arm.decisions_that_day - that_day[arm.position], 0)
-
-    periods, arms, counts = table_of(rows(), 3).astype(np.int64).T
-    return Sums.of(periods, arms, np.outer(counts, [1, 0, 0, 0]))
+    periods, positions, counts = table_of(rows(), 3).astype(np.int64).T
+    return Sums.of(periods, positions, np.outer(counts, [1, 0, 0, 0]))
 
 
-def copy_log(sticky_runs: list[dict[str, int]]) -> None:
+def copy_observations(experiments: Sequence[Any]) -> None:
+    old = "SELECT run, number, arm, reward, plays FROM old_observations WHERE run IN {runs}"
+    for some in select_for(experiments, old).partitions(DECISIONS_IN_A_STEP):
+        rows = [
+            {"run": run, "number": number, "plays": json.dumps([play])}
+            for run, number, *play in some
+        ]
+        insert("observations", rows)
+
+
+def copy_log() -> None:
     """The time of a reward was not kept, nor each of several with event ids: they become one."""
-    op.execute("CREATE TEMPORARY TABLE sticky_runs (run integer PRIMARY KEY)")
-    insert("sticky_runs", sticky_runs)
-    total = run_sql("SELECT count(*) FROM old_decisions").scalar_one()
-    in_step = "FROM old_decisions WHERE run = :run AND number >= :first AND number < :stop"
+    op.execute("CREATE TABLE kept_runs (run integer PRIMARY KEY, sticky boolean)")
+    kept = run_sql("SELECT run, settings FROM old_experiments")
+    insert("kept_runs", [{"run": run, "sticky": json.loads(s)["sticky"]} for run, s in kept])
+    # A subquery, so that no planner starts from the runs and reads all their rows in each step.
+    is_sticky = "(SELECT sticky FROM kept_runs WHERE kept_runs.run = old_decisions.run)"
+    in_step = f"""FROM old_decisions
+        WHERE number >= :first AND number < :stop AND {is_sticky} IS NOT NULL"""
     outcome = "INSERT INTO outcomes (number, run, ordinal, amount, total, attribution, event_id)"
     statements = (
         f"""INSERT INTO decisions (number, run, arm, slot, seen, probability, propensities, user_id,
             user_order, features)
         SELECT number, run, arm, slot, seen, probability, vector, user_id,
-            CASE WHEN user_id IS NULL THEN NULL
-                WHEN run IN (SELECT run FROM sticky_runs) THEN slot ELSE number END, note
-        {in_step}""",
+            CASE WHEN user_id IS NULL THEN NULL WHEN {is_sticky} THEN slot ELSE number END, note
+        {in_step} ORDER BY number""",
         f"""{outcome} SELECT number, run, 0, reward, reward, 'id', NULL
         {in_step} AND reward IS NOT NULL""",
         f"""{outcome} SELECT number, run, CASE WHEN reward IS NULL THEN 0 ELSE 1 END,
             total - coalesce(reward, 0), total, 'id', ''
         {in_step} AND total IS NOT NULL AND (reward IS NULL OR total <> reward)""",
     )
-    progress = context.config.attributes.get("progress", no_progress)
+    ahead = f"""SELECT number FROM old_decisions WHERE number > :first
+        ORDER BY number LIMIT 1 OFFSET {DECISIONS_IN_A_STEP}"""
+    total, first = run_sql("SELECT count(*) FROM old_decisions").scalar_one(), 0
     with progress("Copying the log", total) as advance:
-        for run in run_sql("SELECT id FROM old_runs WHERE NOT discarded").scalars().all():
-            first = 0
-            while first < 2**62:
-                ahead = (
-                    f"SELECT number {in_step} ORDER BY number LIMIT 1 OFFSET {DECISIONS_IN_A_STEP}"
-                )
-                stop = run_sql(ahead, run=run, first=first, stop=2**62).scalar() or 2**62
-                counts = [
-                    run_sql(each, run=run, first=first, stop=stop).rowcount for each in statements
-                ]
-                advance(counts[0])
-                first = stop
-    op.execute("DROP TABLE sticky_runs")
+        # The new log is kept by time. Written in that order, each of its pages is written once.
+        op.create_index("old_decisions_by_number", "old_decisions", ["number"])
+        while first < LAST_NUMBER:
+            stop = run_sql(ahead, first=first).scalar() or LAST_NUMBER
+            counts = [run_sql(each, first=first, stop=stop).rowcount for each in statements]
+            advance(counts[0])
+            first = stop
+    op.drop_table("kept_runs")

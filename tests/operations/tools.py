@@ -24,7 +24,7 @@ def manyarms(database_url, *arguments, **settings):
     settings = {"database_url": database_url, "admin_key": None, **settings}
     env = {f"MANYARMS_{name.upper()}": value for name, value in settings.items()}
     # It would point this process's logs at a stream that is closed afterwards.
-    with patch("manyarms.server.running.set_up_logs"):
+    with patch("logging.basicConfig"):
         return CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
 
 

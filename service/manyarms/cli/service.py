@@ -50,7 +50,9 @@ def migrate() -> None:
     """Bring the database's schema up to date. `serve` does so too."""
     from manyarms.maintenance.upgrading import upgrade
     from manyarms.store import database_at
+    from manyarms.telemetry.logs import set_up_logs
 
+    set_up_logs()
     with configured() as config, closing(database_at(config.database_url)) as database:
         upgrade(database, progress_bar)
         typer.echo(f"The schema of {database} is up to date.")

@@ -59,8 +59,8 @@ class Standings:
 
     @cached_property
     def wins(self) -> Mask:
-        """Shown by both tests at some look, and still borne out by the estimate."""
-        kept = self.earlier_wins & self.estimated_ahead
+        """Shown by both tests at some look, and not contradicted by the estimate since."""
+        kept = self.earlier_wins & (self.estimated_ahead | ~self.met)
         return kept | self.confirmed(self.ahead & ~kept)
 
     @cached_property

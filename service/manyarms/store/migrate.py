@@ -8,6 +8,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from psycopg.errors import DiskFull
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
@@ -20,12 +21,16 @@ from manyarms.store.sqlite import SQLite
 from manyarms.store.tables import VERSION_TABLE
 
 _PACKAGE = Path(__file__).parents[1]
+_MAKE_ROOM = (
+    ". Nothing is lost. An upgrade needs free space of up to four times the database's size: "
+    "make room, and start again."
+)
 
 
 def migrate(database: Database, progress: Progress = no_progress) -> None:
     """Replicas that start together take turns, so the first migrates and the rest find it done."""
     database.claim()
-    with _explaining(database), database.alter() as connection:
+    with explaining(database), database.alter() as connection:
         if database.schema:
             prepare_schema(connection)
         config = _config(database, connection)
@@ -38,7 +43,7 @@ def require_schema(database: Database) -> None:
     """For a command that runs beside the service, and so must neither create nor migrate."""
     if isinstance(database, SQLite) and not database.path.exists():
         raise StartupError(f"There is no database at {database.path}. Set MANYARMS_DATABASE_URL.")
-    with _explaining(database), database.read() as snapshot:
+    with explaining(database), database.read() as snapshot:
         config = _config(database, snapshot.connection)
         head = ScriptDirectory.from_config(config).get_current_head()
         if _revision(snapshot.connection, config) != head or runs.migrating(snapshot):
@@ -46,12 +51,20 @@ def require_schema(database: Database) -> None:
 
 
 @contextmanager
-def _explaining(database: Database) -> Iterator[None]:
+def explaining(database: Database) -> Iterator[None]:
+    """Turns the database's trouble into one line."""
     try:
         yield
     except (DatabaseAway, DBAPIError) as error:
         cause = str(error.__cause__).splitlines()[0]
-        raise StartupError(f"Cannot use the database at {database}: {cause}") from None
+        advice = _MAKE_ROOM if _may_be_full(error.__cause__) else ""
+        raise StartupError(f"Cannot use the database at {database}: {cause}{advice}") from None
+
+
+def _may_be_full(error: BaseException | None) -> bool:
+    """SQLite reports a quota that is used up as a failure to write."""
+    name = getattr(error, "sqlite_errorname", None)
+    return name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE") or isinstance(error, DiskFull)
 
 
 def _config(database: Database, connection: Connection) -> Config:
