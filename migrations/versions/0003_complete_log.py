@@ -411,7 +411,7 @@ def copy_log() -> None:
             user_order, features)
         SELECT number, run, arm, slot, seen, probability, vector, user_id,
             CASE WHEN user_id IS NULL THEN NULL WHEN {is_sticky} THEN slot ELSE number END, note
-        {in_step} ORDER BY number""",
+        {in_step} ORDER BY old_decisions.number""",
         f"""{outcome} SELECT number, run, 0, reward, reward, 'id', NULL
         {in_step} AND reward IS NOT NULL""",
         f"""{outcome} SELECT number, run, CASE WHEN reward IS NULL THEN 0 ELSE 1 END,

@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from benchmarks.rig.processes import ADMIN_KEY
+from benchmarks.rig.release import unpack_release
 from manyarms.testing import Service
 from tests.site import Site
 
@@ -32,3 +33,10 @@ def serve(started):
 @pytest.fixture
 def replicas(postgres_url, serve):
     return serve(postgres_url), serve(postgres_url)
+
+
+@pytest.fixture(scope="session")
+def release_source(tmp_path_factory):
+    return unpack_release(tmp_path_factory.mktemp("release")) or pytest.skip(
+        "needs the repository's history"
+    )

@@ -1,27 +1,11 @@
-"""A database that release a6ade0a wrote opens whole, and is closed to that release afterwards."""
-
-import subprocess
-from pathlib import Path
+"""An upgraded database is closed to the last release, and on PostgreSQL has its own schema."""
 
 import psycopg
 import pytest
 
 from benchmarks.rig.processes import Manyarms
 from tests.operations.tools import PATIENT, error_line, manyarms
-from tests.site import Site, ok
-
-LINK = "https://shop.example/hats"
-
-
-@pytest.fixture(scope="module")
-def release_source(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    command = ["git", "archive", "a6ade0a", "service", "migrations"]
-    archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
-    if archive.returncode:
-        pytest.skip("needs the repository's history")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return folder / "service"
+from tests.site import Site
 
 
 @pytest.fixture
@@ -50,27 +34,15 @@ def with_path(url, schema):
     return f"{url}?options=-csearch_path%3D{schema}"
 
 
-def test_what_the_release_wrote_serves_on(database_url, release, serve):
-    old = release(database_url)
-    arms = [{"key": "a", "payload": {"url": LINK, "title": "Hüte", "prices": [9.5, 1e22]}}]
-    arms.append({"key": "paused", "status": "paused"})
-    old.create(arms, strategy="split")
-    old.add_arm("b", payload={"url": LINK})
-    sticky, added = old.choose(user_id="u"), old.choose(arms=["b"])
-    old.reward(sticky, event_id="order")
-    key, counters, rows = old.issue_key("read"), old.counters(), old.export()
+def test_an_old_process_keeps_its_file_until_it_stops(sqlite_url, release):
+    old = release(sqlite_url)
+    old.create("a")
+    assert "Stop it first" in error_line(manyarms(sqlite_url, "migrate"))
+    assert old.reward(old.choose()) == "applied"
     old.service.stop()
-
-    new = serve(database_url)
-    assert new.counters() == counters
-    assert [row["decision_id"] for row in new.export()] == [row["decision_id"] for row in rows]
-    assert new.choose(user_id="u")["decision_id"] == sticky["decision_id"]
-    assert new.reward(sticky, event_id="order") == "duplicate"
-    assert new.http.get(f"/click/{added['decision_id']}").headers["location"] == LINK
-    ok(new.service.client(key).get("/experiments"))
-    new.create(key="another")
-    ok(new.post("/experiments", key="ad", arms=arms, strategy="split"))
-    assert manyarms(database_url, "verify").exit_code == 0
+    assert manyarms(sqlite_url, "migrate").exit_code == 0
+    with pytest.raises(RuntimeError, match="a newer manyarms"):
+        old.service.start()
 
 
 @pytest.mark.parametrize("path", ["public", "%22$user%22,public", "%22Our-Tests%22", "manyarms"])

@@ -131,20 +131,29 @@ def _writes_for(
         for record in waiting:
             run, basis = record.run, bases[record.run]
             stored = CURRENT.read(snapshot, run, [*map(Periods, (*_CARRIED, volume.VOLUME))])
-            opening = {name: difference(stored[name], unclipped[run][name]) for name in _CARRIED}
-            opening[volume.VOLUME] = _unlogged(stored[volume.VOLUME], logged[run][volume.VOLUME])
-            right = without_expired(combined([opening, logged[run]]), basis, now)
-            openings[run] = without_expired(combined([opening]), basis, now)
-            changes[run] = {
-                name: difference(sums, stored[name]) if name in stored else sums
-                for name, sums in right.items()
-            }
+            openings[run], changes[run] = (
+                without_expired(combined([each]), basis, now)
+                for each in _reconciled(stored, unclipped[run], logged[run])
+            )
             runs.rewrite(writes, found[run], basis=basis.to_json())
             if _needs_look(record):
                 revise_row(writes, record, due_at=now, standing=_standing(snapshot, record, now))
         OPENING.add(snapshot, writes, openings)
         CURRENT.add(snapshot, writes, changes)
     return writes
+
+
+def _reconciled(stored: AllSums, unclipped: AllSums, logged: AllSums) -> tuple[AllSums, AllSums]:
+    """The opening sums, and what to add to the stored ones so that they are those plus the log."""
+    opening = {name: difference(stored[name], unclipped[name]) for name in _CARRIED}
+    changes = logged | {
+        name: Sums() if logged is unclipped else difference(logged[name], unclipped[name])
+        for name in _CARRIED
+    }
+    used, counted = stored[volume.VOLUME], logged[volume.VOLUME]
+    opening[volume.VOLUME] = _unlogged(used, counted)
+    changes[volume.VOLUME] = Sums.total([opening[volume.VOLUME], counted, -used])
+    return opening, changes
 
 
 def _unlogged(used: Sums, logged: Sums) -> Sums:

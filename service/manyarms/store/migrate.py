@@ -22,7 +22,7 @@ from manyarms.store.tables import VERSION_TABLE
 
 _PACKAGE = Path(__file__).parents[1]
 _MAKE_ROOM = (
-    ". Nothing is lost. An upgrade needs free space of up to four times the database's size: "
+    ". Nothing is lost. An upgrade needs free space of several times the database's size: "
     "make room, and start again."
 )
 
