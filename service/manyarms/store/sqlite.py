@@ -1,7 +1,8 @@
 """SQLite: one process, one writing connection, and a sync to disk at every commit."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -172,6 +173,16 @@ class SQLite(Database):
                 f"Cannot write {error.filename}: {error.strerror}. "
                 "Set MANYARMS_DATABASE_URL to a file in a folder that you may write to."
             ) from None
+
+    @contextmanager
+    def alter(self) -> Iterator[Connection]:
+        with super().alter() as connection:
+            # Sorting or dropping a large table in memory takes gigabytes. The setting counts only
+            # from the next transaction, and goes with this connection.
+            connection.detach()
+            for statement in ("COMMIT", "PRAGMA temp_store = FILE", self._begin_exclusive):
+                connection.exec_driver_sql(statement)
+            yield connection
 
     def close(self) -> None:
         super().close()
