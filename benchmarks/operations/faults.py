@@ -70,8 +70,9 @@ def postgres_away(
     return traffic
 
 
-def commits_cut(stage: Stage) -> Traffic:
+def commits_cut(table: str, stage: Stage) -> Traffic:
     relay = stage.enter_context(Relay(stage.enter_context(Cluster()).new_database()))
+    relay.cut_table = table
     with on(stage.replicas(2, relay.url)) as traffic:
         for _ in range(CUTS):
             faults.cut_commit(traffic, relay, "request")
@@ -108,7 +109,8 @@ FAULTS: dict[str, Callable[[Stage], Traffic]] = {
     "postgres_killed": partial(postgres_away, Cluster.killed),
     "postgres_restarted": partial(postgres_away, Cluster.stopped),
     "postgres_frozen": partial(postgres_away, Cluster.frozen),
-    "commits_cut": commits_cut,
+    "rewards_cut": partial(commits_cut, "outcomes"),
+    "choices_cut": partial(commits_cut, "decisions"),
     "sqlite_disk_full": sqlite_disk_full,
     "postgres_disk_full": postgres_disk_full,
     "rolling_restart": rolling_restart,
@@ -121,7 +123,7 @@ def main(only: list[str] | None = None, kills: int = 50) -> None:
         with Stage(kills) as stage:
             traffic = FAULTS[name](stage)
             audit = traffic.audit()
-        exact &= audit.lost == audit.counted_twice == 0
+        exact &= audit.lost == audit.counted_twice == audit.degraded_yet_counted == 0
         print(f"{name}: {audit}")
         for outcome in sorted(traffic.outcomes):
             seconds = traffic.seconds[outcome]

@@ -1,6 +1,6 @@
 """Overload, and choices beside the heaviest chores.
 
-python -m benchmarks.operations.pressure
+python -m benchmarks.operations.pressure [--thousands 200]
 """
 
 import asyncio
@@ -17,11 +17,10 @@ import typer
 from benchmarks.rig.ledger import Traffic
 from benchmarks.rig.load import post
 from benchmarks.rig.postgres import Cluster
-from benchmarks.rig.processes import Manyarms
+from benchmarks.rig.processes import Manyarms, wait_until
 
 CONNECTIONS = 300
 BATCH = {"requests": [{"experiment": "big", "user_id": "u"}] * 1000}
-HUGE_BATCHES = 200
 
 
 async def flood(server: Manyarms, seconds: float) -> dict[int, list[float]]:
@@ -65,26 +64,32 @@ def beside(title: str, server: Manyarms, chore: Callable[[], object]) -> None:
     )
 
 
-def chores(server: Manyarms, admin: httpx.Client) -> None:
-    for _ in range(HUGE_BATCHES):
+def chores(server: Manyarms, admin: httpx.Client, thousands: int) -> None:
+    for _ in range(thousands):
         admin.post("/choose/batch", json=BATCH).raise_for_status()
 
     def reset() -> None:
         admin.post("/experiments/big/reset").raise_for_status()
         time.sleep(4)
 
+    def exclude() -> None:
+        path = "/experiments/big/exclusions"
+        admin.post(path, json={"user_ids": ["u"]}).raise_for_status()
+        wait_until(lambda: '"applied"' in admin.get(path).text, "the rebuild", 600)
+
     beside("Nothing", server, lambda: time.sleep(2))
+    beside("Excluding their user", server, exclude)
     beside("Erasing their user", server, lambda: admin.delete("/users/u").raise_for_status())
     beside("A reset, and the start of its sweep", server, reset)
 
 
-def main() -> None:
+def main(thousands: int = 200) -> None:
     with TemporaryDirectory() as folder, Cluster() as cluster:
         for name, url in (("PostgreSQL", cluster.new_database()), ("SQLite", "sqlite:///ad.db")):
             with Manyarms(Path(folder), database_url=url) as server, server.client() as admin:
-                print(f"{name}, with {HUGE_BATCHES},000 decisions in another experiment")
+                print(f"{name}, with {thousands},000 decisions in another experiment")
                 admin.post("/experiments", json={"key": "big", "arms": list(range(10))})
-                chores(server, admin)
+                chores(server, admin, thousands)
                 if name == "SQLite":
                     overload(server)
 

@@ -9,7 +9,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
@@ -25,24 +24,21 @@ from benchmarks.rig.relay import Relay
 
 REPLICAS_AND_CONNECTIONS = ((1, 64), (2, 64), (8, 64), (8, 512))
 REQUESTS = 60_000
-# A transaction gets its id with its first row lock, and keeps both until it has committed.
-LOCK_IS_HELD = """
-    SELECT count(*) > 0 FROM pg_stat_get_activity(NULL)
-    WHERE backend_xid IS NOT NULL AND application_name = 'manyarms'
-    AND wait_event_type IS DISTINCT FROM 'Lock'
-"""
+# Each commit of choices adds one row to the journal. These counts lag by up to a second.
 PROGRESS = """
-    SELECT version, (SELECT sum(n) FROM manyarms.arms), pg_current_wal_lsn() - '0/0'
-    FROM manyarms.experiments
+    SELECT pg_stat_get_tuples_inserted('manyarms.journal'::regclass),
+        pg_stat_get_tuples_inserted('manyarms.decisions'::regclass), pg_current_wal_lsn() - '0/0'
 """
+STATISTICS_SECONDS = 2
 
 
 def progress(cluster: Cluster, observer: psycopg.Connection[Any]) -> Any:
-    """The time, and so far: the server's seconds of CPU, commits, decisions and bytes of WAL."""
+    """So far: the server's seconds of CPU, commits, decisions and bytes of WAL."""
+    time.sleep(STATISTICS_SECONDS)
     others = set(cluster.process_ids()) - {observer.info.backend_pid}
     nanoseconds = sum(int(Path(f"/proc/{id_}/schedstat").read_text().split()[0]) for id_ in others)
     [counts] = observer.execute(PROGRESS)
-    return np.array([time.monotonic(), nanoseconds / 1e9, *counts], dtype=float)
+    return np.array([nanoseconds / 1e9, *counts], dtype=float)
 
 
 def measure(
@@ -57,24 +53,18 @@ def measure(
         for _ in servers
     ]
     with psycopg.connect(url, autocommit=True) as observer, ThreadPoolExecutor(share) as pool:
+        before = progress(cluster, observer)
         running = [
-            pool.submit(wrk, server.url, load, seconds + 1, connections // share)
+            pool.submit(wrk, server.url, load, seconds, connections // share)
             for server, load in zip(servers, loads, strict=True)
         ]
-        time.sleep(0.75)
-        before = progress(cluster, observer)
-        held: list[bool] = []
-        while time.monotonic() < before[0] + seconds:
-            held += observer.execute(LOCK_IS_HELD).fetchall()[0]
-            time.sleep(0.01)
-        elapsed, cpu, commits, decisions, wal = progress(cluster, observer) - before
-        p99 = max(each.result().p99_ms for each in running)
+        results = [each.result() for each in running]
+        cpu, commits, decisions, wal = progress(cluster, observer) - before
+    # A degraded answer is a 200 too, so the rate is of the rows that were stored.
     return [
-        f"{decisions / elapsed:,.0f}",
-        f"{p99:.0f}",
+        f"{decisions / max(each.seconds for each in results):,.0f}",
+        f"{max(each.p99_ms for each in results):.0f}",
         f"{decisions / commits:.0f}",
-        f"{fmean(held) * elapsed / commits * 1e3:.1f}",
-        f"{fmean(held):.0%}",
         f"{cpu / decisions * 1e6:.0f}",
         f"{wal / decisions:.0f}",
     ]
@@ -83,8 +73,7 @@ def measure(
 def main(seconds: int = 4) -> None:
     print(
         "| Replicas | Connections | Added delay, ms | Decisions/s | p99, ms | Decisions a commit "
-        "| Lock held, ms | Share of time locked | Database CPU, µs a decision "
-        "| WAL, bytes a decision |\n" + "|---" * 10 + "|"
+        "| Database CPU, µs a decision | WAL, bytes a decision |\n" + "|---" * 8 + "|"
     )
     for delay_ms in (0, 2):
         with ExitStack() as stack:

@@ -31,6 +31,7 @@ class Audit(NamedTuple):
     """Of those, the ones that had been committed after all."""
     lost: int
     counted_twice: int
+    degraded_yet_counted: int
 
 
 class Traffic:
@@ -42,6 +43,7 @@ class Traffic:
         self._urls = urls
         self._decisions: dict[str, str] = {}
         self._rewarded: set[str] = set()
+        self._degraded: set[str] = set()
         self._unanswered: list[Json] = []
         self._users = itertools.count()
         self._done = threading.Event()
@@ -101,6 +103,7 @@ class Traffic:
             already_in=retries["duplicate"],
             lost=max(missing, -min(surpluses)),
             counted_twice=max(0, *surpluses),
+            degraded_yet_counted=len(self._degraded & {row["user_id"] for row in rows}),
         )
 
     def _visit(self, url: str) -> None:
@@ -110,6 +113,8 @@ class Traffic:
                 user = next(self._users)
                 choice = {"experiment": EXPERIMENT, "user_id": user}
                 if decision := self._post(line, "/choose", choice, "reason"):
+                    if not decision["counted"]:
+                        self._degraded.add(str(user))
                     self._reward(line, decision, event_id=user if user % 2 else None)
 
     def _reward(

@@ -48,7 +48,7 @@ def count(database_url, rows):
 def assert_exact(traffic):
     audit = traffic.audit()
     assert audit.rewards > 0
-    assert (audit.lost, audit.counted_twice) == (0, 0), audit
+    assert (audit.lost, audit.counted_twice, audit.degraded_yet_counted) == (0, 0, 0), audit
     assert not {each for each in traffic.outcomes if each.endswith((" 500", " 404", " 409"))}
     return audit
 

@@ -28,7 +28,7 @@ class Metrics:
         )
         self.commit_seconds = Histogram(
             "manyarms_commit_seconds",
-            "Time that a transaction of the writer took.",
+            "Time that a commit of choices or rewards took.",
             buckets=_SECONDS,
             registry=registry,
         )
