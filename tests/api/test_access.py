@@ -21,6 +21,8 @@ WHO_MAY = {
     "POST /seen/batch": SITES,
     "POST /reward": SITES,
     "POST /reward/batch": SITES,
+    "POST /track": SERVERS,
+    "POST /track/batch": SERVERS,
     "POST /ofrep/v1/evaluate/flags/{key}": SERVERS,
     "GET /experiments": READERS,
     "GET /experiments/{key}": READERS,

@@ -53,7 +53,8 @@ def test_what_audiences_like_survives_the_compaction_of_the_journal(site):
 @pytest.mark.parametrize("compacted", [False, True])
 def test_what_audiences_liked_stays_faded_after_a_restart(site, compacted, monkeypatch):
     if not compacted:
-        monkeypatch.setattr(Compactor, "step", AsyncMock(return_value=False))
+        monkeypatch.setattr(Compactor, "_has_turn", lambda *_: False)
+        monkeypatch.setattr(Compactor, "catch_up", AsyncMock())
     site.create(strategy={"type": "thompson", "half_life_seconds": 3600}, context=["country"])
     site.choose_many(100, context={"country": "DE"})
     site.service.advance(2 * 3600)

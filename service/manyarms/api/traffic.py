@@ -161,6 +161,10 @@ def _sighting(call: Admitted, request: SeenRequest) -> RewardEvent:
 def _reward(call: Admitted, request: RewardRequest) -> RewardEvent:
     if call.visitor:
         visitors.check_reward(request)
-    return events.of_reward(
-        call.engine.ids, request, call.engine.clock(), public=bool(call.visitor)
-    )
+    engine = call.engine
+    try:
+        return events.of_reward(engine.ids, request, engine.clock(), public=bool(call.visitor))
+    except UnknownDecision as problem:
+        # The engine counts the outcomes of the others.
+        engine.metrics.rewards(problem.code).inc()
+        raise
