@@ -25,6 +25,7 @@ MAX_ARMS = 10_000
 MAX_BATCH = 1_000
 MAX_CONTEXT = 64
 MAX_SLOTS = 100
+MAX_TAGS = 32
 MAX_USER_AGENT = 2048
 MAX_REWARD = 1e12
 MAX_SECONDS = 315_360_000
@@ -156,8 +157,14 @@ def check_unpadded(name: str) -> str:
     return name
 
 
+def _each_once(tags: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(tags))
+
+
 Key = Annotated[str, _text_or_integer(128, slashes=False)]
 NewName = Annotated[Key, AfterValidator(_check_addressable)]
+Tag = Annotated[str, _text_or_integer(128, slashes=True), AfterValidator(check_unpadded)]
+Tags = Annotated[tuple[Tag, ...], Field(max_length=MAX_TAGS), AfterValidator(_each_once)]
 Identifier = Annotated[str, _text_or_integer(256, slashes=True)]
 Keys = Annotated[list[Key], Field(max_length=MAX_ARMS, fail_fast=True)]
 ContextValue = Annotated[str, Field(max_length=256)] | StrictBool | StrictInt | FiniteFloat | None
