@@ -25,6 +25,7 @@ down_revision = "0002"
 
 NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 HAS_USER = sa.text("user_id IS NOT NULL")
+IS_REWARD = sa.text("amount IS NOT NULL AND arrived_at IS NOT NULL")
 LAST_NUMBER = 2**62
 SPANS = {60: "minutes", 3_600: "hours", 86_400: "days"}
 REPLACED = "experiments", "runs", "arms", "decisions", "observations", "journal"
@@ -138,6 +139,7 @@ def create_tables() -> None:
             "rebuilds": whole,
         },
         *optional(winner=whole, finished_at=real, finished_by=text, due_at=real, breaches=text),
+        *optional(exported_to=real),
         sa.UniqueConstraint("key", name="experiments_key_unique"),
     )
     create(
@@ -177,6 +179,7 @@ def create_tables() -> None:
         *optional(amount=real, total=real, time=real, arrived_at=real, event_id=text),
         *optional(weight=real, user_id=NAME, earlier_gains=whole, learning_weight=real),
         sa.Column("metric", whole, nullable=False, server_default="0"),
+        *optional(refunds=text),
         sqlite_with_rowid=False,
     )
     create("observations", {"run": whole, "number": big}, {"plays": text})
@@ -197,6 +200,13 @@ def create_indexes() -> None:
             sqlite_where=HAS_USER,
             postgresql_where=HAS_USER,
         )
+    op.create_index(
+        "outcomes_by_arrival",
+        "outcomes",
+        ["run", "arrived_at", "number", "ordinal"],
+        sqlite_where=IS_REWARD,
+        postgresql_where=IS_REWARD,
+    )
 
 
 def copy_settings() -> None:
@@ -405,16 +415,17 @@ def copy_log() -> None:
     is_sticky = "(SELECT sticky FROM kept_runs WHERE kept_runs.run = old_decisions.run)"
     in_step = f"""FROM old_decisions
         WHERE number >= :first AND number < :stop AND {is_sticky} IS NOT NULL"""
-    outcome = "INSERT INTO outcomes (number, run, ordinal, amount, total, attribution, event_id)"
+    outcome = """INSERT INTO outcomes (arrived_at, number, run, ordinal, amount, total, attribution,
+        event_id) SELECT CAST(number AS DOUBLE PRECISION) / 1000000, number, run,"""
     statements = (
         f"""INSERT INTO decisions (number, run, arm, slot, seen, probability, propensities, user_id,
             user_order, features)
         SELECT number, run, arm, slot, seen, probability, vector, user_id,
             CASE WHEN user_id IS NULL THEN NULL WHEN {is_sticky} THEN slot ELSE number END, note
         {in_step} ORDER BY old_decisions.number""",
-        f"""{outcome} SELECT number, run, 0, reward, reward, 'id', NULL
+        f"""{outcome} 0, reward, reward, 'id', NULL
         {in_step} AND reward IS NOT NULL""",
-        f"""{outcome} SELECT number, run, CASE WHEN reward IS NULL THEN 0 ELSE 1 END,
+        f"""{outcome} CASE WHEN reward IS NULL THEN 0 ELSE 1 END,
             total - coalesce(reward, 0), total, 'id', ''
         {in_step} AND total IS NOT NULL AND (reward IS NULL OR total <> reward)""",
     )

@@ -40,7 +40,7 @@ def test_every_route_that_takes_a_key_refuses_an_unknown_parameter(sqlite_site):
         response = site.http.request(method, f"{path}?colour")
         is_ofrep = path.startswith("/ofrep")
         assert "'colour'" in (ok(response, 400)["errorDetails"] if is_ofrep else invalid(response))
-    assert "format, from, to" in invalid(site.http.get("/experiments/ad/export?arm=a"))
+    assert "format, table, from, to" in invalid(site.http.get("/experiments/ad/export?arm=a"))
 
 
 def test_links_probes_and_files_take_any_parameter(sqlite_site):

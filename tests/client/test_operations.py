@@ -74,6 +74,7 @@ def tour(client):
     assert client.seen(chosen, user_id="u2").status == "applied"
 
     assert "u/1" in client.export("ad")
+    assert "arrived_at" in client.export("ad", table="rewards")
     client.delete_user("u/1")
     assert "u/1" not in client.export("ad")
     assert "manyarms_" in client.metrics()

@@ -92,6 +92,12 @@ def test_exporting_pausing_finishing_resetting_and_deleting(site, tab, page):
         "ad.csv",
         decision["decision_id"],
     )
+    tab.press("Export")
+    page.get_by_label("One row for each").select_option("rewards")
+    with page.expect_download() as download:
+        tab.submit("Download")
+    [row] = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    assert (download.value.suggested_filename, row["metric"]) == ("ad-rewards.csv", "reward")
 
     tab.press("Pause")
     expect(tab.card("Verdict")).to_contain_text("Paused")

@@ -10,7 +10,8 @@ from manyarms.engine.aggregates.rollups import DAY
 from manyarms.maintenance import housekeeping, purging
 from manyarms.maintenance.purging import STEP
 from manyarms.maintenance.retention import Retention
-from manyarms.reports.export import Export
+from manyarms.reports.export import Decisions
+from manyarms.reports.formats import as_ndjson
 from manyarms.store.tables import metadata
 from tests.operations.tools import count, manyarms, on_the_loop, sql, tidy
 from tests.site import ok, refused
@@ -95,8 +96,8 @@ def test_an_export_that_pruning_overtakes_fails_rather_than_fall_short(sqlite_si
     site, running = sqlite_site, sqlite_site.service.app.engine
     site.create(reward=WINDOW)
     site.choose_many(10)
-    export = running.read(lambda reader: Export(reader, running, "ad", None, None))
-    pages = on_the_loop(site, export).as_ndjson()
+    export = running.read(lambda reader: Decisions(reader, running, "ad", None, None))
+    pages = as_ndjson(on_the_loop(site, export))
     next(pages)
     site.service.advance(5 * DAY)
     tidy_fully(site, retention_days=1)

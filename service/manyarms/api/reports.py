@@ -1,6 +1,7 @@
 """Results, time series and exports."""
 
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -10,9 +11,11 @@ from fastapi.responses import StreamingResponse
 
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
 from manyarms.auth.access import ADMINS, READERS
+from manyarms.engine.rewards.arrivals import close_before
 from manyarms.errors import InvalidRequest, UnknownArm, UnknownExperiment
 from manyarms.reports import results, timeseries
-from manyarms.reports.export import Export
+from manyarms.reports.export import Decisions, Rewards
+from manyarms.reports.formats import as_csv, as_ndjson
 from manyarms.schemas.fields import Key, RangeLimit
 from manyarms.schemas.results import Results, Timeseries
 
@@ -66,21 +69,29 @@ async def export(
     call: Call,
     key: ExperimentKey,
     format: Literal["csv", "ndjson"] = "csv",
+    table: Literal["decisions", "rewards"] = "decisions",
     start: From = None,
     to: To = None,
     bom: Annotated[
         bool, Query(description="Starts a CSV with a byte-order mark, for Excel.")
     ] = False,
 ) -> StreamingResponse:
-    """One row for each counted decision and each observation, after the sums of any pruned."""
+    """One row for each counted decision and each observation, after the sums of any pruned.
+
+    With `table=rewards`, one row for each reward. `from` and `to` then go by when it arrived, so
+    that consecutive ranges miss none.
+    """
     engine = call.engine
     _check_range(start, to)
-    rows = await engine.read(lambda reader: Export(reader, engine, key, start, to))
-    chunks = rows.as_csv(bom=bom) if format == "csv" else rows.as_ndjson()
+    if table == "rewards" and to:
+        await engine.run(partial(close_before, key=key, end=to.timestamp()))
+    kind, name = (Rewards, f"{key}-rewards") if table == "rewards" else (Decisions, key)
+    rows = await engine.read(lambda reader: kind(reader, engine, key, start, to))
+    chunks = as_csv(rows, bom=bom) if format == "csv" else as_ndjson(rows)
     return StreamingResponse(
         engine.in_background(chunks, _SHARE_WHEN_BUSY),
         media_type=_MEDIA_TYPES[format],
-        headers={"content-disposition": f"attachment; filename*=UTF-8''{quote(key)}.{format}"},
+        headers={"content-disposition": f"attachment; filename*=UTF-8''{quote(name)}.{format}"},
     )
 
 

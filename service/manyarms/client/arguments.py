@@ -154,3 +154,7 @@ class Period(TypedDict, total=False):
 
     start: Moment | None
     end: Moment | None
+
+
+class ExportOptions(Period, total=False):
+    table: Literal["decisions", "rewards"]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from .answers import Results, Timeseries
-from .arguments import ExportFormat, Name, Period
+from .arguments import ExportFormat, ExportOptions, Name, Period
 from .call import Call, Result, nothing
 from .experiments import path_of
 from .operation import operation
@@ -34,9 +34,9 @@ class Reports:
 
     @operation
     def export(
-        self, experiment: Name, format: ExportFormat = "csv", **options: Unpack[Period]
+        self, experiment: Name, format: ExportFormat = "csv", **options: Unpack[ExportOptions]
     ) -> Call[str]:
-        """A row for each decision, all in memory."""
+        """A row for each decision, or with `table="rewards"` for each reward, all in memory."""
         return _export(experiment, bytes.decode, format, options)
 
     @operation
@@ -45,7 +45,7 @@ class Reports:
         experiment: Name,
         file: str | Path,
         format: ExportFormat = "csv",
-        **options: Unpack[Period],
+        **options: Unpack[ExportOptions],
     ) -> Call[None]:
         """Streams an export of any size into a file, which appears only once it is whole."""
         call = _export(experiment, nothing, format, options)
@@ -54,7 +54,7 @@ class Reports:
 
 
 def _export(
-    experiment: Name, read: Callable[[bytes], Result], format: ExportFormat, options: Period
+    experiment: Name, read: Callable[[bytes], Result], format: ExportFormat, options: ExportOptions
 ) -> Call[Result]:
     return _report(experiment, "export", read, {"format": format, **options})
 

@@ -68,7 +68,8 @@ def _blank(reader: Reader, writes: Writes, run: RunRecord | None, theirs: Sequen
         decision.user_id = decision.user_order = decision.context = None
         decision.features = without_audience(decision.features) if decision.features else None
         for outcome in logged.outcomes:
-            outcome.user_id, outcome.event_id = None, outcome.event_id and ""
+            outcome.user_id = outcome.refunds = None
+            outcome.event_id = outcome.event_id and ""
     scans.save_blanked(writes, theirs)
     if run:
         after = sum_cells(Batch([Entry(tallies_of(theirs, exclusions))], basis, reader.now))

@@ -1,14 +1,10 @@
 """The log as rows, a page at a time, so that memory and snapshots stay small."""
 
-import codecs
-import csv
-import io
-import re
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import orjson
 
 from manyarms.engine import Engine
@@ -17,53 +13,71 @@ from manyarms.engine.decisions.history import is_seen, total_of
 from manyarms.engine.decisions.ids import DecisionIds
 from manyarms.engine.experiments.exclusion import matching
 from manyarms.engine.reader import Reader
+from manyarms.engine.rewards.events import as_sent
+from manyarms.reports.formats import Kind, Page, times
 from manyarms.store import runs, scans
 from manyarms.store.database import Snapshot
 from manyarms.store.log import Logged
-from manyarms.store.records import ALL_NUMBERS, MICROSECONDS
+from manyarms.store.records import ALL_NUMBERS, MICROSECONDS, DecisionRecord, OutcomeRecord
 from manyarms.store.sums import OPENING, Periods
 
 _PAGE_SIZE = 2_000
 _OBSERVATIONS_AT_ONCE = 10
-# A spreadsheet that splits on semicolons starts a new cell after each.
-_BEFORE_FORMULA = re.compile(r";(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
-class Page(NamedTuple):
-    """Columns, since working through one of those costs far less than a call for each row.
+class _Export:
+    def __init__(self, reader: Reader, engine: Engine, key: str) -> None:
+        self._database = engine.database
+        self._issue_id = DecisionIds(engine.secret).issue
+        self._experiment = reader.experiment(key)
+        self._aggregates = reader.aggregates(self._experiment.record.run)
+        self._run, self._basis = self._aggregates.run, self._aggregates.basis
+
+    def _check(self, snapshot: Snapshot, next_number: int) -> None:
+        """Breaking the connection is the only way left to say that the file is short."""
+        run = runs.find(snapshot, [self._run.id]).get(self._run.id)
+        if run is None or run.purge_at is not None:
+            raise RuntimeError("The experiment was reset or deleted during its export")
+        if run.pruned_to > max(self._run.pruned_to, next_number):
+            raise RuntimeError("Decisions were pruned before their export reached them")
+
+    def _ids(self, decisions: Sequence[DecisionRecord]) -> list[str]:
+        known = self._experiment.arms
+        return [self._issue_id(known[each.arm].record, each.number) for each in decisions]
+
+    def _excluded(self, decisions: Sequence[DecisionRecord]) -> list[bool]:
+        exclusions, in_force = self._experiment.exclusions, self._basis.exclusions
+        return [
+            bool(in_force) and not in_force.isdisjoint(matching(exclusions, each))
+            for each in decisions
+        ]
+
+
+class Decisions(_Export):
+    """The sums of pruned decisions, the counted decisions in order, and then the observations.
 
     `plays` adds up to the arms' n, and `reward` times `plays` to their n times q.
     """
 
-    decision_id: Sequence[str | None]
-    time: Sequence[str]
-    user_id: Sequence[str | None]
-    arm: Sequence[str | None]
-    probability: Sequence[float | None]
-    reward: Sequence[float | None]
-    plays: Sequence[int]
-    slot: Sequence[int | None]
-    excluded: Sequence[bool]
-    """An excluded decision is no play."""
-    metrics: Sequence[Sequence[float | None]]
-    """A column for each of the experiment's `metrics`."""
-
-    def rows(self) -> Iterator[tuple[Any, ...]]:
-        return zip(*self[:-1], *self.metrics, strict=True)
-
-
-class Export:
-    """The sums of pruned decisions, the counted decisions in order, and then the observations."""
-
     def __init__(
         self, reader: Reader, engine: Engine, key: str, start: datetime | None, end: datetime | None
     ) -> None:
-        self._database = engine.database
-        self._issue_id = DecisionIds(engine.secret).issue
-        self._experiment = experiment = reader.experiment(key)
-        self._metrics = [f"metric.{each.key}" for each in experiment.settings.metrics]
-        aggregates = reader.aggregates(experiment.record.run)
-        self._run, self._basis = aggregates.run, aggregates.basis
+        super().__init__(reader, engine, key)
+        settings = self._experiment.settings
+        self._attributes = settings.context
+        self.columns: dict[str, Kind] = {
+            "decision_id": "own",
+            "time": "own",
+            "user_id": "text",
+            "arm": "text",
+            "probability": "own",
+            "reward": "own",
+            "plays": "own",
+            "slot": "own",
+            "excluded": "flag",
+            **{f"metric.{each.key}": "own" for each in settings.metrics},
+            **{f"context.{name}": "json" for name in self._attributes},
+        }
         first, stop = (
             _number_at(start) if start else 0,
             _number_at(end) if end else ALL_NUMBERS.stop,
@@ -71,27 +85,14 @@ class Export:
         self._numbers = range(first, stop)
         # It ends with the decisions there are now, however quickly more come.
         stop = min(stop, scans.highest_number(reader.snapshot, ALL_NUMBERS.stop) + 1)
-        busy = volume.busy_numbers(aggregates.one(volume.BY_QUARTER))
+        busy = volume.busy_numbers(self._aggregates.one(volume.BY_QUARTER))
         self._ranges = [range(max(each.start, first), min(each.stop, stop)) for each in busy]
         days = Periods(
             rollups.BY_SPAN[rollups.DAY], first / MICROSECONDS, self._numbers.stop / MICROSECONDS
         )
         self._pruned = OPENING.read(reader.snapshot, self._run.id, [days])[days.aggregate]
 
-    def as_csv(self, *, bom: bool = False) -> Iterator[bytes]:
-        yield codecs.BOM_UTF8 * bom + _csv([[*Page._fields[:-1], *_as_text(self._metrics)]])
-        for page in self._pages():
-            excluded: Any = list(map(int, page.excluded))
-            safe = page._replace(
-                user_id=_as_text(page.user_id), arm=_as_text(page.arm), excluded=excluded
-            )
-            yield _csv(safe.rows())
-
-    def as_ndjson(self) -> Iterator[bytes]:
-        names = [*Page._fields[:-1], *self._metrics]
-        return (_ndjson(names, page) for page in self._pages())
-
-    def _pages(self) -> Iterator[Page]:
+    def pages(self) -> Iterator[Page]:
         yield self._of_plays(list(self._pruned_plays()))
         for numbers in self._ranges:
             while numbers:
@@ -113,14 +114,6 @@ class Export:
             )
             numbers = range(records[-1].number + 1 if records else numbers.stop, numbers.stop)
 
-    def _check(self, snapshot: Snapshot, next_number: int) -> None:
-        """Breaking the connection is the only way left to say that the file is short."""
-        run = runs.find(snapshot, [self._run.id]).get(self._run.id)
-        if run is None or run.purge_at is not None:
-            raise RuntimeError("The experiment was reset or deleted during its export")
-        if run.pruned_to > max(self._run.pruned_to, next_number):
-            raise RuntimeError("Decisions were pruned before their export reached them")
-
     def _pruned_plays(self) -> Iterator[tuple[int, int, float, int]]:
         """For each day and arm, the plays that earned nothing and those that earned."""
         days, arms, sums = (
@@ -133,19 +126,19 @@ class Export:
                 yield day * MICROSECONDS, arm, total / successes, round(successes)
 
     def _of_decisions(self, found: Sequence[Logged]) -> Page:
-        known, exclusions = self._experiment.arms, self._experiment.exclusions
+        known = self._experiment.arms
         # A decision for an arm that has been added since is too new for this export.
         counted = [each for each in found if is_seen(each) and each.decision.arm < len(known)]
-        decisions, in_force = [each.decision for each in counted], self._basis.exclusions
+        decisions = [each.decision for each in counted]
         missing = 0.0 if self._basis.missing_is_zero else None
         rewards = [missing if total is None else total for total in map(total_of, counted)]
-        excluded = [
-            bool(in_force) and not in_force.isdisjoint(matching(exclusions, each))
-            for each in decisions
+        excluded = self._excluded(decisions)
+        contexts: list[dict[str, Any]] = [
+            orjson.loads(each.context) if each.context else {} for each in decisions
         ]
-        return Page(
-            [self._issue_id(known[each.arm].record, each.number) for each in decisions],
-            _times([each.number for each in decisions]),
+        return [
+            self._ids(decisions),
+            times([each.number for each in decisions]),
             [each.user_id for each in decisions],
             [known[each.arm].key for each in decisions],
             [each.probability for each in decisions],
@@ -156,57 +149,83 @@ class Export:
             ],
             [each.slot for each in decisions],
             excluded,
-            [
+            *(
                 [total_of(each, metric) or 0.0 for each in counted]
-                for metric in range(1, len(self._metrics) + 1)
-            ],
-        )
+                for metric in range(1, len(self._experiment.settings.metrics) + 1)
+            ),
+            *([each.get(name) for each in contexts] for name in self._attributes),
+        ]
 
     def _of_plays(self, rows: Sequence[Sequence[Any]]) -> Page:
         known = self._experiment.arms
-        numbers, arms, rewards, plays = _columns([row for row in rows if row[1] < len(known)], 4)
-        blank, keys = [None] * len(arms), [known[arm].key for arm in arms]
-        return Page(
-            blank,
-            _times(numbers),
-            blank,
-            keys,
-            blank,
-            rewards,
-            plays,
-            blank,
-            [False] * len(arms),
-            [blank] * len(self._metrics),
-        )
+        rows = [row for row in rows if row[1] < len(known)]
+        numbers, arms, rewards, plays = zip(*rows, strict=True) if rows else [()] * 4
+        filled: dict[str, Sequence[Any]] = {
+            "time": times(numbers),
+            "arm": [known[arm].key for arm in arms],
+            "reward": rewards,
+            "plays": plays,
+            "excluded": [False] * len(rows),
+        }
+        return [filled.get(name, [None] * len(rows)) for name in self.columns]
 
 
-def _columns(rows: Sequence[Sequence[Any]], width: int) -> list[Sequence[Any]]:
-    return list(zip(*rows, strict=True)) or [()] * width
+class Rewards(_Export):
+    """The rewards in the order in which they arrived. See `arrivals` for why none is missed."""
+
+    def __init__(
+        self, reader: Reader, engine: Engine, key: str, start: datetime | None, end: datetime | None
+    ) -> None:
+        super().__init__(reader, engine, key)
+        self.columns: dict[str, Kind] = {
+            "decision_id": "own",
+            "time": "own",
+            "arrived_at": "own",
+            "user_id": "text",
+            "arm": "text",
+            "metric": "text",
+            "reward": "own",
+            "total": "own",
+            "event_id": "text",
+            "refunds": "text",
+            "excluded": "flag",
+        }
+        self._start = start.timestamp() if start else 0.0
+        # It ends with the rewards there are now, however quickly more come.
+        latest = scans.latest_arrival(reader.snapshot, self._run.id)
+        self._end = min(end.timestamp() if end else math.inf, math.nextafter(latest, math.inf))
+
+    def pages(self) -> Iterator[Page]:
+        after, window = (self._start, -1, -1), self._experiment.settings.reward.window_seconds
+        while True:
+            with self._database.read() as snapshot:
+                self._check(snapshot, int((after[0] - window) * MICROSECONDS))
+                found = scans.rewards_after(snapshot, self._run.id, after, self._end, _PAGE_SIZE)
+            yield self._of_rewards(found)
+            if len(found) < _PAGE_SIZE:
+                return
+            _, last = found[-1]
+            after = last.arrived_at or 0.0, last.number, last.ordinal
+
+    def _of_rewards(self, found: Sequence[tuple[DecisionRecord, OutcomeRecord]]) -> Page:
+        known, metrics = self._experiment.arms, self._experiment.settings.metric_keys
+        # Arms and metrics that have been added since are too new for this export.
+        found = [(d, r) for d, r in found if d.arm < len(known) and r.metric < len(metrics)]
+        decisions, rewards = [each for each, _ in found], [each for _, each in found]
+        return [
+            self._ids(decisions),
+            times([round((r.time or d.time) * MICROSECONDS) for d, r in found]),
+            times([round((each.arrived_at or 0) * MICROSECONDS) for each in rewards]),
+            [each.user_id for each in decisions],
+            [known[each.arm].key for each in decisions],
+            [metrics[each.metric] for each in rewards],
+            [each.amount for each in rewards],
+            [each.total for each in rewards],
+            [as_sent(each.event_id) for each in rewards],
+            [each.refunds for each in rewards],
+            self._excluded(decisions),
+        ]
 
 
 def _number_at(time: datetime) -> int:
     return round(time.timestamp() * MICROSECONDS)
-
-
-def _times(numbers: Sequence[int]) -> list[str]:
-    moments = np.array(numbers, np.int64).view("datetime64[us]")
-    texts: list[str] = np.datetime_as_string(moments, timezone="UTC").tolist()
-    return texts
-
-
-def _as_text(cells: Sequence[str | None]) -> Sequence[str | None]:
-    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    if not _BEFORE_FORMULA.search(";" + ";".join(filter(None, cells))):
-        return cells
-    return [cell and _BEFORE_FORMULA.sub(";'", f";{cell}")[1:] for cell in cells]
-
-
-def _csv(rows: Iterable[Iterable[object]]) -> bytes:
-    buffer = io.StringIO()
-    csv.writer(buffer).writerows(rows)
-    return buffer.getvalue().encode()
-
-
-def _ndjson(names: Sequence[str], page: Page) -> bytes:
-    dumps, newline, rows = orjson.dumps, orjson.OPT_APPEND_NEWLINE, page.rows()
-    return b"".join([dumps(dict(zip(names, row, strict=True)), option=newline) for row in rows])

@@ -27,6 +27,7 @@ class ExperimentRecord(Struct, array_like=True, frozen=True, gc=False):
     standing: str = "{}"
     rebuilds: int = 0
     breaches: str | None = None
+    exported_to: float | None = None
 
 
 class RunRecord(Struct, frozen=True, gc=False):
@@ -111,6 +112,7 @@ class OutcomeRecord(Struct, gc=False):
     earlier_gains: int | None = None
     learning_weight: float | None = None
     metric: int = 0
+    refunds: str | None = None
 
 
 class EventRecord(NamedTuple):

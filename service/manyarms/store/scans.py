@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from itertools import starmap
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, and_, func, select
+from sqlalchemy import ColumnElement, Table, and_, func, select, tuple_
 
 from manyarms.store import log
-from manyarms.store.bulk import Writes, updating
+from manyarms.store.bulk import Writes, matches, updating
 from manyarms.store.database import Snapshot
 from manyarms.store.log import Logged
 from manyarms.store.records import DecisionRecord, ObservationsRecord, OutcomeRecord
@@ -16,11 +16,16 @@ from manyarms.store.tables import decisions, observations, outcomes
 ROWS_AT_ONCE = 10_000
 
 _BLANK_DECISIONS = updating(decisions, "user_id", "user_order", "features", "context", "exclusions")
-_BLANK_OUTCOMES = updating(outcomes, "user_id", "event_id")
+_BLANK_OUTCOMES = updating(outcomes, "user_id", "event_id", "refunds")
 
 
 def _within(table: Table, runs: Collection[int], numbers: range) -> ColumnElement[bool]:
     return and_(table.c.number.between(numbers.start, numbers.stop - 1), table.c.run.in_(runs))
+
+
+def _rewards_of(run: int) -> ColumnElement[bool]:
+    is_reward = outcomes.c.amount.is_not(None), outcomes.c.arrived_at.is_not(None)
+    return and_(outcomes.c.run == run, *is_reward)
 
 
 def first_range(snapshot: Snapshot, numbers: range, size: int = 0) -> range:
@@ -55,6 +60,24 @@ def observations_in(
     chosen = select(observations).where(_within(observations, runs, numbers))
     rows = snapshot.execute(chosen.order_by(*observations.primary_key).limit(limit))
     return list(starmap(ObservationsRecord, rows))
+
+
+def rewards_after(
+    snapshot: Snapshot, run: int, after: tuple[float, int, int], end: float, limit: int
+) -> list[tuple[DecisionRecord, OutcomeRecord]]:
+    """In the order of their arrival, number and ordinal, which is what `after` holds."""
+    order = outcomes.c["arrived_at", "number", "ordinal"]
+    chosen = select(outcomes).where(_rewards_of(run), tuple_(*order) > after)
+    some = chosen.where(outcomes.c.arrived_at < end).order_by(*order).limit(limit).subquery()
+    joined = select(decisions, some).join_from(some, decisions, matches(decisions, some, log.KEY))
+    rows = snapshot.execute(joined.order_by(*some.c["arrived_at", "number", "ordinal"])).all()
+    width = len(decisions.c)
+    return [(DecisionRecord(*row[:width]), OutcomeRecord(*row[width:])) for row in rows]
+
+
+def latest_arrival(snapshot: Snapshot, run: int) -> float:
+    latest = select(func.max(outcomes.c.arrived_at)).where(_rewards_of(run))
+    return snapshot.execute(latest).scalar() or 0.0
 
 
 def latest_on_top(snapshot: Snapshot, run: int, numbers: range, limit: int) -> Sequence[int]:

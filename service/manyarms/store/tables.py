@@ -37,6 +37,9 @@ metadata = MetaData(
 # Sorted by code point, as SQLite does; PostgreSQL compares these faster too.
 Name = Text().with_variant(Text(collation="C"), "postgresql")
 
+# The second condition keeps a planner from using the index to look for a decision's rewards.
+_IS_REWARD = text("amount IS NOT NULL AND arrived_at IS NOT NULL")
+
 
 def _key(name: str, type_: Any) -> Column[Any]:
     return Column(name, type_, primary_key=True, autoincrement=False)
@@ -102,6 +105,8 @@ experiments = Table(
     _required("rebuilds", Integer),
     # The latest time at which each guardrail paused each arm, as JSON.
     Column("breaches", Text),
+    # Its rewards have been exported up to this time, so no more may arrive before it.
+    Column("exported_to", Double),
 )
 
 # Whoever takes a range of a layer revises its row, so two cannot do that at once.
@@ -234,7 +239,7 @@ outcomes = Table(
     Column("amount", Double),
     # The decision's total for this metric from here on.
     Column("total", Double),
-    # When it happened and when it arrived. Null for a reward stored in format 0001.
+    # When it happened and when it arrived. In format 0001: null, and the time of its decision.
     Column("time", Double),
     Column("arrived_at", Double),
     # Whether it named its decision by `id`, `user` or `arm`.
@@ -249,7 +254,15 @@ outcomes = Table(
     Column("learning_weight", Double),
     # 0 for the reward and for sightings; else its place in the experiment's `metrics`, from 1.
     Column("metric", Integer, nullable=False, server_default="0"),
+    # The event id of the order that it named as the one that it corrects.
+    Column("refunds", Text),
     _index_by_user("run", "metric", "earlier_gains", unique=False),
+    Index(
+        "outcomes_by_arrival",
+        *("run", "arrived_at", "number", "ordinal"),
+        sqlite_where=_IS_REWARD,
+        postgresql_where=_IS_REWARD,
+    ),
     sqlite_with_rowid=False,
 )
 

@@ -3,6 +3,7 @@
 from manyarms.engine.aggregates.tallies import Tally
 from manyarms.engine.decisions.history import is_seen, last_sight, tally_of, total_of
 from manyarms.engine.experiments.experiment import Experiment
+from manyarms.engine.rewards.arrivals import arrival_time
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.store import log
 from manyarms.store.log import Logged
@@ -37,7 +38,8 @@ class Amendments:
     ) -> OutcomeRecord:
         self.begin(experiment, logged)
         place = logged.decision.number, logged.decision.run, len(logged.outcomes)
-        outcome = OutcomeRecord(*place, amount, total, time, self._transaction.now, attribution)
+        arrived_at = arrival_time(experiment, self._transaction.now)
+        outcome = OutcomeRecord(*place, amount, total, time, arrived_at, attribution)
         logged.outcomes.append(outcome)
         self._outcomes.append(outcome)
         return outcome

@@ -83,7 +83,8 @@ def _rewards(decided_at: float, outcomes: Sequence[OutcomeRecord]) -> Rewards | 
     first = next((each for each in rewards if each.amount), rewards[0])
     # A reward by arm reaches the newest decision, not its own, so its delay means nothing.
     by_arm = first.attribution == "arm"
-    arrival = None if by_arm or first.arrived_at is None else first.arrived_at - decided_at
+    arrived_at = None if by_arm or first.time is None else first.arrived_at
+    arrival = None if arrived_at is None else arrived_at - decided_at
     if repeat := next((each for each in rewards if each.earlier_gains), None):
         weights = repeat.weight or 1.0, repeat.learning_weight or 1.0
         return Rewards(total, amounts, arrival, by_arm, True, *weights)

@@ -237,6 +237,7 @@ class _Applier:
         is_first_gain = reward > 0 and all((each.amount or 0) <= 0 for each in outcomes)
         outcome = self._amendments.add(experiment, logged, reward, total, time, event.attribution)
         outcome.event_id, outcome.metric = event.event_id, event.metric
+        outcome.refunds = event.refunds
         if is_first_gain and event.attribution != "arm" and not experiment.settings.sticky:
             self._weights.assign(experiment, logged, outcome)
         self._transaction.signal(experiment, signals.APPLIED)

@@ -11,6 +11,8 @@ from manyarms.store.records import Attribution
 
 CLOCK_SKEW_SECONDS = 60.0
 """How far the clock of a caller, or of another replica, may be ahead."""
+_OWN_ID = "\x01"
+"""No caller can send a control character, so ids that start with one are free."""
 
 
 @dataclass(slots=True)
@@ -94,6 +96,11 @@ def _with_details(
             raise InvalidRequest(
                 "`refunds` goes with a negative amount, whose own `event_id` is not the order's."
             )
-        # No caller can send a control character, so this id is free, and makes a retry safe.
-        event.refunds, event.event_id = order, event.event_id or f"\x01{order}"
+        # An id of our own makes a retry safe.
+        event.refunds, event.event_id = order, event.event_id or _OWN_ID + order
     return event
+
+
+def as_sent(event_id: str | None) -> str | None:
+    """None for an id that the service made up, or has erased."""
+    return event_id if event_id and not event_id.startswith(_OWN_ID) else None

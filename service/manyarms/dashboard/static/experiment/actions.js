@@ -16,7 +16,7 @@ export function actions(experiment, results) {
       ? button("Pause", () => setStatus(route, "paused"))
       : button("Resume", () => resume(route, experiment)),
     experiment.status !== "finished" && button("Finish", () => finish(route, experiment, results)),
-    button("Export", () => exportDecisions(route)),
+    button("Export", () => exportLog(route)),
     button("Get the code", () => connect(experiment), "primary"));
 }
 
@@ -52,9 +52,13 @@ function finish(route, { arms }, { verdict }) {
   });
 }
 
-const exportDecisions = (route) => formDialog("Export the decisions", {
-  intro: "One row for each decision, with its arm, probability and reward. Leave the times empty for all.",
+const exportLog = (route) => formDialog("Export the log", {
+  intro: "Leave the times empty for all. Rewards are selected by when they arrived.",
   fields: [
+    choice("table", "One row for each", {
+      decisions: "Decision, with its arm, context and reward",
+      rewards: "Reward, with its time and order id",
+    }),
     choice("format", "Format", { csv: "CSV", ndjson: "JSON, one object a line" }),
     row(moment("from", "From"), moment("to", "To")),
   ],
