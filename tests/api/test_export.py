@@ -27,13 +27,18 @@ def as_csv(site, **query):
 def test_the_context_has_a_column_for_each_attribute(sqlite_site):
     site = sqlite_site
     site.create(context=["page", "member"])
-    for context in ({"page": "=A1", "member": False, "other": 1}, {"page": -2}, {"page": ""}, None):
+    for context in (
+        {"page": "=A1", "member": False, "other": 1},
+        {"page": "b"},
+        {"page": ""},
+        None,
+    ):
         site.choose(context=context)
     site.observe(("a", 1, 3))
     pairs = [(row["context.page"], row["context.member"]) for row in site.export()]
-    assert pairs == [("=A1", False), (-2, None), ("", None), (None, None), (None, None)]
+    assert pairs == [("=A1", "false"), ("b", None), ("", None), (None, None), (None, None)]
     pairs = [(row["context.page"], row["context.member"]) for row in as_csv(site)]
-    assert pairs == [("'=A1", "false"), ("-2", ""), ("", ""), ("", ""), ("", "")]
+    assert pairs == [("'=A1", "false"), ("b", ""), ("", ""), ("", ""), ("", "")]
 
 
 def test_each_reward_has_a_row(site, database_url):

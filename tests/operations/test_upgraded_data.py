@@ -125,6 +125,8 @@ def test_rewards_carry_on_from_the_releases(url, old, serve):
     rewards = {row["decision_id"]: row["reward"] for row in site.export()}
     totals = {"both": 5, "events": 2.3, "zero": 2, "unseen": 2, "huge": 2, "refunded": 0}
     assert {name: rewards[old[name]["decision_id"]] for name in totals} == totals
+    latest = {row["decision_id"]: row["total"] for row in site.export(table="rewards")}
+    assert {name: latest[old[name]["decision_id"]] for name in totals} == totals
     ok(site.post("/reward", experiment="ucb1", arm="b", reward=1))
     ok(site.http.delete("/users/u1"), 204)
     site.service.advance(0)
