@@ -108,6 +108,7 @@ class ArmView(Answer):
     max_decisions: int | None
     max_decisions_per_day: int | None
     targeting: dict[str, Any] | None = None
+    features: dict[str, Any] | None = None
     decisions: int
     decisions_today: int
     warning: str | None = None
@@ -121,6 +122,7 @@ class SettingsView(Answer):
     reward: RewardView
     sticky: bool
     context: list[str]
+    features: list[str] = []
     time_zone: str
     ends_at: datetime | None
     finish_when: str | None

@@ -20,6 +20,7 @@ Role = Literal["admin", "read", "server", "browser"]
 Layer = TypedDict("Layer", {"key": Name, "from": NotRequired[float], "to": NotRequired[float]})
 Targeting = Mapping[str, Sequence[str | float | bool] | Mapping[str, Any]]
 """For each attribute, its allowed values, or a mapping with `not`, `min` or `max`."""
+Attributes = Mapping[str, str | float | bool | Sequence[str] | None]
 ExportFormat = Literal["csv", "ndjson"]
 
 
@@ -29,7 +30,7 @@ class ChoiceOptions(TypedDict, total=False):
     exclude: Collection[Name] | None
     force: Name | None
     defer: bool | None
-    context: Mapping[str, str | float | bool | None] | None
+    context: Attributes | None
     user_agent: str | None
 
 
@@ -78,6 +79,7 @@ class ArmOptions(TypedDict, total=False):
     ends_at: Moment | None
     max_decisions: int | None
     max_decisions_per_day: int | None
+    features: Attributes | None
     targeting: Targeting | None
 
 
@@ -133,6 +135,7 @@ class ExperimentOptions(_Changeable, total=False):
     reward: RewardSettings | None
     sticky: bool | None
     context: Sequence[str] | None
+    features: Sequence[str] | None
     metrics: Sequence[MetricSettings] | None
 
 

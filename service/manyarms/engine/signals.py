@@ -52,10 +52,10 @@ def in_choice(settings: ExperimentSettings, request: ChooseRequest) -> Iterator[
     elif user is None and settings.sticky:
         yield NO_USER
     if context := request.get("context"):
-        for attribute in settings.context:
+        for attribute in settings.attributes:
             if attribute not in context:
                 for sent in context:
-                    if sent not in settings.context and _resembles(sent, attribute):
+                    if sent not in settings.attributes and _resembles(sent, attribute):
                         yield f"{MISNAMED}/{attribute}/{sent}"
                         break
 

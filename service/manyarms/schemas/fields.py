@@ -12,17 +12,16 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    FiniteFloat,
     GetPydanticSchema,
     JsonValue,
-    StrictBool,
-    StrictInt,
     WithJsonSchema,
 )
 from pydantic_core import core_schema, to_json
 
 MAX_ARMS = 10_000
 MAX_BATCH = 1_000
+MAX_CATEGORIES = 32
+"""In one attribute's list."""
 MAX_CONTEXT = 64
 MAX_SLOTS = 100
 MAX_TAGS = 32
@@ -87,20 +86,44 @@ def _check_payload(payload: JsonValue) -> JsonValue:
     return payload
 
 
-def _as_texts(context: dict[str, Any]) -> dict[str, str]:
-    """A number or boolean stands for its JSON text, so 7, 7.0 and "7" are one audience."""
-    return {
-        name: value if isinstance(value, str) else as_text(value)
-        for name, value in context.items()
-        if value is not None
-    }
+def _without_nulls(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if value is not None}
 
 
-def as_text(value: str | float) -> str:
+def _in_order(attributes: dict[str, Any]) -> dict[str, Any]:
+    return dict(sorted(attributes.items()))
+
+
+def _attribute_value(_source: Any, _handler: Any) -> core_schema.CoreSchema:
+    """An integer beyond 64 bits is an id rather than a quantity, and is kept as its text."""
+    text = core_schema.str_schema(max_length=256, strict=True)
+    whole = core_schema.int_schema(strict=True, ge=-(2**63), lt=2**63)
+    choices: list[core_schema.CoreSchema | tuple[core_schema.CoreSchema, str]] = [
+        text,
+        whole,
+        core_schema.no_info_after_validator_function(str, core_schema.int_schema(strict=True)),
+        core_schema.float_schema(strict=True, allow_inf_nan=False),
+        core_schema.bool_schema(strict=True),
+        core_schema.list_schema(text, max_length=MAX_CATEGORIES, strict=True),
+        core_schema.none_schema(),
+    ]
+    return core_schema.union_schema(
+        choices,
+        mode="left_to_right",
+        custom_error_type="invalid_attribute",
+        custom_error_message="Should be a finite number, a boolean, a text of at most 256 "
+        f"characters, or a list of at most {MAX_CATEGORIES} such texts",
+        serialization=core_schema.simple_ser_schema("any"),
+    )
+
+
+def as_text(value: str | float | list[str]) -> str:
+    """Anything but text stands for its JSON, so 7, 7.0 and "7" are one audience."""
     if isinstance(value, str):
         return value
-    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e21
-    return to_json(int(value) if is_whole else value).decode()
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e21:
+        value = int(value)
+    return to_json(value).decode()
 
 
 def _check_moment(moment: datetime) -> datetime:
@@ -167,12 +190,13 @@ Tag = Annotated[str, _text_or_integer(128, slashes=True), AfterValidator(check_u
 Tags = Annotated[tuple[Tag, ...], Field(max_length=MAX_TAGS), AfterValidator(_each_once)]
 Identifier = Annotated[str, _text_or_integer(256, slashes=True)]
 Keys = Annotated[list[Key], Field(max_length=MAX_ARMS, fail_fast=True)]
-ContextValue = Annotated[str, Field(max_length=256)] | StrictBool | StrictInt | FiniteFloat | None
+ContextValue = Annotated[str | float | bool | list[str] | None, GetPydanticSchema(_attribute_value)]
 Context = Annotated[
     dict[Annotated[str, Field(max_length=128)], ContextValue],
     Field(max_length=MAX_CONTEXT),
-    AfterValidator(_as_texts),
+    AfterValidator(_without_nulls),
 ]
+ArmFeatures = Annotated[Context, AfterValidator(_in_order)]
 Payload = Annotated[JsonValue, AfterValidator(_check_payload)]
 Moment = Annotated[datetime, BeforeValidator(_from_milliseconds), AfterValidator(_check_moment)]
 RangeLimit = Annotated[Moment, BeforeValidator(_zero_as_earliest)]

@@ -11,9 +11,11 @@ from manyarms.model import Model
 from manyarms.schemas.enrolment import Layer, Share, Targeting
 from manyarms.schemas.fields import (
     MAX_ARMS,
+    MAX_CONTEXT,
     MAX_REWARD,
     MAX_SECONDS,
     Amount,
+    ArmFeatures,
     Identifier,
     Key,
     Moment,
@@ -96,6 +98,8 @@ class ArmTerms(Model):
     """Days are those of the experiment's `time_zone`."""
     targeting: Targeting | None = None
     """Conditions on the request's `context`, all of which must hold for the arm to be served."""
+    features: ArmFeatures | None = None
+    """What the arm is like. A number is a quantity, text a category, and a list several."""
 
     @model_validator(mode="after")
     def _check_dates(self) -> Self:
@@ -139,6 +143,13 @@ class ExperimentSettings(Model):
         tuple[Key, ...], Field(max_length=MAX_ATTRIBUTES), AfterValidator(_without_repeats)
     ] = ()
     """The attributes of visitors that `auto` and `thompson` learn from."""
+    features: Annotated[
+        tuple[Key, ...], Field(max_length=MAX_CONTEXT), AfterValidator(_without_repeats)
+    ] = ()
+    """The attributes of the request's `context` that `auto` learns from by regression.
+
+    A number is a quantity, text is a category, and a list of texts is several.
+    """
     time_zone: TimeZone = "UTC"
     ends_at: Moment | None = None
     """At this time the experiment finishes on its best arm."""
@@ -167,6 +178,18 @@ class ExperimentSettings(Model):
                     "so that the arms meet the same visitors"
                 )
         return self
+
+    @model_validator(mode="after")
+    def _check_features(self) -> Self:
+        for name in self.features:
+            if name in self.context:
+                raise ValueError(f"{name!r} is in both `context` and `features`; keep it in one")
+        return self
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        """Those of the request's context that are learned from, and logged."""
+        return self.context + self.features
 
     @property
     def metric_keys(self) -> list[str]:
@@ -225,7 +248,7 @@ class NewExperiment(ExperimentSettings):
 
 
 class ExperimentChange(Model):
-    """What is left out stays as it is. `key`, `reward`, `sticky` and `context` cannot change."""
+    """What is left out stays. `key`, `reward`, `sticky`, `context` and `features` cannot change."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"status": "paused"}]})
 
@@ -276,9 +299,17 @@ class ArmChange(Model):
     max_decisions: Cap | None = None
     max_decisions_per_day: Cap | None = None
     targeting: Targeting | None = None
+    features: ArmFeatures | None = None
+    """Replaces them all."""
     clear: list[
         Literal[
-            "payload", "targeting", "starts_at", "ends_at", "max_decisions", "max_decisions_per_day"
+            "payload",
+            "targeting",
+            "features",
+            "starts_at",
+            "ends_at",
+            "max_decisions",
+            "max_decisions_per_day",
         ]
     ] = Field(default=[], max_length=16)
     """Settings to remove."""

@@ -55,7 +55,7 @@ class ChooseRequest(TypedDict):
     defer: NotRequired[StrictBool | None]
     """The decision counts only once it is marked as seen, or rewarded."""
     context: NotRequired[Context | None]
-    """The visitor's attributes. Only those that the experiment's `context` names are kept."""
+    """The visitor's attributes. Only those in the experiment's `context` or `features` are kept."""
     user_agent: NotRequired[UserAgent | None]
     """The visitor's User-Agent. Crawlers get the fallback."""
 

@@ -74,6 +74,7 @@ class ArmView(View):
     max_decisions: int | None
     max_decisions_per_day: int | None
     targeting: dict[str, Any] | None
+    features: dict[str, Any] | None
     decisions: int
     """How many decisions the arm has had, seen or not. Caps count these, and a reset keeps them.
 
@@ -93,6 +94,7 @@ class SettingsView(View):
     reward: RewardView
     sticky: bool
     context: list[str]
+    features: list[str]
     time_zone: str
     ends_at: datetime | None
     finish_when: FinishWhen | None

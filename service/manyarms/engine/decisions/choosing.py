@@ -17,6 +17,8 @@ from manyarms.engine.writer.retries import Overdue, Retry
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import Problem
 from manyarms.learning import ANY_ARM, PLAIN, Draw, DrawRequest, Eligibility
+from manyarms.schemas.fields import as_text
+from manyarms.schemas.settings import ExperimentSettings
 from manyarms.schemas.traffic import ChooseRequest, Decision, Reason
 from manyarms.store import log
 from manyarms.store.log import Logged
@@ -132,7 +134,7 @@ class _Chooser:
             slots -= len(assigned)
         if slots <= 0:
             return None
-        context: Any = request.get("context") if settings.context else None
+        context = _learned_from(settings, request) if settings.attributes else None
         played = not request.get("defer") and settings.reward.missing == "zero"
         if played and context is None and slots == 1 and eligibility is ANY_ARM:
             return PLAIN
@@ -232,7 +234,7 @@ class _Chooser:
         )
         run, user, seen = experiment.record.run, signals.user_of(request), not request.get("defer")
         if draws and (
-            settings.context or (user is None and (settings.sticky or "user_id" in request))
+            settings.attributes or (user is None and (settings.sticky or "user_id" in request))
         ):
             for name in signals.in_choice(settings, request):
                 transaction.signal(experiment, name)
@@ -250,10 +252,8 @@ class _Chooser:
                 decision.user_order = slot
                 assigned.append(Logged(decision, []))
                 self._made_sticky.append(decision)
-            if features or settings.context or "arms" in request or "exclude" in request:
-                _describe(
-                    decision, features, settings.context, request, first=not self._slates[index]
-                )
+            if features or settings.attributes or "arms" in request or "exclude" in request:
+                _describe(decision, features, settings, request, first=not self._slates[index])
                 self._all_plain = False
             if (arm := experiment.arms[position]).capped:
                 still_open &= experiment.take_from_caps(arm)
@@ -282,19 +282,28 @@ def _tallies(experiment: LiveExperiment, made: Sequence[DecisionRecord]) -> list
     return tallies_of([Logged(each, []) for each in made], experiment.exclusions)
 
 
+def _learned_from(settings: ExperimentSettings, request: ChooseRequest) -> dict[str, Any]:
+    """The attributes in `context` as text, and those in `features` as they were sent."""
+    sent = request.get("context") or {}
+    named = {name: sent[name] for name in settings.attributes if name in sent}
+    for name in settings.context:
+        if (value := named.get(name)) is not None:
+            named[name] = as_text(value)
+    return named
+
+
 def _describe(
     decision: DecisionRecord,
     features: bytes | None,
-    attributes: Sequence[str],
+    settings: ExperimentSettings,
     request: ChooseRequest,
     *,
     first: bool,
 ) -> None:
     """Of a ranking, only the first decision holds the request's lists, which may be long."""
     decision.features = features
-    if attributes and (context := request.get("context")):
-        named = {name: context[name] for name in attributes if name in context}
-        decision.context = orjson.dumps(named).decode()
+    if settings.attributes and request.get("context"):
+        decision.context = orjson.dumps(_learned_from(settings, request)).decode()
     allowed, barred = request.get("arms"), request.get("exclude")
     if first and (allowed is not None or barred):
         decision.eligibility = orjson.dumps({"arms": allowed, "exclude": barred}).decode()

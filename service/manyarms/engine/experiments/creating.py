@@ -42,7 +42,7 @@ async def create(dispatcher: Dispatcher, by: str, request: NewExperiment) -> boo
         if found:
             return False
         # Not in the schema, so that a creation which once succeeded can always be repeated.
-        checks.check_names([request.key, *request.context, *(arm.key for arm in request.arms)])
+        checks.check_names([request.key, *request.attributes, *(arm.key for arm in request.arms)])
         checks.check_names(draft.settings.metric_keys)
         checks.check_weights(draft.settings, (arm.weight for arm in request.arms))
         checks.check_end(draft.settings, dispatcher.clock())

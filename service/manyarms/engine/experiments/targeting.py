@@ -31,10 +31,10 @@ class Conditions:
         if not context:
             return False
         for name, values in self._among:
-            if context.get(name) not in values:
+            if name not in context or not _is_among(context[name], values):
                 return False
         for name, values in self._not_among:
-            if name not in context or context[name] in values:
+            if name not in context or _is_among(context[name], values):
                 return False
         return all(
             least <= _number(context.get(name)) <= most for name, least, most in self._between
@@ -55,8 +55,13 @@ def _read(text: str) -> Conditions:
     return Conditions(json.loads(text))
 
 
-def _number(text: str | None) -> float:
+def _is_among(value: Any, texts: frozenset[str]) -> bool:
+    """Of a list, one value is enough."""
+    return not texts.isdisjoint(value) if isinstance(value, list) else as_text(value) in texts
+
+
+def _number(value: Any) -> float:
     try:
-        return float(text or "")
-    except ValueError:
+        return math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
         return math.nan
