@@ -147,6 +147,11 @@ def from_a_server(traffic: Traffic, count: int) -> list[bytes]:
     return [post("/choose", traffic.choice(), key) for _ in range(count)]
 
 
+def with_a_scope(traffic: Traffic, count: int) -> list[bytes]:
+    key = traffic.key("server", experiments=["headline-*", "e*"])
+    return [post("/choose", traffic.choice(), key) for _ in range(count)]
+
+
 def from_browsers(traffic: Traffic, count: int) -> list[bytes]:
     """Each a different visitor, as a proxy passes them on."""
     key = traffic.key("browser", origins=[_ORIGIN])
@@ -249,6 +254,7 @@ FEATURES = [
 ]
 CLOSE_TO_PLAIN = [
     Case("server key", from_a_server),
+    Case("scoped key", with_a_scope),
     Case("browser key", from_browsers),
     Case("dashboard open, export running", watched=True),
 ]

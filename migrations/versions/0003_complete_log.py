@@ -61,6 +61,7 @@ def upgrade() -> None:
     create_tables()
     if is_postgres:
         op.execute(FUNCTIONS)
+    op.add_column("keys", sa.Column("experiments", sa.Text()))
     op.add_column("edits", sa.Column("before", sa.Text()))
     for name in ("latest", "compacted", "trimmed", "turn"):
         run_sql("INSERT INTO progress VALUES (:name, 0)", name=name)

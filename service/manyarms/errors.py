@@ -1,5 +1,6 @@
 """Every way in which the service says no. A docstring here is the error's entry in the API docs."""
 
+from collections.abc import Container
 from typing import ClassVar
 
 
@@ -26,7 +27,7 @@ class Unauthorized(Problem, status=401, code="unauthorized"):
 
 
 class Forbidden(Problem, status=403, code="forbidden"):
-    """The key's role does not allow this."""
+    """The key's role or scope does not allow this."""
 
 
 class NotFound(Problem, status=404, code="not_found"):
@@ -71,6 +72,19 @@ class ArmExists(Problem, status=409, code="arm_exists"):
 
 class LayerOverlap(Problem, status=409, code="layer_overlap"):
     """An unfinished experiment has part of this range of the layer."""
+
+    def __init__(self, detail: str, holder: str = "") -> None:
+        super().__init__(detail)
+        self.holder = holder
+
+    def for_key(self, experiments: Container[str] | None) -> "LayerOverlap":
+        """Tells nothing about a holder that the key does not reach."""
+        if experiments is None or self.holder in experiments:
+            return self
+        return LayerOverlap(
+            "An experiment that this key does not reach has part of this range of the `layer`. "
+            "Take another range."
+        )
 
 
 class KeyExists(Problem, status=409, code="key_exists"):

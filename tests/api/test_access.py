@@ -7,9 +7,10 @@ from fastapi.routing import iter_route_contexts
 from tests.site import ok
 
 ORIGIN = "https://shop.example"
-ROLES = {"admin", "read", "server", "browser"}
+ROLES = {"admin", "analyst", "read", "server", "browser"}
 OPEN = {*ROLES, None}
-ADMINS, READERS, SERVERS = {"admin"}, {"admin", "read"}, {"admin", "server"}
+ADMINS, ANALYSTS, SERVERS = {"admin"}, {"admin", "analyst"}, {"admin", "server"}
+READERS = {*ANALYSTS, "read"}
 SITES = {*SERVERS, "browser"}
 
 # A new route needs a row here. The table is written out so that it is a second opinion.
@@ -30,7 +31,7 @@ WHO_MAY = {
     "GET /experiments/{key}/results": READERS,
     "GET /experiments/{key}/timeseries": READERS,
     "GET /metrics": READERS,
-    "GET /experiments/{key}/export": ADMINS,
+    "GET /experiments/{key}/export": ANALYSTS,
     "POST /experiments": ADMINS,
     "PATCH /experiments/{key}": ADMINS,
     "DELETE /experiments/{key}": ADMINS,

@@ -79,8 +79,8 @@ def tour(client):
     assert "u/1" not in client.export("ad")
     assert "manyarms_" in client.metrics()
 
-    assert client.create_key("shop", "server").key.startswith("ma_server_")
-    assert [key.name for key in client.list_keys()] == ["shop"]
+    assert client.create_key("shop", "server", experiments="ad-*").key.startswith("ma_server_")
+    assert [(key.name, key.experiments) for key in client.list_keys()] == [("shop", ["ad-*"])]
     client.revoke_key("shop")
     assert client.list_keys() == []
     assert {arm.n for arm in client.reset_experiment("ad").arms} == {0}

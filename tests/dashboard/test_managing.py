@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import re
 import subprocess
 from datetime import datetime
 from urllib.parse import quote
@@ -138,15 +139,29 @@ def test_resuming_removes_the_end_date_that_has_passed(site, tab, page):
 def test_issuing_and_revoking_a_key(site, tab, page):
     tab.open(keys="")
     tab.press("New key")
-    tab.fill({"Name": "ann", "Role": "read"})
+    tab.fill({"Name": "ann", "Role": "read", "Experiments": "headline-*\n a, b\n"})
     tab.press("Create key")
     ann = site.service.client(page.locator("pre").inner_text())
-    assert ok(ann.get("/session")) == {"name": "ann", "role": "read"}
+    patterns = ["headline-*", "a, b"]
+    assert ok(ann.get("/session")) == {"name": "ann", "role": "read", "experiments": patterns}
     page.keyboard.press("Escape")
     page.wait_for_selector("dialog", state="detached")
     tab.press("Revoke ann")
     tab.submit("Revoke")
     assert ann.get("/session").status_code == 401
+
+
+def test_a_key_is_offered_only_what_it_may_do(site, tab, page):
+    for key in ("ad", "checkout"):
+        site.create(key=key)
+    tab.open(site.issue_key("admin", experiments=["a*"]))
+    expect(page.get_by_role("link", name="ad", exact=True)).to_be_visible()
+    expect(page.locator("body")).not_to_contain_text(re.compile("checkout|Keys"))
+    page.get_by_role("link", name="ad", exact=True).click()
+    tab.press("Get the code")
+    expect(tab.dialog).to_contain_text("Your key cannot issue others")
+    tab.open(site.issue_key("analyst"), experiment="ad")
+    expect(page.locator(".heading button")).to_have_text(["Export"])
 
 
 def test_each_snippet_chooses_and_rewards(site, tab, page, patient_clients):

@@ -24,7 +24,7 @@ def send(service, headers, method="GET", path="/session"):
 def test_a_sign_in_has_the_role_of_its_key_and_ends_with_it(site):
     site.create()
     headers = sign_in(site.service, site.issue_key("read", "ann"))
-    assert ok(send(site.service, headers)) == {"name": "ann", "role": "read"}
+    assert ok(send(site.service, headers)) == {"name": "ann", "role": "read", "experiments": None}
     refused(send(site.service, headers, "DELETE", "/experiments/ad"), 403, "forbidden")
     ok(site.http.delete("/keys/ann"), 204)
     site.issue_key("admin", "ann")

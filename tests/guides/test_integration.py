@@ -31,6 +31,11 @@ def test_the_openfeature_guide(site):
     assert earned(site, "checkout") == 1
 
 
+def test_the_guide_to_keys(site):
+    Guide("keys-and-webhooks.md", site.service.url).run_shell()
+    assert site.http.get("/keys").json()["keys"][0]["experiments"] == ["headline-*"]
+
+
 def test_the_testing_guide_in_a_project_of_its_own(tmp_path):
     (tmp_path / "test_guide.py").write_text(Guide("testing.md").code("python"))
     options = ["--disable-plugin-autoload", "-p", "manyarms", "--import-mode=importlib"]

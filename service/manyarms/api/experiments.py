@@ -40,12 +40,12 @@ PageSize = Annotated[int, Query(ge=1, le=1000)]
 Text = Annotated[str, Query(max_length=128, pattern=r"^[^\x00]*$")]
 
 
-def _viewing(roles: Collection[Role], *problems: type[Problem]) -> dict[str, Any]:
-    return {**allow(roles, *problems), "response_model": ExperimentView}
+def _viewing(roles: Collection[Role], *problems: type[Problem], **options: bool) -> dict[str, Any]:
+    return {**allow(roles, *problems, **options), "response_model": ExperimentView}
 
 
-def _creating(*problems: type[Problem]) -> dict[str, Any]:
-    options = _viewing(ADMINS, *problems)
+def _creating(*problems: type[Problem], scopes_itself: bool = False) -> dict[str, Any]:
+    options = _viewing(ADMINS, *problems, scopes_itself=scopes_itself)
     options["responses"][200] = {"model": ExperimentView, "description": "It was there already."}
     return {**options, "status_code": 201}
 
@@ -63,19 +63,26 @@ async def _view(call: Admitted, key: str, *, created: bool = False) -> Response:
     return Response(view, 201 if created else 200, media_type="application/json")
 
 
-@router.post("/experiments", **_creating(ExperimentExists, LayerOverlap))
+@router.post("/experiments", **_creating(ExperimentExists, LayerOverlap, scopes_itself=True))
 async def create_experiment(call: Call, body: NewExperiment) -> Response:
     """Safe to repeat at every deployment: the same request changes nothing, whatever was edited."""
+    call.check(body.key)
     created = await creating.create(call.engine, call.caller.name, body)
     return await _view(call, body.key, created=created)
 
 
-@router.get("/experiments", **allow(READERS))
+@router.get("/experiments", **allow(READERS, scopes_itself=True))
 async def list_experiments(
     call: Call, cursor: Text = "", search: Text = "", limit: PageSize = 100
 ) -> ExperimentPage:
     """In the order of their keys. `search` keeps those whose key contains it, in any case."""
-    listing = partial(views.list_experiments, cursor=cursor, search=search, limit=limit)
+    listing = partial(
+        views.list_experiments,
+        within=call.caller.experiments,
+        cursor=cursor,
+        search=search,
+        limit=limit,
+    )
     page, due = await call.engine.read(listing)
     for experiment_id in due:
         await call.engine.look_if_it_exists(experiment_id)

@@ -23,7 +23,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from manyarms.api.answers import LongAnswers, pieces_of
 from manyarms.api.bodies import MAX_TRAFFIC_BODY, MAX_VISITOR_BODY, read_body
 from manyarms.api.problems import internal_error, invalid, problem_response
-from manyarms.api.routing import check_query, roles_of
+from manyarms.api.routing import check_query, roles_of, scoping_of
 from manyarms.auth.access import Gate
 from manyarms.errors import Problem
 from manyarms.schemas.traffic import Decisions, Ranking
@@ -98,7 +98,7 @@ class JsonLane(Lane):
     def __init__(self, route: APIRoute, gate: Gate) -> None:
         super().__init__(route, gate)
         self._gate = gate
-        self._roles = roles_of(route)
+        self._roles, self._scoping = roles_of(route), scoping_of(route)
         self._handler: Callable[..., Awaitable[Any]] = route.endpoint
         self._parse = _body_parser(route.endpoint)
         self._long_answers = LongAnswers() if route.response_model in (Decisions, Ranking) else None
@@ -106,7 +106,7 @@ class JsonLane(Lane):
     async def reply(self, scope: Scope, receive: Receive, body: bytearray | None = None) -> Reply:
         started, long_answers = perf_counter(), self._long_answers
         try:
-            call = self._gate.admit(scope, self._roles)
+            call = self._gate.admit(scope, self._roles, self._scoping)
             if query := scope["query_string"]:
                 check_query(query)
             limit = MAX_VISITOR_BODY if call.visitor else MAX_TRAFFIC_BODY

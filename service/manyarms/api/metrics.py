@@ -14,12 +14,16 @@ from manyarms.reports.arm_metrics import ArmMetrics
 router = new_router("health")
 
 
-@router.get("/metrics", response_class=PlainTextResponse, **allow(READERS))
+@router.get("/metrics", response_class=PlainTextResponse, **allow(READERS, scopes_itself=True))
 async def read_metrics(call: Call) -> PlainTextResponse:
-    """Latency, batches, the queue, rewards by outcome, and the busiest arms' counters."""
-    engine, arms = call.engine, ArmMetrics(None)
+    """Latency, batches, the queue, rewards by outcome, and the busiest arms' counters.
+
+    A scoped key gets only the series of its own experiments' arms.
+    """
+    engine, within, arms = call.engine, call.caller.experiments, ArmMetrics(None)
     if engine.database_is_up:
         with suppress(DatabaseAway, Overloaded):
-            arms = await engine.read(ArmMetrics)
-    text = await run_in_threadpool(lambda: engine.metrics.exposition() + generate_latest(arms))
+            arms = await engine.read(lambda reader: ArmMetrics(reader, within))
+    of_service = b"" if within else await run_in_threadpool(engine.metrics.exposition)
+    text = of_service + await run_in_threadpool(generate_latest, arms)
     return PlainTextResponse(text, media_type=CONTENT_TYPE_LATEST)

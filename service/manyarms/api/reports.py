@@ -10,7 +10,7 @@ from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
-from manyarms.auth.access import ADMINS, READERS
+from manyarms.auth.access import ANALYSTS, READERS
 from manyarms.engine.rewards.arrivals import close_before
 from manyarms.errors import InvalidRequest, UnknownArm, UnknownExperiment
 from manyarms.reports import results, timeseries
@@ -26,7 +26,7 @@ From = Annotated[RangeLimit | None, Query(alias="from", description=_WHEN)]
 To = Annotated[RangeLimit | None, Query(description=_WHEN)]
 
 _MEDIA_TYPES = {"csv": "text/csv", "ndjson": "application/x-ndjson"}
-_EXPORTING = allow(ADMINS, UnknownExperiment)
+_EXPORTING = allow(ANALYSTS, UnknownExperiment)
 _EXPORTING["responses"][200] = {
     "content": {each: {"schema": {"type": "string"}} for each in _MEDIA_TYPES.values()}
 }

@@ -13,13 +13,14 @@ from fastapi.routing import APIRoute
 
 from manyarms.api.bodies import MAX_ADMIN_BODY, MAX_VISITOR_BODY, SMALL_BODY, Bodies, parse_json
 from manyarms.api.problems import documented
-from manyarms.auth.access import ADMINS, Admitted, Gate
+from manyarms.auth.access import ADMINS, ANALYSTS, Admitted, Gate, Scoping
 from manyarms.auth.keyring import Keyring
 from manyarms.engine import Engine
 from manyarms.errors import (
     DatabaseAway,
     Forbidden,
     InvalidRequest,
+    LayerOverlap,
     NotFound,
     Overloaded,
     Problem,
@@ -32,15 +33,24 @@ from manyarms.schemas.keys import Role
 logger = logging.getLogger(__name__)
 
 _ROLES = "x-roles"
+_SCOPES_ITSELF = "x-scopes-itself"
+_OF_ONE_EXPERIMENT = "/experiments/{key}/", "/ofrep/v1/evaluate/flags/{key}/"
 _CREDENTIALS = ("key", "proof")
 _ANY_ROUTE = (NotFound, InvalidRequest, DatabaseAway, Overloaded)
 _GUARDED_ROUTE = (Unauthorized, Forbidden, TooLarge)
 
 
-def allow(roles: Collection[Role], *problems: type[Problem]) -> dict[str, Any]:
-    """Options for a route that takes a key."""
+def allow(
+    roles: Collection[Role], *problems: type[Problem], scopes_itself: bool = False
+) -> dict[str, Any]:
+    """Options for a route that takes a key.
+
+    A scoped key is checked against the experiment in the path, and refused if there is none.
+    `scopes_itself` lets it in, for a handler that keeps to `call.caller.experiments`.
+    """
+    scoping = {_SCOPES_ITSELF: True} if scopes_itself else {}
     return {
-        "openapi_extra": {_ROLES: sorted(roles), "security": [{"key": []}]},
+        "openapi_extra": {_ROLES: sorted(roles), **scoping, "security": [{"key": []}]},
         "responses": documented([*problems, *_ANY_ROUTE, *_GUARDED_ROUTE]),
     }
 
@@ -53,6 +63,12 @@ def anyone(*problems: type[Problem]) -> dict[str, Any]:
 def roles_of(route: APIRoute) -> frozenset[Role]:
     """Empty for an open route. A route that does not say is a fault, found at import."""
     return frozenset((route.openapi_extra or {})[_ROLES])
+
+
+def scoping_of(route: APIRoute) -> Scoping:
+    if f"{route.path}/".startswith(_OF_ONE_EXPERIMENT):
+        return Scoping.BY_PATH
+    return Scoping.BY_HANDLER if _SCOPES_ITSELF in (route.openapi_extra or {}) else Scoping.REFUSED
 
 
 def check_query(query: bytes, known: Collection[str] = ()) -> None:
@@ -100,7 +116,7 @@ class GuardedRoute(APIRoute):
     """Checks the key before it reads the body. With a key, nothing unknown is let through."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handler, roles = super().get_route_handler(), roles_of(self)
+        handler, roles, scoping = super().get_route_handler(), roles_of(self), scoping_of(self)
         parameters = [each.alias for each in self.dependant.query_params]
 
         async def with_body(request: Request) -> Response:
@@ -116,11 +132,14 @@ class GuardedRoute(APIRoute):
             gate: Gate = request.app.state.gate
             with gate.engine.metrics.request_seconds.labels(self.path).time():
                 if roles:
-                    request.state.admitted = gate.admit(request.scope, roles)
+                    request.state.admitted = gate.admit(request.scope, roles, scoping)
                     check_query(request.scope["query_string"], parameters)
-                response = await (with_body if roles or self.body_field else handler)(request)
+                try:
+                    response = await (with_body if roles or self.body_field else handler)(request)
+                except LayerOverlap as overlap:
+                    raise overlap.for_key(request.state.admitted.caller.experiments) from None
             response.headers.setdefault("cache-control", "no-store")
-            if roles == ADMINS:
+            if roles in (ADMINS, ANALYSTS):
                 # The route's template, because the address itself may hold a user id.
                 by = request.state.admitted.caller.name
                 logger.info("%s %s", request.method, self.path, extra={"by": by})

@@ -1,5 +1,7 @@
 """Choosing and rewarding: the routes of the fast lane."""
 
+from functools import partial
+
 from pydantic import with_config
 from typing_extensions import TypedDict
 
@@ -38,13 +40,14 @@ from manyarms.schemas.traffic import (
 
 router = new_router("traffic")
 
-_CHOOSING = allow(SITES, RateLimited, UnknownExperiment, UnknownArm, NoEligibleArm)
-_REWARDING = allow(
+_allow = partial(allow, scopes_itself=True)
+_CHOOSING = _allow(SITES, RateLimited, UnknownExperiment, UnknownArm, NoEligibleArm)
+_REWARDING = _allow(
     SITES,
     *(RateLimited, UnknownDecision, UnknownExperiment, UnknownArm),
     *(RewardConflict, NoOpenDecision, InvalidReward),
 )
-_BATCH = allow(SITES, RateLimited)
+_BATCH = _allow(SITES, RateLimited)
 
 
 @with_config(extra="forbid")
@@ -80,7 +83,7 @@ async def rank(call: Call, body: RankRequest) -> Ranking:
     return {"decisions": only(await call.engine.choose([_choice(call, body)]))}
 
 
-@router.post("/seen", **allow(SITES, RateLimited, UnknownDecision))
+@router.post("/seen", **_allow(SITES, RateLimited, UnknownDecision))
 async def seen(call: Call, body: SeenRequest) -> Receipt:
     """Makes a deferred decision count. Sending it twice changes nothing."""
     return only(await call.engine.apply([_sighting(call, body)]))
@@ -92,7 +95,7 @@ async def reward(call: Call, body: RewardRequest) -> Receipt:
     return only(await call.engine.apply([_reward(call, body)]))
 
 
-@router.post("/track", **allow(SERVERS))
+@router.post("/track", **_allow(SERVERS))
 async def track(call: Call, body: TrackRequest) -> Tracked:
     """Rewards the user's decision in every experiment that has this metric.
 
@@ -120,7 +123,7 @@ async def reward_batch(call: Call, body: RewardBatch) -> Receipts:
     return {"results": await serve_batch(call, body["requests"], _reward, call.engine.apply)}
 
 
-@router.post("/track/batch", **allow(SERVERS))
+@router.post("/track/batch", **_allow(SERVERS))
 async def track_batch(call: Call, body: TrackBatch) -> TrackedBatch:
     """Up to 1,000 events, as if sent one by one. One that fails has an `error` in its place."""
 
@@ -131,7 +134,7 @@ async def track_batch(call: Call, body: TrackBatch) -> TrackedBatch:
 
 
 def _track(call: Admitted, request: TrackRequest) -> RewardEvent:
-    return events.of_track(request, call.engine.clock())
+    return _scoped(call, events.of_track(request, call.engine.clock()))
 
 
 def _tracked(receipts: dict[str, Receipt | Problem]) -> Tracked:
@@ -146,6 +149,8 @@ def _tracked(receipts: dict[str, Receipt | Problem]) -> Tracked:
 
 
 def _choice(call: Admitted, request: ChooseRequest) -> ChooseRequest:
+    if patterns := call.caller.experiments:
+        patterns.check(request["experiment"])
     if call.visitor:
         visitors.check_choice(request)
         request["user_agent"] = call.visitor.user_agent
@@ -155,16 +160,25 @@ def _choice(call: Admitted, request: ChooseRequest) -> ChooseRequest:
 def _sighting(call: Admitted, request: SeenRequest) -> RewardEvent:
     if call.visitor:
         visitors.check_user(request.get("user_id"))
-    return events.of_sighting(call.engine.ids, request, public=bool(call.visitor))
+    return _scoped(call, events.of_sighting(call.engine.ids, request, public=bool(call.visitor)))
 
 
 def _reward(call: Admitted, request: RewardRequest) -> RewardEvent:
     if call.visitor:
         visitors.check_reward(request)
+    if key := request.get("experiment"):
+        call.check(key)
     engine = call.engine
     try:
-        return events.of_reward(engine.ids, request, engine.clock(), public=bool(call.visitor))
+        event = events.of_reward(engine.ids, request, engine.clock(), public=bool(call.visitor))
     except UnknownDecision as problem:
         # The engine counts the outcomes of the others.
         engine.metrics.rewards(problem.code).inc()
         raise
+    return _scoped(call, event)
+
+
+def _scoped(call: Admitted, event: RewardEvent) -> RewardEvent:
+    """Only the writer knows the experiments that a decision id or a user stands for."""
+    event.within = call.caller.experiments
+    return event

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from starlette.types import Scope
 
@@ -14,9 +15,19 @@ from manyarms.errors import Forbidden, Unauthorized
 from manyarms.schemas.keys import Role
 
 ADMINS: frozenset[Role] = frozenset({"admin"})
-READERS: frozenset[Role] = frozenset({"admin", "read"})
+ANALYSTS: frozenset[Role] = frozenset({"admin", "analyst"})
+READERS: frozenset[Role] = frozenset({"admin", "analyst", "read"})
 SERVERS: frozenset[Role] = frozenset({"admin", "server"})
 SITES: frozenset[Role] = frozenset({"admin", "server", "browser"})
+
+
+class Scoping(Enum):
+    """How a route keeps a scoped key to its experiments."""
+
+    REFUSED = auto()
+    BY_PATH = auto()
+    """The gate checks the `key` in the path."""
+    BY_HANDLER = auto()
 
 
 @dataclass(slots=True)
@@ -41,6 +52,11 @@ class Admitted:
         if self.visitor:
             self.visitor.rate_limit.charge(self.visitor.address, items)
 
+    def check(self, experiment: str) -> None:
+        """Refuses an experiment that the key does not reach."""
+        if patterns := self.caller.experiments:
+            patterns.check(experiment)
+
 
 class Gate:
     def __init__(self, engine: Engine, keyring: Keyring, rate_limit: RateLimit) -> None:
@@ -49,13 +65,17 @@ class Gate:
         self.sessions = Sessions(engine.secret, engine.clock)
         self._rate_limit = rate_limit
 
-    def admit(self, scope: Scope, roles: Collection[Role]) -> Admitted:
+    def admit(self, scope: Scope, roles: Collection[Role], scoping: Scoping) -> Admitted:
         headers = dict(scope["headers"])
         caller = self._identify(scope, headers)
         if caller.role not in roles:
             raise Forbidden(
                 f"This takes a key with the role {' or '.join(sorted(roles))}, not {caller.role}."
             )
+        if caller.experiments and scoping is not Scoping.BY_HANDLER:
+            if scoping is Scoping.REFUSED:
+                raise Forbidden("This takes a key that is not limited to some `experiments`.")
+            caller.experiments.check(scope["path_params"]["key"])
         if caller.role != "browser":
             return Admitted(self.engine, caller)
         origin = headers.get(b"origin", b"").decode("latin-1")

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from manyarms.engine import Engine
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import KeyExists, UnknownKey
+from manyarms.patterns import Patterns
 from manyarms.schemas.fields import moment
 from manyarms.schemas.keys import IssuedKey, KeyView, NewKey, Role
 from manyarms.store import keys as store
@@ -23,6 +23,8 @@ class Caller:
     name: str
     role: Role
     origins: frozenset[str] = frozenset()
+    experiments: Patterns | None = None
+    """None reaches all."""
 
 
 def digest(key: bytes) -> bytes:
@@ -39,27 +41,40 @@ class Keyring:
 
     async def reload(self) -> list[KeyRecord]:
         records = await self._engine.run(lambda each: store.every_key(each.session), alone=False)
-        self._take(records)
+        if records != self._records:
+            self._take(records)
         return records
 
-    def _take(self, records: Iterable[KeyRecord]) -> None:
+    def _take(self, records: list[KeyRecord]) -> None:
         callers = {}
         for record in records:
             view = key_view(record)
-            callers[record.digest] = Caller(view.name, view.role, frozenset(view.origins))
+            patterns = Patterns(view.experiments) if view.experiments else None
+            callers[record.digest] = Caller(view.name, view.role, frozenset(view.origins), patterns)
+        self._records = records
         self.callers = callers | self._root
         """By the digests of their keys."""
 
 
 def key_view(record: KeyRecord) -> KeyView:
-    fields = {"origins": json.loads(record.origins), "created_at": moment(record.created_at)}
+    fields = {
+        "origins": json.loads(record.origins),
+        "experiments": json.loads(record.experiments or "null"),
+        "created_at": moment(record.created_at),
+    }
     return KeyView.model_validate(record._asdict() | fields)
 
 
 def issue(transaction: Transaction, request: NewKey) -> IssuedKey:
     key = f"ma_{request.role}_{secrets.token_hex(24)}"
-    origins = json.dumps(request.origins)
-    record = KeyRecord(request.name, digest(key.encode()), request.role, origins, transaction.now)
+    record = KeyRecord(
+        request.name,
+        digest(key.encode()),
+        request.role,
+        json.dumps(request.origins),
+        transaction.now,
+        json.dumps(request.experiments) if request.experiments else None,
+    )
     if request.name == ROOT or _is_stored(transaction, request.name):
         raise KeyExists(f"There is a key named {request.name!r}. Use another name.")
     transaction.writes.add(store.ADD, [record])

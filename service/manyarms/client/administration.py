@@ -12,9 +12,22 @@ from .operation import operation
 
 class Administration:
     @operation
-    def create_key(self, name: Name, role: Role, *, origins: Iterable[str] = ()) -> Call[IssuedKey]:
-        """The result's `key` is never shown again. A browser key needs its `origins`."""
+    def create_key(
+        self,
+        name: Name,
+        role: Role,
+        *,
+        origins: Iterable[str] = (),
+        experiments: Iterable[str] | None = None,
+    ) -> Call[IssuedKey]:
+        """The result's `key` is never shown again. A browser key needs its `origins`.
+
+        `experiments` limits it to those that match one of these patterns, such as `headline-*`.
+        """
         body = {"name": name, "role": role, "origins": list(origins)}
+        if experiments is not None:
+            # As a list of its letters, "headline-*" would hold "*", which reaches everything.
+            body["experiments"] = [experiments] if isinstance(experiments, str) else [*experiments]
         return Call("POST", "/keys", IssuedKey.model_validate_json, body)
 
     @operation

@@ -284,6 +284,7 @@ class KeyView(Answer):
     name: str
     role: str
     origins: list[str]
+    experiments: list[str] | None = None
     created_at: datetime
 
 

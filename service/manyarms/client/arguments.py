@@ -16,7 +16,7 @@ ArmStatus = Literal["active", "paused"]
 RewardType = Literal["binary", "real"]
 Better = Literal["higher", "lower"]
 FinishWhen = Literal["winner", "good_enough"]
-Role = Literal["admin", "read", "server", "browser"]
+Role = Literal["admin", "analyst", "read", "server", "browser"]
 Layer = TypedDict("Layer", {"key": Name, "from": NotRequired[float], "to": NotRequired[float]})
 Targeting = Mapping[str, Sequence[str | float | bool] | Mapping[str, Any]]
 """For each attribute, its allowed values, or a mapping with `not`, `min` or `max`."""

@@ -10,7 +10,7 @@ from manyarms.auth.sessions import LIFETIME_SECONDS, Sessions
 
 router = new_router("dashboard")
 
-_OPTIONS = {"include_in_schema": False, **allow(READERS)}
+_OPTIONS = {"include_in_schema": False, **allow(READERS, scopes_itself=True)}
 
 
 async def _sessions(request: Request) -> Sessions:
@@ -45,8 +45,10 @@ async def sign_in(
 
 
 @router.get("/session", **_OPTIONS)
-async def read_session(call: Call) -> dict[str, str]:
-    return {"name": call.caller.name, "role": call.caller.role}
+async def read_session(call: Call) -> dict[str, object]:
+    caller = call.caller
+    patterns = caller.experiments and caller.experiments.texts
+    return {"name": caller.name, "role": caller.role, "experiments": patterns}
 
 
 @router.delete("/session", status_code=204, **_OPTIONS)

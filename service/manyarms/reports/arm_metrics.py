@@ -8,15 +8,16 @@ from prometheus_client.registry import Collector
 
 from manyarms.engine.aggregates import rollups
 from manyarms.engine.reader import Reader
+from manyarms.patterns import Patterns
 from manyarms.store import experiments
 
 MAX_ARMS_IN_METRICS = 1_000
 
 
 class ArmMetrics(Collector):
-    def __init__(self, reader: Reader | None) -> None:
+    def __init__(self, reader: Reader | None, within: Patterns | None = None) -> None:
         """Without a reader, the database is away."""
-        self._metrics = list(_of_arms(reader)) if reader else []
+        self._metrics = list(_of_arms(reader, within)) if reader else []
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily(
@@ -25,8 +26,8 @@ class ArmMetrics(Collector):
         yield from self._metrics
 
 
-def _of_arms(reader: Reader) -> Iterator[Metric]:
-    busiest, arm_count = experiments.busiest_arms(reader.snapshot, MAX_ARMS_IN_METRICS)
+def _of_arms(reader: Reader, within: Patterns | None) -> Iterator[Metric]:
+    busiest, arm_count = experiments.busiest_arms(reader.snapshot, MAX_ARMS_IN_METRICS, within)
     labels = ["experiment", "arm"]
     plays = CounterMetricFamily("manyarms_arm_plays", "The arm's n.", labels=labels)
     sums = GaugeMetricFamily("manyarms_arm_reward_sum", "The arm's n times q.", labels=labels)

@@ -10,6 +10,7 @@ from manyarms.engine.aggregates import rollups, volume
 from manyarms.engine.experiments.experiment import Experiment, read_settings
 from manyarms.engine.reader import Reader
 from manyarms.links import link_warning
+from manyarms.patterns import Patterns
 from manyarms.schemas.exclusions import ExclusionView
 from manyarms.schemas.fields import moment
 from manyarms.schemas.views import Edit, EditPage, ExperimentPage, ListedExperiment
@@ -56,13 +57,15 @@ def experiment_json(reader: Reader, record: ExperimentRecord) -> bytes:
 
 
 def list_experiments(
-    reader: Reader, cursor: str, search: str, limit: int
+    reader: Reader, cursor: str, search: str, limit: int, within: Patterns | None
 ) -> tuple[ExperimentPage, list[int]]:
     """Also gives the ids of those on the page that may be due to finish."""
     # Neither database knows the cases of every script.
     wanted = search.strip().casefold()
     matching = (
-        key for key in store.keys_after(reader.snapshot, cursor) if wanted in key.casefold()
+        key
+        for key in store.keys_after(reader.snapshot, cursor)
+        if wanted in key.casefold() and (within is None or key in within)
     )
     keys = list(islice(matching, limit + 1))
     listed, due = [], []

@@ -6,10 +6,16 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, HttpUrl, model_validator
 
 from manyarms.model import Model
-from manyarms.schemas.fields import NewName, check_unpadded
+from manyarms.schemas.fields import Key, NewName, check_unpadded
 from manyarms.schemas.views import View
 
-Role = Literal["admin", "read", "server", "browser"]
+Role = Literal["admin", "analyst", "read", "server", "browser"]
+
+
+def _check_some(patterns: list[str]) -> list[str]:
+    if not patterns:
+        raise ValueError("Give at least one pattern, or leave it out for a key that reaches all")
+    return patterns
 
 
 def _as_browsers_send_it(origin: str) -> str:
@@ -20,6 +26,8 @@ def _as_browsers_send_it(origin: str) -> str:
 
 
 Origin = Annotated[str, Field(max_length=512), AfterValidator(_as_browsers_send_it)]
+Pattern = Annotated[Key, AfterValidator(check_unpadded)]
+Scope = Annotated[list[Pattern], Field(max_length=100, fail_fast=True), AfterValidator(_check_some)]
 
 
 class NewKey(Model):
@@ -33,6 +41,8 @@ class NewKey(Model):
     role: Role
     origins: Annotated[list[Origin], Field(max_length=1000, fail_fast=True)] = Field(default=[])
     """The sites from which a browser key works."""
+    experiments: Scope | None = None
+    """Limits it to the experiments that match one of these, such as `headline-*`."""
 
     @model_validator(mode="after")
     def _check_origins(self) -> Self:
@@ -47,6 +57,8 @@ class KeyView(View):
     name: str
     role: Role
     origins: list[str]
+    experiments: list[str] | None
+    """Null if it reaches all."""
     created_at: datetime
 
 

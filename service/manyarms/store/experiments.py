@@ -1,11 +1,11 @@
 """Experiments, their arms and runs, and the record of edits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import starmap
 from typing import Any
 
 import orjson
-from sqlalchemy import ClauseElement, Column, Double, TableClause, func, select
+from sqlalchemy import ClauseElement, Column, Double, TableClause, bindparam, func, select
 
 from manyarms.store.bulk import (
     Bulk,
@@ -179,7 +179,9 @@ def overviews(snapshot: Snapshot, keys: Sequence[str]) -> Sequence[Any]:
     return snapshot.execute(statement.order_by(experiments.c.key)).all()
 
 
-def busiest_arms(snapshot: Snapshot, limit: int) -> tuple[Sequence[Any], int]:
+def busiest_arms(
+    snapshot: Snapshot, limit: int, within: Container[str] | None = None
+) -> tuple[Sequence[Any], int]:
     """Those of running experiments, and how many such arms there are."""
     running = select(
         experiments.c.key.label("experiment"),
@@ -191,6 +193,11 @@ def busiest_arms(snapshot: Snapshot, limit: int) -> tuple[Sequence[Any], int]:
         experiments.c.run == runs.c.id,
         experiments.c.status == "running",
     )
+    if within is not None:
+        every = snapshot.execute(select(*experiments.c["id", "key"]))
+        ids = [id_ for id_, key in every if key in within]
+        # Written out, since there may be more than a statement takes as parameters.
+        running = running.where(experiments.c.id.in_(bindparam("ids", ids, literal_execute=True)))
     count = snapshot.execute(running.with_only_columns(func.count())).scalar_one()
     ranked = running.order_by(arms.c.n.desc(), *arms.primary_key)
     return snapshot.execute(ranked.limit(limit)).all(), count

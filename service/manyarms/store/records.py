@@ -136,3 +136,4 @@ class KeyRecord(NamedTuple):
     role: str
     origins: str
     created_at: float
+    experiments: str | None

@@ -74,6 +74,8 @@ keys = Table(
     _required("role", Text),
     _required("origins", Text),
     _required("created_at", Double),
+    # The patterns of a scoped key, as a JSON list.
+    Column("experiments", Text),
 )
 
 # The journal's `latest`, `compacted` and `trimmed` positions, and the `turn` to compact it.

@@ -11,7 +11,9 @@ const PROBE_TIMEOUT_MS = 3_000;
 const proof = () => localStorage.getItem(STORED_PROOF) ?? "";
 
 /** Who is signed in. It fires "ended" when the service no longer accepts the sign-in. */
-export const session = Object.assign(new EventTarget(), { name: null, isAdmin: false });
+const SIGNED_OUT = { name: null, experiments: null, isAdmin: false, mayExport: false, managesKeys: false };
+
+export const session = Object.assign(new EventTarget(), SIGNED_OUT);
 
 /** A template tag that escapes the keys in a path. */
 export const path = (parts, ...keys) => String.raw({ raw: parts }, ...keys.map(encodeURIComponent));
@@ -77,8 +79,11 @@ export async function resumeSession() {
   const caller = proof() && await get("session").catch((error) => {
     if (error.status !== 401) throw error;
   });
-  if (caller) Object.assign(session, { name: caller.name, isAdmin: caller.role === "admin" });
-  return Boolean(caller);
+  if (!caller) return false;
+  const { name, role, experiments } = caller;
+  const isAdmin = role === "admin";
+  Object.assign(session, { name, experiments, isAdmin, mayExport: role !== "read", managesKeys: isAdmin && !experiments });
+  return true;
 }
 
 /** Calls back when another tab signs in or out, which it does for this one too. */
@@ -87,5 +92,5 @@ export const onSignInElsewhere = (listener) =>
 
 export function forgetSession() {
   localStorage.removeItem(STORED_PROOF);
-  Object.assign(session, { name: null, isAdmin: false });
+  Object.assign(session, SIGNED_OUT);
 }

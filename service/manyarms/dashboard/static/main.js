@@ -15,7 +15,7 @@ const { a, span } = html;
 function route(notice) {
   document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
   const address = place();
-  const atKeys = address.has("keys") && session.isAdmin;
+  const atKeys = address.has("keys") && session.managesKeys;
   update(document.querySelector("nav"), session.name && navigation(atKeys));
   if (!session.name) return show(signInPage(notice, route));
   if (address.has("experiment")) return show(experimentPage(address.get("experiment")));
@@ -24,9 +24,10 @@ function route(notice) {
 
 const navigation = (atKeys) => [
   a({ href: "#/", "aria-current": !atKeys && "page" }, "Experiments"),
-  session.isAdmin && a({ href: "#keys", "aria-current": atKeys && "page" }, "Keys"),
+  session.managesKeys && a({ href: "#keys", "aria-current": atKeys && "page" }, "Keys"),
   a({ href: "docs" }, "API"),
-  span({ class: "who" }, name(session.name), !session.isAdmin && " (read only)"),
+  span({ class: "who", title: session.experiments && `Limited to ${session.experiments.join(", ")}` },
+    name(session.name), !session.isAdmin && " (read only)"),
   button("Sign out", signOut, "quiet"),
 ];
 

@@ -25,7 +25,8 @@ def reserve(session: Session, key: str, wanted: Layer | None) -> list[LayerRecor
         if held.overlaps(wanted):
             raise LayerOverlap(
                 f"Experiment {other.key!r} has {held.start:g} to {held.to:g} of the `layer` "
-                f"{held.key!r}. Take a range beside it, or finish that experiment first."
+                f"{held.key!r}. Take a range beside it, or finish that experiment first.",
+                other.key,
             )
         members.append(other.key)
     return [LayerRecord(record.key, record.revision + 1, json.dumps(members))]

@@ -37,6 +37,8 @@ def apply_all(transaction: Transaction, events: Sequence[RewardEvent]) -> list[R
     for index, event in enumerate(events):
         try:
             experiment = transaction.experiment(event.experiment)
+            if event.within:
+                event.within.check(experiment.record.key)
             if event.metric_key:
                 event.metric = experiment.metric(event.metric_key)
             opened[index] = experiment, event

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from manyarms.engine.decisions.ids import DecisionIds, DecisionReference
 from manyarms.engine.experiments.experiment import Reference, unknown_decision
 from manyarms.errors import InvalidRequest
+from manyarms.patterns import Patterns
 from manyarms.schemas.fields import PLACEHOLDER_IDS
 from manyarms.schemas.traffic import RewardRequest, SeenRequest, TrackRequest
 from manyarms.store.records import Attribution
@@ -38,6 +39,8 @@ class RewardEvent:
     metric_key: str | None = None
     metric: int = 0
     """The number that `metric_key` stands for, once the writer has looked it up."""
+    within: Patterns | None = None
+    """The experiments that its sender's key is limited to."""
 
     @property
     def attribution(self) -> Attribution:

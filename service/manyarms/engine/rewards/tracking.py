@@ -31,7 +31,7 @@ def spread(transaction: Transaction, events: Sequence[RewardEvent]) -> list[list
 
 def _as_reward(event: RewardEvent, key: str, settings: ExperimentSettings) -> RewardEvent | None:
     keys, value = settings.metric_keys, event.reward or 0.0
-    if event.metric_key not in keys:
+    if event.metric_key not in keys or (event.within and key not in event.within):
         return None
     if settings.rewards_of(keys.index(event.metric_key)).type == "real":
         return replace(event, experiment=key)

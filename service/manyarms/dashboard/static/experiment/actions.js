@@ -1,6 +1,6 @@
-// What an admin can do to the experiment as a whole.
+// What an admin can do to the experiment as a whole. An analyst can only export it.
 
-import { downloadAddress, patch, path } from "../api.js";
+import { downloadAddress, patch, path, session } from "../api.js";
 import { html } from "../dom.js";
 import { armPicker } from "../forms/arm-picker.js";
 import { connect } from "../forms/connect.js";
@@ -11,12 +11,14 @@ import { attempt, button, toast } from "../parts.js";
 
 export function actions(experiment, results) {
   const route = path`experiments/${experiment.key}`;
+  const exporting = button("Export", () => exportLog(route));
+  if (!session.isAdmin) return html.div({ class: "tools" }, exporting);
   return html.div({ class: "tools" },
     experiment.status === "running"
       ? button("Pause", () => setStatus(route, "paused"))
       : button("Resume", () => resume(route, experiment)),
     experiment.status !== "finished" && button("Finish", () => finish(route, experiment, results)),
-    button("Export", () => exportLog(route)),
+    exporting,
     button("Get the code", () => connect(experiment), "primary"));
 }
 

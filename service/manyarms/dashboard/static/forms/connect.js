@@ -1,6 +1,6 @@
 // The dialog with code to paste. Stored keys cannot be read back, so it offers to issue one.
 
-import { get, post } from "../api.js";
+import { get, post, session } from "../api.js";
 import { html, update } from "../dom.js";
 import { copyable, name, note, toggle } from "../parts.js";
 import { form, openDialog } from "./dialog.js";
@@ -33,6 +33,7 @@ export function connect(experiment) {
 
   function keyForm(snippet) {
     const { role } = snippet;
+    if (!session.managesKeys) return note(`Your key cannot issue others. Ask for a ${role} key.`);
     return form({
       fields: [role === "browser" && text("origin", "Your site", {
         type: "url", required: true, placeholder: "https://shop.example",

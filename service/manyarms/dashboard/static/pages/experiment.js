@@ -49,7 +49,7 @@ export function experimentPage(key) {
   const view = ({ experiment, results, changes, excluded, listing, history }) => [
     header({ class: "heading" },
       div({ class: "title" }, h1({}, name(key)), badge(experiment.status)),
-      session.isAdmin && actions(experiment, results)),
+      session.mayExport && actions(experiment, results)),
     overview(experiment, results),
     armsCard(experiment, results, listing, armList, differences(experiment, results, listing.charted, observed)),
     metricsCard(experiment, results, listing.rows),

@@ -2,7 +2,7 @@ import { get, path, post, remove, session } from "../api.js";
 import { html } from "../dom.js";
 import { date } from "../format.js";
 import { formDialog, openDialog } from "../forms/dialog.js";
-import { choice, keyField, list, onlyFor } from "../forms/fields.js";
+import { choice, keyField, lines, list, onlyFor } from "../forms/fields.js";
 import { badge, button, controlsColumn, copyable, emptyState, name, note, table } from "../parts.js";
 
 const { div, h1, header, p, section } = html;
@@ -11,12 +11,14 @@ const ROLES = {
   server: "server: chooses and rewards, from your backend",
   browser: "browser: public, for the script in your pages",
   read: "read: sees experiments and results",
+  analyst: "analyst: sees them, and exports the decisions",
   admin: "admin: does everything",
 };
 
 const COLUMNS = [
   { label: "Name", kind: "subject", cell: (key) => name(key.name) },
   { label: "Role", cell: ({ role }) => badge(role, "plain") },
+  { label: "Experiments", kind: "prose", cell: ({ experiments }) => experiments?.join(", ") ?? "All" },
   { label: "Origins", kind: "prose", cell: ({ origins }) => origins.join(", ") || "–" },
   { label: "Created", cell: ({ created_at }) => date(created_at) },
   controlsColumn((key) => button("Revoke", () => revoke(key), "quiet", { "aria-label": `Revoke ${key.name}` })),
@@ -31,6 +33,7 @@ const createKey = () => formDialog("New key", {
       placeholder: "https://shop.example",
       hint: "The sites from which it works, separated by commas.",
     })),
+    lines("experiments", "Experiments", "One pattern a line, such as headline-*. Leave it empty for all."),
   ],
   action: "Create key",
   async submit(values) {
