@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain
@@ -16,7 +17,7 @@ from manyarms.store.bulk import Bulk, Conflict, Rows, Writes
 from manyarms.store.database import Database, Snapshot, Stopwatch, WritingSession
 
 _OLDEST_VERSION = (3, 35)
-# Every request waits for a checkpoint, so they are kept short.
+_ROWS_BETWEEN_CHECKPOINTS = 400
 _WRITER_SETTINGS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -24,7 +25,7 @@ _WRITER_SETTINGS = """
     PRAGMA cache_size = -32000;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;
-    PRAGMA wal_autocheckpoint = 500;
+    PRAGMA wal_autocheckpoint = 4000;
     PRAGMA journal_size_limit = 67108864;
 """
 _KEY_IS_TAKEN = sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_UNIQUE
@@ -79,13 +80,40 @@ class _Snapshot(Snapshot):
         return _run(self.connection.connection.driver_connection, bulk, rows)
 
 
+class _Checkpoints:
+    """Copies the WAL into the file beside the writer, whose own checkpoints then have little to do.
+
+    Those are still needed: the WAL starts over only once a checkpoint has left nothing behind.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._thread = ThreadPoolExecutor(1, "manyarms-checkpoints")
+        self._latest: Future[None] | None = None
+        self._rows = 0
+
+    def after_commit(self, rows: int) -> None:
+        self._rows += rows
+        if self._rows > _ROWS_BETWEEN_CHECKPOINTS and (not self._latest or self._latest.done()):
+            # If it fails, so will the writer's own, which is the one to report that.
+            self._rows, self._latest = 0, self._thread.submit(self._take)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _take(self) -> None:
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
+
+
 class _WritingSession(WritingSession):
-    def __init__(self, driver: Any, waiting: Stopwatch) -> None:
+    def __init__(self, driver: Any, waiting: Stopwatch, checkpoints: _Checkpoints) -> None:
         self._driver = driver
         self._waiting = waiting
+        self._checkpoints = checkpoints
 
     def commit(self, writes: Writes, before_sync: Callable[[], None] | None = None) -> None:
-        driver = self._driver
+        driver, changes_before = self._driver, self._driver.total_changes
         with self._waiting:
             driver.execute("BEGIN IMMEDIATE")
         try:
@@ -105,6 +133,7 @@ class _WritingSession(WritingSession):
             driver.execute("COMMIT")
             if writes.erases:
                 _empty_wal(driver)
+        self._checkpoints.after_commit(driver.total_changes - changes_before)
 
     def _look_up(self, bulk: Bulk, rows: Rows) -> Rows:
         with self._waiting:
@@ -127,6 +156,7 @@ class SQLite(Database):
         self.path = Path(str(url.database)).expanduser().resolve()
         self._claim = FileLock(f"{self.path}.lock", blocking=False, thread_local=False)
         super().__init__(url)
+        self._checkpoints = _Checkpoints(self._writers)
 
     @property
     def folder(self) -> Path:
@@ -146,7 +176,8 @@ class SQLite(Database):
         )
 
     def _writing_session(self, connection: Connection) -> WritingSession:
-        return _WritingSession(connection.connection.driver_connection, self.waiting)
+        driver = connection.connection.driver_connection
+        return _WritingSession(driver, self.waiting, self._checkpoints)
 
     def _is_outage(self, error: BaseException | None) -> bool:
         # The low byte of an extended result code is its primary one.
@@ -185,5 +216,6 @@ class SQLite(Database):
             yield connection
 
     def close(self) -> None:
+        self._checkpoints.close()
         super().close()
         self._claim.release()
