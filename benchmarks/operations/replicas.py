@@ -1,8 +1,8 @@
-"""What replicas cost PostgreSQL when all their traffic is for one experiment.
+"""What several replicas serve together, and what that costs PostgreSQL.
 
-    python -m benchmarks.operations.replicas [--seconds 4]
+    python -m benchmarks.operations.replicas [--seconds 4] [--rounds 3]
 
-The connections, shared out among the replicas, ask /choose of an experiment with 10 arms.
+The connections, shared out among the replicas, ask /choose of experiments with 10 arms.
 """
 
 import time
@@ -11,19 +11,21 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 import psycopg
 import typer
 
-from benchmarks.rig.load import post, wrk
+from benchmarks.rig.load import wrk
 from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import Manyarms
 from benchmarks.rig.relay import Relay
+from benchmarks.speed.cases import Case, Traffic, choices
+from benchmarks.speed.throughput import yardstick
 
-REPLICAS_AND_CONNECTIONS = ((1, 64), (2, 64), (8, 64), (8, 512))
-REQUESTS = 60_000
+# Added delay in ms, experiments, and the numbers of replicas to try.
+SETUPS = ((0, 1, (1, 4)), (0, 1000, (1, 4)), (2, 1, (1, 8)))
+CONNECTIONS = 64
 # Each commit of choices adds one row to the journal. These counts lag by up to a second.
 PROGRESS = """
     SELECT pg_stat_get_tuples_inserted('manyarms.journal'::regclass),
@@ -42,53 +44,47 @@ def progress(cluster: Cluster, observer: psycopg.Connection[Any]) -> Any:
 
 
 def measure(
-    cluster: Cluster, url: str, servers: list[Manyarms], connections: int, seconds: int
-) -> list[str]:
-    share = len(servers)
-    loads = [
-        [
-            post("/choose", {"experiment": "ad", "user_id": uuid4().hex})
-            for _ in range(REQUESTS // share)
-        ]
-        for _ in servers
-    ]
+    cluster: Cluster, url: str, servers: list[Manyarms], traffic: Traffic, seconds: int
+) -> list[float]:
+    share, ceiling = len(servers), yardstick("ceiling", 1).rate
+    loads = [choices(traffic, int(ceiling * seconds / share)) for _ in servers]
     with psycopg.connect(url, autocommit=True) as observer, ThreadPoolExecutor(share) as pool:
         before = progress(cluster, observer)
         running = [
-            pool.submit(wrk, server.url, load, seconds, connections // share)
+            pool.submit(wrk, server.url, load, seconds, CONNECTIONS // share)
             for server, load in zip(servers, loads, strict=True)
         ]
         results = [each.result() for each in running]
         cpu, commits, decisions, wal = progress(cluster, observer) - before
     # A degraded answer is a 200 too, so the rate is of the rows that were stored.
-    return [
-        f"{decisions / max(each.seconds for each in results):,.0f}",
-        f"{max(each.p99_ms for each in results):.0f}",
-        f"{decisions / commits:.0f}",
-        f"{cpu / decisions * 1e6:.0f}",
-        f"{wal / decisions:.0f}",
-    ]
+    rate, p99 = decisions / max(e.seconds for e in results), max(e.p99_ms for e in results)
+    costs = decisions / commits, cpu / decisions * 1e6, wal / decisions
+    return [rate, 100 * rate / ceiling, p99, *costs]
 
 
-def main(seconds: int = 4) -> None:
+def main(seconds: int = 4, rounds: int = 3) -> None:
     print(
-        "| Replicas | Connections | Added delay, ms | Decisions/s | p99, ms | Decisions a commit "
-        "| Database CPU, µs a decision | WAL, bytes a decision |\n" + "|---" * 8 + "|"
+        "| Replicas | Experiments | Added delay, ms | Decisions/s | Of ceiling, % | p99, ms "
+        "| Decisions a commit | Database CPU, µs a decision | WAL, bytes a decision |\n"
+        + "|---" * 9
+        + "|"
     )
-    for delay_ms in (0, 2):
+    for delay_ms, experiments, counts in SETUPS:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory()))
             cluster = stack.enter_context(Cluster())
             url = cluster.new_database()
             route = stack.enter_context(Relay(url, delay_ms / 1e3)).url if delay_ms else url
             servers: list[Manyarms] = []
-            for count, connections in REPLICAS_AND_CONNECTIONS:
+            for count in counts:
                 while len(servers) < count:
                     servers.append(stack.enter_context(Manyarms(folder, database_url=route)))
                     with servers[-1].client() as admin:
-                        admin.post("/experiments", json={"key": "ad", "arms": list(range(10))})
-                figures = measure(cluster, url, servers, connections, seconds)
-                print(f"| {count}", connections, delay_ms, *figures, sep=" | ", end=" |\n")
+                        traffic = Traffic(admin, Case("", experiments=experiments))
+                        traffic.warm_up()
+                runs = [measure(cluster, url, servers, traffic, seconds) for _ in range(rounds)]
+                figures = (f"{each:,.0f}" for each in np.median(runs, axis=0))
+                print(f"| {count}", experiments, delay_ms, *figures, sep=" | ", end=" |\n")
 
 
 if __name__ == "__main__":

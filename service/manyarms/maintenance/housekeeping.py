@@ -16,7 +16,8 @@ from manyarms.store import experiments
 
 TIDY_SECONDS = 0.5
 FOLLOW_SECONDS = 0.3
-_REST_PER_WORK = 4
+_REST_PER_WORK = 12
+_LONGEST_COMPACTION_SECONDS = 30.0
 _LOOKS_IN_A_STEP = 10
 _LAST_COMPACTION_SECONDS = 3.0
 
@@ -80,14 +81,23 @@ class Housekeeper:
                 pass
 
     async def _keep_doing(self, chore: Chore) -> None:
-        pause = TIDY_SECONDS
+        pause, behind_since = TIDY_SECONDS, None
         while True:
             await asyncio.sleep(pause)
-            started, pause = time.monotonic(), TIDY_SECONDS
+            started, has_more = time.monotonic(), False
             with _outlasting_failures():
                 async with self._chores[chore]:
-                    if await chore():
-                        pause = _REST_PER_WORK * (time.monotonic() - started) * self._engine.is_busy
+                    has_more = await chore()
+            behind_since = (behind_since or started) if has_more else None
+            pause = self._rest(chore, started, behind_since) if behind_since else TIDY_SECONDS
+
+    def _rest(self, chore: Chore, started: float, behind_since: float) -> float:
+        """Chores give way to traffic: compaction ever less, or the journal could outgrow it."""
+        now = time.monotonic()
+        rest = _REST_PER_WORK * (now - started) * self._engine.is_busy
+        if chore == self._compactor.step:
+            rest *= max(1 - (now - behind_since) / _LONGEST_COMPACTION_SECONDS, 0)
+        return rest
 
     async def _keep_following(self) -> None:
         """Another replica may have had rewards, or issued or revoked a key."""

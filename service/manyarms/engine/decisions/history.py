@@ -32,11 +32,10 @@ def last_sight(logged: Logged, before: float) -> float:
 
 def tally_of(logged: Logged, exclusions: Sequence[Exclusion], count: int = 1) -> Tally:
     decision = logged.decision
-    rewards = {
-        metric: given
-        for metric in {each.metric for each in logged.outcomes}
-        if (given := _rewards(decision.time, outcomes_of(logged, metric)))
-    }
+    rewards: dict[int, Rewards] = {}
+    for outcome in logged.outcomes:
+        if outcome.amount is not None:
+            _add(rewards, decision.time, outcome)
     return Tally(
         count,
         decision.number // MICROSECONDS,
@@ -73,19 +72,20 @@ def tallies_of(many: Iterable[Logged], exclusions: Sequence[Exclusion]) -> list[
     return [*tallies, *alike.values()]
 
 
-def _rewards(decided_at: float, outcomes: Sequence[OutcomeRecord]) -> Rewards | None:
+def _add(by_metric: dict[int, Rewards], decided_at: float, outcome: OutcomeRecord) -> None:
     """A reward whose time is not known counts as having come at once."""
-    total = outcomes[-1].total
-    if total is None:
-        return None
-    rewards = [each for each in outcomes if each.amount is not None]
-    amounts = [(max((each.time or 0) - decided_at, 0.0), each.amount or 0.0) for each in rewards]
-    first = next((each for each in rewards if each.amount), rewards[0])
-    # A reward by arm reaches the newest decision, not its own, so its delay means nothing.
-    by_arm = first.attribution == "arm"
-    arrived_at = None if by_arm or first.time is None else first.arrived_at
-    arrival = None if arrived_at is None else arrived_at - decided_at
-    if repeat := next((each for each in rewards if each.earlier_gains), None):
-        weights = repeat.weight or 1.0, repeat.learning_weight or 1.0
-        return Rewards(total, amounts, arrival, by_arm, True, *weights)
-    return Rewards(total, amounts, arrival, by_arm)
+    total, amount = outcome.total or 0.0, outcome.amount or 0.0
+    if is_first := outcome.metric not in by_metric:
+        by_metric[outcome.metric] = Rewards(total, [], None, False)
+    rewards = by_metric[outcome.metric]
+    if is_first or (amount and not any(earlier for _, earlier in rewards.amounts)):
+        # A reward by arm reaches the newest decision, not its own, so its delay means nothing.
+        rewards.by_arm = outcome.attribution == "arm"
+        arrived_at = None if rewards.by_arm or outcome.time is None else outcome.arrived_at
+        rewards.arrival = None if arrived_at is None else arrived_at - decided_at
+    if outcome.earlier_gains and not rewards.is_repeat:
+        rewards.is_repeat = True
+        rewards.weight = outcome.weight or 1.0
+        rewards.learning_weight = outcome.learning_weight or 1.0
+    rewards.total = total
+    rewards.amounts.append((max((outcome.time or 0) - decided_at, 0.0), amount))
