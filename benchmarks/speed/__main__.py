@@ -28,6 +28,7 @@ PARTS = (
     "isolation",
     "stored",
     "rebuilds",
+    "segments",
     "experiments",
 )
 DATABASES = ("SQLite", "PostgreSQL")
@@ -63,6 +64,8 @@ def tables(options: argparse.Namespace, new_urls: dashboard.NewUrls) -> Iterator
         yield isolation.delays(services)
     if "rebuilds" in options.parts:
         yield scale.rebuilds(services)
+    if "segments" in options.parts:
+        yield scale.segments(services)
     if "experiments" in options.parts:
         yield scale.many_experiments(services)
 

@@ -95,6 +95,16 @@ def orders(traffic: Traffic, count: int) -> list[bytes]:
     return [post("/reward", traffic.reward(each) | {"event_id": user()}) for each in made]
 
 
+def tracked_orders(traffic: Traffic, count: int) -> list[bytes]:
+    """Each by a user who has a decision in every experiment."""
+    users = [user() for _ in range(count)]
+    for key in traffic.keys:
+        traffic.batch("/choose", [{"experiment": key, "user_id": each} for each in users])
+    return [
+        post("/track", {"user_id": each, "metric": "reward", "event_id": user()}) for each in users
+    ]
+
+
 def sightings(traffic: Traffic, count: int) -> list[bytes]:
     made = traffic.batch("/choose", [traffic.choice() | {"defer": True} for _ in range(count)])
     return [post("/seen", {"decision_id": each["decision_id"]}) for each in made]
@@ -220,6 +230,17 @@ class Case:
 
 
 PLAIN = Case("/choose")
+CONTEXT = Case("context", settings={"context": ["device", "channel", "country"]}, extras=_audience)
+_CHECKOUT_TEST = {
+    "metrics": [
+        {"key": "revenue", "type": "real"},
+        {"key": "error", "better": "lower", "guardrail": 0.1},
+        *({"key": key} for key in ("basket", "address", "newsletter")),
+    ],
+    # Everybody passes, as those who are left out would cost no write.
+    "targeting": {"device": [0, 1, 2], "channel": {"not": [9]}, "country": {"min": 0, "max": 99}},
+    "layer": {"key": "checkout", "to": 0.9999},
+}
 HEADLINE = [
     PLAIN,
     Case("/reward", rewards),
@@ -246,7 +267,9 @@ FEATURES = [
     Case("a varying exclude on 700 arms", arms=700, extras=_five_excluded),
     Case("sticky, new users", settings={"sticky": True}),
     Case("sticky, returning users", returning_users, settings={"sticky": True}),
-    Case("context", settings={"context": ["device", "channel", "country"]}, extras=_audience),
+    CONTEXT,
+    Case("five metrics, targeting and a layer", settings=_CHECKOUT_TEST, extras=_audience),
+    Case("/track into three experiments", tracked_orders, experiments=3),
     Case("lists of 20 of 1,000 arms", arms=1000, extras=_list_of_20),
     Case("/rank of 5", rankings, items=5),
     Case("/rank of 5 of 1,000 arms", rankings, items=5, arms=1000),

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from statistics import median
 
 import numpy as np
@@ -16,7 +17,7 @@ from sqlalchemy import text
 
 from benchmarks.rig.load import wrk
 from benchmarks.rig.processes import Manyarms
-from benchmarks.speed.cases import PLAIN, Case, Requests, Traffic, choices, rewards
+from benchmarks.speed.cases import CONTEXT, PLAIN, Case, Requests, Traffic, choices, rewards
 from benchmarks.speed.latency import milliseconds
 from benchmarks.speed.throughput import Services
 from manyarms.engine.aggregates.rollups import DAY
@@ -28,14 +29,20 @@ EXPERIMENTS, _RUNNING = 50_000, 1_000
 _DAYS = 20
 
 
-def _fill(url: str, count: int) -> None:
+def _fill(url: str, count: int, cells: int) -> None:
     """Writes `_DAYS` of past traffic straight into the log, which is many times quicker."""
     start, gap = int(time.time() - (_DAYS + 1) * DAY) * 10**6, _DAYS * DAY * 10**6 // count
     with closing(database_at(url)) as database, database.alter() as connection:
         sqlite = isinstance(database, SQLite)
         user = "lower(hex(randomblob(8)))" if sqlite else "left(md5(i::text), 16)"
-        even = np.full(10, 0.1, "<f4").tobytes().hex()
-        propensities = f"x'{even}'" if sqlite else f"decode('{even}', 'hex')"
+
+        def blob(data: bytes) -> str:
+            return f"x'{data.hex()}'" if sqlite else f"decode('{data.hex()}', 'hex')"
+
+        propensities = blob(np.full(10, 0.1, "<f4").tobytes())
+        # A decision's features begin with its cell, counted from 1.
+        each = (f"WHEN {n} THEN {blob((n + 1).to_bytes(2, 'little'))}" for n in range(cells))
+        features = f"CASE i / 10 % {cells} {' '.join(each)} END" if cells else "NULL"
         number = f"{start} + CAST(i AS BIGINT) * {gap}"
         rows = (
             f"WITH RECURSIVE t(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM t WHERE i + 1 < {count})"
@@ -43,9 +50,9 @@ def _fill(url: str, count: int) -> None:
         [index] = decisions.indexes
         index.drop(connection)
         statements = [
-            f"""{rows} INSERT INTO decisions
-                (number, run, arm, slot, seen, probability, propensities, user_id, user_order)
-            SELECT {number}, run, i % 10, 0, true, 0.1, {propensities}, {user}, {number}
+            f"""{rows} INSERT INTO decisions (number, run, arm, slot, seen,
+                probability, propensities, features, user_id, user_order)
+            SELECT {number}, run, i % 10, 0, true, 0.1, {propensities}, {features}, {user}, {number}
             FROM t, experiments""",
             f"""{rows} INSERT INTO outcomes
                 (number, run, ordinal, amount, total, time, arrived_at, attribution)
@@ -69,9 +76,9 @@ def _verify(url: str, *options: str) -> float:
     return time.monotonic() - started
 
 
-def _store_decisions(service: Manyarms, count: int) -> None:
+def _store_decisions(service: Manyarms, count: int, cells: int = 0) -> None:
     service.stop()
-    _fill(service.database_url, count)
+    _fill(service.database_url, count, cells)
     _verify(service.database_url, "--repair")
     service.start()
 
@@ -143,6 +150,36 @@ def rebuilds(services: Services) -> Table:
                     time.sleep(0.2)
                 excluding = time.monotonic() - started
         table.add_row(name, f"{verifying:.1f}", f"{excluding:.1f}", f"{median(rates) / alone:.0%}")
+    return table
+
+
+def segments(services: Services) -> Table:
+    table = Table(
+        *("Database", "By country, ms", "Within a range, ms", "/choose meanwhile", "MB stored"),
+        caption="A million decisions in 450 audiences. /choose runs beside one reading a second.",
+    )
+    week = {"from": int(time.time() - 10.3 * DAY) * 1000, "to": int(time.time() - 3 * DAY) * 1000}
+    for name, start in services.items():
+        with start() as service, service.client() as http:
+            traffic = Traffic(http, CONTEXT)
+            traffic.warm_up()
+            _store_decisions(service, 1_000_000, cells=450)
+            megabytes = _bytes_stored(service.database_url) / 1e6
+
+            def read(query: dict[str, int]) -> None:
+                http.get(
+                    "/experiments/e0/results", params={"by": "country", **query}
+                ).raise_for_status()
+
+            times = [milliseconds(partial(read, query)) for query in ({}, week)]
+            other = Traffic(http, Case("", first_key=1))
+            alone = median(wrk(service.url, choices(other, 75_000), 3).rate for _ in range(3))
+            with _loaded(service, other) as rates:
+                for _ in range(9):
+                    time.sleep(1)
+                    read({})
+        share = median(rates) / alone
+        table.add_row(name, *(f"{each:.0f}" for each in times), f"{share:.0%}", f"{megabytes:.0f}")
     return table
 
 

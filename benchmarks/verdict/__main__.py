@@ -6,8 +6,9 @@ python -m benchmarks.verdict speed
 import numpy as np
 import typer
 
-from benchmarks.verdict import guardrails, worlds
+from benchmarks.verdict import guardrails, planning, worlds
 from benchmarks.verdict.worlds import delays
+from manyarms.stats.planning import visitors_needed
 
 SEED = 2027
 
@@ -38,6 +39,26 @@ def speed(runs: int = 1000, seed: int = SEED) -> None:
     ]:
         ours, theirs = worlds.visitors_to_leader(rate, lift, visitors, runs, random)
         row(f"{rate:.0%}, {lift:+.1%}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}")
+
+
+@app.command()
+def plan(runs: int = 2000, seed: int = SEED) -> None:
+    """The plan's visitors for half of the tests and for four in five, each beside simulation."""
+    random = np.random.default_rng(seed)
+    for rate, lift, arms in [
+        (0.002, 0.5, 2),
+        (0.03, 0.1, 2),
+        (0.03, 0.02, 2),
+        (0.1, 1, 2),
+        (0.9, 0.02, 2),
+        (0.05, 0.2, 5),
+    ]:
+        simulated = planning.visitors_to_leader(rate, lift, arms, runs, random)
+        pairs = zip(visitors_needed(rate, lift, arms), simulated, strict=True)
+        row(
+            f"{rate:.1%}, {lift:+.0%}, {arms} arms",
+            *(f"{a:,} ({a / b - 1:+.0%})" for a, b in pairs),
+        )
 
 
 @app.command()

@@ -85,6 +85,21 @@ class Sums:
         first, stop = self.keys.searchsorted([_first_key(start), _first_key(end)])
         return type(self)(self.keys[first:stop], self.values[first:stop])
 
+    @property
+    def indices(self) -> Integers:
+        """Of each of `values`, in which an index may stand several times for one period."""
+        return self.keys >> _PART_BITS & (1 << _INDEX_BITS) - 1
+
+    def where(self, wanted: NDArray[np.bool_]) -> Self:
+        return type(self)(self.keys[wanted], self.values[wanted])
+
+    def coarsened(self, span: int) -> Self:
+        """In periods of `span` seconds."""
+        excess = (self.keys >> _PERIOD_SHIFT) % span
+        if not excess.any():
+            return self
+        return type(self)(*_merged(self.keys - (excess << _PERIOD_SHIFT), self.values))
+
     def blocks(self) -> Iterator[tuple[int, Self]]:
         """Numbered parts of one period and at most 1,024 indices, for storing as rows."""
         numbers = self.keys >> _BLOCK_BITS

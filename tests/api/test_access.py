@@ -29,6 +29,7 @@ WHO_MAY = {
     "GET /experiments/{key}": READERS,
     "GET /experiments/{key}/changes": READERS,
     "GET /experiments/{key}/results": READERS,
+    "GET /plan": READERS,
     "GET /experiments/{key}/timeseries": READERS,
     "GET /metrics": READERS,
     "GET /experiments/{key}/export": ANALYSTS,

@@ -8,7 +8,7 @@ import pytest
 import manyarms
 import manyarms.client
 from manyarms.client import answers, arguments
-from manyarms.schemas import exclusions, keys, metrics, results, settings, traffic, views
+from manyarms.schemas import exclusions, keys, metrics, plans, results, settings, traffic, views
 
 
 def test_the_exported_names():
@@ -71,7 +71,9 @@ def test_the_answers_have_every_field_of_the_service_and_no_closed_list():
         "Decision": traffic.Decision.__annotations__,
         "Receipt": traffic.Receipt.__annotations__,
     }
-    for name, kind in (vars(views) | vars(results) | vars(keys) | vars(exclusions)).items():
+    for name, kind in (
+        vars(views) | vars(results) | vars(plans) | vars(keys) | vars(exclusions)
+    ).items():
         if inspect.isclass(kind) and views.View in kind.__mro__[1:]:
             theirs[name] = kind.model_fields
     for name, fields in theirs.items():

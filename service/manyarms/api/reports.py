@@ -7,16 +7,19 @@ from urllib.parse import quote
 
 import orjson
 from fastapi import Query, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
 from manyarms.auth.access import ANALYSTS, READERS
 from manyarms.engine.rewards.arrivals import close_before
 from manyarms.errors import InvalidRequest, UnknownArm, UnknownExperiment
-from manyarms.reports import results, timeseries
+from manyarms.reports import plans, results, timeseries
 from manyarms.reports.export import Decisions, Rewards
 from manyarms.reports.formats import as_csv, as_ndjson
-from manyarms.schemas.fields import Key, RangeLimit
+from manyarms.reports.segments import Selection
+from manyarms.schemas.fields import Key, RangeLimit, TimeZone
+from manyarms.schemas.plans import Plan, PlanRequest
 from manyarms.schemas.results import Results, Timeseries
 
 router = new_router("results")
@@ -36,9 +39,26 @@ _SHARE_WHEN_BUSY = 0.05
 @router.get(
     "/experiments/{key}/results", response_model=Results, **allow(READERS, UnknownExperiment)
 )
-async def read_results(call: Call, key: ExperimentKey) -> Response:
-    """The verdict, lifts and earnings. They hold however often you look."""
-    return _json(await results.results(call.engine, key))
+async def read_results(
+    call: Call,
+    key: ExperimentKey,
+    start: From = None,
+    to: To = None,
+    by: Annotated[Key | None, Query(description="An attribute of its `context`.")] = None,
+) -> Response:
+    """The verdict, lifts and earnings. They hold however often you look.
+
+    `from` and `to` narrow the arms' counts and lifts to the decisions of that time, and `by` adds
+    `segments`. The verdict is always of the whole experiment.
+    """
+    _check_range(start, to)
+    return _json(await results.results(call.engine, key, Selection(start, to, by)))
+
+
+@router.get("/plan", **allow(READERS, scopes_itself=True))
+async def read_plan(call: Call, query: Annotated[PlanRequest, Query()]) -> Plan:
+    """How many visitors and days an A/B test of a conversion rate needs. It reads no data."""
+    return await run_in_threadpool(plans.plan, query)
 
 
 @router.get(
@@ -53,14 +73,20 @@ async def read_timeseries(
     to: To = None,
     step: Annotated[int | None, Query(ge=1, le=10**9, description="In seconds.")] = None,
     arm: Annotated[list[Key] | None, Query(description="Only these arms.", max_length=100)] = None,
+    time_zone: Annotated[
+        TimeZone | None,
+        Query(description="Periods follow its clock, and are cut at the minutes of the range."),
+    ] = None,
 ) -> Response:
-    """Each arm's plays and rewards by period, in UTC. A reward belongs to its decision's period.
+    """Each arm's plays and rewards by period. A reward belongs to its decision's period.
 
     Without a `step`, one is picked that gives a few hundred periods at most.
     """
     _check_range(start, to)
     return _json(
-        await call.engine.read(lambda r: timeseries.timeseries(r, key, start, to, step, arm or ()))
+        await call.engine.read(
+            lambda r: timeseries.timeseries(r, key, start, to, step, arm or (), time_zone)
+        )
     )
 
 

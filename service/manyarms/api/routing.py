@@ -117,7 +117,12 @@ class GuardedRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler, roles, scoping = super().get_route_handler(), roles_of(self), scoping_of(self)
-        parameters = [each.alias for each in self.dependant.query_params]
+        parameters = [
+            name
+            for each in self.dependant.query_params
+            # A model stands for its fields.
+            for name in getattr(each.field_info.annotation, "model_fields", [each.alias])
+        ]
 
         async def with_body(request: Request) -> Response:
             bodies: Bodies = request.app.state.bodies

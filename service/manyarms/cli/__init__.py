@@ -7,6 +7,7 @@ import typer
 
 from manyarms.cli.demo import demo
 from manyarms.cli.maintenance import backup, verify
+from manyarms.cli.plan import plan
 from manyarms.cli.service import migrate, serve
 from manyarms.cli.simulate import simulate
 
@@ -34,5 +35,5 @@ def _options(
     pass
 
 
-for command in (serve, demo, simulate, migrate, verify, backup):
+for command in (serve, demo, plan, simulate, migrate, verify, backup):
     app.command()(command)

@@ -219,11 +219,42 @@ class EarningsView(Answer):
     over_control: Gain | None
 
 
+class SegmentArm(Answer):
+    key: str
+    n: int
+    q: float
+    reward_sum: float
+    lift: float | None
+    lift_interval: tuple[float, float | None] | None
+
+
+class SegmentMetric(Answer):
+    key: str
+    arms: list[SegmentArm]
+
+
+class SegmentResult(Answer):
+    value: str | None
+    arms: list[SegmentArm]
+    metrics: list[SegmentMetric]
+
+
+class AudienceArm(Answer):
+    key: str
+    n: int
+    q: float
+    reward_sum: float
+    q_interval: tuple[float, float] | None
+
+
 class AudienceResult(Answer):
     context: dict[str, str | None]
     share: float
     arm: str
+    n: int | None = None
     q: float
+    q_interval: tuple[float, float] | None = None
+    arms: list[AudienceArm] = []
 
 
 class WarningView(Answer):
@@ -244,11 +275,22 @@ class Results(Answer):
     clip: float | None = None
     arms: list[ArmResult]
     metrics: list[MetricResult] = []
+    segments: list[SegmentResult] = []
+    exploratory: bool = False
     earnings: EarningsView
     audiences: list[AudienceResult]
     slot_effects: list[float]
     warnings: list[WarningView]
     notes: list[Note] = []
+
+
+class Duration(Answer):
+    visitors: int
+    days: float | None
+
+
+class Plan(Duration):
+    four_in_five: Duration
 
 
 class Point(Answer):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
-from .answers import Results, Timeseries
+from .answers import Plan, Results, Timeseries
 from .arguments import ExportFormat, ExportOptions, Name, Period
 from .call import Call, Result, nothing
 from .experiments import path_of
@@ -15,9 +15,31 @@ _API_NAMES = {"start": "from", "end": "to"}
 
 class Reports:
     @operation
-    def results(self, experiment: Name) -> Call[Results]:
-        """The verdict, each arm's lift, and any warnings."""
-        return _report(experiment, "results", Results.model_validate_json, {})
+    def results(
+        self, experiment: Name, *, by: Name | None = None, **options: Unpack[Period]
+    ) -> Call[Results]:
+        """The verdict, each arm's lift, and any warnings. `by` adds segments of that attribute."""
+        return _report(experiment, "results", Results.model_validate_json, {"by": by, **options})
+
+    @operation
+    def plan(
+        self,
+        rate: float,
+        lift: float,
+        *,
+        arms: int = 2,
+        visitors_per_day: float | None = None,
+        wait_seconds: float | None = None,
+    ) -> Call[Plan]:
+        """The visitors and days that a test needs to find this `lift` on this `rate`."""
+        query = {
+            "rate": rate,
+            "lift": lift,
+            "arms": arms,
+            "visitors_per_day": visitors_per_day,
+            "wait_seconds": wait_seconds,
+        }
+        return Call("GET", "/plan", Plan.model_validate_json, query=query)
 
     @operation
     def timeseries(
@@ -26,10 +48,11 @@ class Reports:
         *,
         step: int | None = None,
         arms: Iterable[Name] = (),
+        time_zone: str | None = None,
         **options: Unpack[Period],
     ) -> Call[Timeseries]:
         """The plays and rewards of each arm, or of these `arms`, in periods of `step` seconds."""
-        query = {"step": step, "arm": list(arms), **options}
+        query = {"step": step, "arm": list(arms), "time_zone": time_zone, **options}
         return _report(experiment, "timeseries", Timeseries.model_validate_json, query)
 
     @operation

@@ -10,6 +10,7 @@ MAX_CELLS = 4096
 MAX_ROWS = 65_536
 """Cells times arms."""
 
+_FREE_SHARE = 0.25
 _DOUBLINGS = 12
 _MAX_WAITING = 8192
 
@@ -21,8 +22,9 @@ Segment = tuple[str | None, ...]
 class SegmentIndex:
     """Numbers segments as they turn up, and never takes a number back.
 
-    The fewer places are left, the more sightings the next one costs. So rare values cannot use
-    up the places, and a frequent value that comes late still gets one.
+    The first places are free, so that results by value miss no play. After those, the fewer are
+    left, the more sightings the next one costs. So rare values cannot use up the places, and a
+    frequent value that comes late still gets one.
     """
 
     def __init__(self, attributes: Sequence[str]) -> None:
@@ -73,8 +75,8 @@ class SegmentIndex:
         return None
 
     def _admits(self, candidate: Hashable, fullness: float) -> bool:
-        if fullness >= 1:
-            return False
+        if not _FREE_SHARE <= fullness < 1:
+            return fullness < 1
         if len(self._sightings) >= _MAX_WAITING:
             self._forget_the_rarest()
         self._sightings[candidate] += 1

@@ -10,7 +10,7 @@ from manyarms.contextual.features import without_audience
 from manyarms.engine import Engine
 from manyarms.engine.aggregates.basis import read_basis
 from manyarms.engine.aggregates.batch import Batch
-from manyarms.engine.aggregates.context import CONTEXT, sum_cells
+from manyarms.engine.aggregates.registry import combined, sums_of
 from manyarms.engine.aggregates.tallies import Entry
 from manyarms.engine.decisions.history import tallies_of
 from manyarms.engine.experiments.exclusion import Exclusion, matching
@@ -60,7 +60,7 @@ def _next_step(reader: Reader, user_id: str) -> tuple[Writes, list[int]] | None:
 def _blank(reader: Reader, writes: Writes, run: RunRecord | None, theirs: Sequence[Logged]) -> None:
     snapshot, basis = reader.snapshot, read_basis(run.basis if run else None)
     exclusions = list(map(Exclusion, experiments.exclusions_of(snapshot, theirs[0].decision.run)))
-    before = sum_cells(Batch([Entry(tallies_of(theirs, exclusions))], basis, reader.now))
+    before = sums_of(Batch([Entry(tallies_of(theirs, exclusions))], basis, reader.now))
     for logged in theirs:
         decision = logged.decision
         if excluded_by := matching(exclusions, decision):
@@ -72,8 +72,8 @@ def _blank(reader: Reader, writes: Writes, run: RunRecord | None, theirs: Sequen
             outcome.event_id = outcome.event_id and ""
     scans.save_blanked(writes, theirs)
     if run:
-        after = sum_cells(Batch([Entry(tallies_of(theirs, exclusions))], basis, reader.now))
-        OPENING.add(snapshot, writes, {run.id: {CONTEXT: before - after}})
+        after = sums_of(Batch([Entry(tallies_of(theirs, exclusions))], basis, reader.now))
+        OPENING.add(snapshot, writes, {run.id: combined([before], [after])})
         runs.rewrite(writes, run)
 
 

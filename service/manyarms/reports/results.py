@@ -18,9 +18,11 @@ from manyarms.engine.experiments.stopping import Look, first_play_at
 from manyarms.engine.reader import Reader
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.learning import ANY_ARM
-from manyarms.reports import outliers, waiting
+from manyarms.reports import outliers, segments, waiting
+from manyarms.reports.audiences import audiences
 from manyarms.reports.metrics import breach_sentences, metric_results
 from manyarms.reports.notes import notes
+from manyarms.reports.segments import Selection
 from manyarms.reports.summary import summarise
 from manyarms.reports.warnings import warnings
 from manyarms.schemas.results import VerdictView
@@ -41,12 +43,15 @@ class _Serving:
     slot_effects: list[float]
 
 
-async def results(engine: Engine, key: str) -> dict[str, Any]:
+async def results(engine: Engine, key: str, selection: Selection) -> dict[str, Any]:
     """A `Results`. With thousands of arms, making a model of each would take far longer."""
     while True:
         look = await engine.look(key)
+        segments.check(look.experiment, selection)
         if serving := await engine.run(partial(_serving, look=look), alone=False):
-            return await engine.read(partial(_results, look=look, serving=serving), fresh=False)
+            return await engine.read(
+                partial(_results, look=look, serving=serving, selection=selection), fresh=False
+            )
 
 
 def _serving(transaction: Transaction, look: Look) -> _Serving | None:
@@ -70,7 +75,7 @@ def _serving(transaction: Transaction, look: Look) -> _Serving | None:
     return _Serving(shares, is_open, favourites, allocation.slot_effects())
 
 
-def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
+def _results(reader: Reader, look: Look, serving: _Serving, selection: Selection) -> dict[str, Any]:
     experiment, aggregates = look.experiment, reader.aggregates(look.experiment.record.run)
     record, settings, keys = (
         experiment.record,
@@ -103,7 +108,7 @@ def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
         *outliers.outlying_reward(reader, look, aggregates, played, taken_off),
         *outliers.keen_visitors(look, played, taken_off),
     ]
-    return {
+    report = {
         "experiment": record.key,
         "status": record.status,
         "verdict": verdict.model_dump(mode="json"),
@@ -112,14 +117,13 @@ def _results(reader: Reader, look: Look, serving: _Serving) -> dict[str, Any]:
         "arms": _arms(look, totals, shares, lifts),
         "metrics": metric_results(look, aggregates),
         "earnings": earnings,
-        "audiences": [
-            {"context": each.context, "share": each.share, "arm": keys[each.arm], "q": each.mean}
-            for each in serving.favourites
-        ],
+        "audiences": audiences(reader, look, aggregates, serving.favourites),
         "slot_effects": serving.slot_effects,
         "warnings": [warning.model_dump() for warning in found],
         "notes": [note.model_dump() for note in notes(look, played, taken_off, shorter_wait)],
     }
+    segments.narrow(report, reader, look, aggregates, selection)
+    return report
 
 
 def _verdict(

@@ -1,23 +1,22 @@
 """Plays and rewards over time. Observations are left out."""
 
 import math
-from collections.abc import Collection, Sequence
-from datetime import datetime
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from manyarms.engine.aggregates import rollups
-from manyarms.engine.aggregates.batch import Batch
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.aggregates.rollups import BY_SPAN, DAY, HOUR, MINUTE, Kind
-from manyarms.engine.aggregates.tallies import Entry
-from manyarms.engine.decisions.history import tallies_of
 from manyarms.engine.experiments.experiment import Experiment
 from manyarms.engine.reader import Reader
 from manyarms.errors import InvalidRequest
+from manyarms.reports.ranges import batches_in, periods_in
 from manyarms.schemas.fields import moment
-from manyarms.store import scans
 from manyarms.store.records import MICROSECONDS
 from manyarms.store.sums import Periods
 from manyarms.sums import Sums
@@ -35,8 +34,9 @@ def timeseries(
     end: datetime | None,
     step: int | None,
     only: Collection[str],
+    time_zone: str | None = None,
 ) -> dict[str, Any]:
-    """A `Timeseries`. Periods count from the epoch, and one that the range cuts is given whole."""
+    """A `Timeseries`. Without a `time_zone`, a period that the range cuts is given whole."""
     experiment = reader.experiment(key)
     aggregates = reader.aggregates(experiment.record.run)
     arms = sorted({experiment.arm(each).position for each in only}) or range(len(experiment.arms))
@@ -52,9 +52,12 @@ def timeseries(
             f"That could be more than {MAX_POINTS} points. "
             "Take a longer `step`, a shorter range, or a few arms with `arm`."
         )
-    if step % MINUTE == 0:
+    if time_zone:
+        edges = _local_edges(first, last, step, ZoneInfo(time_zone))
+        rollup = _between(aggregates, edges, first, last)
+    elif step % MINUTE == 0:
         span = max(span for span in BY_SPAN if step % span == 0)
-        rollup = aggregates.one(Periods(BY_SPAN[span], periods.start, periods.stop))
+        rollup = aggregates.one(Periods(BY_SPAN[span], periods.start, periods.stop)).coarsened(step)
     elif min(periods.stop, latest) - max(periods.start, earliest) > DAY + 2 * min(step, HOUR):
         raise InvalidRequest("Over more than a day, `step` must be a whole number of minutes.")
     elif max(periods.start, earliest) * MICROSECONDS < aggregates.run.pruned_to:
@@ -63,8 +66,10 @@ def timeseries(
             "Take a `step` of whole minutes, or a later `from`."
         )
     else:
-        rollup = _from_log(reader, experiment, aggregates, periods)
-    return {"step": step, "points": _points(rollup, step, experiment, arms)}
+        numbers = range(periods.start * MICROSECONDS, periods.stop * MICROSECONDS)
+        batches = batches_in(reader, experiment, aggregates, numbers)
+        rollup = Sums.total(rollups.roll_up(batch, step) for batch in batches)
+    return {"step": step, "points": _points(rollup, experiment, arms)}
 
 
 def extent(aggregates: Aggregates, now: float) -> tuple[int, int]:
@@ -81,19 +86,42 @@ def extent(aggregates: Aggregates, now: float) -> tuple[int, int]:
     return starts[0], starts[-1] + MINUTE
 
 
-def _from_log(
-    reader: Reader, experiment: Experiment, aggregates: Aggregates, periods: range
-) -> Sums:
-    numbers, parts = range(periods.start * MICROSECONDS, periods.stop * MICROSECONDS), []
-    while numbers:
-        some = scans.first_range(reader.snapshot, numbers)
-        found, _ = scans.decisions_in(reader.snapshot, [aggregates.run.id], some)
-        batch = Batch(
-            [Entry(tallies_of(found, experiment.exclusions))], aggregates.basis, reader.now
-        )
-        parts.append(rollups.roll_up(batch, periods.step))
-        numbers = range(some.stop, numbers.stop)
-    return Sums.total(parts)
+def _local_edges(first: int, last: int, step: int, zone: ZoneInfo) -> list[int]:
+    """Where periods begin and end by that zone's clock. A day there may have 23 hours, or 25."""
+    if step % MINUTE:
+        raise InvalidRequest("With a `time_zone`, `step` must be a whole number of minutes.")
+    shifts = [_offset(each, zone) for each in (first, last)]
+    if step <= HOUR:
+        # Counting on from the start, since the clock shows one hour twice in autumn.
+        shifts[1] = shifts[0]
+    clock = _periods(first + shifts[0], last + shifts[1], step)
+    edges = range(clock.start, clock.stop + step, step)
+    if step <= HOUR:
+        return [edge - shifts[0] for edge in edges]
+    return sorted({int(moment(edge).replace(tzinfo=zone).timestamp()) for edge in edges})
+
+
+def _offset(time: int, zone: ZoneInfo) -> int:
+    return int((datetime.fromtimestamp(time, zone).utcoffset() or timedelta()).total_seconds())
+
+
+def _between(aggregates: Aggregates, edges: Sequence[int], first: int, last: int) -> Sums:
+    """By the periods that begin at `edges`, of the minutes from `first` to `last`."""
+    minutes = _periods(first, last, MINUTE)
+    cuts = np.clip(edges, minutes.start, minutes.stop).tolist()
+    pieces = (each for pair in pairwise(cuts) for each in periods_in(*pair, BY_SPAN))
+    starts, places, sums = Sums.total(aggregates.read(*_joined(pieces)).values()).rows()
+    return Sums.of(np.take(edges, np.searchsorted(edges, starts, "right") - 1), places, sums)
+
+
+def _joined(pieces: Iterable[Periods]) -> list[Periods]:
+    """Neighbours are read as one."""
+    joined: list[Periods] = []
+    for piece in sorted(pieces):
+        if joined and (joined[-1].aggregate, joined[-1].end) == piece[:2]:
+            piece = piece._replace(start=joined.pop().start)
+        joined.append(piece)
+    return joined
 
 
 def _periods(first: int, last: int, step: int) -> range:
@@ -105,11 +133,8 @@ def _default_step(first: int, last: int, arm_count: int) -> int:
     return next((step for step in _STEPS if len(_periods(first, last, step)) <= most), _STEPS[-1])
 
 
-def _points(
-    rollup: Sums, step: int, experiment: Experiment, wanted: Sequence[int]
-) -> list[dict[str, Any]]:
-    starts, arms, sums = rollups.rows_of(rollup, Kind.PLAYED)
-    times, arms, sums = Sums.of(starts // step * step, arms, sums).rows()
+def _points(rollup: Sums, experiment: Experiment, wanted: Sequence[int]) -> list[dict[str, Any]]:
+    times, arms, sums = rollups.rows_of(rollup, Kind.PLAYED)
     distinct, places = np.unique(times, return_inverse=True)
     plays, moments = np.bincount(places, sums[:, 0]).tolist(), list(map(moment, distinct.tolist()))
     shown = np.isin(arms, wanted) & (sums[:, 0] > 0.5)

@@ -77,6 +77,35 @@ class EarningsView(View):
     over_control: Gain | None
 
 
+class SegmentArm(View):
+    key: str
+    n: int
+    q: float
+    reward_sum: float
+    lift: float | None
+    lift_interval: tuple[float, float | None] | None
+
+
+class SegmentMetric(View):
+    key: str
+    arms: list[SegmentArm]
+
+
+class SegmentResult(View):
+    value: str | None
+    """Null stands for the values that are missing or rare."""
+    arms: list[SegmentArm]
+    metrics: list[SegmentMetric]
+
+
+class AudienceArm(View):
+    key: str
+    n: int
+    q: float
+    reward_sum: float
+    q_interval: tuple[float, float] | None
+
+
 class AudienceResult(View):
     context: dict[str, str | None]
     """Null stands for the values that are missing or rare."""
@@ -84,8 +113,14 @@ class AudienceResult(View):
     """Its share of all plays."""
     arm: str
     """The arm that looks best for it. This is an estimate, not a verdict."""
+    n: int
+    """That arm's plays in this audience."""
     q: float
-    """That arm's estimated mean reward in this audience."""
+    """Their mean reward."""
+    q_interval: tuple[float, float] | None
+    """At 95%, for one look."""
+    arms: list[AudienceArm]
+    """That arm, and then those that this audience has been shown most: five at most."""
 
 
 class WarningView(View):
@@ -124,6 +159,10 @@ class Results(View):
     """The most that one decision's total counts for in the verdict, the lifts and `auto`."""
     arms: list[ArmResult]
     metrics: list[MetricResult]
+    segments: list[SegmentResult]
+    """For each value of `by`, the largest first."""
+    exploratory: bool
+    """True with `from`, `to` or `by`: among many slices, some will differ by chance."""
     earnings: EarningsView
     audiences: list[AudienceResult]
     """The largest audiences first. Empty without `context`."""

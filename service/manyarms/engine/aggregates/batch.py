@@ -1,6 +1,6 @@
 """Journal entries as the columns that aggregates work on."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,14 @@ class Batch:
         self.basis = basis
         self.now = now
         self._entries = list(entries)
+        self._shared: dict[object, Sums] = {}
         self._of_metrics: dict[int, Batch] = {}
+
+    def once(self, work: Callable[["Batch"], Sums]) -> Sums:
+        """For what several aggregates are made from."""
+        if work not in self._shared:
+            self._shared[work] = work(self)
+        return self._shared[work]
 
     def of_metric(self, metric: int) -> "Batch":
         """The same decisions with another metric's rewards and basis, and no observations."""

@@ -1,13 +1,14 @@
 """What the sequential test rests on: sums for each pair of arms that met in a draw."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from manyarms import stats
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.batch import Batch
-from manyarms.engine.aggregates.tallies import clipped, timely_total
+from manyarms.engine.aggregates.tallies import Tally, clipped, timely_total
 from manyarms.learning import PROPENSITY
 from manyarms.sums import Sums
 
@@ -24,16 +25,12 @@ def compare(batch: Batch, starts: Iterable[tuple[int, int]] = ()) -> Sums:
     if not (rows and basis.missing_is_zero):
         return Sums()
     tallies = [batch.plays[row] for row in rows]
-    vectors = [each.propensities or b"" for each in tallies]
-    # Arms that were added after a decision were not eligible in it.
-    padding = _NOT_ELIGIBLE * (max(map(len, vectors)) // PROPENSITY.itemsize)
-    joined = b"".join([each + padding[len(each) :] for each in vectors])
     rewards = np.zeros((2, len(rows)))
     for row, tally in enumerate(tallies):
         if given := tally.rewards:
             totals = given.total, timely_total(given, basis)
             rewards[:, row] = [given.weight * clipped(total, basis) for total in totals]
-    propensities = np.frombuffer(bytearray(joined), PROPENSITY).reshape(len(rows), -1)
+    propensities = propensities_of(tallies)
     for arm, start in starts:
         propensities[batch.times[rows] < start, arm : arm + 1] = np.nan
     plays = stats.Plays(
@@ -46,6 +43,14 @@ def compare(batch: Batch, starts: Iterable[tuple[int, int]] = ()) -> Sums:
         deferred=np.array([each.deferred for each in tallies]),
     )
     return stats.comparison_sums(plays, basis.wait_seconds, batch.now)
+
+
+def propensities_of(tallies: Sequence[Tally]) -> NDArray[np.float32]:
+    """Shaped (tallies, arms). Arms that were added after a decision were not eligible in it."""
+    vectors = [each.propensities or b"" for each in tallies]
+    padding = _NOT_ELIGIBLE * (max(map(len, vectors)) // PROPENSITY.itemsize)
+    joined = b"".join([each + padding[len(each) :] for each in vectors])
+    return np.frombuffer(bytearray(joined), PROPENSITY).reshape(len(tallies), -1)
 
 
 def compare_since_pauses(batch: Batch) -> Sums:

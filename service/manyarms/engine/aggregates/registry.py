@@ -7,6 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from manyarms.engine.aggregates import (
+    breakdowns,
     comparisons,
     context,
     delays,
@@ -29,6 +30,17 @@ class Aggregate(NamedTuple):
     """The seconds after which a period is no longer kept. `ALL_TIME` always is."""
 
 
+def _breakdowns(*, every_play: bool) -> dict[str, Aggregate]:
+    return {
+        name: Aggregate(
+            f"the sums for segments and ranges by {rollups.BY_SPAN[span]}",
+            partial(breakdowns.break_down, span=span, every_play=every_play),
+            partial(breakdowns.lifetime, span=span),
+        )
+        for span, name in breakdowns.BREAKDOWNS.items()
+    }
+
+
 AGGREGATES = {
     rollups.TOTALS: Aggregate("the counters", rollups.roll_up),
     **{
@@ -40,6 +52,7 @@ AGGREGATES = {
     sizes.SIZES: Aggregate("the sizes of rewards", sizes.count_sizes),
     discounts.DISCOUNTS: Aggregate("the discounts on rewards", discounts.count_discounts),
     context.CONTEXT: Aggregate("the audiences' sums", context.sum_cells, context.lifetime),
+    **_breakdowns(every_play=False),
     comparisons.COMPARISONS: Aggregate(
         "the verdict's sums", comparisons.compare, comparisons.lifetime
     ),
@@ -47,6 +60,7 @@ AGGREGATES = {
 
 _OF_EACH_METRIC = {
     rollups.TOTALS: AGGREGATES[rollups.TOTALS],
+    **_breakdowns(every_play=True),
     sizes.SIZES: AGGREGATES[sizes.SIZES],
     comparisons.COMPARISONS: AGGREGATES[comparisons.COMPARISONS],
     comparisons.SINCE_PAUSES: Aggregate(

@@ -1,0 +1,136 @@
+"""Each arm's sums, and its moments against the control, by period and by cell of context.
+
+Only pairs with the control are kept, so the size grows with the arms rather than their square.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.contextual import features
+from manyarms.contextual.segments import MAX_CELLS
+from manyarms.engine.aggregates.basis import Basis
+from manyarms.engine.aggregates.batch import Batch
+from manyarms.engine.aggregates.comparisons import propensities_of
+from manyarms.engine.aggregates.rollups import BY_SPAN, DAY, MINUTE
+from manyarms.engine.aggregates.tallies import clipped
+from manyarms.stats.comparison import CONTROL
+from manyarms.stats.moments import overlap_weights
+from manyarms.sums import END_OF_TIME, WIDTH, Floats, Integers, Sums
+
+BREAKDOWNS = {span: f"breakdowns_by_{name}" for span, name in BY_SPAN.items()}
+"""That by days also has the sums over `ALL_TIME` of the plays that have a cell."""
+MINUTES_LIFETIME = 2 * DAY
+"""Few plays share a minute and a cell, so those sums would outgrow the log."""
+
+# An arm's rows: its four sums, its moments against the control, and the control's against it.
+_SUMS, _OWN, _CONTROLS, _ROWS = 0, 1, 3, 5
+# Indices run through a few arms for each cell, so that neither many arms nor many cells make
+# a stored block of each.
+_ARMS_IN_A_TILE = 8
+_CELLS = MAX_CELLS + 1
+"""Counted from 1, as 0 stands for none."""
+
+
+class Breakdown(NamedTuple):
+    sums: Floats
+    """Shaped (4, groups, arms)."""
+    own: Floats
+    """Each arm's moments against the control, shaped (2, 4, groups, arms)."""
+    controls: Floats
+    """The control's against each arm."""
+
+
+def lifetime(_: Basis, span: int) -> float:
+    return MINUTES_LIFETIME if span == MINUTE else math.inf
+
+
+def break_down(batch: Batch, span: int, *, every_play: bool = False) -> Sums:
+    """Unless for `every_play`, it leaves out those of which the rollups tell all there is."""
+    minutes = batch.once(_of_every_play if every_play else _by_minute)
+    coarse = minutes.coarsened(span)
+    if span != DAY:
+        return coarse
+    in_all = coarse.coarsened(END_OF_TIME)
+    return coarse + in_all.where(_cells(in_all.indices) > 0)
+
+
+def grouped(
+    sums: Sums, group_of_cell: Integers | None, group_count: int, arm_count: int
+) -> Breakdown:
+    """Over all periods. `group_of_cell[0]` is for plays without a cell, and -1 leaves one out.
+
+    With None, all plays are one group.
+    """
+    indices = sums.indices
+    groups = np.zeros(_CELLS, np.int64)
+    if group_of_cell is not None:
+        groups = np.pad(group_of_cell, (0, _CELLS - len(group_of_cell)), constant_values=-1)
+    groups = groups[_cells(indices)]
+    tiles, within = np.divmod(indices, _ROWS * _ARMS_IN_A_TILE)
+    arms = tiles // _CELLS * _ARMS_IN_A_TILE + within // _ROWS
+    size = _ROWS * group_count * arm_count
+    places = ((within % _ROWS) * group_count + groups) * arm_count + arms
+    places[(groups < 0) | (arms >= arm_count)] = size
+    columns = [np.bincount(places, column, size + 1)[:size] for column in sums.values.T]
+    table = np.array(columns, np.float64).reshape(WIDTH, _ROWS, group_count, -1).swapaxes(0, 1)
+    return Breakdown(table[_SUMS], table[_OWN:_CONTROLS], table[_CONTROLS:])
+
+
+def _of_every_play(batch: Batch) -> Sums:
+    return _by_minute(batch, every_play=True)
+
+
+def _by_minute(batch: Batch, *, every_play: bool = False) -> Sums:
+    plays, arms = batch.plays, batch.arms
+    if not plays:
+        return Sums()
+    cells = features.cells_in(features.from_bytes([each.features or b"" for each in plays])) + 1
+    drawn = np.array([bool(each.propensities) for each in plays])
+    (counted,) = (drawn | (cells > 0) | every_play).nonzero()
+    parts = [(counted, arms[counted], _SUMS, batch.sums[counted])]
+    if drawn.any() and batch.basis.missing_is_zero:
+        parts += _moments(batch, drawn.nonzero()[0])
+    times = batch.times // MINUTE * MINUTE
+    return Sums.of(
+        np.concatenate([times[rows] for rows, *_ in parts]),
+        np.concatenate([_indices(cells[rows], arm) + row for rows, arm, row, _ in parts]),
+        np.concatenate([terms for *_, terms in parts]),
+    )
+
+
+def _moments(batch: Batch, rows: Integers) -> list[tuple[Integers, Integers, int, Floats]]:
+    """With the weights and the rewards that the verdict has."""
+    tallies, arms = [batch.plays[row] for row in rows.tolist()], batch.arms[rows]
+    chances = np.fmax(propensities_of(tallies), 0, dtype=np.float64)
+    rewards = np.array(
+        [
+            given.weight * clipped(given.total, batch.basis) if (given := each.rewards) else 0.0
+            for each in tallies
+        ]
+    )
+    powers = np.column_stack([np.ones(len(rows)), rewards, rewards * rewards, rewards != 0])
+    powers *= batch.sums[rows, :1]
+    (treated,), (controls,) = (arms != CONTROL).nonzero(), (arms == CONTROL).nonzero()
+    which, rivals = (chances[controls, 1:] > 0).nonzero()
+    treated = treated[arms[treated] < chances.shape[1]]
+    parts = []
+    for at, arm, rival, row in (
+        (treated, arms[treated], CONTROL, _OWN),
+        (controls[which], rivals + 1, rivals + 1, _CONTROLS),
+    ):
+        weights = overlap_weights(chances[at, arms[at]], chances[at, rival])[:, None]
+        terms = weights * powers[at]
+        parts += [(rows[at], arm, row, terms), (rows[at], arm, row + 1, weights * terms)]
+    return parts
+
+
+def _indices(cells: Integers, arms: Integers) -> Integers:
+    tiles, within = np.divmod(arms, _ARMS_IN_A_TILE)
+    indices: Integers = ((tiles * _CELLS + cells) * _ARMS_IN_A_TILE + within) * _ROWS
+    return indices
+
+
+def _cells(indices: Integers) -> Integers:
+    return indices // (_ROWS * _ARMS_IN_A_TILE) % _CELLS

@@ -1,0 +1,18 @@
+"""Visitors and days to a verdict."""
+
+from manyarms.schemas.plans import Duration, Plan, PlanRequest
+from manyarms.stats.planning import visitors_needed
+
+_DAY = 86_400
+
+
+def plan(request: PlanRequest) -> Plan:
+    def days(visitors: int) -> float | None:
+        if request.visitors_per_day is None:
+            return None
+        return float(f"{visitors / request.visitors_per_day + request.wait_seconds / _DAY:.3g}")
+
+    half, most = visitors_needed(request.rate, request.lift, request.arms)
+    return Plan(
+        visitors=half, days=days(half), four_in_five=Duration(visitors=most, days=days(most))
+    )

@@ -1,0 +1,80 @@
+"""Sums over any range of time: from the coarsest periods that fit, and its ends from the log."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+
+from manyarms.engine.aggregates.batch import Batch
+from manyarms.engine.aggregates.breakdowns import MINUTES_LIFETIME
+from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.aggregates.registry import aggregates_of
+from manyarms.engine.aggregates.rollups import DAY, HOUR, MINUTE
+from manyarms.engine.aggregates.tallies import Entry
+from manyarms.engine.decisions.history import tallies_of
+from manyarms.engine.experiments.experiment import Experiment
+from manyarms.engine.reader import Reader
+from manyarms.store import scans
+from manyarms.store.records import MICROSECONDS
+from manyarms.store.sums import Periods
+from manyarms.sums import END_OF_TIME, Sums
+
+_LAST_DAY = END_OF_TIME // DAY * DAY
+
+
+def periods_in(start: int, end: int, by_span: Mapping[int, str]) -> Iterator[Periods]:
+    """The fewest that make up these whole minutes, of an aggregate that is kept by each span."""
+    inner = None
+    for span in sorted(by_span, reverse=True):
+        first, stop = -(-start // span) * span, end // span * span
+        pieces = [(first, inner[0]), (inner[1], stop)] if inner else [(first, stop)]
+        yield from (Periods(by_span[span], a, b) for a, b in pieces if a < b)
+        inner = (first, stop) if first < stop else None
+
+
+def batches_in(
+    reader: Reader, experiment: Experiment, aggregates: Aggregates, numbers: range
+) -> Iterator[Batch]:
+    while numbers:
+        some = scans.first_range(reader.snapshot, numbers)
+        found, _ = scans.decisions_in(reader.snapshot, [aggregates.run.id], some)
+        yield Batch([Entry(tallies_of(found, experiment.exclusions))], aggregates.basis, reader.now)
+        numbers = range(some.stop, numbers.stop)
+
+
+def sums_between(
+    reader: Reader,
+    experiment: Experiment,
+    aggregates: Aggregates,
+    limits: tuple[datetime | None, datetime | None],
+    wanted: Sequence[Mapping[int, str]],
+) -> list[Sums]:
+    """Of each aggregate, given by its names for each span. Their periods are to be added up.
+
+    A period that the range cuts is taken whole if its decisions have been pruned.
+    """
+    first, stop = _number(limits[0], DAY), _number(limits[1], _LAST_DAY)
+    first_span, last_span = (_finest_span(each, reader.now) for each in (first, stop))
+    if first < aggregates.run.pruned_to:
+        first -= first % first_span
+    if stop - stop % last_span < aggregates.run.pruned_to:
+        stop += -stop % last_span
+    inner_first = min(first + -first % first_span, stop)
+    inner_stop = max(stop - stop % last_span, inner_first)
+    inner = inner_first // MICROSECONDS, inner_stop // MICROSECONDS
+    found = [list(aggregates.read(*periods_in(*inner, each)).values()) for each in wanted]
+    table = aggregates_of(aggregates.basis)
+    for numbers in range(first, inner_first), range(inner_stop, stop):
+        for batch in batches_in(reader, experiment, aggregates, numbers):
+            for parts, names in zip(found, wanted, strict=True):
+                parts.append(table[names[HOUR]].sums(batch))
+    return list(map(Sums.total, found))
+
+
+def _number(time: datetime | None, default: int) -> int:
+    """That of a decision made then."""
+    return round(min(max(time.timestamp() if time else default, DAY), _LAST_DAY) * MICROSECONDS)
+
+
+def _finest_span(number: int, now: float) -> int:
+    """In microseconds, of the periods that are still kept around that decision."""
+    is_recent = number / MICROSECONDS - HOUR >= now - MINUTES_LIFETIME
+    return (MINUTE if is_recent else HOUR) * MICROSECONDS

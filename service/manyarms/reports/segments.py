@@ -1,0 +1,129 @@
+"""Results for a range of time and for each value of an attribute. They decide nothing."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyarms.engine.aggregates import rollups
+from manyarms.engine.aggregates.breakdowns import BREAKDOWNS, Breakdown, grouped
+from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.aggregates.registry import name_for
+from manyarms.engine.experiments.experiment import Experiment
+from manyarms.engine.experiments.stopping import Look
+from manyarms.engine.reader import Reader
+from manyarms.errors import InvalidRequest
+from manyarms.reports.ranges import sums_between
+from manyarms.stats import MAX_COMPARED_ARMS, Lift
+from manyarms.stats.lifts import lifts_over_control
+from manyarms.store import experiments
+from manyarms.store.sums import Periods
+from manyarms.sums import ALL_TIME, Floats, Integers, Sums
+
+Row = dict[str, Any]
+
+
+class Selection(NamedTuple):
+    start: datetime | None = None
+    end: datetime | None = None
+    by: str | None = None
+
+
+def check(experiment: Experiment, selection: Selection) -> None:
+    attributes = experiment.settings.context
+    if selection.by is not None and selection.by not in attributes:
+        known = ", ".join(map(repr, attributes)) or "it has none"
+        raise InvalidRequest(f"`by` should be an attribute of the experiment's `context`: {known}.")
+
+
+def in_all_time(aggregates: Aggregates, metric: int = 0) -> Sums:
+    name = name_for(metric, BREAKDOWNS[rollups.DAY])
+    return aggregates.one(Periods(name, ALL_TIME, ALL_TIME + 1))
+
+
+def narrow(
+    results: Row, reader: Reader, look: Look, aggregates: Aggregates, selection: Selection
+) -> None:
+    """Gives the arms of `results` their figures in the range, and adds the segments."""
+    experiment, (start, end, by) = look.experiment, selection
+    results |= {"exploratory": any(selection), "segments": []}
+    if not any(selection):
+        return
+    metrics = range(len(look.metrics) + 1)
+    if start or end:
+        names = [{span: name_for(m, name) for span, name in BREAKDOWNS.items()} for m in metrics]
+        rollup, *sums = sums_between(
+            reader, experiment, aggregates, (start, end), [rollups.BY_SPAN, *names]
+        )
+        played = rollups.by_arm(rollup, len(experiment.arms), rollups.Kind.PLAYED)
+        for metric, report in zip(metrics, [results, *results["metrics"]], strict=False):
+            whole = grouped(sums[metric], None, 1, len(experiment.arms))
+            [rows] = _rows(look, metric, whole if metric else whole._replace(sums=played[:, None]))
+            for arm, row in zip(report["arms"], rows, strict=True):
+                arm |= row
+    else:
+        sums = [in_all_time(aggregates, metric) for metric in metrics]
+    if by is not None:
+        results["segments"] = _segments(look, sums, *_groups(reader, experiment, by))
+
+
+def _groups(reader: Reader, experiment: Experiment, by: str) -> tuple[list[str | None], Integers]:
+    """The attribute's values, and the place among them of each cell's."""
+    at = experiment.settings.context.index(by)
+    cells = experiments.segments_of(reader.snapshot, experiment.record.run)
+    places: dict[str | None, int] = {None: 0}
+    groups = [0, *(places.setdefault(segment[at], len(places)) for segment in cells)]
+    return list(places), np.array(groups)
+
+
+def _segments(
+    look: Look, sums: Sequence[Sums], values: Sequence[str | None], groups: Integers
+) -> list[Row]:
+    arm_count = len(look.experiment.arms)
+    breakdowns = [grouped(each, groups, len(values), arm_count) for each in sums]
+    tables = [_rows(look, metric, each) for metric, each in enumerate(breakdowns)]
+    plays = breakdowns[0].sums[0].sum(axis=1)
+
+    def arms(metric: int, group: int) -> list[Row]:
+        return [row for row in tables[metric][group] if row["n"] or arm_count <= MAX_COMPARED_ARMS]
+
+    return [
+        {
+            "value": values[group],
+            "arms": arms(0, group),
+            "metrics": [
+                {"key": each.settings.key, "arms": arms(each.number, group)}
+                for each in look.metrics
+            ],
+        }
+        for group in np.argsort(-plays, kind="stable").tolist()
+        if plays[group] > 0.5
+    ]
+
+
+def _rows(look: Look, metric: int, breakdown: Breakdown) -> list[list[Row]]:
+    """By group, then arm."""
+    experiment, lifts = look.experiment, {}
+    values = np.ones(len(experiment.arms)) if metric else experiment.schedule(look.now).values
+    if experiment.settings.strategy.overlaps:
+        binary = look.basis.of_metric(metric).binary
+        lifts = lifts_over_control(breakdown.own, breakdown.controls, values, binary)
+    return [
+        [
+            {
+                "key": arm.key,
+                **counts(sums),
+                "lift": (lift := lifts.get((group, arm.position), Lift())).estimate,
+                "lift_interval": lift.interval,
+            }
+            for arm, sums in zip(experiment.arms, by_arm, strict=True)
+        ]
+        for group, by_arm in enumerate(np.moveaxis(breakdown.sums, 0, -1).tolist())
+    ]
+
+
+def counts(sums: Sequence[float] | Floats) -> Row:
+    # An erased user's plays stay in their segment, so excluding them later can leave less than 0.
+    n = max(round(sums[0]), 0)
+    return {"n": n, "q": sums[1] / n if n else 0.0, "reward_sum": sums[1]}

@@ -1,0 +1,47 @@
+"""How long a test will take."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from manyarms.model import Model
+from manyarms.schemas.fields import MAX_SECONDS
+from manyarms.schemas.settings import ExperimentSettings
+from manyarms.schemas.views import View
+from manyarms.stats import MAX_COMPARED_ARMS
+
+
+class PlanRequest(Model):
+    rate: Annotated[float, Field(ge=1e-6, lt=1)]
+    """The control's conversion rate: 0.03 is 3%."""
+    lift: Annotated[float, Field(ge=1e-4)]
+    """How much better one arm is than the others: 0.1 takes 3% to 3.3%."""
+    arms: Annotated[int, Field(ge=2, le=MAX_COMPARED_ARMS)] = 2
+    """With the control."""
+    visitors_per_day: Annotated[float, Field(ge=1e-3)] | None = None
+    """New ones who take part, in all arms together."""
+    wait_seconds: Annotated[float, Field(ge=0, le=MAX_SECONDS)] = ExperimentSettings().wait_seconds
+    """The experiment's `verdict.wait_seconds`."""
+
+    @model_validator(mode="after")
+    def _check_possible(self) -> Self:
+        if self.rate * (1 + self.lift) > 1:
+            raise ValueError(
+                f"A `lift` of {self.lift:g} would take a rate of {self.rate:g} past 1. "
+                "Both are shares: 0.1 is 10%"
+            )
+        return self
+
+
+class Duration(View):
+    visitors: int
+    """Of all arms together, until the better one is the leader."""
+    days: float | None
+    """Until it is the winner, with the wait. Null without `visitors_per_day`."""
+
+
+class Plan(Duration):
+    """What half of such tests need, with an even split."""
+
+    four_in_five: Duration
+    """What four in five need."""
