@@ -153,8 +153,8 @@ def create_tables() -> None:
     create(
         "arms",
         {"experiment_id": whole, "position": whole},
-        {"revision": big, "key": NAME, "nonce": whole, "terms": text, "n": big}
-        | {"total": real, "q": real, "alpha": real, "beta": real, "payload": text},
+        {"revision": big, "key": NAME, "nonce": whole, "terms": text, "archived": sa.Boolean}
+        | {"n": big, "total": real, "q": real, "alpha": real, "beta": real, "payload": text},
     )
     create(
         "exclusions",
@@ -225,7 +225,7 @@ def copy_settings() -> None:
     columns = (
         "experiment_id, position, revision, key, nonce, terms, n, total, q, alpha, beta, payload"
     )
-    op.execute(f"INSERT INTO arms ({columns}) SELECT {columns} FROM old_arms")
+    op.execute(f"INSERT INTO arms ({columns}, archived) SELECT {columns}, false FROM old_arms")
     op.execute("INSERT INTO segments SELECT run, cell, name FROM audiences")
 
 

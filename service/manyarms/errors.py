@@ -87,6 +87,10 @@ class LayerOverlap(Problem, status=409, code="layer_overlap"):
         )
 
 
+class StateConflict(Problem, status=409, code="state_conflict"):
+    """This would undo a finish or a guardrail's pause, which only PATCH does."""
+
+
 class KeyExists(Problem, status=409, code="key_exists"):
     """There is a key of that name."""
 

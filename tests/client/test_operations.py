@@ -84,6 +84,14 @@ def tour(client):
     client.revoke_key("shop")
     assert client.list_keys() == []
     assert {arm.n for arm in client.reset_experiment("ad").arms} == {0}
+    assert client.put_arms("ad", ["d", {"key": "c", "status": "archived"}]).archived == 1
+    assert [arm.key for arm in client.list_arms("ad", status="archived").arms] == ["c"]
+    shown = client.update_experiment("ad", tags=["news"], layer={"key": "shop", "from": 0.5})
+    assert client.put_experiment("ad", shown) == shown
+    assert (
+        client.preview_experiment("ad", {"arms": ["a"], "context": ["country"]}).after["tags"] == []
+    )
+    assert len(client.list_experiments(status="running", tag=["news"]).experiments) == 1
     client.delete_experiment("ad")
     assert client.list_experiments().experiments == []
 

@@ -8,7 +8,17 @@ import pytest
 import manyarms
 import manyarms.client
 from manyarms.client import answers, arguments
-from manyarms.schemas import exclusions, keys, metrics, plans, results, settings, traffic, views
+from manyarms.schemas import (
+    declarations,
+    exclusions,
+    keys,
+    metrics,
+    plans,
+    results,
+    settings,
+    traffic,
+    views,
+)
 
 
 def test_the_exported_names():
@@ -50,6 +60,7 @@ def test_methods_look_like_methods():
         (arguments.MetricChange, metrics.MetricChange.model_fields),
         (arguments.NewArm, settings.ArmSettings.model_fields),
         (arguments.ArmChange, settings.ArmChange.model_fields),
+        (arguments.ArmUpsert, declarations.ArmUpsert.model_fields),
         (arguments.RewardSettings, settings.RewardSettings.model_fields),
         (arguments.ExperimentOptions, settings.ExperimentSettings.model_fields),
         (arguments.ExperimentChange, settings.ExperimentChange.model_fields),

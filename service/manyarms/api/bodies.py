@@ -114,5 +114,5 @@ def _check_count(body: bytearray) -> None:
         if values > MAX_VALUES:
             raise TooLarge(
                 f"This body may hold {MAX_VALUES:,} JSON values at most. Send it in parts: "
-                "arms can be added one by one."
+                "more arms can follow with PUT /experiments/{key}/arms."
             )

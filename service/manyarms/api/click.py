@@ -25,6 +25,7 @@ from manyarms.errors import (
     UnknownDecision,
 )
 from manyarms.links import link_in, with_parameters
+from manyarms.store.experiments import arms_at
 
 router = new_router("click")
 
@@ -58,7 +59,7 @@ async def click(engine: OpenEngine, request: Request, decision_id: str) -> Redir
     link = _link_of(engine, decision)
     if link is None:
         await engine.refresh(decision.experiment_id)
-        link = _link_of(engine, decision)
+        link = _link_of(engine, decision) or await _archived_link(engine, decision)
     if link is None:
         raise _no_link() if _arm_of(engine, decision) else unknown_decision()
 
@@ -104,6 +105,16 @@ def _arm_of(engine: Engine, decision: DecisionReference) -> Arm | None:
 def _link_of(engine: Engine, decision: DecisionReference) -> str | None:
     arm = _arm_of(engine, decision)
     return link_in(arm.record.payload) if arm else None
+
+
+async def _archived_link(engine: Engine, decision: DecisionReference) -> str | None:
+    arm = _arm_of(engine, decision)
+    if arm is None or arm.is_listed:
+        return None
+    found = await engine.read(
+        lambda reader: arms_at(reader.snapshot, decision.experiment_id, [arm.position]), fresh=False
+    )
+    return link_in(found[0].payload) if found else None
 
 
 def _no_link() -> NoLink:

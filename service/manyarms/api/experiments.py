@@ -1,15 +1,17 @@
 """Creating, reading and editing experiments."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Path, Query, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
 
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
 from manyarms.auth.access import ADMINS, READERS, Admitted
-from manyarms.engine.experiments import creating, editing
+from manyarms.engine.experiments import creating, declaring, editing, planning
 from manyarms.engine.experiments.observations import CheckedObservations
 from manyarms.engine.reader import Reader
 from manyarms.errors import (
@@ -19,11 +21,13 @@ from manyarms.errors import (
     LayerOverlap,
     Problem,
     RewardConflict,
+    StateConflict,
     UnknownArm,
     UnknownExperiment,
 )
 from manyarms.reports import views
-from manyarms.schemas.fields import Key
+from manyarms.schemas.declarations import ArmUpserts, Declaration
+from manyarms.schemas.fields import MAX_TAGS, Key, NewName
 from manyarms.schemas.keys import Role
 from manyarms.schemas.settings import (
     ArmChange,
@@ -32,12 +36,24 @@ from manyarms.schemas.settings import (
     NewExperiment,
     Observations,
 )
-from manyarms.schemas.views import EditPage, ExperimentPage, ExperimentView
+from manyarms.schemas.views import (
+    ArmCounts,
+    ArmPage,
+    ArmStatus,
+    EditPage,
+    ExperimentPage,
+    ExperimentView,
+    Preview,
+    Status,
+)
 
 router = new_router("experiments")
 
 PageSize = Annotated[int, Query(ge=1, le=1000)]
 Text = Annotated[str, Query(max_length=128, pattern=r"^[^\x00]*$")]
+Cursor = Annotated[int, Query(ge=0, le=2**53)]
+NewKey = Annotated[NewName, Path(examples=["home-ad"])]
+_TagFilter = Annotated[str, Field(max_length=128, pattern=r"^[^\x00]*$")]
 
 
 def _viewing(roles: Collection[Role], *problems: type[Problem], **options: bool) -> dict[str, Any]:
@@ -73,14 +89,26 @@ async def create_experiment(call: Call, body: NewExperiment) -> Response:
 
 @router.get("/experiments", **allow(READERS, scopes_itself=True))
 async def list_experiments(
-    call: Call, cursor: Text = "", search: Text = "", limit: PageSize = 100
+    call: Call,
+    status: Annotated[list[Status], Query(default_factory=list, max_length=3)],
+    tag: Annotated[list[_TagFilter], Query(default_factory=list, max_length=MAX_TAGS)],
+    cursor: Text = "",
+    search: Text = "",
+    limit: PageSize = 100,
 ) -> ExperimentPage:
-    """In the order of their keys. `search` keeps those whose key contains it, in any case."""
+    """In the order of their keys. `search` keeps those whose key contains it, in any case.
+
+    `status` and `tag` may be repeated, for any of the statuses and all of the tags.
+    """
+    for experiment_id in await call.engine.read(views.due_to_finish) if status else ():
+        await call.engine.look_if_it_exists(experiment_id)
     listing = partial(
         views.list_experiments,
         within=call.caller.experiments,
         cursor=cursor,
         search=search,
+        statuses=status,
+        tags=tag,
         limit=limit,
     )
     page, due = await call.engine.read(listing)
@@ -93,6 +121,25 @@ async def list_experiments(
 async def read_experiment(call: Call, key: ExperimentKey) -> Response:
     """The settings, and each arm with its counters."""
     return await _view(call, key)
+
+
+@router.put("/experiments/{key}", **_creating(ExperimentExists, StateConflict, LayerOverlap))
+async def put_experiment(call: Call, key: NewKey, body: Declaration) -> Response:
+    """Creates the experiment, or makes it match the body. No counter is lost.
+
+    What GET answers can be sent back as it is.
+    """
+    created = await declaring.put(call.engine, call.caller.name, key, body)
+    return await _view(call, key, created=created)
+
+
+@router.post("/experiments/{key}/preview", **allow(ADMINS, ExperimentExists, StateConflict))
+async def preview_experiment(call: Call, key: NewKey, body: Declaration) -> Preview:
+    """What a PUT of this body would change, or why it would be refused. It changes nothing."""
+    with suppress(UnknownExperiment):
+        await call.engine.look(key)
+    within = call.caller.experiments
+    return await call.engine.read(lambda reader: declaring.preview(reader, key, body, within))
 
 
 @router.patch("/experiments/{key}", **_viewing(ADMINS, UnknownExperiment, LayerOverlap))
@@ -117,6 +164,32 @@ async def reset_experiment(call: Call, key: ExperimentKey) -> Response:
     return await _view(call, key)
 
 
+@router.get("/experiments/{key}/arms", response_model=ArmPage, **allow(READERS, UnknownExperiment))
+async def list_arms(
+    call: Call,
+    key: ExperimentKey,
+    status: Annotated[list[ArmStatus], Query(default_factory=list, max_length=3)],
+    cursor: Cursor = 0,
+    limit: PageSize = 100,
+) -> Response:
+    """All arms, archived ones too, in the order in which they were added."""
+    page = await call.engine.read(lambda r: views.arms_json(r, key, status, cursor, limit))
+    return Response(page, media_type="application/json")
+
+
+@router.put("/experiments/{key}/arms", **allow(ADMINS, UnknownExperiment, StateConflict))
+async def put_arms(call: Call, key: ExperimentKey, body: ArmUpserts) -> ArmCounts:
+    """Adds or changes these arms, all or none. An archived one that has no `status` comes back."""
+    make = partial(planning.plan_upserts, key=key, request=body)
+    counts = (await planning.carry_out(call.engine, call.caller.name, make)).arms.counts()
+    return ArmCounts(
+        added=counts["add"],
+        changed=counts["change"],
+        archived=counts["archive"],
+        unchanged=len(body.arms) - counts.total(),
+    )
+
+
 @router.post("/experiments/{key}/arms", **_creating(UnknownExperiment, ArmExists))
 async def add_arm(call: Call, key: ExperimentKey, body: ArmSettings) -> Response:
     """Adds an arm to a live experiment."""
@@ -128,7 +201,7 @@ async def add_arm(call: Call, key: ExperimentKey, body: ArmSettings) -> Response
 async def change_arm(
     call: Call, key: ExperimentKey, arm: Annotated[Key, Path(examples=["hats"])], body: ArmChange
 ) -> Response:
-    """Changes, pauses or resumes an arm. Rewards for its earlier decisions still count."""
+    """Changes, pauses, archives or resumes an arm. Its earlier decisions can still earn."""
     await call.engine.run(lambda t: editing.change_arm(t, call.caller.name, key, arm, body))
     return await _view(call, key)
 
@@ -148,7 +221,7 @@ async def add_observations(call: Call, key: ExperimentKey, body: Observations) -
 async def list_changes(
     call: Call,
     key: ExperimentKey,
-    cursor: Annotated[int, Query(ge=0, le=2**53)] = 2**53,
+    cursor: Cursor = 2**53,
     limit: PageSize = 100,
 ) -> EditPage:
     """Every change of settings, newest first, with the name of the key that made it."""

@@ -59,7 +59,7 @@ _known: WeakKeyDictionary[Experiment, FlagType] = WeakKeyDictionary()
 def flag_type(experiment: Experiment) -> FlagType:
     """Worked out once for each revision."""
     if experiment not in _known:
-        _known[experiment] = FlagType.of(experiment.arms)
+        _known[experiment] = FlagType.of(experiment.listed)
     return _known[experiment]
 
 

@@ -118,6 +118,8 @@ class SettingsView(Answer):
     key: str
     status: str
     winner: str | None
+    description: str = ""
+    tags: list[str] = []
     strategy: StrategyView
     reward: RewardView
     sticky: bool
@@ -138,6 +140,33 @@ class SettingsView(Answer):
 
 class ExperimentView(SettingsView):
     arms: list[ArmView]
+
+
+class ArmPage(Answer):
+    arms: list[ArmView]
+    next: str | None
+
+
+class ArmCounts(Answer):
+    added: int
+    changed: int
+    archived: int
+    unchanged: int
+
+
+class ArmPreview(Answer):
+    key: str
+    action: str
+    before: dict[str, Any]
+    after: dict[str, Any]
+
+
+class Preview(Answer):
+    action: str
+    before: dict[str, Any]
+    after: dict[str, Any]
+    arms: list[ArmPreview]
+    obstacle: str | None
 
 
 class ListedExperiment(SettingsView):

@@ -12,7 +12,7 @@ Amount = float | Decimal
 Moment = datetime | str | int
 """A time with a zone, its RFC 3339 text, or epoch milliseconds."""
 Status = Literal["running", "paused", "finished"]
-ArmStatus = Literal["active", "paused"]
+ArmStatus = Literal["active", "paused", "archived"]
 RewardType = Literal["binary", "real"]
 Better = Literal["higher", "lower"]
 FinishWhen = Literal["winner", "good_enough"]
@@ -91,6 +91,10 @@ class ArmChange(ArmOptions, total=False):
     clear: Sequence[str]
 
 
+class ArmUpsert(ArmChange):
+    key: Name
+
+
 class RewardSettings(TypedDict, total=False):
     type: RewardType
     metric: Name
@@ -121,6 +125,8 @@ class VerdictSettings(TypedDict, total=False):
 
 
 class _Changeable(TypedDict, total=False):
+    description: str | None
+    tags: Sequence[str] | None
     strategy: str | Mapping[str, Any] | None
     time_zone: str | None
     ends_at: Moment | None

@@ -51,10 +51,11 @@ def _arms(look: Look, metric: MetricLook, totals: Floats) -> list[dict[str, Any]
     rise, fall = ("worse", "better") if metric.settings.better == "lower" else ("better", "worse")
     states = np.select([metric.breached, metric.safe], ["breached", "safe"], "open").tolist()
     paused_at = {e.arm: moment(e.time) for e in experiment.breaches if e.metric == metric.number}
-    counters = rollups.counters(totals, (0, 0))
+    listed = [arm.position for arm in experiment.listed]
+    counters = rollups.counters(totals[:, listed], (0, 0))
     return [
         {
-            "key": arm.key,
+            "key": experiment.arms[at].key,
             "n": n,
             "q": q,
             "reward_sum": total,
@@ -64,5 +65,5 @@ def _arms(look: Look, metric: MetricLook, totals: Floats) -> list[dict[str, Any]
             "guardrail": states[at] if at and metric.settings.guardrail is not None else None,
             "paused_at": paused_at.get(at),
         }
-        for at, (arm, (n, total, q, *_)) in enumerate(zip(experiment.arms, counters, strict=True))
+        for at, (n, total, q, *_) in zip(listed, counters, strict=True)
     ]

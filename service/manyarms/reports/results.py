@@ -149,7 +149,9 @@ def _verdict(
 def _arms(
     look: Look, totals: Floats, shares: Floats, lifts: Sequence[Lift]
 ) -> list[dict[str, Any]]:
-    counters = rollups.counters(totals, look.experiment.settings.strategy.prior)
+    arms = look.experiment.listed
+    listed = [arm.position for arm in arms]
+    counters = rollups.counters(totals[:, listed], look.experiment.settings.strategy.prior)
     return [
         {
             "key": arm.key,
@@ -164,11 +166,11 @@ def _arms(
             "lift_interval": lift.interval,
         }
         for arm, (n, total, q, *_), share, beaten, lift in zip(
-            look.experiment.arms,
+            arms,
             counters,
-            shares.tolist(),
-            look.beaten.tolist(),
-            lifts,
+            shares[listed].tolist(),
+            look.beaten[listed].tolist(),
+            [lifts[at] for at in listed],
             strict=True,
         )
     ]

@@ -39,7 +39,7 @@ def timeseries(
     """A `Timeseries`. Without a `time_zone`, a period that the range cuts is given whole."""
     experiment = reader.experiment(key)
     aggregates = reader.aggregates(experiment.record.run)
-    arms = sorted({experiment.arm(each).position for each in only}) or range(len(experiment.arms))
+    arms = sorted({arm.position for arm in list(map(experiment.arm, only)) or experiment.listed})
     earliest, latest = extent(aggregates, reader.now)
     first = max(earliest, math.floor(start.timestamp())) if start else earliest
     last = min(latest, math.ceil(end.timestamp())) if end else latest

@@ -1,12 +1,14 @@
 """Experiments as users see them."""
 
 import json
+from collections.abc import Collection, Sequence
 from itertools import islice
 from typing import Any
 
 import orjson
 
 from manyarms.engine.aggregates import rollups, volume
+from manyarms.engine.experiments.arm import Arm
 from manyarms.engine.experiments.experiment import Experiment, read_settings
 from manyarms.engine.reader import Reader
 from manyarms.links import link_warning
@@ -18,6 +20,8 @@ from manyarms.store import experiments as store
 from manyarms.store.records import ExperimentRecord
 from manyarms.store.sums import Periods
 
+_MOST_LOOKS = 100
+
 
 def is_due(record: Any, now: float) -> bool:
     """Whether a look at the verdict has to come first, for what is shown to be true."""
@@ -27,14 +31,31 @@ def is_due(record: Any, now: float) -> bool:
 def experiment_json(reader: Reader, record: ExperimentRecord) -> bytes:
     """An `ExperimentView`. With thousands of arms, making a model of each would take far longer."""
     experiment = reader.experiment_of(record)
-    arms, today = experiment.arms, experiment.schedule(reader.now).today
+    arms = _arm_views(reader, experiment, experiment.listed)
+    return _json({**_settings_of(record), "winner": experiment.winner_key, "arms": arms})
+
+
+def arms_json(reader: Reader, key: str, statuses: Collection[str], start: int, limit: int) -> bytes:
+    """An `ArmPage`, from the position `start` on."""
+    experiment = reader.experiment(key)
+    arms = islice(experiment.arms, start, None)
+    matching = (arm.position for arm in arms if not statuses or arm.terms.status in statuses)
+    positions = list(islice(matching, limit + 1))
+    records = store.arms_at(reader.snapshot, experiment.record.id, positions[:limit])
+    views = _arm_views(reader, experiment, list(map(Arm, records)))
+    return _json({"arms": views, "next": str(positions[limit]) if positions[limit:] else None})
+
+
+def _arm_views(reader: Reader, experiment: Experiment, arms: Sequence[Arm]) -> list[dict[str, Any]]:
+    record, today = experiment.record, experiment.schedule(reader.now).today
+    count, positions = len(experiment.arms), [arm.position for arm in arms]
     sums = reader.aggregates(record.run).read(
         rollups.TOTALS, volume.IN_ALL, Periods(volume.VOLUME, today.start, today.stop)
     )
-    totals = rollups.by_arm(sums[rollups.TOTALS], len(arms))
+    totals = rollups.by_arm(sums[rollups.TOTALS], count)[:, positions]
     counters = rollups.counters(totals, experiment.settings.strategy.prior)
-    decisions = volume.for_caps(sums[volume.VOLUME], len(arms), today)
-    views = [
+    in_all, on_the_day = volume.for_caps(sums[volume.VOLUME], count, today)
+    return [
         {
             "key": arm.key,
             "payload": arm.payload,
@@ -43,34 +64,39 @@ def experiment_json(reader: Reader, record: ExperimentRecord) -> bytes:
             "alpha": alpha,
             "beta": beta,
             **vars(arm.terms),
-            "decisions": in_all,
-            "decisions_today": on_the_day,
+            "decisions": in_all[arm.position],
+            "decisions_today": on_the_day[arm.position],
             "warning": link_warning(arm.record.payload),
         }
-        for arm, (n, _, q, alpha, beta), in_all, on_the_day in zip(
-            arms, counters, *decisions, strict=True
-        )
+        for arm, (n, _, q, alpha, beta) in zip(arms, counters, strict=True)
     ]
-    winner = None if record.winner is None else arms[record.winner].key
-    view = {**_settings_of(record), "winner": winner, "arms": views}
+
+
+def _json(view: dict[str, Any]) -> bytes:
     return orjson.dumps(view, option=orjson.OPT_UTC_Z)
 
 
 def list_experiments(
-    reader: Reader, cursor: str, search: str, limit: int, within: Patterns | None
+    reader: Reader,
+    cursor: str,
+    search: str,
+    statuses: Collection[str],
+    tags: Collection[str],
+    limit: int,
+    within: Patterns | None,
 ) -> tuple[ExperimentPage, list[int]]:
     """Also gives the ids of those on the page that may be due to finish."""
     # Neither database knows the cases of every script.
     wanted = search.strip().casefold()
     matching = (
         key
-        for key in store.keys_after(reader.snapshot, cursor)
+        for key in store.keys_after(reader.snapshot, cursor, statuses, tags)
         if wanted in key.casefold() and (within is None or key in within)
     )
     keys = list(islice(matching, limit + 1))
     listed, due = [], []
     for row in store.overviews(reader.snapshot, keys[:limit]):
-        fresh = rollups.by_arm(reader.uncompacted_totals(row), row.arm_count).sum(axis=1)
+        fresh = rollups.by_arm(reader.uncompacted_totals(row), row.positions).sum(axis=1)
         n, total = int(row.n) + round(fresh[0]), row.total + fresh[1]
         fields = {
             "winner": row.winner_key,
@@ -79,9 +105,20 @@ def list_experiments(
             "q": total / n if n else 0.0,
         }
         listed.append(ListedExperiment(**_settings_of(row), **fields))
-        if is_due(row, reader.now) and (listed[-1].ends_at or listed[-1].finish_when):
+        if _may_finish(row, reader.now):
             due.append(row.id)
     return ExperimentPage(experiments=listed, next=keys[limit - 1] if keys[limit:] else None), due
+
+
+def due_to_finish(reader: Reader) -> list[int]:
+    """The ids of some whose status may be out of date, so that a filter would miss them."""
+    due = store.find(reader.snapshot, store.due(reader.snapshot, reader.now, _MOST_LOOKS))
+    return [record.id for record in due if _may_finish(record, reader.now)]
+
+
+def _may_finish(row: Any, now: float) -> bool:
+    settings = read_settings(row.settings)
+    return is_due(row, now) and bool(settings.ends_at or settings.finish_when)
 
 
 def list_edits(reader: Reader, key: str, before: int, limit: int) -> EditPage:

@@ -31,6 +31,8 @@ MAX_SECONDS = 315_360_000
 """Ten years."""
 MAX_PAYLOAD_BYTES = 64 * 1024
 MAX_PAYLOAD_DEPTH = 32
+MAX_BYTES_OF_ARMS = 32 * 2**20
+"""Of the payloads and settings of one experiment's arms together."""
 
 PLACEHOLDER_IDS = frozenset(
     {"undefined", "null", "NULL", "(null)", "None", "NaN", "<nil>", "[object Object]"}

@@ -22,6 +22,7 @@ from manyarms.schemas.fields import (
     NewName,
     Payload,
     RewardValue,
+    Tags,
     TimeZone,
 )
 from manyarms.schemas.metrics import MAX_METRICS, MetricChange, MetricSettings
@@ -33,6 +34,7 @@ _WEEK, _THIRTY_DAYS = 604_800.0, 2_592_000
 Weight = Annotated[float, Field(ge=0, le=1e9)]
 Value = Annotated[float, Field(ge=1e-9, le=1e9)]
 Cap = Annotated[int, Field(ge=0, le=10**15)]
+Description = Annotated[str, Field(max_length=2_000, pattern=r"^[^\x00]*$")]
 
 
 class RewardSettings(Model):
@@ -118,16 +120,16 @@ class ArmSettings(ArmTerms):
     """Any JSON; it comes back with each decision. `/click` goes to its `url`."""
 
 
-def _arm_from_key(arm: Any) -> Any:
+def arm_from_key(arm: Any) -> Any:
     return {"key": arm} if isinstance(arm, str | int) else arm
 
 
 NewArm = Annotated[
-    ArmSettings, BeforeValidator(_arm_from_key, json_schema_input_type=ArmSettings | Key)
+    ArmSettings, BeforeValidator(arm_from_key, json_schema_input_type=ArmSettings | Key)
 ]
 
 
-def _without_repeats(keys: tuple[str, ...]) -> tuple[str, ...]:
+def without_repeats(keys: tuple[str, ...]) -> tuple[str, ...]:
     for key, count in Counter(keys).most_common(1):
         if count > 1:
             raise ValueError(f"{key!r} is listed {count} times")
@@ -135,16 +137,20 @@ def _without_repeats(keys: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class ExperimentSettings(Model):
+    description: Description = ""
+    """For people: what is being tested, and why."""
+    tags: Tags = ()
+    """Such as a team or a site. The list of experiments can be filtered by them."""
     strategy: AnyStrategy = STRATEGIES["auto"].model_validate({})
     reward: RewardSettings = RewardSettings()
     sticky: StrictBool | None = None
     """Whether users keep their first arm. By default they do under `split` and `race`."""
     context: Annotated[
-        tuple[Key, ...], Field(max_length=MAX_ATTRIBUTES), AfterValidator(_without_repeats)
+        tuple[Key, ...], Field(max_length=MAX_ATTRIBUTES), AfterValidator(without_repeats)
     ] = ()
     """The attributes of visitors that `auto` and `thompson` learn from."""
     features: Annotated[
-        tuple[Key, ...], Field(max_length=MAX_CONTEXT), AfterValidator(_without_repeats)
+        tuple[Key, ...], Field(max_length=MAX_CONTEXT), AfterValidator(without_repeats)
     ] = ()
     """The attributes of the request's `context` that `auto` learns from by regression.
 
@@ -236,7 +242,7 @@ class NewExperiment(ExperimentSettings):
 
     @model_validator(mode="after")
     def _check_arms(self) -> Self:
-        _without_repeats(tuple(arm.key for arm in self.arms))
+        without_repeats(tuple(arm.key for arm in self.arms))
         return self
 
     def settings(self) -> ExperimentSettings:
@@ -255,6 +261,9 @@ class ExperimentChange(Model):
     status: Status | None = None
     winner: Key | None = None
     """The arm that a finished experiment serves."""
+    description: Description | None = None
+    tags: Tags | None = None
+    """Replaces all the tags."""
     strategy: AnyStrategy | None = None
     time_zone: TimeZone | None = None
     ends_at: Moment | None = None
@@ -267,9 +276,18 @@ class ExperimentChange(Model):
     layer: Layer | None = None
     targeting: Targeting | None = None
     """Replaces all the conditions."""
-    clear: list[Literal["ends_at", "finish_when", "verdict", "traffic", "layer", "targeting"]] = (
-        Field(default=[], max_length=16)
-    )
+    clear: list[
+        Literal[
+            "description",
+            "tags",
+            "ends_at",
+            "finish_when",
+            "verdict",
+            "traffic",
+            "layer",
+            "targeting",
+        ]
+    ] = Field(default=[], max_length=16)
     """Settings to remove."""
 
     @model_validator(mode="before")

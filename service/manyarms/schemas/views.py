@@ -6,7 +6,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Status = Literal["running", "paused", "finished"]
-ArmStatus = Literal["active", "paused"]
+ArmStatus = Literal["active", "paused", "archived"]
+ArmAction = Literal["add", "change", "archive"]
 RewardType = Literal["binary", "real"]
 Better = Literal["higher", "lower"]
 FinishWhen = Literal["winner", "good_enough"]
@@ -90,6 +91,8 @@ class SettingsView(View):
     status: Status
     winner: str | None
     """The arm that it finished on. It is served while its status, dates and caps allow."""
+    description: str
+    tags: list[str]
     strategy: StrategyView
     reward: RewardView
     sticky: bool
@@ -111,10 +114,43 @@ class SettingsView(View):
 
 class ExperimentView(SettingsView):
     arms: list[ArmView]
+    """Past the first 100, archived arms are left out. `GET …/arms` has them all."""
+
+
+class ArmPage(View):
+    arms: list[ArmView]
+    next: str | None
+    """Pass it as `cursor` for the next page."""
+
+
+class ArmCounts(View):
+    added: int
+    changed: int
+    archived: int
+    unchanged: int
+
+
+class ArmPreview(View):
+    key: str
+    action: ArmAction
+    before: dict[str, Any]
+    after: dict[str, Any]
+
+
+class Preview(View):
+    """What a PUT would do. `before` and `after` hold the settings that differ."""
+
+    action: Literal["create", "change", "none"]
+    before: dict[str, Any]
+    after: dict[str, Any]
+    arms: list[ArmPreview]
+    obstacle: str | None
+    """Set if another experiment has to make room in the layer first."""
 
 
 class ListedExperiment(SettingsView):
     arm_count: int
+    """Without the archived ones."""
     n: int
     """The plays of all arms together."""
     q: float
@@ -136,6 +172,7 @@ class Edit(View):
         "change",
         "add_arm",
         "change_arm",
+        "put",
         "reset",
         "repair",
         "add_exclusion",

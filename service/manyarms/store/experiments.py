@@ -1,18 +1,20 @@
 """Experiments, their arms and runs, and the record of edits."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from itertools import starmap
+from operator import attrgetter
 from typing import Any
 
 import orjson
-from sqlalchemy import ClauseElement, Column, Double, TableClause, bindparam, func, select
+from msgspec.structs import astuple
+from sqlalchemy import ClauseElement, Column, Double, TableClause, bindparam, case, func, select
 
+from manyarms.stats import MAX_COMPARED_ARMS
 from manyarms.store.bulk import (
     Bulk,
     Writes,
     deleting,
     finding,
-    insert_from,
     inserting,
     inserting_new,
     matches,
@@ -25,6 +27,8 @@ from manyarms.store.tables import arms, edits, exclusions, experiments, runs, se
 
 _KEYS_AT_ONCE = 2_000
 _ARM_FIELDS = ArmRecord.__struct_fields__
+_CHANGEABLE = "revision", "terms", "payload", "archived"
+_OF_AN_UNLISTED_ARM = {"terms": '{"status":"archived"}', "payload": "null"}
 
 
 def _revising(given: TableClause) -> ClauseElement:
@@ -33,17 +37,11 @@ def _revising(given: TableClause) -> ClauseElement:
     return experiments.update().where(*follows).values(values)
 
 
-def _saving_arms(given: TableClause) -> ClauseElement:
-    insert = insert_from(arms, given)
-    return insert.on_conflict_do_update(
-        index_elements=["experiment_id", "position"],
-        set_={name: insert.excluded[name] for name in ("revision", "terms", "payload")},
-    )
-
-
-def _shifting_prior(given: TableClause) -> ClauseElement:
-    shifted = {"alpha": arms.c.alpha + given.c.alpha, "beta": arms.c.beta + given.c.beta}
-    return arms.update().where(arms.c.experiment_id == given.c.experiment_id).values(shifted)
+def _changing_arms(given: TableClause) -> ClauseElement:
+    """`alpha` and `beta` are given as the change in the prior."""
+    values: dict[str, Any] = {name: arms.c[name] + given.c[name] for name in ("alpha", "beta")}
+    values |= {name: given.c[name] for name in _CHANGEABLE if name in given.c}
+    return arms.update().where(matches(arms, given, ["experiment_id", "position"])).values(values)
 
 
 def _clearing_counters(given: TableClause) -> ClauseElement:
@@ -63,7 +61,17 @@ def _having_revision(given: TableClause) -> ClauseElement:
 
 def _arms_since(given: TableClause) -> ClauseElement:
     newer = arms.c.experiment_id == given.c.experiment_id, arms.c.revision > given.c.revision
-    return select(*arms.c[_ARM_FIELDS]).where(*newer).order_by(*arms.primary_key)
+    is_unlisted = arms.c.archived & (arms.c.position >= MAX_COMPARED_ARMS)
+    columns = dict(zip(_ARM_FIELDS, arms.c[_ARM_FIELDS], strict=True)) | {
+        name: case((is_unlisted, blank), else_=arms.c[name])
+        for name, blank in _OF_AN_UNLISTED_ARM.items()
+    }
+    return select(*columns.values()).where(*newer).order_by(*arms.primary_key)
+
+
+def _arms_at(given: TableClause) -> ClauseElement:
+    its_row = matches(arms, given, ["experiment_id", "position"])
+    return select(*arms.c[_ARM_FIELDS]).join_from(given, arms, its_row)
 
 
 def _segments_from(given: TableClause) -> ClauseElement:
@@ -81,17 +89,18 @@ RESCHEDULE = Bulk(
 )
 DELETE = deleting(experiments, "id", "revision", guarded=True)
 ADD_EDITS = inserting(edits)
-SHIFT_PRIOR = Bulk(arms, ["experiment_id", "alpha", "beta"], _shifting_prior)
+SHIFT_PRIOR = Bulk(arms, ["experiment_id", "position", "alpha", "beta"], _changing_arms)
 CLEAR_COUNTERS = Bulk(arms, ["experiment_id", "alpha", "beta"], _clearing_counters)
 SAVE_COUNTERS = updating(arms, "n", "total", "q", "alpha", "beta")
 SAVE_EXCLUSIONS = replacing(exclusions)
 
 _ARM_ROW = *_ARM_FIELDS, "n", "total", "q", "alpha", "beta"
 _ADD_ARMS = inserting(arms, _ARM_ROW)
-_SAVE_ARMS = Bulk(arms, _ARM_ROW, _saving_arms)
+_CHANGE_ARMS = Bulk(arms, [*_ARM_FIELDS, "alpha", "beta"], _changing_arms)
 _ADD_SEGMENTS = inserting_new(segments)
 _BY_ID, _BY_KEY = finding(experiments), finding(experiments, "key")
 _ARMS_SINCE = Bulk(arms, ["experiment_id", "revision"], _arms_since)
+_ARMS_AT = Bulk(arms, ["experiment_id", "position"], _arms_at)
 _SEGMENTS_FROM = Bulk(segments, ["run", "number"], _segments_from)
 _EXCLUSIONS = finding(exclusions, "run")
 
@@ -107,17 +116,22 @@ def find(session: Session, references: Iterable[str | int]) -> list[ExperimentRe
 
 
 def arms_of(session: Session, experiment_id: int, after_revision: int = -1) -> list[ArmRecord]:
+    """An arm that is not listed comes without its payload and terms, which `arms_at` gives."""
     return list(starmap(ArmRecord, session.look_up(_ARMS_SINCE, [(experiment_id, after_revision)])))
 
 
-def save_arms(
-    writes: Writes, records: Iterable[ArmRecord], prior: tuple[float, float], *, new: bool = False
-) -> None:
-    """An arm that exists keeps its counters, or is a `Conflict` if it should be `new`."""
-    rows = (
-        [*(getattr(each, name) for name in _ARM_FIELDS), 0, 0.0, 0.0, *prior] for each in records
-    )
-    writes.add_rows(_ADD_ARMS if new else _SAVE_ARMS, rows)
+def arms_at(session: Session, experiment_id: int, positions: Iterable[int]) -> list[ArmRecord]:
+    rows = session.look_up(_ARMS_AT, [(experiment_id, each) for each in positions])
+    return sorted(starmap(ArmRecord, rows), key=attrgetter("position"))
+
+
+def add_arms(writes: Writes, records: Iterable[ArmRecord], prior: tuple[float, float]) -> None:
+    writes.add_rows(_ADD_ARMS, ([*astuple(each), 0, 0.0, 0.0, *prior] for each in records))
+
+
+def change_arms(writes: Writes, records: Iterable[ArmRecord], shift: Sequence[float]) -> None:
+    """They keep their counters, but for the `shift` of the prior."""
+    writes.add_rows(_CHANGE_ARMS, ([*astuple(each), *shift] for each in records))
 
 
 def counters_of(snapshot: Snapshot, experiment_id: int) -> Sequence[Any]:
@@ -157,11 +171,23 @@ def in_order_of_ids(snapshot: Snapshot, after: int, limit: int) -> list[Experime
     return list(starmap(ExperimentRecord, snapshot.execute(statement.limit(limit))))
 
 
-def keys_after(snapshot: Snapshot, after: str) -> Iterator[str]:
+def keys_after(
+    snapshot: Snapshot, after: str, statuses: Collection[str] = (), tags: Collection[str] = ()
+) -> Iterator[str]:
+    """Of those that have any of the `statuses`, if there are some, and all the `tags`."""
     in_order = select(experiments.c.key).order_by(experiments.c.key).limit(_KEYS_AT_ONCE)
-    while keys := snapshot.execute(in_order.where(experiments.c.key > after)).scalars().all():
-        yield from keys
-        after = keys[-1]
+    if statuses:
+        in_order = in_order.where(experiments.c.status.in_(statuses))
+    if tags:
+        # The text may stand in another setting, so this only narrows the search.
+        texts = (orjson.dumps(tag).decode() for tag in tags)
+        holding = (experiments.c.settings.contains(text, autoescape=True) for text in texts)
+        in_order = in_order.add_columns(experiments.c.settings).where(*holding)
+    while rows := snapshot.execute(in_order.where(experiments.c.key > after)).all():
+        for row in rows:
+            if not tags or set(tags).issubset(orjson.loads(row.settings).get("tags", ())):
+                yield row.key
+        after = rows[-1].key
 
 
 def overviews(snapshot: Snapshot, keys: Sequence[str]) -> Sequence[Any]:
@@ -172,7 +198,8 @@ def overviews(snapshot: Snapshot, keys: Sequence[str]) -> Sequence[Any]:
         experiments,
         *runs.c["compacted", "basis"],
         select(arms.c.key).where(its_arms, winner).label("winner_key"),
-        select(func.count()).where(its_arms).label("arm_count"),
+        select(func.count()).where(its_arms).label("positions"),
+        select(func.count()).where(its_arms, ~arms.c.archived).label("arm_count"),
         select(func.sum(arms.c.n)).where(its_arms).label("n"),
         select(func.sum(arms.c.total)).where(its_arms).label("total"),
     ).where(experiments.c.key.in_(keys), runs.c.id == experiments.c.run)
@@ -192,6 +219,7 @@ def busiest_arms(
         experiments.c.id == arms.c.experiment_id,
         experiments.c.run == runs.c.id,
         experiments.c.status == "running",
+        ~arms.c.archived,
     )
     if within is not None:
         every = snapshot.execute(select(*experiments.c["id", "key"]))

@@ -54,6 +54,7 @@ class ArmRecord(Struct, array_like=True, frozen=True, gc=False):
     nonce: int
     terms: str
     payload: str
+    archived: bool = False
 
 
 class EditRecord(NamedTuple):

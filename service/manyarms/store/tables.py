@@ -152,6 +152,8 @@ arms = Table(
     # Its decision ids carry this, to tell it from an arm that had its position before a restore.
     _required("nonce", Integer),
     _required("terms", Text),
+    # Whether that is the status in its terms.
+    _required("archived", Boolean),
     # A copy of the counters, made whenever the journal is compacted.
     _required("n", BigInteger),
     _required("total", Double),

@@ -48,7 +48,7 @@ def stand_ins(
     """
     winner, allowed = experiment.record.winner, eligibility.allowed
     first = winner if favourite is None else favourite
-    positions = range(len(experiment.arms)) if allowed is None else sorted(allowed)
+    positions = (arm.position for arm in experiment.listed) if allowed is None else sorted(allowed)
     for position in chain(
         [] if first is None else [first], (at for at in positions if at != first)
     ):
@@ -69,6 +69,8 @@ def arms_for(
     eligibility, arms = gates.eligibility_of(experiment, request), []
     if (key := request.get("force")) is not None:
         arms.append(experiment.arm(key))
+        if arms[0].record.archived:
+            raise NoEligibleArm(f"Arm {key!r} is archived. To `force` it, make it paused first.")
         eligibility = eligibility.without(arms[0].position)
     others = stand_ins(experiment, eligibility, now, favourite, capped_winner=capped_winner)
     arms += islice(others, slot_count(request) - len(arms))

@@ -16,6 +16,9 @@ from manyarms.store.records import MICROSECONDS, ArmRecord
 # The third field holds the arm's nonce, and in its lowest bit whether the decision counts.
 _LAYOUT = struct.Struct(">IHHQ")
 _REMAINDERS = 16
+# The arm's position has its low bits in the second field, and the rest above the number.
+_LOW_BITS, _NUMBER_BITS = 16, 58
+MAX_POSITIONS = 2 ** (_LOW_BITS + 64 - _NUMBER_BITS)
 
 
 def new_id() -> int:
@@ -49,7 +52,10 @@ class DecisionIds:
         self._last_uncounted = 0
 
     def issue(self, arm: ArmRecord, number: int, counted: bool = True) -> str:
-        block = _LAYOUT.pack(arm.experiment_id, arm.position, arm.nonce << 1 | counted, number)
+        high, low = divmod(arm.position, 1 << _LOW_BITS)
+        block = _LAYOUT.pack(
+            arm.experiment_id, low, arm.nonce << 1 | counted, high << _NUMBER_BITS | number
+        )
         return self._encrypt(block).hex()
 
     def issue_uncounted(self, arm: ArmRecord, earliest: int) -> str:
@@ -64,9 +70,11 @@ class DecisionIds:
             return None
         if len(block) != _LAYOUT.size:
             return None
-        experiment_id, arm, tag, number = _LAYOUT.unpack(self._decrypt(block))
-        if experiment_id >> 31 or number >> 58:
+        experiment_id, low, tag, last = _LAYOUT.unpack(self._decrypt(block))
+        if experiment_id >> 31:
             return None
+        high, number = divmod(last, 1 << _NUMBER_BITS)
+        arm = high << _LOW_BITS | low
         return DecisionReference(experiment_id, arm, bool(tag & 1), number, tag >> 1)
 
 

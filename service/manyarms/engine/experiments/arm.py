@@ -1,19 +1,23 @@
 """An arm in memory."""
 
 import math
-from functools import lru_cache
+from weakref import WeakValueDictionary
 
 import orjson
 from pydantic_core import to_json
 
 from manyarms.schemas.settings import ArmSettings, ArmTerms
+from manyarms.stats import MAX_COMPARED_ARMS
 from manyarms.store.records import ArmRecord
 
+_terms_in_use: WeakValueDictionary[str, ArmTerms] = WeakValueDictionary()
 
-@lru_cache(maxsize=1024)
+
 def read_terms(text: str) -> ArmTerms:
-    """Most arms have the same terms, and share one copy."""
-    return ArmTerms.model_validate_json(text)
+    """Arms with the same terms share one copy, so the writer parses none that a plan holds."""
+    if (terms := _terms_in_use.get(text)) is None:
+        terms = _terms_in_use[text] = ArmTerms.model_validate_json(text)
+    return terms
 
 
 class Arm:
@@ -29,6 +33,14 @@ class Arm:
         self.ends = terms.ends_at.timestamp() if terms.ends_at else math.inf
         self.capped = terms.max_decisions is not None or terms.max_decisions_per_day is not None
 
+    @property
+    def is_listed(self) -> bool:
+        """Archived arms leave the answers, but for those that the verdict has compared.
+
+        Of the others, memory holds only what a reward needs.
+        """
+        return not self.record.archived or self.position < MAX_COMPARED_ARMS
+
     def is_contending(self, now: float) -> bool:
         return self.terms.status == "active" and now < self.ends
 
@@ -40,8 +52,6 @@ def terms_text(terms: ArmTerms) -> str:
     return terms.model_dump_json(include=set(ArmTerms.model_fields), exclude_defaults=True)
 
 
-def arm_record(
-    arm: ArmSettings, position: int, experiment_id: int = 0, nonce: int = 0
-) -> ArmRecord:
-    payload = to_json(arm.payload).decode()
-    return ArmRecord(experiment_id, position, 0, arm.key, nonce, terms_text(arm), payload)
+def arm_record(arm: ArmSettings, position: int) -> ArmRecord:
+    payload, archived = to_json(arm.payload).decode(), arm.status == "archived"
+    return ArmRecord(0, position, 0, arm.key, 0, terms_text(arm), payload, archived)

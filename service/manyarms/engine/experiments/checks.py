@@ -1,11 +1,12 @@
 """Rules for new settings. What is stored already need not meet them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from manyarms.engine.experiments.experiment import Experiment
 from manyarms.errors import InvalidRequest, UnknownArm
-from manyarms.schemas.fields import check_unpadded
+from manyarms.schemas.fields import MAX_ARMS, MAX_BYTES_OF_ARMS, check_unpadded
 from manyarms.schemas.settings import ExperimentSettings
+from manyarms.store.records import ArmRecord
 
 
 def check_names(names: Iterable[str]) -> None:
@@ -27,6 +28,30 @@ def check_end(settings: ExperimentSettings, now: float) -> None:
             f"`ends_at` is in the past: {settings.ends_at.isoformat()}. "
             'To finish now, send "status": "finished" and a `winner`.'
         )
+
+
+def check_change(old: ExperimentSettings, new: ExperimentSettings, now: float) -> None:
+    if new.ends_at != old.ends_at:
+        check_end(new, now)
+    check_names(new.metric_keys)
+
+
+def check_size(arms: Sequence[ArmRecord], before: Sequence[ArmRecord] = ()) -> None:
+    """Of the arms that are not archived. An experiment that is too large already may not grow."""
+    if len(arms) > MAX_ARMS:
+        raise InvalidRequest(
+            f"An experiment may have at most {MAX_ARMS} arms, and this would make {len(arms)}. "
+            "Archive some."
+        )
+    if (size := _size(arms)) > MAX_BYTES_OF_ARMS and size > _size(before):
+        raise InvalidRequest(
+            f"The payloads and settings of an experiment's arms may take {MAX_BYTES_OF_ARMS:,} "
+            f"bytes together, and this would make {size:,}. Archive some, or shorten payloads."
+        )
+
+
+def _size(arms: Iterable[ArmRecord]) -> int:
+    return sum(len(arm.payload.encode()) + len(arm.terms.encode()) for arm in arms)
 
 
 def named_arm(experiment: Experiment, key: str) -> int:

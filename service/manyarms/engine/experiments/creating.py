@@ -14,7 +14,8 @@ from manyarms.engine.experiments.arm import arm_record
 from manyarms.engine.experiments.experiment import basis_for
 from manyarms.engine.experiments.revising import log_edit
 from manyarms.engine.writer.dispatcher import Dispatcher
-from manyarms.errors import ExperimentExists
+from manyarms.errors import ExperimentExists, InvalidRequest
+from manyarms.schemas.declarations import Declaration
 from manyarms.schemas.settings import ArmSettings, ExperimentSettings, NewExperiment
 from manyarms.store import experiments, runs
 from manyarms.store.bulk import Writes
@@ -29,7 +30,7 @@ _ABANDONED_SECONDS = 3_600
 
 async def create(dispatcher: Dispatcher, by: str, request: NewExperiment) -> bool:
     """False if this very experiment exists already."""
-    draft = await asyncio.to_thread(_Draft, request)
+    draft = await asyncio.to_thread(Draft, request)
     while True:
         found = await dispatcher.run(
             lambda t: experiments.find(t.session, [request.key]), alone=False
@@ -37,20 +38,16 @@ async def create(dispatcher: Dispatcher, by: str, request: NewExperiment) -> boo
         if found and found[0].request_hash != draft.request_hash:
             raise ExperimentExists(
                 f"Experiment {request.key!r} was created with other settings. "
-                "Change it with PATCH, or use another key."
+                "Change it with PUT or PATCH, or use another key."
             )
         if found:
             return False
-        # Not in the schema, so that a creation which once succeeded can always be repeated.
-        checks.check_names([request.key, *request.attributes, *(arm.key for arm in request.arms)])
-        checks.check_names(draft.settings.metric_keys)
-        checks.check_weights(draft.settings, (arm.weight for arm in request.arms))
-        checks.check_end(draft.settings, dispatcher.clock())
+        await asyncio.to_thread(draft.check, dispatcher.clock())
         reserved = (
             await dispatcher.run(
                 lambda t: layers.reserve(t.session, request.key, request.layer), alone=False
             )
-            if request.layer
+            if request.layer and draft.status != "finished"
             else []
         )
         for writes in draft.steps(by, dispatcher.clock(), reserved):
@@ -60,12 +57,28 @@ async def create(dispatcher: Dispatcher, by: str, request: NewExperiment) -> boo
             return True
 
 
-class _Draft:
+class Draft:
     def __init__(self, request: NewExperiment) -> None:
         self.settings = request.settings()
-        self._key = request.key
+        self._request = request
+        declared = (request.status, request.winner) if isinstance(request, Declaration) else ()
+        status, self._winner = declared or (None, None)
+        self.status = status or "running"
         self._arms = [arm_record(arm, position) for position, arm in enumerate(request.arms)]
         self.request_hash = _request_hash(self.settings, request.arms)
+
+    def check(self, now: float) -> None:
+        """Not in the schema, so that a creation which once succeeded can always be repeated."""
+        request, keys = self._request, [arm.key for arm in self._arms]
+        checks.check_names([request.key, *request.attributes, *keys, *self.settings.metric_keys])
+        checks.check_weights(
+            self.settings, (e.weight for e in request.arms if e.status != "archived")
+        )
+        checks.check_size([arm for arm in self._arms if not arm.archived])
+        if self.status != "finished":
+            checks.check_end(self.settings, now)
+        if self._winner not in (keys if self.status == "finished" else [None]):
+            raise InvalidRequest('"status": "finished" goes with a `winner`, one of the `arms`.')
 
     def steps(self, by: str, now: float, reserved: list[LayerRecord]) -> Iterator[Writes]:
         """The experiment appears with the last. If that never comes, the rest is purged."""
@@ -78,7 +91,7 @@ class _Draft:
         writes.add(runs.ADD, [run])
         for group in (*early, last):
             arms = (replace(arm, experiment_id=id_) for arm in group)
-            experiments.save_arms(writes, arms, settings.strategy.prior, new=True)
+            experiments.add_arms(writes, arms, settings.strategy.prior)
             if group is not last:
                 yield writes
                 writes = Writes()
@@ -87,13 +100,17 @@ class _Draft:
         due_at = settings.end if settings.ends_at else None
         record = ExperimentRecord(
             id_,
-            self._key,
+            self._request.key,
             now,
             self.request_hash,
             settings.model_dump_json(),
             run.id,
+            status=self.status,
             due_at=due_at,
         )
+        if self._winner is not None:
+            [winner] = (arm.position for arm in self._arms if arm.key == self._winner)
+            record = replace(record, winner=winner, finished_at=now, finished_by="hand")
         writes.add(experiments.ADD, [record])
         writes.add(REVISE, reserved)
         details = {**settings.model_dump(exclude_none=True), "arm_count": len(self._arms)}

@@ -1,25 +1,27 @@
 """Editing experiments. Each function checks everything before it writes anything."""
 
 import json
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from manyarms.engine.aggregates import volume
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.aggregates.rollups import DAY
-from manyarms.engine.decisions.ids import new_id, new_nonce
+from manyarms.engine.decisions.ids import new_id
 from manyarms.engine.experiments import checks, layers
-from manyarms.engine.experiments.arm import arm_record, terms_text
+from manyarms.engine.experiments.arm import Arm, terms_text
+from manyarms.engine.experiments.arm_edits import ArmEdits
 from manyarms.engine.experiments.experiment import Experiment, Standing, basis_for
+from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.experiments.metrics import changed_metrics
 from manyarms.engine.experiments.revising import edit
 from manyarms.engine.writer.retries import Overdue
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import ArmExists, InvalidRequest
-from manyarms.schemas.fields import MAX_ARMS, describe_errors
+from manyarms.schemas.fields import describe_errors
 from manyarms.schemas.settings import (
     ArmChange,
     ArmSettings,
@@ -39,84 +41,75 @@ def change(
     transaction: Transaction, by: str, key: str, request: ExperimentChange, verdict: str | None
 ) -> None:
     """`verdict` is the state that it has now. Only resuming needs it."""
-    experiment = _editable(transaction, key)
+    experiment = editable(transaction, key)
     record, old, now = experiment.record, experiment.settings, transaction.now
-    settings = _patched(old, request)
-    if settings.ends_at != old.ends_at:
-        checks.check_end(settings, now)
-    checks.check_names(settings.metric_keys)
+    settings = patched(old, request)
+    checks.check_change(old, settings, now)
     if settings.strategy != old.strategy:
-        checks.check_weights(settings, (arm.terms.weight for arm in experiment.arms))
+        ArmEdits(transaction.session, experiment, ()).check(settings)
     status = request.status or record.status
-    winner = _winner(experiment, request, status, now)
+    winner = winner_of(experiment, request.winner, status, experiment.arms_by_key.get, now)
     if record.status == "finished" and status != "finished":
         _check_resumable(settings, verdict, now)
-    if (settings, status, winner) == (old, record.status, record.winner):
+    if (settings, status, winner and winner.position) == (old, record.status, record.winner):
         return
-    if status != "finished" and (settings.layer != old.layer or record.status == "finished"):
-        transaction.writes.add(REVISE, layers.reserve(transaction.session, key, settings.layer))
-    changes: dict[str, Any] = {"settings": settings.model_dump_json(), "status": status}
-    if winner != record.winner:
-        finished_at, finished_by = (None, None) if winner is None else (now, "hand")
-        changes |= {"winner": winner, "finished_at": finished_at, "finished_by": finished_by}
-    was_winner = None if record.winner is None else experiment.arms[record.winner].key
-    before = _before(request, {**old.model_dump(), "status": record.status, "winner": was_winner})
+    was = {**old.model_dump(), "status": record.status, "winner": experiment.winner_key}
+    changes = resettle(transaction, experiment, settings, status, winner)
+    before = _before(request, was)
     edit(transaction, experiment, by, "change", _given(request), before=before, **changes)
-    if settings.strategy.prior != old.strategy.prior:
-        shift = (
-            new - was for new, was in zip(settings.strategy.prior, old.strategy.prior, strict=True)
-        )
-        transaction.writes.add_rows(experiments.SHIFT_PRIOR, [(record.id, *shift)])
+
+
+def resettle(
+    transaction: Transaction,
+    experiment: Experiment,
+    settings: ExperimentSettings,
+    status: str,
+    winner: Arm | None,
+) -> dict[str, Any]:
+    """Takes its range of a layer, and returns the changes to the experiment's own row."""
+    record, old, writes = experiment.record, experiment.settings, transaction.writes
+    if status != "finished" and (settings.layer != old.layer or record.status == "finished"):
+        writes.add(REVISE, layers.reserve(transaction.session, record.key, settings.layer))
+    changes: dict[str, Any] = {"settings": settings.model_dump_json(), "status": status}
+    if (position := winner and winner.position) != record.winner:
+        finished_at, finished_by = (transaction.now, "hand") if winner else (None, None)
+        changes |= {"winner": position, "finished_at": finished_at, "finished_by": finished_by}
+    return changes
 
 
 def add_arm(transaction: Transaction, by: str, key: str, request: ArmSettings) -> bool:
     """False if this very arm exists already."""
-    experiment = _editable(transaction, key)
-    arm = arm_record(request, len(experiment.arms), experiment.record.id, new_nonce())
-    if known := experiment.arms_by_key.get(arm.key):
-        if (known.record.terms, json.loads(known.record.payload)) != (arm.terms, request.payload):
-            raise ArmExists(f"Arm {arm.key!r} exists with other settings. Change it with PATCH.")
+    experiment = editable(transaction, key)
+    arms = ArmEdits(transaction.session, experiment, [request.key])
+    if known := arms.old(request.key):
+        given = terms_text(request), request.payload
+        if (terms_text(known.terms), json.loads(known.record.payload)) != given:
+            state = "is archived" if known.record.archived else "exists with other settings"
+            raise ArmExists(f"Arm {request.key!r} {state}. Change it with PATCH.")
         return False
-    checks.check_names([arm.key])
-    if arm.position >= MAX_ARMS:
-        raise InvalidRequest(f"An experiment may have at most {MAX_ARMS} arms.")
-    edit(transaction, experiment, by, "add_arm", _given(request), [arm])
+    arms.put(request.key, request, to_json(request.payload).decode())
+    arms.check(experiment.settings)
+    edit(transaction, experiment, by, "add_arm", _given(request), arms.records())
     return True
 
 
 def change_arm(transaction: Transaction, by: str, key: str, name: str, request: ArmChange) -> None:
-    experiment = _editable(transaction, key)
-    arm = experiment.arm(name)
-    terms = _patched(arm.terms, request)
-    if terms.weight != arm.terms.weight:
-        weights = ((terms if each is arm else each.terms).weight for each in experiment.arms)
-        checks.check_weights(experiment.settings, weights)
-    payload = arm.record.payload
-    if request.payload is not None or "payload" in request.clear:
-        payload = to_json(request.payload).decode()
-    if (terms, payload) != (arm.terms, arm.record.payload):
-        # Wins are in terms of value. The next look finds those that still hold.
-        standing = experiment.standing if terms.value == arm.terms.value else Standing()
-        changed = replace(arm.record, terms=terms_text(terms), payload=payload)
-        details = {"key": name, **_given(request)}
+    experiment = editable(transaction, key)
+    arms = ArmEdits(transaction.session, experiment, [name])
+    arm = arms.old(name) or experiment.arm(name)
+    arms.put(name, patched(arm.terms, request), patched_payload(arm, request))
+    if records := arms.records():
+        arms.check(experiment.settings)
+        details, standing = {"key": name, **_given(request)}, arms.standing()
         before = _before(request, {**dict(arm.terms), "payload": json.loads(arm.record.payload)})
-        edit(
-            transaction,
-            experiment,
-            by,
-            "change_arm",
-            details,
-            [changed],
-            before,
-            standing=standing.to_json(),
-        )
+        edit(transaction, experiment, by, "change_arm", details, records, before, standing=standing)
 
 
 def reset(transaction: Transaction, by: str, key: str) -> None:
     """Starts a new run. The settings and the used caps stay."""
     transaction.follow()
     experiment, session, writes, now = (
-        _editable(transaction, key),
+        editable(transaction, key),
         transaction.session,
         transaction.writes,
         transaction.now,
@@ -154,28 +147,34 @@ def delete(transaction: Transaction, key: str) -> None:
     transaction.mark_edited(experiment)
 
 
-def _editable(transaction: Transaction, key: str) -> Experiment:
+def editable(transaction: Transaction, key: str) -> LiveExperiment:
     experiment = transaction.experiment(key)
     if experiment.is_overdue(transaction.now):
         raise transaction.retry(Overdue(experiment.record.id))
     return experiment
 
 
-def _winner(
-    experiment: Experiment, request: ExperimentChange, status: str, now: float
-) -> int | None:
-    winner = experiment.record.winner if status == "finished" else None
-    if request.winner is not None:
-        if status != "finished":
+def winner_of(
+    experiment: Experiment,
+    key: str | None,
+    status: str,
+    arm_named: Callable[[str], Arm | None],
+    now: float,
+) -> Arm | None:
+    """`key` is the winner that the request names, and `status` the one that it leads to."""
+    if status != "finished":
+        if key is not None:
             raise InvalidRequest('A `winner` goes with "status": "finished".')
-        winner = checks.named_arm(experiment, request.winner)
-        if winner != experiment.record.winner and not experiment.arms[winner].is_contending(now):
-            raise InvalidRequest(
-                f"Arm {request.winner!r} is paused or has ended, so it could not be served. "
-                "Change the arm first, or name another `winner`."
-            )
-    elif status == "finished" and winner is None:
+        return None
+    if (key := key or experiment.winner_key) is None:
         raise InvalidRequest("To finish an experiment, name the arm to serve as its `winner`.")
+    if (winner := arm_named(key)) is None:
+        raise InvalidRequest(f"Experiment {experiment.record.key!r} has no arm {key!r}.")
+    if winner.position != experiment.record.winner and not winner.is_contending(now):
+        raise InvalidRequest(
+            f"Arm {key!r} is paused or has ended, so it could not be served. "
+            "Change the arm first, or name another `winner`."
+        )
     return winner
 
 
@@ -200,7 +199,13 @@ def _before(request: ExperimentChange | ArmChange, old: dict[str, Any]) -> dict[
     return {name: old[name] for name in old if name in (*request.model_fields_set, *request.clear)}
 
 
-def _patched(settings: Settings, request: ExperimentChange | ArmChange) -> Settings:
+def patched_payload(arm: Arm | None, request: ArmChange) -> str:
+    if arm and request.payload is None and "payload" not in request.clear:
+        return arm.record.payload
+    return to_json(request.payload).decode()
+
+
+def patched(settings: Settings, request: ExperimentChange | ArmChange, **more: Any) -> Settings:
     if both := request.model_fields_set.intersection(request.clear):
         raise InvalidRequest(f"`{both.pop()}` is both set and listed in `clear`.")
     fields = {name: value for name, value in settings if name not in request.clear}
@@ -212,6 +217,6 @@ def _patched(settings: Settings, request: ExperimentChange | ArmChange) -> Setti
             given = changed_metrics(fields[name], given)
         fields[name] = given
     try:
-        return type(settings)(**fields)
+        return type(settings)(**fields | more)
     except ValidationError as error:
         raise InvalidRequest(describe_errors(error.errors())) from None

@@ -75,6 +75,8 @@ class Experiment:
     ) -> None:
         self.arms: list[Arm] = []
         self.arms_by_key: dict[str, Arm] = {}
+        self.listed: list[Arm] = []
+        """The arms that answers show, in order. Unlike `arms`, it does not grow for ever."""
         self._favourite = favourite
         self._schedule: Schedule | None
         self._revise(record, arms, exclusions)
@@ -83,6 +85,10 @@ class Experiment:
     def favourite(self) -> int | None:
         """The arm that looked best when it was last served."""
         return self._favourite
+
+    @property
+    def winner_key(self) -> str | None:
+        return None if self.record.winner is None else self.arms[self.record.winner].key
 
     def arm(self, key: str) -> Arm:
         try:
@@ -108,7 +114,7 @@ class Experiment:
     def schedule(self, now: float) -> Schedule:
         schedule = self._schedule
         if schedule is None or not schedule.since <= now < schedule.expires:
-            schedule = self._schedule = Schedule(self.arms, self.settings, now)
+            schedule = self._schedule = Schedule(self.listed, len(self.arms), self.settings, now)
         return schedule
 
     def is_overdue(self, now: float) -> bool:
@@ -130,13 +136,16 @@ class Experiment:
         self.standing = json.decode(record.standing, type=Standing)
         self.breaches = json.decode(record.breaches or "[]", type=list[Breach])
         self.exclusions = list(map(Exclusion, exclusions))
-        self.arms, self.arms_by_key = self.arms.copy(), self.arms_by_key.copy()
-        for arm in map(Arm, changed_arms):
-            self.arms[arm.position : arm.position + 1] = [arm]
-            self.arms_by_key[arm.key] = arm
+        if changed := list(map(Arm, changed_arms)):
+            self.arms, self.arms_by_key = self.arms.copy(), self.arms_by_key.copy()
+            for arm in changed:
+                self.arms[arm.position : arm.position + 1] = [arm]
+                self.arms_by_key[arm.key] = arm
+            positions = sorted({arm.position for arm in (*self.listed, *changed)})
+            self.listed = [arm for at in positions if (arm := self.arms[at]).is_listed]
         self.targeting = Conditions(given) if (given := self.settings.targeting) else None
         self.is_for_everyone = self.settings.traffic == 1 and not (given or self.settings.layer)
-        self.targeted_arms = targeted_arms(self.arms)
+        self.targeted_arms = targeted_arms(self.listed)
         self._end = self.settings.end
         self._schedule = None
 

@@ -67,8 +67,9 @@ def to_pause(
     for metric in metrics if experiment.record.status != "finished" else ():
         # Sums that wait for a rebuild may hold an outlier, excluded plays or an earlier breach.
         if metric.basis == wanted.of_metric(metric.number):
-            for arm in metric.unheeded.nonzero()[0].tolist():
-                if np.delete(experiment.schedule(now).live, arm).any():
+            schedule = experiment.schedule(now)
+            for arm in (metric.unheeded & schedule.unarchived).nonzero()[0].tolist():
+                if np.delete(schedule.live, arm).any():
                     return metric, arm
     return None
 

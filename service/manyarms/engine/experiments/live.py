@@ -180,7 +180,7 @@ class LiveExperiment(Experiment):
             self._stored_segments = len(self.learner.segments)
 
     def _find_caps(self) -> None:
-        self._capped = [arm for arm in self.arms if arm.capped]
+        self._capped = [arm for arm in self.listed if arm.capped]
         self._has_daily_caps = any(a.terms.max_decisions_per_day is not None for a in self._capped)
         self._used_up = {arm.position for arm in self._capped if self._caps.is_used_up(arm)}
         self.learner.expire()

@@ -48,6 +48,19 @@ def edit(
     writes, now = transaction.writes, transaction.now
     record = revise_row(writes, experiment.record, **{"due_at": now, **changes})
     log_edit(writes, record, now, by, action, details, before)
-    prior = read_settings(record.settings).strategy.prior
-    store.save_arms(writes, (replace(arm, revision=record.revision) for arm in arms), prior)
+    _save_arms(writes, experiment, record, arms)
     transaction.mark_edited(experiment)
+
+
+def _save_arms(
+    writes: Writes, old: Experiment, record: ExperimentRecord, arms: Sequence[ArmRecord]
+) -> None:
+    prior, count = read_settings(record.settings).strategy.prior, len(old.arms)
+    shift = [new - was for new, was in zip(prior, old.settings.strategy.prior, strict=True)]
+    revised = [replace(arm, revision=record.revision) for arm in arms]
+    store.add_arms(writes, (arm for arm in revised if arm.position >= count), prior)
+    store.change_arms(writes, (arm for arm in revised if arm.position < count), shift)
+    if any(shift):
+        # PostgreSQL changes a row only once in a commit's statement.
+        others = sorted(set(range(count)).difference(arm.position for arm in arms))
+        writes.add_rows(store.SHIFT_PRIOR, [(record.id, position, *shift) for position in others])

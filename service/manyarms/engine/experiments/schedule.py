@@ -14,7 +14,10 @@ from manyarms.schemas.settings import ExperimentSettings
 class Schedule:
     """It holds from `since` until `expires`."""
 
-    def __init__(self, arms: Sequence[Arm], settings: ExperimentSettings, now: float) -> None:
+    def __init__(
+        self, arms: Sequence[Arm], arm_count: int, settings: ExperimentSettings, now: float
+    ) -> None:
+        """`arms` are the listed ones, and the arrays are of all."""
         zone = ZoneInfo(settings.time_zone)
         date = datetime.fromtimestamp(now, zone).date()
         midnights = (datetime.combine(date + timedelta(days), time(), zone) for days in (0, 1))
@@ -24,10 +27,15 @@ class Schedule:
         turns = [*(turn for arm in arms for turn in (arm.starts, arm.ends)), settings.end]
         self.since = max([self.today.start, *(turn for turn in turns if turn <= now)])
         self.expires = min([self.today.stop, *(turn for turn in turns if turn > now)])
-        self.live = np.array([arm.is_live(now) for arm in arms])
-        self.contending = np.array(_contending(arms, settings.end, now))
-        self.weights = np.array([arm.terms.weight for arm in arms], dtype=np.float64)
-        self.values = np.array([arm.terms.value for arm in arms], dtype=np.float64)
+        self.live, self.contending, self.unarchived = np.zeros((3, arm_count), np.bool_)
+        self.weights = np.zeros(arm_count)
+        self.values = np.full(arm_count, arms[0].terms.value, np.float64)
+        listed = np.array([arm.position for arm in arms])
+        self.live[listed] = [arm.is_live(now) for arm in arms]
+        self.contending[listed] = _contending(arms, settings.end, now)
+        self.unarchived[listed] = [not arm.record.archived for arm in arms]
+        self.weights[listed] = [arm.terms.weight for arm in arms]
+        self.values[listed] = [arm.terms.value for arm in arms]
 
 
 def _contending(arms: Sequence[Arm], end: float, now: float) -> list[bool]:

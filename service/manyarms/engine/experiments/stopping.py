@@ -223,7 +223,7 @@ def _next_look(look: Look) -> float | None:
     if look.is_rebuilding:
         times.append(now + _REBUILD_CHECK_SECONDS)
     if is_watched(experiment.settings, experiment.record.status, rewarded=False):
-        times += [look.matures_at, look.earliest_verdict, *(arm.ends for arm in experiment.arms)]
+        times += [look.matures_at, look.earliest_verdict, *(arm.ends for arm in experiment.listed)]
         times += [each.matures_at for each in look.metrics]
     return min((float(each) for each in times if now < each < math.inf), default=None)
 
@@ -240,7 +240,8 @@ def _sparing_audiences(experiment: LiveExperiment, look: Look) -> Look:
 
 
 def _best_guess(experiment: LiveExperiment, look: Look) -> int:
-    now, harmless = look.now, ~guardrails.breached(experiment, look.metrics)
+    now, breached = look.now, guardrails.breached(experiment, look.metrics)
+    harmless = experiment.schedule(now).unarchived & ~breached
     experiment.learner.expire()
     contending = experiment.allocation(now).contending & harmless
     # If every arm is paused, the best of them is still the one to name.

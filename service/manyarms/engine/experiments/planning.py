@@ -1,0 +1,89 @@
+"""Edits that may be large: worked out beside the writer, which then has only to save them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from manyarms.engine.experiments import editing
+from manyarms.engine.experiments.arm_edits import ArmEdits, differences
+from manyarms.engine.experiments.experiment import Experiment
+from manyarms.engine.experiments.revising import edit
+from manyarms.engine.reader import Reader
+from manyarms.engine.writer.dispatcher import Dispatcher
+from manyarms.engine.writer.transaction import Transaction
+from manyarms.errors import InvalidRequest, Overloaded
+from manyarms.schemas.declarations import ArmUpserts
+from manyarms.schemas.settings import ArmTerms, ExperimentSettings
+
+_MOST_ATTEMPTS = 20
+_ARMS_ON_RECORD = 20
+
+
+@dataclass(frozen=True)
+class Plan:
+    """It holds for this revision of the experiment only."""
+
+    experiment: Experiment
+    settings: ExperimentSettings
+    status: str
+    winner: str | None
+    arms: ArmEdits
+
+    def differences(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The experiment's own settings that change, before and after."""
+        old = self.experiment
+        return differences(
+            old.settings.model_dump(mode="json")
+            | {"status": old.record.status, "winner": old.winner_key},
+            self.settings.model_dump(mode="json") | {"status": self.status, "winner": self.winner},
+        )
+
+
+def plan_upserts(reader: Reader, key: str, request: ArmUpserts) -> Plan:
+    experiment = reader.experiment(key)
+    arms = ArmEdits(reader.snapshot, experiment, (each.key for each in request.arms))
+    defaults = ArmTerms()
+    for index, given in enumerate(request.arms):
+        old, status = arms.old(given.key), arms.status_when_listed(given.key, given.status)
+        try:
+            terms = editing.patched(old.terms if old else defaults, given, status=status)
+            arms.put(given.key, terms, editing.patched_payload(old, given))
+        except InvalidRequest as error:
+            raise InvalidRequest(f"arms.{index}: {error.detail}") from None
+    arms.check(experiment.settings)
+    return Plan(
+        experiment, experiment.settings, experiment.record.status, experiment.winner_key, arms
+    )
+
+
+async def carry_out(dispatcher: Dispatcher, by: str, make: Callable[[Reader], Plan]) -> Plan:
+    """In one commit. If the experiment is edited meanwhile, the plan is made again."""
+    for _ in range(_MOST_ATTEMPTS):
+        plan = await dispatcher.read(make)
+        if await dispatcher.run(partial(_save, by=by, plan=plan)):
+            return plan
+    raise Overloaded("Others kept editing the experiment first. Try again.")
+
+
+def _save(transaction: Transaction, by: str, plan: Plan) -> bool:
+    planned, arms = plan.experiment.record, plan.arms
+    experiment = editing.editable(transaction, planned.key)
+    if (experiment.record.id, experiment.record.revision) != (planned.id, planned.revision):
+        # Another replica's edit leaves nothing in the journal that would tell the writer.
+        experiment.stale = True
+        return False
+    before, details = plan.differences()
+    if not (details or arms.by_key):
+        return True
+    if arms.by_key:
+        before["arms"], details["arms"], details["arm_counts"] = {}, {}, arms.counts()
+        for key, each in islice(arms.by_key.items(), _ARMS_ON_RECORD):
+            old, details["arms"][key] = each.differences()
+            before["arms"][key] = old if each.old else None
+    winner = arms.new(plan.winner) if plan.winner is not None else None
+    changes = editing.resettle(transaction, experiment, plan.settings, plan.status, winner)
+    changes["standing"] = arms.standing()
+    edit(transaction, experiment, by, "put", details, arms.records(), before, **changes)
+    return True
