@@ -166,6 +166,12 @@ def create_tables() -> None:
     create("layers", {"key": NAME}, {"revision": big, "experiments": text})
     create("caps", {"experiment_id": whole, "arm": whole, "day": whole}, {"used": big})
     create(
+        "frequencies",
+        {"user_digest": blob, "experiment_id": whole},
+        {"version": big, "read_version": big, "expires_at": real, "showings": blob},
+        sqlite_with_rowid=False,
+    )
+    create(
         "decisions",
         {"number": big, "run": whole},
         {"arm": whole, "slot": whole, "seen": sa.Boolean, "probability": real},
@@ -191,6 +197,7 @@ def create_tables() -> None:
 
 def create_indexes() -> None:
     op.create_index("experiments_by_due_at", "experiments", ["due_at"])
+    op.create_index("frequencies_by_expires_at", "frequencies", ["expires_at"])
     op.create_index("runs_by_purge_at", "runs", ["purge_at"])
     for table, *last in (("decisions", "user_order"), ("outcomes", "metric", "earlier_gains")):
         op.create_index(

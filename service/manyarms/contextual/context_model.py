@@ -126,15 +126,27 @@ class ContextModel:
         self, summary: Summary, now: float, eligible: Indices, limit: int = 50
     ) -> list[Favourite]:
         """The best of the `eligible` arms for each of the largest segments, largest first."""
-        rows = self._sums.at(now)
-        rows = rows.where((rows.cells >= 0) & (rows.cells < len(self.segments)))
-        plays = sum_by(rows.cells, rows.sums[:, 0])
+        plays = self._plays_by_cell(now)
         cells = np.argsort(-plays, kind="stable")[: min(limit, np.count_nonzero(plays))]
         if not (len(cells) and len(eligible)):
             return []
         segments = [self.segments[cell] for cell in cells]
         seen = self._seen_by(segments, summary, now, eligible)
         return favourites(self.attributes, segments, plays[cells] / plays.sum(), eligible, seen)
+
+    def audiences(
+        self, summary: Summary, now: float, eligible: Indices, limit: int = 128
+    ) -> tuple[Floats, Summary] | None:
+        """A systematic sample of the traffic: the shares of some segments, and a row for each."""
+        if not (self.segments and self._strategy.uses_context and len(eligible)):
+            return None
+        edges = np.maximum(self._plays_by_cell(now), 0).cumsum()
+        if not edges.any():
+            return None
+        marks = (np.arange(limit) + 0.5) / limit * edges[-1]
+        cells, counts = np.unique(edges.searchsorted(marks), return_counts=True)
+        segments = [self.segments[cell] for cell in cells]
+        return counts / limit, self._seen_by(segments, summary, now, eligible)
 
     def wins_somewhere(self, summary: Summary, now: float, eligible: Indices) -> Flags:
         """For every arm, whether it is the best of the `eligible` ones for some segment."""
@@ -163,6 +175,11 @@ class ContextModel:
     @cached_property
     def _model(self) -> Adjustments:
         return Adjustments(len(self.attributes))
+
+    def _plays_by_cell(self, now: float) -> Floats:
+        rows = self._sums.at(now)
+        rows = rows.where((rows.cells >= 0) & (rows.cells < len(self.segments)))
+        return sum_by(rows.cells, rows.sums[:, 0])
 
     def _seen_by(
         self, segments: Sequence[Segment], summary: Summary, now: float, eligible: Indices

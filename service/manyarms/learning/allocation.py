@@ -20,6 +20,7 @@ from manyarms.learning.requests import (
     DrawRequest,
 )
 from manyarms.learning.slates import Slates, draw_slates
+from manyarms.pacing import Audiences, Pace, Prices
 from manyarms.stats import MAX_COMPARED_ARMS
 from manyarms.strategies import Rule, Strategy, Summary, afresh, cumulative, draw
 from manyarms.strategies.arrays import Flags, Floats, Indices
@@ -51,9 +52,15 @@ class Allocation:
         self.contending = everyone if contending is None else contending
         self._open_arms = self.open.nonzero()[0]
         self._drawn_ahead: list[Sequence[Draw]] = []
+        self._prices: Prices | None = None
         if context.segments and (summary.beaten | summary.trailing).any():
             summary.beaten = summary.beaten & ~self.favoured
             summary.trailing = summary.trailing & ~self.favoured
+
+    def follow(self, pace: Pace) -> None:
+        """From now on the booked arms are drawn by their pace, and the strategy has the rest."""
+        if self._prices is None or self._prices.pace is not pace:
+            self._prices = Prices(pace, self.open, self._audiences)
 
     def draw(
         self, requests: Sequence[DrawRequest], rng: np.random.Generator
@@ -121,15 +128,23 @@ class Allocation:
     def shares(self) -> Floats:
         """Each arm's chance for a request that bars none and has no context."""
         shares = np.zeros(self.summary.plays.shape)
-        if len(self._open_arms):
+        if self._prices and len(arms := self._open_arms):
+            rule = self._prices.around(self._open_rule, arms, _only(self.overall, arms))
+            [shares[arms]] = rule(np.ones((1, len(arms)), np.bool_))
+        elif len(self._open_arms):
             shares[..., self._open_arms] = self.strategy.probabilities(
                 _only(self.overall, self._open_arms)
             )
         return shares
 
+    @cached_property
+    def _audiences(self) -> Audiences | None:
+        found = self._context.audiences(self.summary, self.time, self._open_arms)
+        return found and Audiences(*found)
+
     def _is_plain(self, request: DrawRequest) -> bool:
         is_simple = request is PLAIN or (request.slots == 1 and request.eligibility == ANY_ARM)
-        return is_simple and not self._context.attributes
+        return is_simple and not self._context.attributes and self._prices is None
 
     def _draw_plain(self, rng: np.random.Generator) -> Sequence[Draw]:
         if self._context.needs_rivals:
@@ -170,7 +185,7 @@ class Allocation:
         for request in requests:
             slate: Sequence[Draw] = ()
             allowed = request.eligibility
-            if request.slots > 1 or self._context.attributes:
+            if request.slots > 1 or self._context.attributes or self._prices:
                 [slate] = self._draw_together([request], summary, rng)
             elif len(arms := self._open_arms if allowed == ANY_ARM else allowed.among(self.open)):
                 chances = self.strategy.probabilities(_only(summary, arms))
@@ -236,7 +251,8 @@ class Allocation:
         arms = self._open_arms if lists is None else lists
         view = self._context.view(self.summary, summary, self.time, contexts, arms)
         is_shared = view.summary.plays.ndim == 1 and summary is self.overall
-        return view, self._open_rule if is_shared else self._rule(view.summary)
+        rule = self._open_rule if is_shared else self._rule(view.summary)
+        return view, self._prices.around(rule, view.arms, view.summary) if self._prices else rule
 
     def _propensities(self, arms: Indices, chances: Floats) -> bytes | None:
         if len(self.open) > MAX_COMPARED_ARMS:

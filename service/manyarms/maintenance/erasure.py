@@ -12,12 +12,13 @@ from manyarms.engine.aggregates.basis import read_basis
 from manyarms.engine.aggregates.batch import Batch
 from manyarms.engine.aggregates.registry import combined, sums_of
 from manyarms.engine.aggregates.tallies import Entry
+from manyarms.engine.decisions.frequencies import digest_of
 from manyarms.engine.decisions.history import tallies_of
 from manyarms.engine.experiments.exclusion import Exclusion, matching
 from manyarms.engine.experiments.revising import revise_row
 from manyarms.engine.reader import Reader
 from manyarms.maintenance.purging import STEP
-from manyarms.store import experiments, runs, scans
+from manyarms.store import experiments, frequencies, runs, scans
 from manyarms.store.bulk import Writes
 from manyarms.store.log import Logged
 from manyarms.store.records import ExclusionRecord, RunRecord
@@ -31,6 +32,9 @@ async def erase(engine: Engine, user_id: str) -> None:
     """In steps, between which the writer serves whatever else is waiting."""
     while step := await engine.read(partial(_next_step, user_id=user_id)):
         await engine.commit(*step)
+    showings = Writes()
+    showings.add_rows(frequencies.DELETE_USERS, [[digest_of(user_id, engine.secret)]])
+    await engine.commit(showings)
     clearing = Writes()
     clearing.erases = True
     # Housekeeping reads often but briefly. A backup or a long report is not waited for.

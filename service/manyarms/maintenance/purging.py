@@ -1,8 +1,8 @@
-"""Removes the rows of discarded runs, a few at a time."""
+"""Removes the rows of discarded runs and of frequency caps that have run out, a few at a time."""
 
 from manyarms.engine import Engine
 from manyarms.engine.reader import Reader
-from manyarms.store import runs, scans
+from manyarms.store import frequencies, runs, scans
 from manyarms.store.bulk import Writes
 from manyarms.store.records import ALL_NUMBERS
 
@@ -20,6 +20,7 @@ async def step(engine: Engine) -> bool:
 def _next_step(reader: Reader) -> Writes:
     """One pass through the log serves all the runs that were waiting when it began."""
     snapshot, writes = reader.snapshot, Writes()
+    frequencies.delete_expired(snapshot, writes, reader.now, STEP)
     found = runs.to_purge(snapshot, reader.now, _RUNS_AT_ONCE)
     group = [run for run in found if run.purged_to == found[0].purged_to]
     if group and (numbers := range(group[0].purged_to, ALL_NUMBERS.stop)):

@@ -73,7 +73,7 @@ def _arm_views(reader: Reader, experiment: Experiment, arms: Sequence[Arm]) -> l
 
 
 def _json(view: dict[str, Any]) -> bytes:
-    return orjson.dumps(view, option=orjson.OPT_UTC_Z)
+    return orjson.dumps(view, default=vars, option=orjson.OPT_UTC_Z)
 
 
 def list_experiments(

@@ -85,6 +85,12 @@ class VerdictSettings(Model):
     """There is no `winner` or `good_enough` until this long after the first play."""
 
 
+class FrequencyCap(Model):
+    count: Annotated[int, Field(ge=1, le=1_000)]
+    seconds: Annotated[float, Field(gt=0, le=MAX_SECONDS)]
+    """No user is shown the arm more than `count` times in any period of this length."""
+
+
 class ArmTerms(Model):
     """When an arm may be served, and what it counts for."""
 
@@ -102,11 +108,19 @@ class ArmTerms(Model):
     """Conditions on the request's `context`, all of which must hold for the arm to be served."""
     features: ArmFeatures | None = None
     """What the arm is like. A number is a quantity, text a category, and a list several."""
+    deliver: Cap | None = None
+    """Plays that were sold, spread evenly from `starts_at` to `ends_at`. It gets no more."""
+    max_per_user: FrequencyCap | None = None
+    """It holds for requests that have a `user_id`."""
+    tags: Tags = ()
+    """Such as an advertiser. Reports and exports take a `tag`."""
 
     @model_validator(mode="after")
     def _check_dates(self) -> Self:
         if self.starts_at and self.ends_at and self.starts_at >= self.ends_at:
             raise ValueError("`starts_at` should be before `ends_at`")
+        if self.deliver is not None and not self.ends_at:
+            raise ValueError("`deliver` needs the arm's `ends_at`, to spread its plays until then")
         return self
 
 
@@ -319,6 +333,9 @@ class ArmChange(Model):
     targeting: Targeting | None = None
     features: ArmFeatures | None = None
     """Replaces them all."""
+    deliver: Cap | None = None
+    max_per_user: FrequencyCap | None = None
+    tags: Tags | None = None
     clear: list[
         Literal[
             "payload",
@@ -328,6 +345,9 @@ class ArmChange(Model):
             "ends_at",
             "max_decisions",
             "max_decisions_per_day",
+            "deliver",
+            "max_per_user",
+            "tags",
         ]
     ] = Field(default=[], max_length=16)
     """Settings to remove."""

@@ -49,7 +49,7 @@ class ChooseRequest(TypedDict):
     arms: NotRequired[Keys | None]
     """Only these arms may be served."""
     exclude: NotRequired[Keys | None]
-    """These arms may not be served."""
+    """These arms may not be served. A key that the experiment does not have is passed over."""
     force: NotRequired[Key | None]
     """Serves this arm, uncounted, for a preview."""
     defer: NotRequired[StrictBool | None]

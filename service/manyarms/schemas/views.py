@@ -56,6 +56,11 @@ class LayerView(View):
     to: float
 
 
+class FrequencyCapView(View):
+    count: int
+    seconds: float
+
+
 class ArmView(View):
     key: str
     status: ArmStatus
@@ -76,6 +81,9 @@ class ArmView(View):
     max_decisions_per_day: int | None
     targeting: dict[str, Any] | None
     features: dict[str, Any] | None
+    deliver: int | None
+    max_per_user: FrequencyCapView | None
+    tags: list[str]
     decisions: int
     """How many decisions the arm has had, seen or not. Caps count these, and a reset keeps them.
 

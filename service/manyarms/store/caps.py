@@ -21,6 +21,8 @@ from manyarms.store.database import Session
 from manyarms.store.tables import caps
 
 ALL_DAYS = 0
+SEEN = -1
+"""In place of a day, for the plays of a booking."""
 
 _KEYS = primary_key(caps)
 

@@ -89,6 +89,7 @@ RESCHEDULE = Bulk(
 )
 DELETE = deleting(experiments, "id", "revision", guarded=True)
 ADD_EDITS = inserting(edits)
+_EDITS = finding(edits)
 SHIFT_PRIOR = Bulk(arms, ["experiment_id", "position", "alpha", "beta"], _changing_arms)
 CLEAR_COUNTERS = Bulk(arms, ["experiment_id", "alpha", "beta"], _clearing_counters)
 SAVE_COUNTERS = updating(arms, "n", "total", "q", "alpha", "beta")
@@ -229,6 +230,12 @@ def busiest_arms(
     count = snapshot.execute(running.with_only_columns(func.count())).scalar_one()
     ranked = running.order_by(arms.c.n.desc(), *arms.primary_key)
     return snapshot.execute(ranked.limit(limit)).all(), count
+
+
+def edit_times(session: Session, experiment_id: int, revisions: Iterable[int]) -> dict[int, float]:
+    """By revision."""
+    rows = session.look_up(_EDITS, [(experiment_id, revision) for revision in revisions])
+    return {edit.revision: edit.time for edit in starmap(EditRecord, rows)}
 
 
 def edits_before(

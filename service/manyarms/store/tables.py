@@ -194,7 +194,8 @@ segments = Table(
     "segments", metadata, _key("run", Integer), _key("number", Integer), _required("name", Text)
 )
 
-# Replicas take from a cap here. `day` is a date's ordinal, or 0 for `max_decisions`.
+# Replicas take from a cap here. `day` is a date's ordinal, 0 for all decisions, or -1 for the
+# plays that were seen.
 caps = Table(
     "caps",
     metadata,
@@ -202,6 +203,20 @@ caps = Table(
     _key("arm", Integer),
     _key("day", Integer),
     _required("used", BigInteger),
+)
+
+# The showings that count toward a user's frequency caps. The user's id is kept as a keyed hash.
+frequencies = Table(
+    "frequencies",
+    metadata,
+    _key("user_digest", LargeBinary),
+    _key("experiment_id", Integer),
+    # A row is replaced only by one that was worked out from it.
+    _required("version", BigInteger),
+    _required("read_version", BigInteger),
+    Column("expires_at", Double, nullable=False, index=True),
+    _required("showings", LargeBinary),
+    sqlite_with_rowid=False,
 )
 
 # Keyed by time, so that a commit appends to the same few pages whatever experiments it covers.

@@ -12,6 +12,7 @@ from manyarms.engine.aggregates import (
     context,
     delays,
     discounts,
+    holds,
     rollups,
     sizes,
     volume,
@@ -48,6 +49,7 @@ AGGREGATES = {
         for span, name in rollups.BY_SPAN.items()
     },
     volume.VOLUME: Aggregate("the counts behind caps", volume.count_decisions),
+    holds.HOLDS: Aggregate("the places held in bookings", holds.count_unseen, holds.lifetime),
     delays.DELAYS: Aggregate("the delays of rewards", delays.count_delays),
     sizes.SIZES: Aggregate("the sizes of rewards", sizes.count_sizes),
     discounts.DISCOUNTS: Aggregate("the discounts on rewards", discounts.count_discounts),

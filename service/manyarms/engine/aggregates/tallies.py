@@ -54,8 +54,11 @@ class Tally(Struct, array_like=True, omit_defaults=True, gc=False):
             return self
         return replace(self, rewards=(self.metrics or {}).get(metric), metrics=None)
 
+    def is_excluded(self, basis: Basis) -> bool:
+        return not basis.exclusions.isdisjoint(self.exclusions)
+
     def is_play(self, basis: Basis) -> bool:
-        if self.exclusions and not basis.exclusions.isdisjoint(self.exclusions):
+        if self.exclusions and self.is_excluded(basis):
             return False
         return self.seen if basis.missing_is_zero else self.rewards is not None
 

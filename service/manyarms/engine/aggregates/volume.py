@@ -1,7 +1,8 @@
 """How many decisions each arm has had, seen or not, in all and by quarter of an hour.
 
 Every time zone's day begins at such a quarter. The first sum is what caps count, and outlasts a
-reset. The second is of this run alone.
+reset. The second is of this run alone. The third and fourth are for bookings, and outlast a reset
+too: the decisions that were seen, and those of them that are excluded.
 """
 
 import numpy as np
@@ -18,9 +19,12 @@ BY_QUARTER = Periods(VOLUME, ALL_TIME + 1)
 
 
 def count_decisions(batch: Batch) -> Sums:
-    rows = [(each.time, each.arm, each.count) for each in batch.decisions]
-    times, arms, counts = np.array(rows, np.int64).reshape(-1, 3).T
+    rows = [(each.time, each.arm, each.count, each.seen) for each in batch.decisions]
+    times, arms, counts, seen = np.array(rows, np.int64).reshape(-1, 4).T
     terms = np.outer(counts, [1, 1, 0, 0])
+    terms[:, 2] = counts * seen
+    if batch.basis.exclusions:
+        terms[:, 3] = terms[:, 2] * [each.is_excluded(batch.basis) for each in batch.decisions]
     return Sums.of(ALL_TIME, arms, terms) + Sums.of(times // QUARTER * QUARTER, arms, terms)
 
 
@@ -40,7 +44,7 @@ def of_this_run(volume: Sums) -> int:
 def carried_over(volume: Sums) -> Sums:
     """What the next run starts with."""
     periods, arms, sums = volume.rows()
-    return Sums.of(periods, arms, sums * [1, 0, 0, 0])
+    return Sums.of(periods, arms, sums * [1, 0, 1, 1])
 
 
 def busy_numbers(by_quarter: Sums) -> list[range]:

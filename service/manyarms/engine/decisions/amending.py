@@ -3,11 +3,12 @@
 from manyarms.engine.aggregates.tallies import Tally
 from manyarms.engine.decisions.history import is_seen, last_sight, tally_of, total_of
 from manyarms.engine.experiments.experiment import Experiment
+from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.rewards.arrivals import arrival_time
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.store import log
 from manyarms.store.log import Logged
-from manyarms.store.records import Attribution, OutcomeRecord
+from manyarms.store.records import Attribution, DecisionRecord, OutcomeRecord
 
 # A return is logged only once this share of the window has passed since the last one.
 _WINDOW_BETWEEN_SIGHTINGS = 0.01
@@ -37,12 +38,37 @@ class Amendments:
         attribution: Attribution = "id",
     ) -> OutcomeRecord:
         self.begin(experiment, logged)
+        if not is_seen(logged):
+            self.note_showing(experiment, logged.decision)
         place = logged.decision.number, logged.decision.run, len(logged.outcomes)
         arrived_at = arrival_time(experiment, self._transaction.now)
         outcome = OutcomeRecord(*place, amount, total, time, arrived_at, attribution)
         logged.outcomes.append(outcome)
         self._outcomes.append(outcome)
         return outcome
+
+    def note_showing(
+        self, experiment: Experiment, decision: DecisionRecord, *, seen: bool = True
+    ) -> None:
+        """For its user's frequency cap, if there is one. Unless `seen`, it only holds a place."""
+        if (user := decision.user_id) and experiment.arms[decision.arm].terms.max_per_user:
+            self._transaction.frequencies.take(
+                experiment, user, decision.arm, decision.number, seen=seen
+            )
+
+    def has_place(self, experiment: LiveExperiment, logged: Logged) -> bool:
+        """Whether its booking and its user's frequency cap let it be shown now."""
+        decision, transaction = logged.decision, self._transaction
+        arm, user = experiment.arms[decision.arm], decision.user_id
+        if experiment.bookings and arm.booked and not is_seen(logged):
+            self.flush()
+            if not experiment.bookings.by_arm[arm.position].can_be_seen(
+                decision.time, transaction.now
+            ):
+                return False
+        return not (user and arm.terms.max_per_user) or transaction.frequencies.can_be_seen(
+            experiment, user, arm.position, decision.number
+        )
 
     def sight(self, experiment: Experiment, logged: Logged) -> OutcomeRecord | None:
         """Logs that it is on show now, unless that would say nothing new."""

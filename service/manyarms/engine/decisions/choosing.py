@@ -75,14 +75,23 @@ class _Chooser:
         }
         for logged in log.of_users(self._transaction.session, users):
             self._assigned[logged.decision.user_id, logged.decision.run].append(logged)
+        if capped := [
+            (experiment, user)
+            for experiment, indices in by_experiment.items()
+            if experiment.caps_frequency
+            for index in indices
+            if (user := signals.user_of(self._requests[index]))
+        ]:
+            self._transaction.frequencies.look_up(capped)
 
     def serve(self, experiment: LiveExperiment, indices: list[int]) -> None:
         pending: dict[int, DrawRequest] = {}
         new_users: set[str] = set()
-        sticky, listed = experiment.settings.sticky, 0
+        by_user, listed = experiment.settings.sticky or experiment.caps_frequency, 0
+        experiment.keep_pace(self._now)
         for place, index in enumerate(indices):
             request = self._requests[index]
-            user = signals.user_of(request) if sticky else None
+            user = signals.user_of(request) if by_user else None
             # A returning user's answer may depend on what the requests before it are about to get.
             waits = user and pending and (user in new_users or self._holds_capped(experiment, user))
             if waits or listed > _MOST_LISTED_AT_ONCE:
@@ -116,15 +125,20 @@ class _Chooser:
         assigned = self._assigned[user, experiment.record.run]
         return any(experiment.arms[each.decision.arm].capped for each in assigned)
 
+    def _used_up_by(self, experiment: LiveExperiment, user: str | None) -> list[int]:
+        if user and experiment.caps_frequency:
+            return self._transaction.frequencies.used_up(experiment, user)
+        return []
+
     def _postpone(self, indices: Sequence[int]) -> None:
         self.problems.update(dict.fromkeys(indices, self._transaction.retry()))
 
     def _draw_request(
-        self, experiment: LiveExperiment, index: int, sticky_user: str | None
+        self, experiment: LiveExperiment, index: int, user: str | None
     ) -> DrawRequest | None:
         """Fills the slots that need no draw, and says what the others need."""
         request, settings = self._requests[index], experiment.settings
-        assigned = self._assigned[sticky_user, experiment.record.run] if sticky_user else ()
+        assigned = self._assigned[user, experiment.record.run] if user else ()
         if reason := gates.why_uncounted(experiment, request, bool(assigned)):
             self._slates[index] = self._uncounted(experiment, request, reason)
             return None
@@ -134,6 +148,8 @@ class _Chooser:
             slots -= len(assigned)
         if slots <= 0:
             return None
+        if user and (used_up := self._used_up_by(experiment, user)):
+            eligibility = eligibility.without(*used_up)
         context = _learned_from(settings, request) if settings.attributes else None
         played = not request.get("defer") and settings.reward.missing == "zero"
         if played and context is None and slots == 1 and eligibility is ANY_ARM:
@@ -143,12 +159,13 @@ class _Chooser:
     def _uncounted(
         self, experiment: LiveExperiment, request: ChooseRequest, reason: Reason
     ) -> Slate:
-        winner, now = experiment.record.winner, self._now
+        winner, now, user = experiment.record.winner, self._now, signals.user_of(request)
         may_use_cap = (
             winner is not None
             and reason == "finished"
             and experiment.is_open(experiment.arms[winner], now)
             and not gates.crawler(experiment, request)
+            and winner not in self._used_up_by(experiment, user)
         )
         arms = fallback.arms_for(
             experiment, request, now, fallback.first_for(reason), capped_winner=may_use_cap
@@ -161,6 +178,10 @@ class _Chooser:
                 number, experiment.record.run, arms[0].position, 0, False, 1.0
             )
             experiment.take_from_caps(arms[0])
+            if user and arms[0].terms.max_per_user:
+                self._transaction.frequencies.take(
+                    experiment, user, arms[0].position, number, seen=True
+                )
             self._made.append(decision)
             self._transaction.granted[slate[0]["decision_id"]] = experiment, decision
             self._transaction.record(experiment, _tallies(experiment, [decision]))
@@ -178,9 +199,13 @@ class _Chooser:
         left = eligibility.without(*(each.decision.arm for each in assigned))
         for logged in assigned:
             position = logged.decision.arm
-            if experiment.is_open(experiment.arms[position], self._now) and eligibility.admits(
-                position
+            if (
+                experiment.is_open(experiment.arms[position], self._now)
+                and eligibility.admits(position)
+                and self._amendments.has_place(experiment, logged)
             ):
+                if deferred or is_seen(logged):
+                    self._amendments.note_showing(experiment, logged.decision, seen=is_seen(logged))
                 slate.append(answer := self._answer(experiment, logged.decision, "sticky"))
                 if is_seen(logged):
                     self._amendments.sight(experiment, logged)
@@ -210,7 +235,7 @@ class _Chooser:
                 return False
             allocation, rest = experiment.allocation(self._now, crowd), wanted[done:]
             made: list[DecisionRecord] = []
-            ahead = rest[: experiment.learner.stride(rest)]
+            ahead = rest[: experiment.stride(rest)]
             for draws in allocation.draw(ahead, transaction.state.random):
                 still_open = self._hand_out(experiment, indices[done], draws, made)
                 done += 1
@@ -257,6 +282,7 @@ class _Chooser:
                 self._all_plain = False
             if (arm := experiment.arms[position]).capped:
                 still_open &= experiment.take_from_caps(arm)
+                self._amendments.note_showing(experiment, decision, seen=seen)
             made.append(decision)
             self._slates[index].append(answer := self._answer(experiment, decision, "strategy"))
             transaction.granted[answer["decision_id"]] = experiment, decision

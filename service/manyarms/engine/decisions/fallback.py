@@ -24,7 +24,8 @@ def slot_count(request: ChooseRequest) -> int:
 def none_eligible(request: ChooseRequest) -> NoEligibleArm:
     return NoEligibleArm(
         f"Experiment {request['experiment']!r} has no arm for this request: each is paused, "
-        "outside its dates, held back by a cap, or ruled out by `targeting`, `arms` or `exclude`."
+        "outside its dates, held back by a cap or a booking's pace, or ruled out by `targeting`, "
+        "`arms` or `exclude`."
     )
 
 
@@ -44,7 +45,7 @@ def stand_ins(
     """The favourite or else the winner, then the rest from the control on.
 
     An arm with a cap would be served uncounted, so none stands in but a `capped_winner`, which the
-    caller must count.
+    caller must count. A booking is of plays, and no stand-in is one.
     """
     winner, allowed = experiment.record.winner, eligibility.allowed
     first = winner if favourite is None else favourite
@@ -53,7 +54,7 @@ def stand_ins(
         [] if first is None else [first], (at for at in positions if at != first)
     ):
         arm = experiment.arms[position]
-        may_stand_in = not arm.capped or (capped_winner and position == winner)
+        may_stand_in = not arm.capped or (capped_winner and position == winner and not arm.booked)
         if may_stand_in and eligibility.admits(position) and arm.is_live(now):
             yield arm
 

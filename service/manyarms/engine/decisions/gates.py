@@ -56,10 +56,10 @@ def eligibility_of(experiment: Experiment, request: ChooseRequest) -> Eligibilit
     untargeted = _untargeted(experiment, request) if experiment.targeted_arms else ()
     if allowed is None and not barred and not untargeted:
         return ANY_ARM
-    arm = experiment.arm
+    arm, known = experiment.arm, experiment.arms_by_key
     return Eligibility(
         None if allowed is None else frozenset([arm(key).position for key in allowed]),
-        frozenset([arm(key).position for key in barred or ()]).union(untargeted),
+        frozenset([known[key].position for key in barred or () if key in known]).union(untargeted),
     )
 
 

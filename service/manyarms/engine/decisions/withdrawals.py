@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any
 
-from manyarms.engine.decisions.history import tally_of
+from manyarms.engine.decisions.history import is_seen, tally_of
 from manyarms.engine.experiments.experiment import Experiment
 from manyarms.engine.experiments.revising import revise_row
 from manyarms.engine.writer.transaction import Granted, Transaction
@@ -72,6 +72,7 @@ class Withdrawals:
             if current := _revised(transaction, owners[run]):
                 for logged in many:
                     withdraw = _withdraw_sighting if logged.outcomes else _withdraw_decision
+                    _give_back_showing(transaction, current, logged)
                     withdraw(transaction, current, logged)
         return []
 
@@ -93,6 +94,17 @@ def _revised(transaction: Transaction, known: Experiment) -> Experiment | None:
             arms = experiments.arms_of(session, record.id)
             return Experiment(record, arms, experiments.exclusions_of(session, record.run))
     return None
+
+
+def _give_back_showing(transaction: Transaction, experiment: Experiment, logged: Logged) -> None:
+    decision = logged.decision
+    arm = experiment.arms[decision.arm]
+    if arm.booked and is_seen(logged):
+        transaction.writes.add_rows(
+            caps.GIVE_BACK, [(experiment.record.id, arm.position, caps.SEEN)]
+        )
+    if arm.terms.max_per_user and decision.user_id:
+        transaction.frequencies.give_back(experiment, decision.user_id, decision.number)
 
 
 def _withdraw_sighting(transaction: Transaction, experiment: Experiment, logged: Logged) -> None:

@@ -21,7 +21,17 @@ def read_terms(text: str) -> ArmTerms:
 
 
 class Arm:
-    __slots__ = ("capped", "ends", "key", "payload", "position", "record", "starts", "terms")
+    __slots__ = (
+        "booked",
+        "capped",
+        "ends",
+        "key",
+        "payload",
+        "position",
+        "record",
+        "starts",
+        "terms",
+    )
 
     def __init__(self, record: ArmRecord) -> None:
         self.record = record
@@ -31,7 +41,9 @@ class Arm:
         self.terms = terms = read_terms(record.terms)
         self.starts = terms.starts_at.timestamp() if terms.starts_at else -math.inf
         self.ends = terms.ends_at.timestamp() if terms.ends_at else math.inf
-        self.capped = terms.max_decisions is not None or terms.max_decisions_per_day is not None
+        self.booked = terms.deliver is not None
+        caps = terms.max_decisions, terms.max_decisions_per_day, terms.deliver, terms.max_per_user
+        self.capped = caps != (None,) * len(caps)
 
     @property
     def is_listed(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from manyarms.engine.aggregates import volume
 from manyarms.engine.aggregates.tallies import Tally
 from manyarms.engine.experiments.arm import Arm
+from manyarms.engine.experiments.bookings import Bookings
 from manyarms.engine.experiments.schedule import Schedule
 from manyarms.store import caps as store
 from manyarms.store.bulk import Writes
@@ -16,7 +17,10 @@ from manyarms.sums import Sums
 class CapUsage:
     """It may lag behind other replicas. The commit is what makes a cap exact."""
 
-    def __init__(self, sums: Sums, arm_count: int, schedule: Schedule) -> None:
+    def __init__(
+        self, sums: Sums, arm_count: int, schedule: Schedule, bookings: Bookings | None
+    ) -> None:
+        self._bookings = bookings
         self.date, self.today = schedule.date, schedule.today
         self._in_all, self._today = volume.for_caps(sums, arm_count, self.today)
         self.stored: dict[tuple[int, int], int] = {}
@@ -63,8 +67,12 @@ class CapUsage:
 
     def _caps_of(self, arm: Arm) -> Iterator[tuple[int, int, int]]:
         """The day of each, how much of it is used, and its size."""
+        in_all = arm.terms.max_decisions
+        if self._bookings and arm.booked:
+            booked = self._bookings.most_decisions(arm)
+            in_all = booked if in_all is None else min(booked, in_all)
         for day, counts, cap in (
-            (store.ALL_DAYS, self._in_all, arm.terms.max_decisions),
+            (store.ALL_DAYS, self._in_all, in_all),
             (self.date, self._today, arm.terms.max_decisions_per_day),
         ):
             if cap is not None:

@@ -9,11 +9,11 @@ from pydantic_core import to_json
 
 from manyarms.engine.aggregates import volume
 from manyarms.engine.aggregates.reading import Aggregates
-from manyarms.engine.aggregates.rollups import DAY
 from manyarms.engine.decisions.ids import new_id
 from manyarms.engine.experiments import checks, layers
 from manyarms.engine.experiments.arm import Arm, terms_text
 from manyarms.engine.experiments.arm_edits import ArmEdits
+from manyarms.engine.experiments.bookings import history_needed
 from manyarms.engine.experiments.experiment import Experiment, Standing, basis_for
 from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.experiments.metrics import changed_metrics
@@ -32,7 +32,7 @@ from manyarms.schemas.settings import (
 from manyarms.store import experiments, runs
 from manyarms.store.layers import REVISE
 from manyarms.store.records import RunRecord
-from manyarms.store.sums import CURRENT, OPENING, Periods
+from manyarms.store.sums import CURRENT, OPENING
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
@@ -106,7 +106,7 @@ def change_arm(transaction: Transaction, by: str, key: str, name: str, request: 
 
 
 def reset(transaction: Transaction, by: str, key: str) -> None:
-    """Starts a new run. The settings and the used caps stay."""
+    """Starts a new run. The settings, the used caps and what bookings have had stay."""
     transaction.follow()
     experiment, session, writes, now = (
         editable(transaction, key),
@@ -119,7 +119,7 @@ def reset(transaction: Transaction, by: str, key: str) -> None:
     aggregates = Aggregates(
         session, old, transaction.state.journal.entries(old.id, old.compacted), now
     )
-    used = aggregates.read(volume.IN_ALL, Periods(volume.VOLUME, now - 2 * DAY))[volume.VOLUME]
+    used = aggregates.read(volume.IN_ALL, history_needed(experiment, now))[volume.VOLUME]
     run = RunRecord(new_id(), record.id, basis_for(settings).to_json(), compacted_at=now)
     runs.rewrite(writes, old, purge_at=0.0)
     writes.add(runs.ADD, [run])

@@ -1,6 +1,7 @@
 """An experiment with all that it takes to serve it. Only the writer's thread may use that part."""
 
 import time
+from collections.abc import Sequence
 from copy import copy
 from operator import attrgetter
 from typing import Self
@@ -11,11 +12,13 @@ from manyarms.engine.aggregates import volume
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.aggregates.tallies import Entry, Tally
 from manyarms.engine.experiments.arm import Arm
+from manyarms.engine.experiments.bookings import Bookings
 from manyarms.engine.experiments.caps import CapUsage
 from manyarms.engine.experiments.experiment import Experiment, read_settings
 from manyarms.engine.experiments.training import Trainer
 from manyarms.engine.rewards.waiting import WaitingDecisions
-from manyarms.learning import Allocation
+from manyarms.learning import Allocation, DrawRequest
+from manyarms.pacing import Pace
 from manyarms.store import experiments as store
 from manyarms.store import runs
 from manyarms.store.bulk import Writes
@@ -52,9 +55,12 @@ class LiveExperiment(Experiment):
         self._read_segments(session)
         self._trainer.load(aggregates, now)
         today = Periods(volume.VOLUME, schedule.today.start, schedule.today.stop)
-        self._caps = CapUsage(
-            aggregates.read(volume.IN_ALL, today)[volume.VOLUME], len(self.arms), schedule
-        )
+        is_booked = any(arm.booked for arm in self.arms)
+        self.bookings = Bookings(session, self, aggregates, now) if is_booked else None
+        self._pace: Pace | None = None
+        self._ahead_of_plan: set[int] = set()
+        used = aggregates.read(volume.IN_ALL, today)[volume.VOLUME]
+        self._caps = CapUsage(used, len(self.arms), schedule, self.bookings)
         self.waiting = WaitingDecisions()
         self._broken = False
         self._find_caps()
@@ -70,7 +76,7 @@ class LiveExperiment(Experiment):
         return self._trainer.gains, self._trainer.repeats
 
     def must_reload(self, now: float) -> bool:
-        new_day = self._has_daily_caps and int(now) not in self._caps.today
+        new_day = self._counts_days and int(now) not in self._caps.today
         return new_day or self._broken or self._trainer.is_imprecise
 
     def refreshed(self, session: Session, record: ExperimentRecord, now: float) -> Self | None:
@@ -84,6 +90,9 @@ class LiveExperiment(Experiment):
         if record.revision != self.record.revision:
             revised, arms = copy(self), store.arms_of(session, record.id, self.record.revision)
             revised._revise(record, arms, store.exclusions_of(session, record.run))
+            places = [arm.position for arm in arms]
+            if any(e.arms[at].booked for e in (self, revised) for at in places if at < len(e.arms)):
+                return None
             revised.learner.grow(len(revised.arms))
             revised._caps.grow(len(revised.arms))
             revised._find_caps()
@@ -104,14 +113,39 @@ class LiveExperiment(Experiment):
         else:
             self.learn(entry.tallies, now)
             self._count(entry, now)
+            if self.bookings:
+                self.bookings.expire()
 
     def learn(self, tallies: list[Tally], now: float) -> None:
         self._trainer.record(tallies, now)
         self.waiting.note(tallies)
+        if self.bookings:
+            self.bookings.count(tallies)
+
+    def keep_pace(self, now: float) -> None:
+        """Opens and closes booked arms, as their plans move on and their held places lapse."""
+        if self.bookings and self.bookings.is_due(now):
+            self._pace = pace = self.bookings.pace(now)
+            for position in self.bookings.by_arm:
+                self._check_caps(self.arms[position])
+            if (ahead := set(pace.arms[pace.must_wait].tolist())) != self._ahead_of_plan:
+                self._ahead_of_plan = ahead
+                self.learner.expire()
 
     def allocation(self, now: float, crowd: int = 0) -> Allocation:
-        if allocation := self.learner.current(now, crowd):
-            return allocation
+        if self.bookings:
+            self.keep_pace(now)
+        allocation = self.learner.current(now, crowd) or self._allocate(now)
+        if self._pace:
+            allocation.follow(self._pace)
+        return allocation
+
+    def stride(self, requests: Sequence[DrawRequest]) -> int:
+        """How many of the first requests to draw at one go."""
+        stride = self.learner.stride(requests)
+        return min(stride, self.bookings.stride) if self.bookings else stride
+
+    def _allocate(self, now: float) -> Allocation:
         self._trainer.flush(now)
         schedule = self.schedule(now)
         beaten = trailing = None
@@ -119,7 +153,7 @@ class LiveExperiment(Experiment):
             beaten, trailing = map(self._flags, (self.standing.beaten, self.standing.trailing))
         return self.learner.allocate(
             now,
-            open=schedule.live & ~self._flags(self._used_up),
+            open=schedule.live & ~self._flags(self._used_up | self._ahead_of_plan),
             contending=schedule.contending,
             weights=schedule.weights,
             values=schedule.values,
@@ -132,12 +166,15 @@ class LiveExperiment(Experiment):
         return arm.is_live(now) and arm.position not in self._used_up
 
     def take_from_caps(self, arm: Arm) -> bool:
-        """For one decision. False if that uses the arm up."""
+        """For one decision. False if that uses the arm up, or outdates its pace."""
         self._caps.uncommitted[arm] += 1
         self._check_caps(arm)
-        return arm.position not in self._used_up
+        is_on_pace = self.bookings is None or self.bookings.take(arm)
+        return is_on_pace and arm.position not in self._used_up
 
     def read_caps(self, session: Session) -> None:
+        if self.bookings:
+            self.bookings.read(session)
         if self._capped:
             self._caps.read(session, self._capped)
             self._find_caps()
@@ -145,6 +182,8 @@ class LiveExperiment(Experiment):
     def prepare_commit(self, writes: Writes, entry: Entry) -> None:
         if self._caps.uncommitted:
             self._caps.take(writes)
+        if self.bookings:
+            self.bookings.save(writes, entry.tallies)
         if (count := len(self.learner.segments)) > self._stored_segments:
             new = self.learner.segments[self._stored_segments :]
             store.add_segments(writes, self.record.run, new, self._stored_segments)
@@ -181,7 +220,10 @@ class LiveExperiment(Experiment):
 
     def _find_caps(self) -> None:
         self._capped = [arm for arm in self.listed if arm.capped]
-        self._has_daily_caps = any(a.terms.max_decisions_per_day is not None for a in self._capped)
+        self._counts_days = any(
+            arm.booked or arm.terms.max_decisions_per_day is not None for arm in self._capped
+        )
+        self.caps_frequency = any(arm.terms.max_per_user for arm in self._capped)
         self._used_up = {arm.position for arm in self._capped if self._caps.is_used_up(arm)}
         self.learner.expire()
 

@@ -81,6 +81,14 @@ class _Applier:
         self._now = transaction.now
         self._attribution = Attribution(transaction, events)
         self._amendments = Amendments(transaction)
+        if users := [
+            (experiment, named.decision.user_id)
+            for experiment, event in events
+            if experiment.caps_frequency
+            if (named := self._attribution.named_by(experiment, event)) and not is_seen(named)
+            if named.decision.user_id
+        ]:
+            transaction.frequencies.look_up(users)
         self._ties = Ties(transaction, self._amendments, events)
         earners = {
             (named.decision.user_id, named.decision.run, event.metric)
@@ -124,9 +132,10 @@ class _Applier:
         if not (target := logged.decision if logged else named):
             return self._no_decision(experiment, signals.NO_DECISION)
         # The row of a late one may have been pruned, so this comes before asking for it.
-        if self._is_late(experiment, event, target.number, logged):
-            if event.reward is not None:
-                self._transaction.signal(experiment, signals.LATE)
+        is_late = self._is_late(experiment, event, target.number, logged)
+        if is_late and event.reward is not None:
+            self._transaction.signal(experiment, signals.LATE)
+        if is_late or (logged and self._has_lost_its_place(experiment, event, logged)):
             return {
                 **self._receipt("ignored", experiment, event, target.arm, target.number),
                 "reason": "late",
@@ -204,6 +213,13 @@ class _Applier:
                 return False
             start = last_sight(logged, time)
         return time - start > experiment.settings.reward.window_seconds
+
+    def _has_lost_its_place(
+        self, experiment: LiveExperiment, event: RewardEvent, logged: Logged
+    ) -> bool:
+        return not (
+            is_seen(logged) or event.deferred or self._amendments.has_place(experiment, logged)
+        )
 
     def _sight(self, experiment: LiveExperiment, event: RewardEvent, logged: Logged) -> bool:
         tied = bool(event.ties_to and self._ties.tie(experiment, logged, event.ties_to))

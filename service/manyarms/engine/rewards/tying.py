@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from manyarms.engine.decisions.amending import Amendments
+from manyarms.engine.decisions.history import is_seen
 from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.rewards.events import RewardEvent
 from manyarms.engine.writer.transaction import Transaction
@@ -34,6 +35,8 @@ class Ties:
             return False
         self._amendments.begin(experiment, logged)
         decision.user_id, decision.user_order = user, decision.slot if sticky else decision.number
+        if is_seen(logged):
+            self._amendments.note_showing(experiment, decision)
         self._taken.add((user, decision.run, decision.slot))
         log.tie_to_user(self._writes, decision)
         return True

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from manyarms.engine.aggregates.tallies import Entry, Tally, negated
+from manyarms.engine.decisions.frequencies import Frequencies
 from manyarms.engine.experiments.experiment import Experiment, Reference
 from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.writer.retries import NotLoaded, Retry
@@ -34,9 +35,16 @@ class Transaction:
         self._open: dict[Reference, LiveExperiment] = {}
         self._entries: dict[int, Entry] = {}
         self._edited: set[int] = set()
+        self._frequencies: Frequencies | None = None
         self._followed = False
         self._started = time.monotonic()
         self._deadline: float | None = None
+
+    @property
+    def frequencies(self) -> Frequencies:
+        if self._frequencies is None:
+            self._frequencies = Frequencies(self.session, self.state.secret, self.now)
+        return self._frequencies
 
     def experiment(self, reference: Reference) -> LiveExperiment:
         return self._open.get(reference) or self._take(reference)
@@ -83,6 +91,8 @@ class Transaction:
         for experiment in opened:
             if entry := self._entries.get(experiment.record.run):
                 experiment.prepare_commit(writes, entry)
+        if self._frequencies:
+            self._frequencies.save(writes)
         if state.shared:
             unedited = (each.record for each in opened if each.record.id not in self._edited)
             writes.add(experiments.REQUIRE_REVISION, unedited)

@@ -1,0 +1,224 @@
+"""What has been delivered of each booking, and the pace that follows from it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from operator import attrgetter
+
+import numpy as np
+
+from manyarms import pacing
+from manyarms.engine.aggregates import holds, volume
+from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.aggregates.tallies import Tally
+from manyarms.engine.aggregates.volume import QUARTER
+from manyarms.engine.experiments.arm import Arm
+from manyarms.engine.experiments.experiment import Experiment
+from manyarms.store import caps, experiments
+from manyarms.store.bulk import Writes
+from manyarms.store.database import Session
+from manyarms.store.sums import Periods
+from manyarms.sums import ALL_TIME, Sums
+
+_PACE_SECONDS = 1.0
+_SHORTEST_HOLD_SECONDS = 30
+_HOLDS_IN_A_BOOKING = 50
+_PRIOR_DECISIONS = 5
+
+
+def hold_seconds(arm: Arm) -> float:
+    """How long a deferred decision keeps its place. A short booking cannot wait as long."""
+    length = arm.ends - arm.starts if arm.booked else math.inf
+    return min(max(length / _HOLDS_IN_A_BOOKING, _SHORTEST_HOLD_SECONDS), holds.LONGEST_SECONDS)
+
+
+def history_needed(experiment: Experiment, now: float) -> Periods:
+    """The part of the volume that the bookings are worked out from."""
+    starts = [arm.starts for arm in experiment.arms if arm.booked and arm.terms.starts_at]
+    earliest = min([now - pacing.HISTORY_SECONDS - 4 * QUARTER, *starts])
+    return Periods(volume.VOLUME, max(earliest // QUARTER * QUARTER, ALL_TIME + 1))
+
+
+class Booking:
+    """Counts go by the time of the decision, to the quarter of an hour."""
+
+    def __init__(self, arm: Arm, starts: float, edited_at: float, today: range) -> None:
+        self.arm = arm
+        self.sold = arm.terms.deliver or 0
+        self.starts = starts
+        self.edited_at = edited_at
+        self.replanned = max(starts, edited_at // QUARTER * QUARTER, today.start)
+        self.decisions = self.seen = 0
+        """Ever, as the rows in `caps` count them."""
+        self.delivered = self.before_today = self.before_replanned = 0
+        self.recent_decisions = self.recently_seen = 0
+        self.unseen: Counter[int] = Counter()
+        """By period of `holds`."""
+        self.stored = 0
+        """What the row of plays was last known to hold."""
+        self.allowance = 0.0
+        self._first = arm.starts // QUARTER * QUARTER if arm.terms.starts_at else -math.inf
+        self._today = today
+
+    def add(self, time: int, decisions: int, seen: int, excluded: int) -> None:
+        self.decisions += decisions
+        self.seen += seen
+        if time >= self._today.start - len(self._today):
+            self.recent_decisions += decisions
+            self.recently_seen += seen
+        if time >= self._first:
+            self.delivered += (plays := seen - excluded)
+            self.before_today += plays * (time < self._today.start)
+            self.before_replanned += plays * (time < self.replanned // QUARTER * QUARTER)
+
+    def held(self, now: float) -> int:
+        oldest = self._oldest_held(now)
+        return max(sum(count for period, count in self.unseen.items() if period >= oldest), 0)
+
+    def forget_lapsed(self, now: float) -> None:
+        for period in [each for each in self.unseen if each < self._oldest_held(now)]:
+            del self.unseen[period]
+
+    def seen_rate(self, now: float) -> float:
+        settled = max(self.recent_decisions - self.held(now), self.recently_seen)
+        return (self.recently_seen + _PRIOR_DECISIONS) / (settled + _PRIOR_DECISIONS)
+
+    @property
+    def most_seen(self) -> int:
+        """What was sold, and the plays that do not count toward it."""
+        return self.sold + self.seen - self.delivered
+
+    @property
+    def left(self) -> int:
+        return self.most_seen - max(self.seen, self.stored)
+
+    def most_decisions(self, now: float) -> int:
+        """The cap on the arm's decisions. It rises by one for each whose place lapses."""
+        return self.decisions + self.left - self.held(now)
+
+    def can_be_seen(self, decided_at: float, now: float) -> bool:
+        """A decision whose place has lapsed needs one that nobody else holds."""
+        holds_place = decided_at >= self._oldest_held(now)
+        return decided_at < self._first or self.left > (0 if holds_place else self.held(now))
+
+    def _oldest_held(self, now: float) -> float:
+        return (now - hold_seconds(self.arm)) // holds.PERIOD * holds.PERIOD
+
+
+class Bookings:
+    """It holds for one day and one revision of the booked arms."""
+
+    def __init__(
+        self, session: Session, experiment: Experiment, aggregates: Aggregates, now: float
+    ) -> None:
+        record, booked = experiment.record, [arm for arm in experiment.arms if arm.booked]
+        edits = experiments.edit_times(session, record.id, {a.record.revision for a in booked})
+        self.today = experiment.schedule(now).today
+        self.by_arm = {
+            arm.position: Booking(
+                arm,
+                arm.starts if arm.terms.starts_at else record.created_at,
+                edits.get(arm.record.revision, record.created_at),
+                self.today,
+            )
+            for arm in booked
+        }
+        self._created_at = record.created_at
+        self._basis = aggregates.basis
+        self._paced_at = now
+        self._decisions_left = 0
+        found = aggregates.read(volume.IN_ALL, history_needed(experiment, now), holds.HOLDS)
+        self._load(found[volume.VOLUME], found[holds.HOLDS])
+
+    def count(self, tallies: Iterable[Tally]) -> None:
+        """Committed or not."""
+        for tally in tallies:
+            self._by_quarter[tally.time // QUARTER * QUARTER] += tally.count
+            self._decisions_left -= tally.count
+            if booking := self.by_arm.get(tally.arm):
+                seen, is_out = tally.count * tally.seen, tally.is_excluded(self._basis)
+                booking.add(tally.time, tally.count, seen, seen * is_out)
+                if not tally.seen:
+                    booking.unseen[tally.time // holds.PERIOD * holds.PERIOD] += tally.count
+
+    def traffic(self, now: float) -> pacing.Traffic:
+        return pacing.Traffic(self._by_quarter, self._created_at, now)
+
+    def progress(self, now: float) -> pacing.Progress:
+        each = self.by_arm.values()
+        read = attrgetter(
+            *("sold", "starts", "arm.ends", "delivered"),
+            *("before_today", "replanned", "before_replanned"),
+        )
+        rows = [(*read(one), one.held(now), one.seen_rate(now)) for one in each]
+        return pacing.Progress(np.array(list(self.by_arm)), *np.array(rows, np.float64).T)
+
+    def is_due(self, now: float) -> bool:
+        """Whether the pace must be set anew before the next draw."""
+        return self._decisions_left <= 0 or not 0 <= now - self._paced_at < _PACE_SECONDS
+
+    def expire(self) -> None:
+        self._decisions_left = 0
+
+    @property
+    def stride(self) -> int:
+        """How many requests may be drawn for at this pace."""
+        return max(self._decisions_left, 1)
+
+    def pace(self, now: float) -> pacing.Pace:
+        pace = pacing.pace(self.progress(now), self.traffic(now), self.today)
+        for booking, allowance in zip(self.by_arm.values(), pace.allowance.tolist(), strict=True):
+            booking.allowance = allowance
+            booking.forget_lapsed(now)
+        self._paced_at, self._decisions_left = now, pace.stride
+        return pace
+
+    def most_decisions(self, arm: Arm) -> int:
+        return self.by_arm[arm.position].most_decisions(self._paced_at)
+
+    def take(self, arm: Arm) -> bool:
+        """For one decision. False if that outdates the pace."""
+        if booking := self.by_arm.get(arm.position):
+            booking.allowance -= 1
+            if booking.allowance <= 0:
+                self.expire()
+                return False
+        return True
+
+    def save(self, writes: Writes, tallies: Iterable[Tally]) -> None:
+        """The commit fails if its plays, with those of other replicas, pass what was sold."""
+        seen: Counter[int] = Counter()
+        for tally in tallies:
+            if tally.seen and tally.arm in self.by_arm:
+                seen[tally.arm] += tally.count
+        for position, change in sorted(seen.items()):
+            booking = self.by_arm[position]
+            key = booking.arm.record.experiment_id, position, caps.SEEN
+            if change > 0:
+                writes.add_rows(caps.TAKE, [(*key, booking.seen, change, booking.most_seen)])
+
+    def read(self, session: Session) -> None:
+        keys = [(each.arm.record.experiment_id, at, caps.SEEN) for at, each in self.by_arm.items()]
+        stored = caps.used(session, keys)
+        for position, booking in self.by_arm.items():
+            booking.stored = stored.get((position, caps.SEEN), 0)
+        self.expire()
+
+    def _load(self, counts: Sums, unseen: Sums) -> None:
+        by_quarter = counts.between(ALL_TIME + 1)
+        periods, arms, sums = by_quarter.rows()
+        quarters, places = np.unique(periods, return_inverse=True)
+        totals = np.bincount(places, sums[:, 0]).astype(np.int64)
+        self._by_quarter = Counter(dict(zip(quarters.tolist(), totals.tolist(), strict=True)))
+        # The rest is older than any booking's start, if that has one.
+        earlier = counts.between(ALL_TIME, ALL_TIME + 1) - Sums.of(ALL_TIME, arms, sums)
+        for period, arm, (decisions, _, seen, excluded) in self._own(earlier + by_quarter):
+            self.by_arm[arm].add(period, decisions, seen, excluded)
+        for period, arm, (count, *_) in self._own(unseen):
+            self.by_arm[arm].unseen[period] += count
+
+    def _own(self, counts: Sums) -> Iterable[tuple[int, int, list[int]]]:
+        periods, arms, sums = counts.rows()
+        booked = np.isin(arms, list(self.by_arm))
+        rows = periods[booked].tolist(), arms[booked].tolist(), sums[booked].astype(int).tolist()
+        return zip(*rows, strict=True)

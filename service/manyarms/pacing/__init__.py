@@ -1,0 +1,20 @@
+"""Bookings: how much traffic each needs, where it should get it, and what it will come to.
+
+Everything is a function of counts and the time, so replicas agree and a restart changes nothing.
+"""
+
+from manyarms.pacing.outlook import expected_delivery
+from manyarms.pacing.plan import Pace, Progress, pace
+from manyarms.pacing.prices import Audiences, Prices
+from manyarms.pacing.traffic import HISTORY_SECONDS, Traffic
+
+__all__ = [
+    "HISTORY_SECONDS",
+    "Audiences",
+    "Pace",
+    "Prices",
+    "Progress",
+    "Traffic",
+    "expected_delivery",
+    "pace",
+]

@@ -1,0 +1,78 @@
+"""Where each booking should be by now, and how far it is from there."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.pacing.traffic import DAY, Traffic
+from manyarms.strategies.arrays import Flags, Floats, Indices
+
+_MARGIN = 0.1
+"""Of one day's plays. A plan aims this far past what was sold, in case its last hours are quiet."""
+_TOLERANCE = 0.02
+"""Of the day's plays. Being this far behind multiplies a booking's odds by e."""
+MOST_BEHIND = 8.0
+"""In tolerances. All that are further behind count alike, and so share in proportion."""
+_MOST_AHEAD = 0.06
+"""Of the day's plays."""
+_FEW = 1e-9
+
+
+class Progress(NamedTuple):
+    """An entry for each booking. Times are epoch seconds, and counts are of plays that were seen."""
+
+    arms: Indices
+    sold: Floats
+    starts: Floats
+    ends: Floats
+    delivered: Floats
+    before_today: Floats
+    replanned: Floats
+    """The time from which the rest of today's plays are spread, such as the end of a pause."""
+    before_replanned: Floats
+    held: Floats
+    """Deferred decisions that may be about to be seen."""
+    seen_rate: Floats
+    """The share of its decisions that get seen."""
+
+
+class Pace(NamedTuple):
+    """An entry for each booking."""
+
+    arms: Indices
+    shares: Floats
+    """Of the decisions, what it needs to keep to today's plan."""
+    behind: Floats
+    """In tolerances; negative if it is ahead."""
+    must_wait: Flags
+    """Whether it is too far ahead to be served at all."""
+    allowance: Floats
+    """This pace is out of date once the booking has had so many more decisions."""
+    stride: int
+    """Or once the experiment has."""
+
+
+def pace(progress: Progress, traffic: Traffic, today: range) -> Pace:
+    """A day gets an even share of what was left at its start, spread over its traffic."""
+    starts, ends, now = progress.starts, progress.ends, traffic.now
+    morning, night = np.maximum(starts, today.start), np.minimum(ends, today.stop)
+    margin = _MARGIN * progress.sold * DAY / np.maximum(ends - starts, DAY)
+    left = np.maximum(progress.sold + margin - progress.before_today, _FEW)
+    quota = left * traffic.usual(morning, night) / (traffic.usual(morning, ends) + _FEW) + _FEW
+    rest = np.maximum(quota - (progress.before_replanned - progress.before_today), _FEW)
+
+    made = traffic.made_since(progress.replanned)
+    in_all = made + traffic.level * traffic.usual(now, night) + 1
+    done = progress.delivered - progress.before_replanned + progress.held * progress.seen_rate
+    backlog = rest * made / in_all - done
+    # A few plays scatter more than their share, and a price that chased that would be all noise.
+    tolerance = np.maximum(_TOLERANCE * quota, np.sqrt(quota) / 4)
+    room = backlog + np.maximum(_MOST_AHEAD * quota, 1)
+    return Pace(
+        progress.arms,
+        shares=rest / progress.seen_rate / in_all,
+        behind=np.clip(backlog / tolerance, -MOST_BEHIND, MOST_BEHIND),
+        must_wait=room <= 0,
+        allowance=np.minimum(tolerance / 2, room) / progress.seen_rate,
+        stride=int(np.min(_TOLERANCE * in_all[(starts <= now) & (now < ends)], initial=1e9)) + 16,
+    )
