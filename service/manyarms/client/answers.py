@@ -93,6 +93,11 @@ class LayerView(Answer):
     to: float
 
 
+class FrequencyCapView(Answer):
+    count: int
+    seconds: float
+
+
 class ArmView(Answer):
     key: str
     status: str
@@ -109,6 +114,9 @@ class ArmView(Answer):
     max_decisions_per_day: int | None
     targeting: dict[str, Any] | None = None
     features: dict[str, Any] | None = None
+    deliver: int | None = None
+    max_per_user: FrequencyCapView | None = None
+    tags: list[str] = []
     decisions: int
     decisions_today: int
     warning: str | None = None

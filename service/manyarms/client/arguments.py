@@ -70,6 +70,11 @@ class TrackItem(TrackOptions):
     value: NotRequired[Amount | None]
 
 
+class FrequencyCap(TypedDict):
+    count: int
+    seconds: float
+
+
 class ArmOptions(TypedDict, total=False):
     payload: Any
     status: ArmStatus | None
@@ -81,6 +86,9 @@ class ArmOptions(TypedDict, total=False):
     max_decisions_per_day: int | None
     features: Attributes | None
     targeting: Targeting | None
+    deliver: int | None
+    max_per_user: FrequencyCap | None
+    tags: Sequence[Name] | None
 
 
 class NewArm(ArmOptions):

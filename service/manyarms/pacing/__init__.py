@@ -3,7 +3,7 @@
 Everything is a function of counts and the time, so replicas agree and a restart changes nothing.
 """
 
-from manyarms.pacing.outlook import expected_delivery
+from manyarms.pacing.outlook import expected_delivery, observed_reach
 from manyarms.pacing.plan import Pace, Progress, pace
 from manyarms.pacing.prices import Audiences, Prices
 from manyarms.pacing.traffic import HISTORY_SECONDS, Traffic
@@ -16,5 +16,6 @@ __all__ = [
     "Progress",
     "Traffic",
     "expected_delivery",
+    "observed_reach",
     "pace",
 ]

@@ -4,13 +4,34 @@ import numpy as np
 
 from manyarms.pacing.plan import Progress
 from manyarms.pacing.traffic import Traffic
-from manyarms.strategies.arrays import Floats
+from manyarms.strategies.arrays import TINY, Floats
 
 _STEPS = 50
+_STARVED = 0.85
+"""Of its due. A booking that gets less, though its price has risen, can get no more."""
+
+
+def observed_reach(
+    progress: Progress, traffic: Traffic, since: Floats, decisions: Floats, capacity: float
+) -> Floats:
+    """The share of the traffic that each booking has been held to, or else `capacity`.
+
+    Its `decisions` are those `since` that time. Targeting, frequency caps and the requests' lists
+    all show here. Sharing oversold traffic does not, since that ends when the other bookings do.
+    """
+    is_on = (progress.starts <= traffic.now) & (traffic.now < progress.ends)
+    left = np.maximum(progress.sold - progress.delivered, 0) / progress.seen_rate + decisions
+    needed = is_on * left / (traffic.usual(since, progress.ends) + TINY)
+    made = traffic.made_since(since)
+    due = needed * min(capacity / (needed.sum() + TINY), 1) * made
+    # A day's plan follows that day's traffic, and so takes a smaller share of a busy one.
+    due = np.minimum(due, needed * traffic.usual(since, traffic.now))
+    is_starved = decisions < _STARVED * due - 3 * np.sqrt(due)
+    return np.where(is_starved, decisions / np.maximum(made, 1), capacity)
 
 
 def expected_delivery(
-    progress: Progress, traffic: Traffic, reach: Floats, until: float, capacity: float = 1.0
+    progress: Progress, traffic: Traffic, reach: Floats, capacity: float, until: float
 ) -> Floats:
     """Plays the plans forward, with the traffic shared in proportion wherever they need more.
 
@@ -26,6 +47,16 @@ def expected_delivery(
         needed = is_on * left / progress.seen_rate / np.maximum(traffic.usual(start, ends), 1e-9)
         shares = np.minimum(needed, reach)
         if shares.sum() > capacity:
-            shares *= capacity / shares.sum()
+            shares = _shared(needed, reach, capacity)
         left = np.maximum(left - shares * coming * progress.seen_rate, 0)
     return np.maximum(progress.sold - left, progress.delivered)
+
+
+def _shared(needed: Floats, reach: Floats, capacity: float) -> Floats:
+    """In proportion to need. What a booking cannot reach goes to the others."""
+    is_held = np.zeros(len(needed), np.bool_)
+    while True:
+        scale = (capacity - reach[is_held].sum()) / (needed[~is_held].sum() + TINY)
+        if not (newly := ~is_held & (needed * scale > reach)).any():
+            return np.where(is_held, reach, needed * scale)
+        is_held |= newly

@@ -11,7 +11,7 @@ _MARGIN = 0.1
 """Of one day's plays. A plan aims this far past what was sold, in case its last hours are quiet."""
 _TOLERANCE = 0.02
 """Of the day's plays. Being this far behind multiplies a booking's odds by e."""
-MOST_BEHIND = 8.0
+_MOST_BEHIND = 8.0
 """In tolerances. All that are further behind count alike, and so share in proportion."""
 _MOST_AHEAD = 0.06
 """Of the day's plays."""
@@ -19,7 +19,7 @@ _FEW = 1e-9
 
 
 class Progress(NamedTuple):
-    """An entry for each booking. Times are epoch seconds, and counts are of plays that were seen."""
+    """An entry for each booking. Times are epoch seconds, and counts are of plays."""
 
     arms: Indices
     sold: Floats
@@ -52,8 +52,12 @@ class Pace(NamedTuple):
     """Or once the experiment has."""
 
 
-def pace(progress: Progress, traffic: Traffic, today: range) -> Pace:
-    """A day gets an even share of what was left at its start, spread over its traffic."""
+def pace(progress: Progress, traffic: Traffic, today: range, *, by_clock: bool) -> Pace:
+    """A day gets an even share of what was left at its start, spread over its traffic.
+
+    If requests go unanswered while the bookings wait, the decisions show the pace rather than the
+    traffic. Then a day has to be spread `by_clock`.
+    """
     starts, ends, now = progress.starts, progress.ends, traffic.now
     morning, night = np.maximum(starts, today.start), np.minimum(ends, today.stop)
     margin = _MARGIN * progress.sold * DAY / np.maximum(ends - starts, DAY)
@@ -63,15 +67,18 @@ def pace(progress: Progress, traffic: Traffic, today: range) -> Pace:
 
     made = traffic.made_since(progress.replanned)
     in_all = made + traffic.level * traffic.usual(now, night) + 1
+    past = made / in_all
+    if by_clock:
+        past = (now - progress.replanned) / np.maximum(night - progress.replanned, _FEW)
     done = progress.delivered - progress.before_replanned + progress.held * progress.seen_rate
-    backlog = rest * made / in_all - done
+    backlog = rest * past - done
     # A few plays scatter more than their share, and a price that chased that would be all noise.
     tolerance = np.maximum(_TOLERANCE * quota, np.sqrt(quota) / 4)
     room = backlog + np.maximum(_MOST_AHEAD * quota, 1)
     return Pace(
         progress.arms,
         shares=rest / progress.seen_rate / in_all,
-        behind=np.clip(backlog / tolerance, -MOST_BEHIND, MOST_BEHIND),
+        behind=np.clip(backlog / tolerance, -_MOST_BEHIND, _MOST_BEHIND),
         must_wait=room <= 0,
         allowance=np.minimum(tolerance / 2, room) / progress.seen_rate,
         stride=int(np.min(_TOLERANCE * in_all[(starts <= now) & (now < ends)], initial=1e9)) + 16,

@@ -36,7 +36,16 @@ def history_needed(experiment: Experiment, now: float) -> Periods:
     """The part of the volume that the bookings are worked out from."""
     starts = [arm.starts for arm in experiment.arms if arm.booked and arm.terms.starts_at]
     earliest = min([now - pacing.HISTORY_SECONDS - 4 * QUARTER, *starts])
-    return Periods(volume.VOLUME, max(earliest // QUARTER * QUARTER, ALL_TIME + 1))
+    return Periods(volume.VOLUME, max(_quarter_of(earliest), ALL_TIME + 1))
+
+
+def has_unbooked_arm(experiment: Experiment, now: float) -> bool:
+    """Whether a request gets an answer while every booking is ahead of its plan."""
+    return any(not arm.booked and arm.is_live(now) for arm in experiment.arms)
+
+
+def _quarter_of(time: float) -> int:
+    return int(time // QUARTER * QUARTER)
 
 
 class Booking:
@@ -46,30 +55,33 @@ class Booking:
         self.arm = arm
         self.sold = arm.terms.deliver or 0
         self.starts = starts
-        self.edited_at = edited_at
-        self.replanned = max(starts, edited_at // QUARTER * QUARTER, today.start)
+        self.counts_from = _quarter_of(starts) if arm.terms.starts_at else ALL_TIME
+        self.lately = max(starts, _quarter_of(edited_at), today.start - len(today))
+        """Since when it has run on its present terms, but no earlier than yesterday."""
+        self.replanned = max(self.lately, today.start)
         self.decisions = self.seen = 0
         """Ever, as the rows in `caps` count them."""
         self.delivered = self.before_today = self.before_replanned = 0
-        self.recent_decisions = self.recently_seen = 0
+        self.decisions_lately = self.seen_lately = 0
         self.unseen: Counter[int] = Counter()
         """By period of `holds`."""
         self.stored = 0
         """What the row of plays was last known to hold."""
         self.allowance = 0.0
-        self._first = arm.starts // QUARTER * QUARTER if arm.terms.starts_at else -math.inf
-        self._today = today
+        self.turns = (self.counts_from, *map(_quarter_of, (self.lately, self.replanned, today[0])))
+        """The times at which a decision begins to count differently."""
 
     def add(self, time: int, decisions: int, seen: int, excluded: int) -> None:
+        first, lately, replanned, today = self.turns
         self.decisions += decisions
         self.seen += seen
-        if time >= self._today.start - len(self._today):
-            self.recent_decisions += decisions
-            self.recently_seen += seen
-        if time >= self._first:
+        if time >= lately:
+            self.decisions_lately += decisions
+            self.seen_lately += seen
+        if time >= first:
             self.delivered += (plays := seen - excluded)
-            self.before_today += plays * (time < self._today.start)
-            self.before_replanned += plays * (time < self.replanned // QUARTER * QUARTER)
+            self.before_today += plays * (time < today)
+            self.before_replanned += plays * (time < replanned)
 
     def held(self, now: float) -> int:
         oldest = self._oldest_held(now)
@@ -80,8 +92,8 @@ class Booking:
             del self.unseen[period]
 
     def seen_rate(self, now: float) -> float:
-        settled = max(self.recent_decisions - self.held(now), self.recently_seen)
-        return (self.recently_seen + _PRIOR_DECISIONS) / (settled + _PRIOR_DECISIONS)
+        settled = max(self.decisions_lately - self.held(now), self.seen_lately)
+        return (self.seen_lately + _PRIOR_DECISIONS) / (settled + _PRIOR_DECISIONS)
 
     @property
     def most_seen(self) -> int:
@@ -99,7 +111,7 @@ class Booking:
     def can_be_seen(self, decided_at: float, now: float) -> bool:
         """A decision whose place has lapsed needs one that nobody else holds."""
         holds_place = decided_at >= self._oldest_held(now)
-        return decided_at < self._first or self.left > (0 if holds_place else self.held(now))
+        return decided_at < self.counts_from or self.left > (0 if holds_place else self.held(now))
 
     def _oldest_held(self, now: float) -> float:
         return (now - hold_seconds(self.arm)) // holds.PERIOD * holds.PERIOD
@@ -114,20 +126,19 @@ class Bookings:
         record, booked = experiment.record, [arm for arm in experiment.arms if arm.booked]
         edits = experiments.edit_times(session, record.id, {a.record.revision for a in booked})
         self.today = experiment.schedule(now).today
-        self.by_arm = {
-            arm.position: Booking(
-                arm,
-                arm.starts if arm.terms.starts_at else record.created_at,
-                edits.get(arm.record.revision, record.created_at),
-                self.today,
-            )
-            for arm in booked
-        }
+        history = history_needed(experiment, now)
+        found = aggregates.read(volume.IN_ALL, history, holds.HOLDS)
+        periods, arms, _ = found[volume.VOLUME].between(history.start).rows()
+        self.by_arm: dict[int, Booking] = {}
+        for arm in booked:
+            edited_at = edits.get(arm.record.revision, record.created_at)
+            first = max(periods[arms == arm.position].min(initial=int(edited_at)), record.created_at)
+            starts = arm.starts if arm.terms.starts_at else float(first)
+            self.by_arm[arm.position] = Booking(arm, starts, edited_at, self.today)
         self._created_at = record.created_at
         self._basis = aggregates.basis
         self._paced_at = now
         self._decisions_left = 0
-        found = aggregates.read(volume.IN_ALL, history_needed(experiment, now), holds.HOLDS)
         self._load(found[volume.VOLUME], found[holds.HOLDS])
 
     def count(self, tallies: Iterable[Tally]) -> None:
@@ -165,8 +176,8 @@ class Bookings:
         """How many requests may be drawn for at this pace."""
         return max(self._decisions_left, 1)
 
-    def pace(self, now: float) -> pacing.Pace:
-        pace = pacing.pace(self.progress(now), self.traffic(now), self.today)
+    def pace(self, now: float, *, by_clock: bool) -> pacing.Pace:
+        pace = pacing.pace(self.progress(now), self.traffic(now), self.today, by_clock=by_clock)
         for booking, allowance in zip(self.by_arm.values(), pace.allowance.tolist(), strict=True):
             booking.allowance = allowance
             booking.forget_lapsed(now)
@@ -212,7 +223,9 @@ class Bookings:
         self._by_quarter = Counter(dict(zip(quarters.tolist(), totals.tolist(), strict=True)))
         # The rest is older than any booking's start, if that has one.
         earlier = counts.between(ALL_TIME, ALL_TIME + 1) - Sums.of(ALL_TIME, arms, sums)
-        for period, arm, (decisions, _, seen, excluded) in self._own(earlier + by_quarter):
+        turns = np.unique([ALL_TIME, *(t for each in self.by_arm.values() for t in each.turns)])
+        by_turn = Sums.of(turns[turns.searchsorted(periods, "right") - 1], arms, sums)
+        for period, arm, (decisions, _, seen, excluded) in self._own(earlier + by_turn):
             self.by_arm[arm].add(period, decisions, seen, excluded)
         for period, arm, (count, *_) in self._own(unseen):
             self.by_arm[arm].unseen[period] += count

@@ -12,7 +12,7 @@ from manyarms.engine.aggregates import volume
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.aggregates.tallies import Entry, Tally
 from manyarms.engine.experiments.arm import Arm
-from manyarms.engine.experiments.bookings import Bookings
+from manyarms.engine.experiments.bookings import Bookings, has_unbooked_arm
 from manyarms.engine.experiments.caps import CapUsage
 from manyarms.engine.experiments.experiment import Experiment, read_settings
 from manyarms.engine.experiments.training import Trainer
@@ -125,7 +125,7 @@ class LiveExperiment(Experiment):
     def keep_pace(self, now: float) -> None:
         """Opens and closes booked arms, as their plans move on and their held places lapse."""
         if self.bookings and self.bookings.is_due(now):
-            self._pace = pace = self.bookings.pace(now)
+            self._pace = pace = self.bookings.pace(now, by_clock=not has_unbooked_arm(self, now))
             for position in self.bookings.by_arm:
                 self._check_caps(self.arms[position])
             if (ahead := set(pace.arms[pace.must_wait].tolist())) != self._ahead_of_plan:

@@ -1,0 +1,1 @@
+"""Bookings: how exactly and evenly they are delivered, and what they cost in clicks."""
