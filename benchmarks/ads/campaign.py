@@ -40,7 +40,7 @@ class Campaign:
         # A service with the same seed would otherwise draw its arms from the visitors' numbers.
         [self._rng] = np.random.default_rng(self.seed).spawn(1)
         self._rates = np.array(list(self.rates.values()))
-        self._clients = [service.client() for service in self.services]
+        self._turn = 0
         self._advance_to(self.start)
 
     def booking(self, key: str, sold: int, days: float, first_day: float = 0) -> dict[str, Any]:
@@ -111,10 +111,11 @@ class Campaign:
             self._post("/seen/batch", requests=seen)
         if clicks:
             self._post("/reward/batch", requests=clicks)
-        self._clients.append(self._clients.pop(0))
+        self._turn = (self._turn + 1) % len(self.services)
 
     def _post(self, path: str, **body: object) -> Any:
-        return self._clients[0].post(path, json=body).raise_for_status().json()
+        with self.services[self._turn].client() as http:
+            return http.post(path, json=body).raise_for_status().json()
 
     def _advance_to(self, time: float) -> None:
         for service in self.services:

@@ -1,94 +1,171 @@
-import random
-from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo
+import numpy as np
+import pytest
 
+from benchmarks.ads.campaign import DAY, Campaign
 from tests.site import at_once, ok, refused
 
+pytestmark = pytest.mark.usefixtures("still_clock")
 
-def test_an_arm_is_served_only_within_its_dates(site):
-    booking = {"key": "b", "starts_at": site.time(100), "ends_at": site.time(200)}
-    site.create(["a", booking], strategy="split")
-    served = []
-    for _ in range(3):
-        served.append("b" in site.tally(60))
-        site.service.advance(101)
-    assert served == [False, True, False]
+RATES = {"house": [0.03], "weak": [0.005], "strong": [0.08]}
+SOLD = {"weak": 500, "strong": 800}
 
 
-def test_dates_need_a_zone_and_an_order(sqlite_site):
+def booked(site, days, visitors=1500, rates=RATES, sold=SOLD, house=("house",), **more):
+    campaign = Campaign([site.service], rates, visitors, **more)
+    campaign.create([*house, *(campaign.booking(key, count, days) for key, count in sold.items())])
+    return campaign
+
+
+def short_booking(site, sold=5, **settings):
+    """It has 1,000 seconds left, and is far behind its plan."""
+    paid = {"key": "paid", "deliver": sold, "starts_at": site.time(0), "ends_at": site.time(3000)}
+    site.create(["house", paid], **settings)
+    site.choose_many(100, arms=["house"])
+    site.service.advance(2000)
+
+
+def see(site, decision):
+    return ok(site.post("/seen", decision_id=decision["decision_id"]))["status"]
+
+
+def ask_for_paid(site, times, **request):
+    answers = site.choose_many(times, arms=["paid"], **request)
+    return [each for each in answers if "arm" in each]
+
+
+@pytest.mark.parametrize("seen_share", [1, 0.5])
+def test_weak_and_strong_bookings_are_delivered_evenly_and_follow_the_traffic(
+    sqlite_site, seen_share
+):
+    campaign = booked(sqlite_site, 4, seen_share=seen_share)
+    campaign.run(4 * 24)
+    for arm, sold in SOLD.items():
+        assert 0.98 * sold <= campaign.by_hour(arm).sum() <= sold
+        assert campaign.worst_day(arm, sold, 4) < 0.15
+        assert campaign.gap_to_traffic(arm)[1:].max() < 0.15
+    sqlite_site.verify()
+
+
+@pytest.mark.parametrize("cause", ["outage", "pause"])
+def test_a_lost_day_is_spread_over_those_that_are_left(sqlite_site, cause):
+    site, campaign = sqlite_site, booked(sqlite_site, 4)
+    campaign.run(24)
+    if cause == "pause":
+        site.change_arm("weak", status="paused")
+    campaign.run(24, busy=cause == "pause")
+    site.change_arm("weak", status="active")
+    campaign.run(48)
+    assert 0.98 * 500 <= campaign.by_hour("weak").sum() <= 500
+    assert campaign.worst_day("weak", 500, 4, skip=[1]) < 0.15
+
+
+def test_without_a_house_ad_the_bookings_are_still_spread(sqlite_site):
+    campaign = booked(sqlite_site, 3, house=())
+    campaign.run(3 * 24)
+    assert 0.98 * 800 <= campaign.by_hour("strong").sum() <= 800
+    assert campaign.worst_day("strong", 800, 3) < 0.15
+    assert campaign.by_hour("strong")[:, :6].sum() < 0.35 * 800
+
+
+def test_oversold_bookings_fall_short_by_the_same_share(sqlite_site):
+    sold = {"weak": 2000, "strong": 4000}
+    campaign = booked(sqlite_site, 2, sold=sold)
+    campaign.run(48)
+    weak, strong = (campaign.by_hour(arm).sum() / count for arm, count in sold.items())
+    assert weak == pytest.approx(strong, abs=0.05)
+    assert campaign.by_hour("house").sum() < 0.02 * sum(campaign.visitors)
+
+
+def test_a_booking_goes_where_it_displaces_the_fewest_clicks(sqlite_site):
+    """It has its higher rate in the first audience, but the house ad gains far more there."""
+    campaign = Campaign([sqlite_site.service], {"house": [0.3, 0.05], "paid": [0.1, 0.05]}, 4000)
+    campaign.create(["house", campaign.booking("paid", 2000, 2)], context=["audience"])
+    campaign.run(48)
+    dear, cheap = campaign.plays[24:, 1].sum(axis=0)
+    assert cheap > 5 * dear > 0
+    assert 0.98 * 2000 <= campaign.by_hour("paid").sum() <= 2000
+
+
+def test_a_booking_for_a_small_audience_is_met(sqlite_site):
+    campaign = Campaign([sqlite_site.service], {"house": [0.03] * 5, "paid": [0.01] * 5}, 2000)
+    campaign.create(["house", campaign.booking("paid", 700, 3) | {"targeting": {"audience": [0]}}])
+    campaign.run(72)
+    assert 0.98 * 700 <= campaign.plays[:, 1, 0].sum() == campaign.by_hour("paid").sum() <= 700
+
+
+@pytest.mark.parametrize("strategy", ["auto", "thompson", "ucb1", "split"])
+def test_the_logged_probabilities_are_those_of_the_draws(sqlite_site, strategy):
+    """Then each arm's inverse probabilities add up to about the number of draws."""
     site = sqlite_site
-    site.create(["a", {"key": "b", "ends_at": "2099-01-01T00:00:00+02:00"}])
-    for starts_at, cause in [
-        ("2098-06-01T09:00:00", "has no time zone"),
-        ("2098-06-01", "has no time zone"),
-        ("2099-06-01T09:00:00Z", "before `ends_at`"),
-    ]:
-        response = site.http.patch("/experiments/ad/arms/b", json={"starts_at": starts_at})
-        assert cause in refused(response, 422, "invalid_request")
+    paid = {"key": "paid", "deliver": 20_000, "ends_at": site.time(DAY)}
+    site.create(["house", paid], strategy=strategy)
+    made = []
+    for _ in range(6):
+        site.service.advance(600)
+        made += site.choose_many(400)
+    chances = np.array(
+        [e["probability"] if e["arm"] == "paid" else 1 - e["probability"] for e in made]
+    )
+    served = sum(each["arm"] == "paid" for each in made)
+    assert served > 300
+    assert abs(served - chances.sum()) < 4 * np.sqrt((chances * (1 - chances)).sum())
 
 
-def test_a_cap_is_exact_under_concurrency_and_outlasts_a_reset(site):
-    site.create(["a", {"key": "b", "max_decisions": 10, "weight": 100}], strategy="split")
-    decisions = at_once(lambda number: site.choose(defer=number % 2 == 0), 100)
-    assert sum(each["arm"] == "b" for each in decisions) == 10
+def test_a_booking_is_never_passed_and_outlasts_a_reset(site):
+    short_booking(site)
+    site.service.advance(990)
+    at_once(lambda _: site.rank(2), 40)
+    assert site.counters("n")["paid"] == (5,)
+    site.verify()
     ok(site.post("/experiments/ad/reset"))
     site.restart()
-    assert "b" not in site.tally(50)
-    site.change_arm("b", max_decisions=15)
-    assert site.tally(1000)["b"] == 5
-    site.change_arm("b", clear=["max_decisions"])
-    assert site.tally(100)["b"] > 90
+    assert not ask_for_paid(site, 10)
+    site.change_arm("paid", deliver=7)
+    assert len(ask_for_paid(site, 10)) == 2
+    site.verify()
 
 
-def test_a_daily_cap_starts_afresh_at_the_experiments_midnight(site):
-    def advance_to_midnight_plus(seconds):
-        now = datetime.fromtimestamp(site.service.now(), ZoneInfo("Asia/Kathmandu"))
-        midnight = (now + timedelta(days=1)).replace(hour=0, minute=0, second=0)
-        site.service.advance(midnight.timestamp() + seconds - now.timestamp())
-
-    arms = ["a", {"key": "b", "max_decisions_per_day": 3}]
-    site.create(arms, strategy="split", time_zone="Asia/Kathmandu")
-    advance_to_midnight_plus(60)
-    assert site.tally(100)["b"] == 3
-    advance_to_midnight_plus(-60)
-    assert site.tally(100)["b"] == 0
-    site.service.advance(120)
-    assert site.counters("decisions", "decisions_today")["b"] == (3, 0)
-    assert site.tally(100)["b"] == 3
+def test_a_deferred_decision_holds_its_place_only_for_a_while(site):
+    short_booking(site)
+    site.service.advance(800)
+    forgotten = ask_for_paid(site, 20, defer=True)
+    assert len(forgotten) == 5
+    site.service.advance(90)
+    assert see(site, forgotten[0]) == "applied"
+    later = ask_for_paid(site, 20, defer=True)
+    assert (see(site, forgotten[1]), site.reward(forgotten[2])) == ("ignored", "ignored")
+    assert [see(site, each) for each in later] == ["applied"] * 4
+    assert site.counters("n")["paid"] == (5,)
+    site.verify()
 
 
-def test_an_arm_with_a_cap_is_never_the_fallback(sqlite_site):
+def test_excluded_plays_are_made_good(site):
+    short_booking(site)
+    site.service.advance(900)
+    assert len(ask_for_paid(site, 2, user_id="bot") + ask_for_paid(site, 9)) == 5
+    site.post("/experiments/ad/exclusions", user_ids=["bot"])
+    site.service.advance(5)
+    assert len(ask_for_paid(site, 9)) == 2
+    site.verify()
+
+
+def test_an_arm_can_be_booked_again(sqlite_site):
     site = sqlite_site
-    site.create([{"key": "a", "max_decisions": 100}, "b"])
-    site.change(status="paused")
-    assert site.choose()["arm"] == "b"
-    refused(site.post("/choose", experiment="ad", arms=["a"]), 409, "no_eligible_arm")
+    short_booking(site)
+    site.service.advance(990)
+    assert len(ask_for_paid(site, 9)) == 5
+    site.service.advance(DAY)
+    site.change_arm("paid", deliver=3, starts_at=site.time(0), ends_at=site.time(100))
+    site.service.advance(95)
+    assert len(ask_for_paid(site, 9)) == 3
 
 
-def test_rankings_keep_to_caps(site):
-    site.create([{"key": "a", "max_decisions": 4}, "b", "c"])
-    pages = at_once(lambda _: [each["arm"] for each in site.rank(3)], 20)
-    assert sorted(map(len, pages)) == [2] * 16 + [3] * 4
+def test_a_booked_arm_is_never_served_uncounted(sqlite_site):
+    short_booking(sqlite_site)
+    sqlite_site.change(status="finished", winner="paid")
+    assert sqlite_site.tally(5) == {"house": 5}
 
 
-def test_an_arm_worth_three_times_as_much_wins_at_half_the_rate(sqlite_site):
-    site = sqlite_site
-    site.create(["a", {"key": "b", "value": 3}])
-    last = site.run_traffic({"a": 0.4, "b": 0.2}, 15, random.Random(0))
-    assert sum(each["arm"] == "b" for each in last) > 180
-    assert site.results()["ranked_by"] == "value"
-
-
-def test_a_new_time_zone_does_not_grant_the_daily_cap_again(sqlite_site):
-    arms = ["a", {"key": "b", "max_decisions_per_day": 3}]
-    sqlite_site.create(arms, strategy="split", time_zone="Pacific/Pago_Pago")
-    assert sqlite_site.tally(100)["b"] == 3
-    sqlite_site.change(time_zone="Pacific/Kiritimati")
-    assert sqlite_site.tally(100)["b"] == 0
-
-
-def test_within_a_batch_a_returning_user_sees_that_their_arm_was_used_up(sqlite_site):
-    sqlite_site.create(["a", {"key": "b", "max_decisions": 2}], sticky=True)
-    sqlite_site.choose(user_id="u", arms=["b"])
-    requests = [{"experiment": "ad", "arms": ["b"]}, {"experiment": "ad", "user_id": "u"}]
-    assert sqlite_site.batch("/choose", requests)[1]["reason"] == "unavailable"
+def test_a_booking_needs_an_end(sqlite_site):
+    response = sqlite_site.post("/experiments", key="ad", arms=[{"key": "a", "deliver": 5}])
+    assert "`ends_at`" in refused(response, 422, "invalid_request")

@@ -49,12 +49,17 @@ def test_with_the_leader_barred_the_next_best_leads(sqlite_site):
     assert dict(odds) == pytest.approx({"b": 0.95, "c": 0.05})
 
 
+def test_an_unknown_arm_leaves_nothing_to_exclude(sqlite_site):
+    sqlite_site.create()
+    assert sqlite_site.tally(20, exclude=["z", "a"]) == {"b": 20}
+
+
 def test_what_cannot_be_served_is_refused(sqlite_site):
     site = sqlite_site
     site.create()
     for limits in ({"arms": []}, {"exclude": ["a", "b"]}):
         refused(site.post("/choose", experiment="ad", **limits), 409, "no_eligible_arm")
-    for typo in ({"arms": ["a", "z"]}, {"exclude": ["z"]}, {"force": "z"}):
+    for typo in ({"arms": ["a", "z"]}, {"force": "z"}):
         assert "'z'" in refused(site.post("/choose", experiment="ad", **typo), 404, "unknown_arm")
     refused(site.post("/choose", experiment="AD"), 404, "unknown_experiment")
     assert site.counters() == {"a": (0, 0), "b": (0, 0)}

@@ -83,6 +83,18 @@ def test_a_degraded_return_does_not_mark_a_deferred_decision_as_seen(database_ur
     assert_verified(database_url)
 
 
+def test_a_degraded_choice_uses_neither_a_booking_nor_a_frequency_cap(database_url, serve):
+    site, once = serve(database_url), {"count": 1, "seconds": 3600}
+    site.create(["house", {"key": "paid", "deliver": 1, "ends_at": site.time(900)}])
+    site.change_arm("paid", max_per_user=once)
+    site.choose(force="house")
+    with slow_sync(site):
+        site.post("/choose", experiment="ad", user_id="u", arms=["paid"])
+    wait_until(lambda: site.counters("decisions")["paid"] == (0,), "the withdrawal")
+    assert site.choose(user_id="u", arms=["paid"])["counted"]
+    assert_verified(database_url)
+
+
 def test_a_cap_that_is_given_back_opens_on_every_replica(replicas, postgres_url):
     here, there = loaded(replicas[0]), replicas[1]
     there.choose(force="house")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from manyarms.pacing.plan import Progress
+from manyarms.pacing.plan import FEW, Progress
 from manyarms.pacing.traffic import Traffic
-from manyarms.strategies.arrays import TINY, Floats
+from manyarms.strategies.arrays import Floats
 
 _STEPS = 50
 _STARVED = 0.85
@@ -21,9 +21,9 @@ def observed_reach(
     """
     is_on = (progress.starts <= traffic.now) & (traffic.now < progress.ends)
     left = np.maximum(progress.sold - progress.delivered, 0) / progress.seen_rate + decisions
-    needed = is_on * left / (traffic.usual(since, progress.ends) + TINY)
+    needed = is_on * left / (traffic.usual(since, progress.ends) + FEW)
     made = traffic.made_since(since)
-    due = needed * min(capacity / (needed.sum() + TINY), 1) * made
+    due = needed * min(capacity / (needed.sum() + FEW), 1) * made
     # A day's plan follows that day's traffic, and so takes a smaller share of a busy one.
     due = np.minimum(due, needed * traffic.usual(since, traffic.now))
     is_starved = decisions < _STARVED * due - 3 * np.sqrt(due)
@@ -44,7 +44,7 @@ def expected_delivery(
     left = np.maximum(progress.sold - progress.delivered, 0)
     for start, coming in zip(times, traffic.usual(times[:-1], times[1:]), strict=False):
         is_on = (starts <= start) & (start < ends)
-        needed = is_on * left / progress.seen_rate / np.maximum(traffic.usual(start, ends), 1e-9)
+        needed = is_on * left / progress.seen_rate / np.maximum(traffic.usual(start, ends), FEW)
         shares = np.minimum(needed, reach)
         if shares.sum() > capacity:
             shares = _shared(needed, reach, capacity)
@@ -56,7 +56,7 @@ def _shared(needed: Floats, reach: Floats, capacity: float) -> Floats:
     """In proportion to need. What a booking cannot reach goes to the others."""
     is_held = np.zeros(len(needed), np.bool_)
     while True:
-        scale = (capacity - reach[is_held].sum()) / (needed[~is_held].sum() + TINY)
+        scale = (capacity - reach[is_held].sum()) / (needed[~is_held].sum() + FEW)
         if not (newly := ~is_held & (needed * scale > reach)).any():
             return np.where(is_held, reach, needed * scale)
         is_held |= newly

@@ -15,7 +15,8 @@ _MOST_BEHIND = 8.0
 """In tolerances. All that are further behind count alike, and so share in proportion."""
 _MOST_AHEAD = 0.06
 """Of the day's plays."""
-_FEW = 1e-9
+FEW = 1e-9
+"""Stands in for no decisions, where those divide."""
 
 
 class Progress(NamedTuple):
@@ -61,15 +62,15 @@ def pace(progress: Progress, traffic: Traffic, today: range, *, by_clock: bool) 
     starts, ends, now = progress.starts, progress.ends, traffic.now
     morning, night = np.maximum(starts, today.start), np.minimum(ends, today.stop)
     margin = _MARGIN * progress.sold * DAY / np.maximum(ends - starts, DAY)
-    left = np.maximum(progress.sold + margin - progress.before_today, _FEW)
-    quota = left * traffic.usual(morning, night) / (traffic.usual(morning, ends) + _FEW) + _FEW
-    rest = np.maximum(quota - (progress.before_replanned - progress.before_today), _FEW)
+    left = np.maximum(progress.sold + margin - progress.before_today, FEW)
+    quota = left * traffic.usual(morning, night) / (traffic.usual(morning, ends) + FEW) + FEW
+    rest = np.maximum(quota - (progress.before_replanned - progress.before_today), FEW)
 
     made = traffic.made_since(progress.replanned)
     in_all = made + traffic.level * traffic.usual(now, night) + 1
     past = made / in_all
     if by_clock:
-        past = (now - progress.replanned) / np.maximum(night - progress.replanned, _FEW)
+        past = (now - progress.replanned) / np.maximum(night - progress.replanned, FEW)
     done = progress.delivered - progress.before_replanned + progress.held * progress.seen_rate
     backlog = rest * past - done
     # A few plays scatter more than their share, and a price that chased that would be all noise.

@@ -132,7 +132,9 @@ class Bookings:
         self.by_arm: dict[int, Booking] = {}
         for arm in booked:
             edited_at = edits.get(arm.record.revision, record.created_at)
-            first = max(periods[arms == arm.position].min(initial=int(edited_at)), record.created_at)
+            first = max(
+                periods[arms == arm.position].min(initial=int(edited_at)), record.created_at
+            )
             starts = arm.starts if arm.terms.starts_at else float(first)
             self.by_arm[arm.position] = Booking(arm, starts, edited_at, self.today)
         self._created_at = record.created_at
@@ -206,7 +208,9 @@ class Bookings:
             booking = self.by_arm[position]
             key = booking.arm.record.experiment_id, position, caps.SEEN
             if change > 0:
-                writes.add_rows(caps.TAKE, [(*key, booking.seen, change, booking.most_seen)])
+                # `deliver` may have been lowered below what there is.
+                most = max(booking.most_seen, booking.seen)
+                writes.add_rows(caps.TAKE, [(*key, booking.seen, change, most)])
 
     def read(self, session: Session) -> None:
         keys = [(each.arm.record.experiment_id, at, caps.SEEN) for at, each in self.by_arm.items()]
