@@ -87,6 +87,7 @@ def fill_every_aggregate(site):
         for country in ("DE", "FR"):
             decisions = site.choose_many(20, context={"country": country}, user_id=country)
             site.reward_many(decisions[::3], 2.5 + day)
+    site.choose(defer=True)
     # It takes two steps of compaction to drop what has expired.
     for plays in (1, 2):
         site.observe(("a", 1, plays))

@@ -36,7 +36,7 @@ class Traffic:
         usual, self.level = self._fit(first)
         self._usual = np.concatenate([[0], np.maximum(usual, _QUIETEST * usual.mean()).cumsum()])
 
-    def made_since(self, times: ArrayLike) -> Floats:
+    def made_since(self, times: Floats) -> Floats:
         made: Floats = self._made[-1] - np.where(
             np.greater(times, self.since), np.interp(times, self._edges, self._made), 0
         )
