@@ -14,7 +14,7 @@ from rich.table import Table
 
 from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import Manyarms
-from benchmarks.speed import dashboard, isolation, latency, scale, ways_in
+from benchmarks.speed import catalogue, dashboard, isolation, latency, scale, ways_in
 from benchmarks.speed.cases import FEATURES, HEADLINE, PLAIN
 from benchmarks.speed.throughput import compare, yardstick
 
@@ -26,6 +26,7 @@ PARTS = (
     "ways-in",
     "dashboard",
     "isolation",
+    "catalogue",
     "stored",
     "rebuilds",
     "segments",
@@ -62,6 +63,9 @@ def tables(options: argparse.Namespace, new_urls: dashboard.NewUrls) -> Iterator
         yield scale.many_decisions(services, options.seconds, options.rounds)
     if "isolation" in options.parts:
         yield isolation.delays(services)
+    if "catalogue" in options.parts:
+        yield catalogue.upserts(services)
+        yield catalogue.archive(services)
     if "rebuilds" in options.parts:
         yield scale.rebuilds(services)
     if "segments" in options.parts:

@@ -38,14 +38,16 @@ def _costly(key: str) -> Iterator[tuple[str, str, str, object]]:
     yield "Creating 30 MB of payloads", "POST", "/experiments", {"key": f"{key}+", "arms": payloads}
 
 
-def _slowest_choice(http: httpx.Client, method: str, path: str, body: object) -> float:
+def slowest_choice(
+    http: httpx.Client, method: str, path: str, body: object, experiment: str = "small"
+) -> float:
     """In milliseconds, of those made one after another while the request runs."""
     content, slowest = orjson.dumps(body) if body else None, 0.0
     with ThreadPoolExecutor(1) as pool:
         costly = pool.submit(http.request, method, path, content=content)
         while not costly.done():
             started = time.perf_counter()
-            if not http.post("/choose", json={"experiment": "small"}).json()["counted"]:
+            if not http.post("/choose", json={"experiment": experiment}).json()["counted"]:
                 raise RuntimeError(f"A choice was degraded during {method} {path}")
             slowest = max(slowest, time.perf_counter() - started)
         costly.result().raise_for_status()
@@ -59,7 +61,7 @@ def delays(services: Services) -> Table:
             http.post("/experiments", json={"key": "small", "arms": ["a", "b"]}).raise_for_status()
             for turn in range(_ROUNDS):
                 for name, *request in _costly(f"large{turn}"):
-                    slowest = _slowest_choice(http, *request)
+                    slowest = slowest_choice(http, *request)
                     found.setdefault(name, {}).setdefault(database, []).append(slowest)
     table = Table(
         "Request, under `thompson` with 10,000 arms",

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from manyarms.cli.apply import apply
 from manyarms.cli.demo import demo
 from manyarms.cli.maintenance import backup, verify
 from manyarms.cli.plan import plan
@@ -35,5 +36,5 @@ def _options(
     pass
 
 
-for command in (serve, demo, plan, simulate, migrate, verify, backup):
+for command in (serve, demo, apply, plan, simulate, migrate, verify, backup):
     app.command()(command)

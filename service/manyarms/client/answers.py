@@ -148,6 +148,7 @@ class SettingsView(Answer):
 
 class ExperimentView(SettingsView):
     arms: list[ArmView]
+    archived_count: int = 0
 
 
 class ArmPage(Answer):

@@ -32,7 +32,9 @@ def experiment_json(reader: Reader, record: ExperimentRecord) -> bytes:
     """An `ExperimentView`. With thousands of arms, making a model of each would take far longer."""
     experiment = reader.experiment_of(record)
     arms = _arm_views(reader, experiment, experiment.listed)
-    return _json({**_settings_of(record), "winner": experiment.winner_key, "arms": arms})
+    archived = len(experiment.arms) - sum(not arm.record.archived for arm in experiment.listed)
+    view = {"winner": experiment.winner_key, "arms": arms, "archived_count": archived}
+    return _json(_settings_of(record) | view)
 
 
 def arms_json(reader: Reader, key: str, statuses: Collection[str], start: int, limit: int) -> bytes:

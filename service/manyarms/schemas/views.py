@@ -123,6 +123,7 @@ class SettingsView(View):
 class ExperimentView(SettingsView):
     arms: list[ArmView]
     """Past the first 100, archived arms are left out. `GET …/arms` has them all."""
+    archived_count: int
 
 
 class ArmPage(View):

@@ -1,7 +1,7 @@
 // The pieces that every page is made of.
 
 import { html, svg, update } from "./dom.js";
-import { currentSearch, setInPlace } from "./place.js";
+import { currentSearch, setInPlace, tagLink } from "./place.js";
 
 const { bdi, div, h2, header, p, section, span, tbody, td, th, thead, tr } = html;
 const TOAST_MS = 5_000;
@@ -13,6 +13,9 @@ let toastTimer, typingTimer;
 export const name = (text) => bdi({ class: "name" }, text);
 export const note = (...content) => p({ class: "note" }, content);
 export const badge = (text, tone = text) => span({ class: `badge ${tone}` }, text);
+
+export const tagLinks = (tags) => tags.length > 0 &&
+  div({ class: "tags" }, tags.map((tag) => html.a({ class: "badge", href: tagLink(tag) }, name(tag))));
 
 export const button = (label, onclick, kind = "", attributes = {}) =>
   html.button({ type: "button", class: kind, onclick, ...attributes }, label);

@@ -9,10 +9,12 @@ import { refresh } from "../live.js";
 import {
   attempt, badge, button, card, controlsColumn, emptyState, meter, name, note, pager, searchBox, table,
 } from "../parts.js";
+import { showArchive } from "./archive.js";
 import { hasLifts } from "./differences.js";
 
 const { div, span } = html;
 const PAYLOAD_PREVIEW = 200;
+const NEXT_STATUS = { active: ["Pause", "paused"], paused: ["Resume", "active"], archived: ["Restore", "paused"] };
 
 export function armsCard(experiment, results, { rows, page, first, found, searchable }, list, footnotes) {
   const measure = MEASURES[experiment.reward.type];
@@ -42,6 +44,7 @@ export function armsCard(experiment, results, { rows, page, first, found, search
     [
       note(`Judged by ${byValue ? "value × " : ""}${measure.label.toLowerCase()}`),
       searchable && searchBox("Search arms", arranging(() => (list.page = 0))),
+      experiment.archived_count > 0 && button(`${count(experiment.archived_count)} archived`, () => showArchive(experiment)),
       session.isAdmin && button("Add arm", () => addArm(experiment)),
     ],
     found ? table(columns, rows, (arm) => arm.key) : emptyState("No match", "No arm's key contains that text."),
@@ -56,7 +59,7 @@ const subject = (arm, verdict) => [
     arm.position === 0 && badge("control", "plain"),
     arm.key === verdict.arm && badge(verdict.state.replace("_", " "), verdict.state),
     arm.beaten && badge("beaten"),
-    arm.status === "paused" && badge("paused")),
+    arm.status !== "active" && badge(arm.status)),
   arm.payload != null && div({ class: "note preview" },
     name(asText(arm.payload.title ?? arm.payload).slice(0, PAYLOAD_PREVIEW))),
   arm.warning && note(arm.warning),
@@ -76,7 +79,7 @@ function booking(arm) {
 }
 
 function controls(experiment, arm) {
-  const [verb, status] = arm.status === "active" ? ["Pause", "paused"] : ["Resume", "active"];
+  const [verb, status] = NEXT_STATUS[arm.status];
   const control = (label, onclick) => button(label, onclick, "quiet", { "aria-label": `${label} ${arm.key}` });
   const route = path`experiments/${experiment.key}/arms/${arm.key}`;
   return [

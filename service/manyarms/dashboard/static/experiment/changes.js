@@ -1,7 +1,7 @@
 // The record of changes.
 
 import { html } from "../dom.js";
-import { asText, count, dateTime, plural, strategyText } from "../format.js";
+import { asText, count, dateTime, plural, strategyText, sum } from "../format.js";
 import { FINISH_WHEN } from "../forms/experiment.js";
 import { inPercent } from "../forms/metric.js";
 import { refresh } from "../live.js";
@@ -20,8 +20,12 @@ const HEADINGS = {
   change: () => "Changed the experiment",
   add_arm: ({ key }) => ["Added ", name(key)],
   change_arm: ({ key }) => ["Changed ", name(key)],
+  put: ({ arm_counts = {} }) => [
+    "Applied a list of settings", ...Object.entries(arm_counts).map(([action, number]) => `${plural(number, "arm")} ${DONE[action]}`),
+  ].join("; "),
 };
-const WITH_SETTINGS = ["change", "add_arm", "change_arm"];
+const WITH_SETTINGS = ["change", "add_arm", "change_arm", "put"];
+const DONE = { add: "added", change: "changed", archive: "archived" };
 
 /** The label that the forms give a setting, and how its value is written. */
 const SETTINGS = {
@@ -38,7 +42,7 @@ const SETTINGS = {
 const inWords = (field) => field[0].toUpperCase() + field.slice(1).replaceAll("_", " ");
 const isObject = (value) => value != null && Object.getPrototypeOf(value) === Object.prototype;
 
-function settingLines({ key, clear = [], reason, metrics = [], ...set }, before) {
+function settingLines({ key, clear = [], reason, metrics = [], arms = {}, arm_counts, ...set }, before) {
   const after = { ...set, ...Object.fromEntries(clear.map((setting) => [setting, null])) };
   const lines = Object.entries(after).flatMap(([setting, value]) => {
     const [label, format] = SETTINGS[setting] ?? [inWords(setting)];
@@ -47,11 +51,17 @@ function settingLines({ key, clear = [], reason, metrics = [], ...set }, before)
   });
   for (const metric of metrics) {
     const earlier = before?.metrics?.find((each) => each.key === metric.key);
+    if (JSON.stringify(earlier) === JSON.stringify(metric)) continue;
     lines.push(p({ class: "setting" }, earlier ? "Changed the metric " : "Added the metric ", name(metric.key)));
     if (earlier) lines.push(settingLines(metric, earlier));
   }
+  for (const [arm, settings] of Object.entries(arms)) {
+    const earlier = before.arms[arm];
+    lines.push([p({ class: "setting" }, earlier ? "Changed " : "Added ", name(arm)), settingLines(settings, earlier)]);
+  }
   if (reason) lines.push(pauseReason(reason));
-  const more = lines.length - MOST_LINES;
+  const unrecorded = sum(Object.values(arm_counts ?? {})) - Object.keys(arms).length;
+  const more = Math.max(lines.length - MOST_LINES, 0) + unrecorded;
   return [lines.slice(0, MOST_LINES), more > 0 && note(`and ${count(more)} more`)];
 }
 

@@ -1,7 +1,7 @@
 import { patch, path, post } from "../api.js";
 import { name, toast } from "../parts.js";
 import { asPatch, formDialog } from "./dialog.js";
-import { keyField, moment, number, payload, row } from "./fields.js";
+import { choice, keyField, moment, number, payload, row } from "./fields.js";
 import { TAKEN } from "./refusals.js";
 
 const terms = ({ strategy, time_zone }) => [
@@ -36,7 +36,12 @@ export const addArm = (experiment) => formDialog("Add an arm", {
 });
 
 export const editArm = (experiment, arm, route) => formDialog(`Edit ${arm.key}`, {
-  fields: terms(experiment),
+  fields: [
+    ...terms(experiment),
+    choice("status", "Status", { active: "Active", paused: "Paused", archived: "Archived" }, {
+      hint: "An archived arm keeps its history, and counts toward no limit.",
+    }),
+  ],
   initial: arm,
   action: "Save",
   submit: (_, edited) => patch(route, asPatch(edited)),

@@ -3,7 +3,7 @@ import { html } from "../dom.js";
 import { button, name, note } from "../parts.js";
 import { experimentLink } from "../place.js";
 import { asPatch, formDialog } from "./dialog.js";
-import { choice, folded, keyField, list, moment, number, onlyFor, payload, row, text } from "./fields.js";
+import { choice, folded, keyField, list, moment, number, onlyFor, paragraph, payload, row, text } from "./fields.js";
 import { TAKEN } from "./refusals.js";
 
 const { div, fieldset, legend } = html;
@@ -33,6 +33,11 @@ const strategyFields = () => [
   onlyFor("type", ["epsilon_greedy"], number("epsilon", "Epsilon", {
     max: 1, placeholder: "0.1", hint: "The share of traffic that is spread over all arms.",
   })),
+];
+
+const aboutFields = () => [
+  paragraph("description", "Description", { maxlength: 2_000, placeholder: "What is being tested, and why" }),
+  list("tags", "Tags", { placeholder: "newsroom, home page", hint: "Separated by commas. The list can be filtered by them." }),
 ];
 
 const lifeFields = () => [
@@ -84,6 +89,7 @@ export const createExperiment = () => formDialog("New experiment", {
     ...strategyFields(),
     choice("reward", "Reward", { binary: "Yes or no, such as a click", real: "An amount, such as revenue" }),
     folded("Audiences, ending and more",
+      ...aboutFields(),
       list("context", "Context", {
         placeholder: "country, device", hint: "Attributes from which auto and thompson learn what works for whom.",
       }),
@@ -110,7 +116,7 @@ export const createExperiment = () => formDialog("New experiment", {
 
 export const editExperiment = (experiment) => formDialog("Edit the settings", {
   intro: "No counter is lost.",
-  fields: [...strategyFields(), ...lifeFields()],
+  fields: [...strategyFields(), ...lifeFields(), ...aboutFields()],
   initial: { ...experiment, ...experiment.strategy },
   action: "Save",
   submit({ type, epsilon, half_life_seconds }, edited) {

@@ -68,6 +68,8 @@ export const list = (name, title, options) =>
 export const lines = (name, title, hint) =>
   field(name, title, textarea({ rows: 3, spellcheck: "false" }), { hint, parse: (typed) => typed.split(/\s*\n\s*/) });
 
+export const paragraph = (name, title, attributes) => field(name, title, textarea({ rows: 2, ...attributes }), {});
+
 export const moment = (name, title) => text(name, title, {
   type: "datetime-local",
   hint: `In your time zone, ${Intl.DateTimeFormat().resolvedOptions().timeZone}.`,

@@ -13,7 +13,7 @@ import { metricsCard } from "../experiment/metrics.js";
 import { settingsCard } from "../experiment/settings.js";
 import { overview } from "../experiment/verdict.js";
 import { sum } from "../format.js";
-import { badge, name } from "../parts.js";
+import { badge, name, tagLinks } from "../parts.js";
 import { currentSearch } from "../place.js";
 
 const { div, h1, header } = html;
@@ -50,6 +50,8 @@ export function experimentPage(key) {
     header({ class: "heading" },
       div({ class: "title" }, h1({}, name(key)), badge(experiment.status)),
       session.mayExport && actions(experiment, results)),
+    (experiment.description || experiment.tags.length > 0) && div({},
+      html.p({ class: "description" }, name(experiment.description)), tagLinks(experiment.tags)),
     overview(experiment, results),
     armsCard(experiment, results, listing, armList, differences(experiment, results, listing.charted, observed)),
     metricsCard(experiment, results, listing.rows),

@@ -1,0 +1,128 @@
+"""The command that makes a running service match a file."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+if TYPE_CHECKING:
+    from manyarms.client import Client
+    from manyarms.client.answers import Preview
+
+_DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+def apply(
+    file: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="Experiments, in YAML or JSON.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the changes.")] = False,
+) -> None:
+    """Make the experiments at MANYARMS_URL match a file, with the admin key in MANYARMS_KEY.
+
+    Experiments that the file does not name are left alone.
+    """
+    from manyarms.cli.experiment_file import read_experiments
+
+    try:
+        experiments = read_experiments(file)
+    except ValueError as error:
+        _fail(f"{file}: {error}")
+    with _connect() as client:
+        previews = _preview(client, experiments)
+        for key, preview in previews.items():
+            typer.echo("\n".join(_describe(key, preview)))
+        if not dry_run:
+            _put(client, experiments, previews)
+    counts = Counter(each.action for each in previews.values())
+    summary = f"{counts['create']} created, {counts['change']} changed, {counts['none']} unchanged"
+    typer.echo(f"Dry run. It would be {summary}." if dry_run else f"Applied: {summary}.")
+
+
+def _connect() -> "Client":
+    from httpx import InvalidURL
+
+    from manyarms.client import Client
+
+    if not (key := os.environ.get("MANYARMS_KEY")) or not key.isascii():
+        _fail("Set MANYARMS_KEY to an admin key.")
+    try:
+        return Client(os.environ.get("MANYARMS_URL") or _DEFAULT_URL, key)
+    except (ValueError, InvalidURL) as error:
+        _fail(f"MANYARMS_URL: {error}")
+
+
+def _preview(client: "Client", experiments: dict[str, Any]) -> dict[str, "Preview"]:
+    """Names every experiment that would be refused, before any is changed."""
+    from manyarms.client import ManyarmsError, Refused
+
+    previews, faults = {}, []
+    for key, experiment in experiments.items():
+        try:
+            previews[key] = client.preview_experiment(key, experiment)
+        except ManyarmsError as error:
+            faults.append(f"{key}: {error.detail}")
+            if not isinstance(error, Refused) or error.code == "unauthorized":
+                break
+    if faults:
+        _fail("\n".join(["Nothing was changed.", *faults]))
+    return previews
+
+
+def _put(client: "Client", experiments: dict[str, Any], previews: dict[str, "Preview"]) -> None:
+    """One that overlaps another in a layer waits, since the file may move that one aside."""
+    from manyarms.client import ManyarmsError
+
+    waiting = [key for key, preview in previews.items() if preview.action != "none"]
+    failures = 0
+    while waiting:
+        key = waiting.pop(0)
+        try:
+            client.put_experiment(key, experiments[key])
+            failures = 0
+        except ManyarmsError as error:
+            waiting.append(key)
+            failures += 1
+            if error.code != "layer_overlap" or failures == len(waiting):
+                _fail(f"{key}: {error.detail}\nStill to be applied: {', '.join(sorted(waiting))}.")
+
+
+def _describe(key: str, preview: "Preview") -> Iterator[str]:
+    if preview.action == "create":
+        yield f"{key}: create, with the arms {_some([each.key for each in preview.arms])}"
+    else:
+        yield f"{key}: {'change' if preview.action == 'change' else 'no change'}"
+        yield from (f"  {line}" for line in _differences(preview.before, preview.after))
+        for arm in preview.arms:
+            yield f"  {arm.action} arm {arm.key}"
+            yield from (f"    {line}" for line in _differences(arm.before, arm.after))
+    if preview.obstacle:
+        yield f"  Warning: {preview.obstacle}"
+
+
+def _differences(before: dict[str, Any], after: dict[str, Any], path: str = "") -> Iterator[str]:
+    for name in before | after:
+        old, new = before.get(name), after.get(name)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _differences(old, new, f"{path}{name}.")
+        elif name not in before:
+            yield f"{path}{name}: {_text(new)}"
+        elif _text(old) != _text(new):
+            yield f"{path}{name}: {_text(old)} -> {_text(new)}"
+
+
+def _text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _some(keys: list[str], most: int = 10) -> str:
+    return ", ".join(keys[:most]) + (f" and {len(keys) - most:,} more" if keys[most:] else "")
+
+
+def _fail(message: str) -> NoReturn:
+    typer.echo(f"Error: {message}", err=True)
+    raise typer.Exit(1)

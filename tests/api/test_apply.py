@@ -1,0 +1,123 @@
+"""`manyarms apply`."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from manyarms.cli import app
+from tests.guides.pages import Guide
+
+FLAG = {"key": "ad", "arms": ["off", {"key": "on", "payload": ["Größe", "NO", "2027-01-04"]}]}
+YAML = """\
+# The flag.
+key: ad
+arms:
+  - off
+  - {key: on, payload: [Größe, NO, 2027-01-04]}
+"""
+
+
+@pytest.fixture
+def site(sqlite_site, monkeypatch, tmp_path):
+    monkeypatch.setenv("MANYARMS_URL", sqlite_site.service.url)
+    monkeypatch.setenv("MANYARMS_KEY", sqlite_site.service.admin_key)
+    monkeypatch.chdir(tmp_path)
+    return sqlite_site
+
+
+def apply(content, *options, name="file.json", exit_code=0):
+    Path(name).write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+    result = CliRunner().invoke(app, ["apply", name, *options], catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result.output
+
+
+def keys(site):
+    return [each["key"] for each in site.http.get("/experiments").json()["experiments"]]
+
+
+def test_the_guide(site, monkeypatch):
+    guide = Guide("teams.md", site.service.url)
+    file = guide.code("yaml").encode()
+    Path("experiments.yaml").write_bytes(file)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    assert "Does a shorter form sell more?" in guide.run_shell()
+    site.http.patch("/experiments/checkout/arms/short", json={"weight": 9})
+    site.post("/experiments/checkout/arms", key="medium")
+    assert apply(file, name="experiments.yaml").startswith(guide.code("text").lstrip())
+    assert [arm["weight"] for arm in site.read("checkout")["arms"]] == [1, 2, 1]
+
+
+def test_a_dry_run_shows_the_changes_and_makes_none(site):
+    before = site.create([{"key": "a", "payload": {"title": "Hats", "url": "/old"}}])
+    arms = [{"key": "a", "payload": {"title": "Hats", "url": "/new"}}, {"key": "b", "value": 2}]
+    file = [{"key": "ad", "arms": arms, "verdict": {"margin": 0.1}}, {**FLAG, "key": "new"}]
+    assert apply(file, "--dry-run").splitlines() == [
+        "ad: change",
+        "  verdict.margin: 0.02 -> 0.1",
+        "  change arm a",
+        '    payload.url: "/old" -> "/new"',
+        "  add arm b",
+        "    value: 2.0",
+        "new: create, with the arms off, on",
+        "Dry run. It would be 1 created, 1 changed, 0 unchanged.",
+    ]
+    assert (site.read(), keys(site)) == (before, ["ad"])
+    apply(file)
+    assert "0 created, 0 changed, 2 unchanged" in apply(file)
+
+
+def test_a_file_means_the_same_however_it_was_saved(site):
+    apply(FLAG)
+    text = json.dumps({"experiments": [FLAG]}, ensure_ascii=False, indent="\t")
+    for name, content in {"file.JSON": text, "file.yml": f"---\n{YAML}---\n"}.items():
+        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+            assert "ad: no change" in apply(
+                content.replace("\n", "\r\n").encode(encoding), name=name
+            )
+    assert "ad: no change" in apply(site.http.get("/experiments/ad").content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.yaml", YAML.encode("cp1252"), "Save it as UTF-8"),
+        ("a.json", '{"key": "ö"}'.encode("cp1252"), "Save it as UTF-8"),
+        ("a.json", b'{"key": "ad",\n}', "line 2"),
+        ("a.yaml", b"key: ad\narms:\n\t- a", "line 3"),
+        ("a.json", b'{"key": "ad", "arms": [1], "arms": [2]}', "'arms' twice"),
+        ("a.yaml", b"key: ad\nkey: other", "duplicate key"),
+        ("a.yaml", b"# Nothing yet", "no experiment"),
+        ("a.json", [FLAG, FLAG], "'ad' is listed twice"),
+        ("a.json", [FLAG, {"arms": ["a"]}], "Experiment 2 should be an object with a `key`"),
+        ("a.json", [FLAG, {"key": "b", "arms": [1], "trafic": 1}], "b: trafic: Unknown field"),
+        ("a.yaml", b"{key: b, arms: [1], ends_at: 2099-01-01}", "no time zone"),
+    ],
+)
+def test_a_fault_is_named_and_nothing_is_applied(site, name, content, cause):
+    assert cause in apply(content, name=name, exit_code=1)
+    assert keys(site) == []
+
+
+def test_a_file_can_make_room_in_a_layer(site):
+    def ranges(**limits):
+        return [
+            {"key": key, "arms": ["a"], "layer": {"key": "shop", "from": start, "to": end}}
+            for key, (start, end) in limits.items()
+        ]
+
+    apply(ranges(old=(0, 1)))
+    apply(ranges(new=(0.5, 1), old=(0, 0.5)))
+    assert "Still to be applied: new." in apply(ranges(new=(0, 1), old=(0, 0.4)), exit_code=1)
+    assert [site.read(key)["layer"]["to"] for key in ("old", "new")] == [0.4, 1]
+
+
+def test_it_says_what_is_wrong_with_the_key(site, monkeypatch):
+    monkeypatch.setenv("MANYARMS_KEY", site.issue_key("admin", "cms", experiments=["headline-*"]))
+    assert "limited to" in apply(FLAG, exit_code=1)
+    apply({**FLAG, "key": "headline-1"})
+    monkeypatch.delenv("MANYARMS_KEY")
+    assert "Set MANYARMS_KEY" in apply(FLAG, exit_code=1)
