@@ -5,8 +5,6 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from manyarms.maintenance.verifying import check_all
-
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:144.0) Gecko/20100101 Firefox/144.0"
 AT_ONCE = {"wait_seconds": 0}
 """The `verdict` setting for rewards that come straight after their decisions."""
@@ -49,6 +47,9 @@ class Site:
 
     def verify(self):
         """Every aggregate is what the log says."""
+        # The last release, which this class drives too, has no such module.
+        from manyarms.maintenance.verifying import check_all
+
         findings = list(check_all(self.service.database, lambda _: None, self.service.now))
         assert findings
         assert not (faults := [fault for each in findings for fault in each.faults]), faults

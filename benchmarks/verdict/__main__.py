@@ -84,7 +84,7 @@ def late(runs: int = 1000, seed: int = SEED) -> None:
             row(name, f"{visitors:,}", *wrong, percent(both[0][2]))
 
     at_once = [np.eye(worlds.WEEK)[0]] * 2
-    for visitors in 42_000, 10**6:
+    for visitors in 42_000, 10**6, 10**7:
         both = measure(
             lambda day: [0.04, 0.06] if day % 7 < 2 else [0.045, 0.03], at_once, visitors
         )

@@ -1,6 +1,8 @@
 """Simulated experiments with two arms and a known truth, judged by the service's statistics."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
 
 import numpy as np
 from scipy.stats import lognorm
@@ -18,9 +20,13 @@ EVEN = np.full(2, 0.5)
 Random = np.random.Generator
 
 
-def look(moments: Floats, matured=None, wins=None, *, binary: bool = True) -> stats.Standings:
+def look(
+    moments: Floats, matured=None, wins=None, maturing=tuple, *, binary: bool = True
+) -> stats.Standings:
     wins = np.zeros(moments.shape[2:], np.bool_) if wins is None else wins
-    return stats.Standings(moments, matured, wins, np.ones(2), np.ones(2, np.bool_), binary)
+    return stats.Standings(
+        moments, matured, wins, np.ones(2), np.ones(2, np.bool_), binary, maturing
+    )
 
 
 def clicks(plays: Floats, conversions: Floats) -> Floats:
@@ -69,6 +75,9 @@ def four_weeks(
     arriving = np.zeros((steps + WEEK, 2, runs, 2, 2))
     arriving_counts = np.zeros((steps + WEEK, runs, 2))
     timely = np.zeros((steps + WEEK, 2, 4, runs, 2, 2))
+    so_far = np.zeros((steps, *timely.shape[1:]))
+    sent = np.zeros((steps, WEEK, runs, 2))
+    weights_of = np.zeros((steps, 2, runs, 2, 2))
     moments, counts = np.zeros(timely.shape[1:]), np.zeros((2, runs, 2))
     led, won = np.full((2, runs, 2), np.inf)
     called = np.zeros(runs, np.bool_)
@@ -89,7 +98,13 @@ def four_weeks(
         timely[step + WEEK] = timely[step + WEEK - 1] + stats.pair_moments(
             chances, clicks(plays, conversions)
         )
-        standings = look(moments, matured.copy, standings.wins)
+        sent[step], weights_of[step], so_far[step, :, 0] = due, each, each * plays[..., None]
+        young = np.arange(max(step - WEEK + 1, 0), step + 1)
+        so_far[young, :, 1:] += (weights_of[young] * sent[young, step - young, None, ..., None])[
+            :, :, None
+        ]
+        maturing = partial(accumulate, so_far[young], initial=matured)
+        standings = look(moments, matured.copy, standings.wins, maturing)
         led = np.minimum(led, np.where(standings.trailing[:, ::-1], (step + 1) / DAY, np.inf))
         won = np.minimum(won, np.where(standings.beaten[:, ::-1], (step + 1) / DAY, np.inf))
         called |= growthbook.significant(*counts)

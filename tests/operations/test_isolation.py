@@ -44,14 +44,14 @@ def test_a_frozen_replica_holds_nobody_up(postgres_url, tmp_path, started, serve
 
 
 COSTLY = {
-    "a batch with varying lists": [{"experiment": "big", "exclude": [str(n)]} for n in range(200)],
+    "a batch with varying lists": [{"experiment": "big", "exclude": [str(n)]} for n in range(1000)],
     "rankings": [{"experiment": "big", "count": 100}] * 10,
 }
 
 
 @pytest.mark.parametrize("costly", COSTLY)
 def test_costly_requests_take_turns_with_other_experiments(site, monkeypatch, costly):
-    site.create(map(str, range(1000)), key="big", strategy="thompson")
+    site.create(map(str, range(2000)), key="big", strategy="thompson")
     site.create()
     for key in ("big", "ad"):
         site.choose(experiment=key)

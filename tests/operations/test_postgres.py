@@ -55,7 +55,8 @@ def test_a_conflict_logs_no_user_id(cluster, url, serve, started):
     serve(url)
     database = started(closing(database_at(url)))
     theirs = DecisionRecord(1, 1, 0, 0, True, 0.5, user_id=USER, user_order=0)
-    commit(log.add_sticky, [theirs, DecisionRecord(2, 1, 0, 0, True, 0.5)])
+    commit(log.add_sticky, [theirs])
+    commit(log.add_sticky, [DecisionRecord(2, 1, 0, 0, True, 0.5)])
     for add, records in (
         (log.add_sticky, [replace(theirs, number=3)]),
         (log.tie_to_user, replace(theirs, number=2)),

@@ -94,7 +94,9 @@ def differences(old, new, path=(), tolerance=1e-9):
 
 def assert_whole(site, url, old):
     site.service.advance(0)
-    assert list(differences(old["answers"], answers(site, old["since"]))) == []
+    new = answers(site, old["since"])
+    assert new["outlier"]["results"]["warnings"].pop()["code"] == "outlying_reward"
+    assert list(differences(old["answers"], new)) == []
     assert_verified(url)
 
 

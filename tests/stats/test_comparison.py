@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from manyarms.stats import Comparison, Lift, Plays, Verdict, comparison_sums, horizon
+from manyarms.sums import Sums
 
 WEEK = 7 * 86400
 START = 1_800_000_000
@@ -18,11 +19,15 @@ def plays(*groups, chances=(0.5, 0.5), time=START, timely=True):
     return Plays(count, times, arm.astype(int), propensities, reward, reward * timely, deferred)
 
 
+def sums_of(plays, wait_seconds):
+    return comparison_sums(plays, wait_seconds, START)
+
+
 def clicks(*counts, each=10_000, wait=0, arms=None, **options):
     arms = arms or range(len(counts))
     options.setdefault("chances", [1 / len(counts)] * len(counts))
     groups = [g for a, n in zip(arms, counts, strict=True) for g in [(a, n, 1), (a, each - n, 0)]]
-    return comparison_sums(plays(*groups, **options), wait)
+    return sums_of(plays(*groups, **options), wait)
 
 
 def compare(sums, arms=2, **options):
@@ -44,9 +49,36 @@ def test_a_leader_shows_at_once_and_wins_when_its_plays_have_matured():
     assert compare(pruned, wait_seconds=WEEK, now=due).verdict == Verdict("winner", 1)
 
 
+def test_two_weekends_do_not_outweigh_the_week_between_them():
+    days = [(0, 1000, 1500), (3, 1500, 900), (7, 1000, 1500)]
+    parts = [clicks(a, b, wait=WEEK, time=START + day * 86400) for day, a, b in days]
+    sunday = compare(sum(parts[1:], parts[0]), wait_seconds=WEEK, now=START + 8 * 86400)
+    assert (sunday.leader, sunday.wins) == (1, frozenset())
+    assert sunday.confirmable_at > START + 2 * WEEK
+
+
 def test_rewards_that_came_after_the_wait_make_no_winner():
     sums = clicks(1000, 1300, wait=WEEK, timely=False)
     assert not compare(sums, wait_seconds=WEEK, now=START + 2 * WEEK).wins
+
+
+def test_intervals_and_verdict_agree_at_every_look():
+    random, states = np.random.default_rng(1), set()
+    for _ in range(12):
+        sums, wins, rates = Sums(), frozenset(), random.uniform(130, 170, 3)
+        for _ in range(20):
+            sums += clicks(*random.poisson(rates), each=2000)
+            look = compare(sums, 3, margin=0.1, wins=wins)
+            verdict, wins = look.verdict, look.wins
+            states.add(verdict.state)
+            for arm, lift in enumerate(look.lifts[1:], start=1):
+                low, high = lift.interval
+                assert low <= 0 or look.beaten[0]
+                assert high >= 0 or look.beaten[arm]
+                assert verdict != Verdict("winner", arm) or low >= 0
+                assert verdict != Verdict("winner", 0) or high <= 0
+                assert verdict != Verdict("good_enough", arm) or low >= -0.1
+    assert states == {"collecting", "good_enough", "winner"}
 
 
 def test_a_win_outlasts_its_evidence_but_not_its_estimate():
@@ -58,17 +90,17 @@ def test_a_win_outlasts_its_evidence_but_not_its_estimate():
 
 def test_a_winner_whose_orders_are_all_refunded_loses_its_win():
     changes = [(1, 100, 0.1), (1, 200, 0.7), (1, 9700, 0), (0, 10_000, 0)]
-    sums = comparison_sums(plays(*changes), 0)
+    sums = sums_of(plays(*changes), 0)
     assert compare(sums, binary=False).wins == {(1, 0)}
     for refund in [(1, -100, 0.1), (1, -200, 0.7), (1, 300, 0)]:
-        sums += comparison_sums(plays(refund), 0)
+        sums += sums_of(plays(refund), 0)
     assert not compare(sums, binary=False, wins={(1, 0)}).wins
 
 
 def test_a_huge_reward_and_its_refund_cancel():
-    sums = comparison_sums(plays((0, 10, 1), (1, 1, 1e10), (1, 20, 1.5)), WEEK)
-    sums += comparison_sums(plays((1, -1, 1e10)), WEEK)
-    expected = comparison_sums(plays((0, 10, 1), (1, 20, 1.5)), WEEK)
+    sums = sums_of(plays((0, 10, 1), (1, 1, 1e10), (1, 20, 1.5)), WEEK)
+    sums += sums_of(plays((1, -1, 1e10)), WEEK)
+    expected = sums_of(plays((0, 10, 1), (1, 20, 1.5)), WEEK)
     assert np.array_equal(sums.by_index(20), expected.by_index(20))
 
 
@@ -100,7 +132,7 @@ def test_an_arm_past_the_limit_matters_only_while_it_contends():
 def test_values_and_negative_rewards_count():
     assert compare(clicks(1000, 1300), values=[2, 1]).verdict == Verdict("winner", 0)
     costs = plays((0, 500, -3), (0, 500, -1), (1, 500, -2), (1, 500, -1))
-    comparison = compare(comparison_sums(costs, 0), binary=False)
+    comparison = compare(sums_of(costs, 0), binary=False)
     assert (comparison.verdict, comparison.lifts[1]) == (Verdict("winner", 1), Lift())
 
 
@@ -116,7 +148,7 @@ def test_lifts_and_earnings_cover_the_truth_under_an_uneven_split():
         shown = random.multinomial(20_000, [0.1, 0.9])
         a, b = random.binomial(shown, [0.1, 0.12])
         groups = (0, a, 1), (0, shown[0] - a, 0), (1, b, 1), (1, shown[1] - b, 0)
-        look = compare(comparison_sums(plays(*groups, chances=[0.1, 0.9]), 0))
+        look = compare(sums_of(plays(*groups, chances=[0.1, 0.9]), 0))
         found = look.lifts[1], look.earnings.over_even_split, look.earnings.over_control
         pairs = zip(found, [0.2, 160, 360], strict=True)
         covered.append([each.interval[0] < truth < each.interval[1] for each, truth in pairs])
@@ -126,7 +158,7 @@ def test_lifts_and_earnings_cover_the_truth_under_an_uneven_split():
 @pytest.mark.parametrize(("seen", "mismatch"), [(5050, False), (4000, True)])
 def test_deferred_plays_must_fit_their_propensities(seen, mismatch):
     batch = replace(plays((0, 5000, 0), (1, seen, 0)), deferred=np.ones(2, bool))
-    assert compare(comparison_sums(batch, 0)).sample_ratio_mismatch == mismatch
+    assert compare(sums_of(batch, 0)).sample_ratio_mismatch == mismatch
 
 
 @pytest.mark.parametrize("chances", [[np.nan, np.nan], [1, 0]])

@@ -21,6 +21,16 @@ def test_quicker_rewards_make_a_leader_but_no_winner(random):
     assert np.isfinite(won).any(axis=1).mean() <= 0.05
 
 
+def test_a_weekend_makes_no_winner_under_heavy_traffic(random):
+    def rates(day):
+        return [0.04, 0.06] if day % 7 < 2 else [0.045, 0.03]
+
+    at_once = [np.eye(worlds.WEEK)[0]] * 2
+    _, won, _ = worlds.four_weeks(rates, at_once, 10**7, 100, random, race=True)
+    assert np.isfinite(won[:, 1]).mean() <= 0.05
+    assert np.isfinite(won[:, 0]).mean() >= 0.95
+
+
 def test_high_rates_need_about_as_many_visitors_as_growthbook(random):
     ours, theirs = worlds.visitors_to_leader(0.95, 0.01, 28_000, 300, random)
     assert ours <= 1.15 * theirs

@@ -1,6 +1,8 @@
 """Which arms are trailing or beaten, in many runs at once."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
 
 import numpy as np
 
@@ -43,9 +45,15 @@ class Verdicts:
             self._matured += self._immature.pop(time)
         matured = (lambda: self._matured) if self._delayed else None
         everyone = np.ones(len(self._values), np.bool_)
-        standings = Standings(self._moments, matured, self._wins, self._values, everyone, True)
+        standings = Standings(
+            self._moments, matured, self._wins, self._values, everyone, True, self._maturing
+        )
         self._wins, self.beaten, self.trailing = (
             standings.wins,
             standings.beaten,
             standings.trailing,
         )
+
+    def _maturing(self) -> Iterator[Floats]:
+        younger = (self._immature[time] for time in sorted(self._immature))
+        return accumulate(younger, initial=self._matured)

@@ -1,6 +1,6 @@
 """One look at an experiment's sums."""
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal
@@ -143,12 +143,13 @@ class Comparison:
             return None
         standings = self._standings
         rivals = standings.ahead[self.leader] & self._contending & ~standings.beaten
-        moments = self._timely_and_matured()
-        for end, sums in by_period(immature(self._sums, self._now, self._wait)):
-            moments = moments + tables(sums, self._size)[TIMELY_REWARDS]
-            if standings.shown(without_residue(moments))[self.leader, rivals].all():
-                return end + self._wait
-        return self._now + self._wait + period_seconds(self._wait)
+        enough = None
+        for end, moments in self._maturing():
+            if not standings.estimated(moments)[self.leader, rivals].all():
+                enough = None
+            elif enough is None and standings.shown(moments)[self.leader, rivals].all():
+                enough = end
+        return (enough or self._now + period_seconds(self._wait)) + self._wait
 
     @cached_property
     def lifts(self) -> list[Lift]:
@@ -191,7 +192,15 @@ class Comparison:
             self._values,
             self._contending,
             self._binary,
+            lambda: (moments for _, moments in self._maturing()),
         )
+
+    def _maturing(self) -> Iterator[tuple[int, Floats]]:
+        """The end of each immature period, with the timely moments of all plays up to it."""
+        moments = self._timely_and_matured()
+        for end, sums in by_period(immature(self._sums, self._now, self._wait)):
+            moments = moments + tables(sums, self._size)[TIMELY_REWARDS]
+            yield end, without_residue(moments)
 
     def _timely_and_matured(self) -> Floats:
         recent = tables(immature(self._sums, self._now, self._wait), self._size)

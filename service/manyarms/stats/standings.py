@@ -1,6 +1,6 @@
 """Which arms are ahead of which, in one experiment or in many simulated runs at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,6 +28,8 @@ class Standings:
     values: Floats
     contending: Mask
     binary: bool
+    maturing: Callable[[], Iterable[Floats]] = tuple
+    """Gives the moments of the plays up to each of some times between the matured ones and now."""
 
     def shown(self, moments: Floats, rival_factors: Floats | float = 1.0) -> Mask:
         """The pairs in which the arm is shown to be worth more than a multiple of its rival."""
@@ -36,10 +38,22 @@ class Standings:
         return exceeds(moments, moments.swapaxes(-1, -2), own, rival, alpha, self.binary)
 
     def confirmed(self, pairs: Mask, rival_factors: Floats | float = 1.0) -> Mask:
-        """Those of `pairs` that the matured plays show as well."""
+        """Those of `pairs` that the matured plays show as well, and no later plays contradict.
+
+        A weekend can sway both the oldest plays and the newest. Some time in between ends a whole
+        number of weeks, so the estimate must hold at each.
+        """
         if self.matured is None or not pairs.any():
             return pairs
-        return pairs & self.shown(self.matured(), rival_factors)
+        pairs = pairs & self.shown(self.matured(), rival_factors)
+        for moments in self.maturing() if pairs.any() else ():
+            pairs &= self.estimated(moments, rival_factors)
+        return pairs
+
+    def estimated(self, moments: Floats, rival_factors: Floats | float = 1.0) -> Mask:
+        """Like `shown`, by the means alone."""
+        worth = self.values[:, None] * means(moments)
+        return worth > worth.swapaxes(-1, -2) * rival_factors
 
     @cached_property
     def met(self) -> Mask:
@@ -49,8 +63,7 @@ class Standings:
 
     @cached_property
     def estimated_ahead(self) -> Mask:
-        worth = self.values[:, None] * means(self.moments)
-        return self.met & (worth > worth.swapaxes(-1, -2))
+        return self.met & self.estimated(self.moments)
 
     @cached_property
     def ahead(self) -> Mask:
