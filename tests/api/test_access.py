@@ -32,6 +32,7 @@ WHO_MAY = {
     "GET /experiments/{key}/results": READERS,
     "GET /plan": READERS,
     "GET /experiments/{key}/timeseries": READERS,
+    "GET /experiments/{key}/delivery": READERS,
     "GET /metrics": READERS,
     "GET /experiments/{key}/export": ANALYSTS,
     "POST /experiments": ADMINS,

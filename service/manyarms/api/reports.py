@@ -12,21 +12,24 @@ from fastapi.responses import StreamingResponse
 
 from manyarms.api.routing import Call, ExperimentKey, allow, new_router
 from manyarms.auth.access import ANALYSTS, READERS
+from manyarms.engine.reader import Reader
 from manyarms.engine.rewards.arrivals import close_before
 from manyarms.errors import InvalidRequest, UnknownArm, UnknownExperiment
 from manyarms.reports import plans, results, timeseries
+from manyarms.reports.delivery import DeliveryTable, delivery
 from manyarms.reports.export import Decisions, Rewards
-from manyarms.reports.formats import as_csv, as_ndjson
+from manyarms.reports.formats import Table, as_csv, as_ndjson
 from manyarms.reports.segments import Selection
-from manyarms.schemas.fields import Key, RangeLimit, TimeZone
+from manyarms.schemas.fields import Key, RangeLimit, Tag, TimeZone
 from manyarms.schemas.plans import Plan, PlanRequest
-from manyarms.schemas.results import Results, Timeseries
+from manyarms.schemas.results import Delivery, Results, Timeseries
 
 router = new_router("results")
 
 _WHEN = "RFC 3339, or epoch milliseconds."
 From = Annotated[RangeLimit | None, Query(alias="from", description=_WHEN)]
 To = Annotated[RangeLimit | None, Query(description=_WHEN)]
+OnlyTag = Annotated[Tag | None, Query(description="Only the arms with this tag.")]
 
 _MEDIA_TYPES = {"csv": "text/csv", "ndjson": "application/x-ndjson"}
 _EXPORTING = allow(ANALYSTS, UnknownExperiment)
@@ -45,6 +48,7 @@ async def read_results(
     start: From = None,
     to: To = None,
     by: Annotated[Key | None, Query(description="An attribute of its `context`.")] = None,
+    tag: OnlyTag = None,
 ) -> Response:
     """The verdict, lifts and earnings. They hold however often you look.
 
@@ -52,7 +56,7 @@ async def read_results(
     `segments`. The verdict is always of the whole experiment.
     """
     _check_range(start, to)
-    return _json(await results.results(call.engine, key, Selection(start, to, by)))
+    return _json(await results.results(call.engine, key, Selection(start, to, by), tag))
 
 
 @router.get("/plan", **allow(READERS, scopes_itself=True))
@@ -77,6 +81,7 @@ async def read_timeseries(
         TimeZone | None,
         Query(description="Periods follow its clock, and are cut at the minutes of the range."),
     ] = None,
+    tag: OnlyTag = None,
 ) -> Response:
     """Each arm's plays and rewards by period. A reward belongs to its decision's period.
 
@@ -85,9 +90,23 @@ async def read_timeseries(
     _check_range(start, to)
     return _json(
         await call.engine.read(
-            lambda r: timeseries.timeseries(r, key, start, to, step, arm or (), time_zone)
+            lambda r: timeseries.timeseries(r, key, start, to, step, arm or (), time_zone, tag)
         )
     )
+
+
+@router.get(
+    "/experiments/{key}/delivery", response_model=Delivery, **allow(READERS, UnknownExperiment)
+)
+async def read_delivery(
+    call: Call, key: ExperimentKey, start: From = None, to: To = None, tag: OnlyTag = None
+) -> Response:
+    """Sold, delivered and earned by day in the experiment's time zone.
+
+    Without a `tag` it has the booked arms. By default it reaches a year back and a year ahead.
+    """
+    _check_range(start, to)
+    return _json(await call.engine.read(lambda reader: delivery(reader, key, tag, start, to)))
 
 
 @router.get("/experiments/{key}/export", response_class=StreamingResponse, **_EXPORTING)
@@ -95,9 +114,10 @@ async def export(
     call: Call,
     key: ExperimentKey,
     format: Literal["csv", "ndjson"] = "csv",
-    table: Literal["decisions", "rewards"] = "decisions",
+    table: Literal["decisions", "rewards", "delivery"] = "decisions",
     start: From = None,
     to: To = None,
+    tag: OnlyTag = None,
     bom: Annotated[
         bool, Query(description="Starts a CSV with a byte-order mark, for Excel.")
     ] = False,
@@ -105,14 +125,19 @@ async def export(
     """One row for each counted decision and each observation, after the sums of any pruned.
 
     With `table=rewards`, one row for each reward. `from` and `to` then go by when it arrived, so
-    that consecutive ranges miss none.
+    that consecutive ranges miss none. With `table=delivery`, one row for each arm and day.
     """
     engine = call.engine
     _check_range(start, to)
     if table == "rewards" and to:
         await engine.run(partial(close_before, key=key, end=to.timestamp()))
-    kind, name = (Rewards, f"{key}-rewards") if table == "rewards" else (Decisions, key)
-    rows = await engine.read(lambda reader: kind(reader, engine, key, start, to))
+
+    def read(reader: Reader) -> Table:
+        if table == "delivery":
+            return DeliveryTable(delivery(reader, key, tag, start, to))
+        return (Rewards if table == "rewards" else Decisions)(reader, engine, key, start, to, tag)
+
+    rows, name = await engine.read(read), key if table == "decisions" else f"{key}-{table}"
     chunks = as_csv(rows, bom=bom) if format == "csv" else as_ndjson(rows)
     return StreamingResponse(
         engine.in_background(chunks, _SHARE_WHEN_BUSY),

@@ -5,7 +5,7 @@ service sends: a status or code is any text, and an unknown field becomes an att
 A field that is added here needs a default, since an older service does not send it.
 """
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -343,6 +343,30 @@ class Point(Answer):
 class Timeseries(Answer):
     step: int
     points: list[Point]
+
+
+class DeliveryDay(Answer):
+    date: date
+    planned: float | None
+    delivered: int
+    reward_sum: float
+    q: float | None
+
+
+class ArmDelivery(Answer):
+    key: str
+    tags: list[str]
+    sold: int | None
+    expected: int | None
+    delivered: int
+    reward_sum: float
+    q: float | None
+    days: list[DeliveryDay]
+
+
+class Delivery(Answer):
+    time_zone: str
+    arms: list[ArmDelivery]
 
 
 class ExclusionView(Answer):

@@ -173,5 +173,10 @@ class Period(TypedDict, total=False):
     end: Moment | None
 
 
-class ExportOptions(Period, total=False):
-    table: Literal["decisions", "rewards"]
+class ReportOptions(Period, total=False):
+    tag: Name | None
+    """Only the arms with this tag."""
+
+
+class ExportOptions(ReportOptions, total=False):
+    table: Literal["decisions", "rewards", "delivery"]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
-from .answers import Plan, Results, Timeseries
-from .arguments import ExportFormat, ExportOptions, Name, Period
+from .answers import Delivery, Plan, Results, Timeseries
+from .arguments import ExportFormat, ExportOptions, Name, ReportOptions
 from .call import Call, Result, nothing
 from .experiments import path_of
 from .operation import operation
@@ -16,7 +16,7 @@ _API_NAMES = {"start": "from", "end": "to"}
 class Reports:
     @operation
     def results(
-        self, experiment: Name, *, by: Name | None = None, **options: Unpack[Period]
+        self, experiment: Name, *, by: Name | None = None, **options: Unpack[ReportOptions]
     ) -> Call[Results]:
         """The verdict, each arm's lift, and any warnings. `by` adds segments of that attribute."""
         return _report(experiment, "results", Results.model_validate_json, {"by": by, **options})
@@ -49,11 +49,16 @@ class Reports:
         step: int | None = None,
         arms: Iterable[Name] = (),
         time_zone: str | None = None,
-        **options: Unpack[Period],
+        **options: Unpack[ReportOptions],
     ) -> Call[Timeseries]:
         """The plays and rewards of each arm, or of these `arms`, in periods of `step` seconds."""
         query = {"step": step, "arm": list(arms), "time_zone": time_zone, **options}
         return _report(experiment, "timeseries", Timeseries.model_validate_json, query)
+
+    @operation
+    def delivery(self, experiment: Name, **options: Unpack[ReportOptions]) -> Call[Delivery]:
+        """Sold, delivered and earned by day, for the booked arms or those with a `tag`."""
+        return _report(experiment, "delivery", Delivery.model_validate_json, options)
 
     @operation
     def export(

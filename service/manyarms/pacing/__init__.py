@@ -4,11 +4,12 @@ Everything is a function of counts and the time, so replicas agree and a restart
 """
 
 from manyarms.pacing.outlook import expected_delivery, observed_reach
-from manyarms.pacing.plan import Pace, Progress, pace
+from manyarms.pacing.plan import FEW, Pace, Progress, pace
 from manyarms.pacing.prices import Audiences, Prices
 from manyarms.pacing.traffic import HISTORY_SECONDS, Traffic
 
 __all__ = [
+    "FEW",
     "HISTORY_SECONDS",
     "Audiences",
     "Pace",

@@ -1,7 +1,7 @@
 """The log as rows, a page at a time, so that memory and snapshots stay small."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +15,7 @@ from manyarms.engine.experiments.exclusion import matching
 from manyarms.engine.reader import Reader
 from manyarms.engine.rewards.events import as_sent
 from manyarms.reports.formats import Kind, Page, times
+from manyarms.reports.tags import tagged
 from manyarms.store import runs, scans
 from manyarms.store.database import Snapshot
 from manyarms.store.log import Logged
@@ -26,10 +27,14 @@ _OBSERVATIONS_AT_ONCE = 10
 
 
 class _Export:
-    def __init__(self, reader: Reader, engine: Engine, key: str) -> None:
+    def __init__(self, reader: Reader, engine: Engine, key: str, tag: str | None) -> None:
         self._database = engine.database
         self._issue_id = DecisionIds(engine.secret).issue
         self._experiment = reader.experiment(key)
+        # An arm that is added later is too new for this export.
+        self._arms: Container[int] = range(len(self._experiment.arms))
+        if tag is not None:
+            self._arms = {arm.position for arm in tagged(reader, self._experiment, tag)}
         self._aggregates = reader.aggregates(self._experiment.record.run)
         self._run, self._basis = self._aggregates.run, self._aggregates.basis
 
@@ -60,9 +65,15 @@ class Decisions(_Export):
     """
 
     def __init__(
-        self, reader: Reader, engine: Engine, key: str, start: datetime | None, end: datetime | None
+        self,
+        reader: Reader,
+        engine: Engine,
+        key: str,
+        start: datetime | None,
+        end: datetime | None,
+        tag: str | None = None,
     ) -> None:
-        super().__init__(reader, engine, key)
+        super().__init__(reader, engine, key, tag)
         settings = self._experiment.settings
         self._attributes = settings.context
         self.columns: dict[str, Kind] = {
@@ -127,8 +138,7 @@ class Decisions(_Export):
 
     def _of_decisions(self, found: Sequence[Logged]) -> Page:
         known = self._experiment.arms
-        # A decision for an arm that has been added since is too new for this export.
-        counted = [each for each in found if is_seen(each) and each.decision.arm < len(known)]
+        counted = [each for each in found if is_seen(each) and each.decision.arm in self._arms]
         decisions = [each.decision for each in counted]
         missing = 0.0 if self._basis.missing_is_zero else None
         rewards = [missing if total is None else total for total in map(total_of, counted)]
@@ -158,7 +168,7 @@ class Decisions(_Export):
 
     def _of_plays(self, rows: Sequence[Sequence[Any]]) -> Page:
         known = self._experiment.arms
-        rows = [row for row in rows if row[1] < len(known)]
+        rows = [row for row in rows if row[1] in self._arms]
         numbers, arms, rewards, plays = zip(*rows, strict=True) if rows else [()] * 4
         filled: dict[str, Sequence[Any]] = {
             "time": times(numbers),
@@ -174,9 +184,15 @@ class Rewards(_Export):
     """The rewards in the order in which they arrived. See `arrivals` for why none is missed."""
 
     def __init__(
-        self, reader: Reader, engine: Engine, key: str, start: datetime | None, end: datetime | None
+        self,
+        reader: Reader,
+        engine: Engine,
+        key: str,
+        start: datetime | None,
+        end: datetime | None,
+        tag: str | None = None,
     ) -> None:
-        super().__init__(reader, engine, key)
+        super().__init__(reader, engine, key, tag)
         self.columns: dict[str, Kind] = {
             "decision_id": "own",
             "time": "own",
@@ -209,8 +225,8 @@ class Rewards(_Export):
 
     def _of_rewards(self, found: Sequence[tuple[DecisionRecord, OutcomeRecord]]) -> Page:
         known, metrics = self._experiment.arms, self._experiment.settings.metric_keys
-        # Arms and metrics that have been added since are too new for this export.
-        found = [(d, r) for d, r in found if d.arm < len(known) and r.metric < len(metrics)]
+        # Metrics that have been added since are too new for this export.
+        found = [(d, r) for d, r in found if d.arm in self._arms and r.metric < len(metrics)]
         decisions, rewards = [each for each, _ in found], [each for _, each in found]
         return [
             self._ids(decisions),

@@ -18,11 +18,12 @@ from manyarms.engine.experiments.stopping import Look, first_play_at
 from manyarms.engine.reader import Reader
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.learning import ANY_ARM
-from manyarms.reports import outliers, segments, waiting
+from manyarms.reports import outliers, segments, tags, waiting
 from manyarms.reports.audiences import audiences
 from manyarms.reports.metrics import breach_sentences, metric_results
 from manyarms.reports.notes import notes
 from manyarms.reports.segments import Selection
+from manyarms.reports.shortfalls import shortfalls
 from manyarms.reports.summary import summarise
 from manyarms.reports.warnings import warnings
 from manyarms.schemas.results import VerdictView
@@ -43,14 +44,17 @@ class _Serving:
     slot_effects: list[float]
 
 
-async def results(engine: Engine, key: str, selection: Selection) -> dict[str, Any]:
+async def results(
+    engine: Engine, key: str, selection: Selection, tag: str | None = None
+) -> dict[str, Any]:
     """A `Results`. With thousands of arms, making a model of each would take far longer."""
     while True:
         look = await engine.look(key)
         segments.check(look.experiment, selection)
         if serving := await engine.run(partial(_serving, look=look), alone=False):
             return await engine.read(
-                partial(_results, look=look, serving=serving, selection=selection), fresh=False
+                partial(_results, look=look, serving=serving, selection=selection, tag=tag),
+                fresh=False,
             )
 
 
@@ -75,7 +79,9 @@ def _serving(transaction: Transaction, look: Look) -> _Serving | None:
     return _Serving(shares, is_open, favourites, allocation.slot_effects())
 
 
-def _results(reader: Reader, look: Look, serving: _Serving, selection: Selection) -> dict[str, Any]:
+def _results(
+    reader: Reader, look: Look, serving: _Serving, selection: Selection, tag: str | None
+) -> dict[str, Any]:
     experiment, aggregates = look.experiment, reader.aggregates(look.experiment.record.run)
     record, settings, keys = (
         experiment.record,
@@ -104,6 +110,7 @@ def _results(reader: Reader, look: Look, serving: _Serving, selection: Selection
     verdict = _verdict(look, summary, when, shorter_wait)
     found = [
         *warnings(look, aggregates, plays, can_serve=bool(serving.open.any())),
+        *shortfalls(reader, experiment, aggregates, tag),
         *too_slow,
         *outliers.outlying_reward(reader, look, aggregates, played, taken_off),
         *outliers.keen_visitors(look, played, taken_off),
@@ -123,6 +130,8 @@ def _results(reader: Reader, look: Look, serving: _Serving, selection: Selection
         "notes": [note.model_dump() for note in notes(look, played, taken_off, shorter_wait)],
     }
     segments.narrow(report, reader, look, aggregates, selection)
+    if tag is not None:
+        tags.narrow(report, experiment, tag)
     return report
 
 

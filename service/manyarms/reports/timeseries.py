@@ -16,6 +16,7 @@ from manyarms.engine.experiments.experiment import Experiment
 from manyarms.engine.reader import Reader
 from manyarms.errors import InvalidRequest
 from manyarms.reports.ranges import batches_in, periods_in
+from manyarms.reports.tags import tagged
 from manyarms.schemas.fields import moment
 from manyarms.store.records import MICROSECONDS
 from manyarms.store.sums import Periods
@@ -35,15 +36,19 @@ def timeseries(
     step: int | None,
     only: Collection[str],
     time_zone: str | None = None,
+    tag: str | None = None,
 ) -> dict[str, Any]:
     """A `Timeseries`. Without a `time_zone`, a period that the range cuts is given whole."""
     experiment = reader.experiment(key)
     aggregates = reader.aggregates(experiment.record.run)
     arms = sorted({arm.position for arm in list(map(experiment.arm, only)) or experiment.listed})
+    if tag is not None:
+        own = [arm.position for arm in tagged(reader, experiment, tag)]
+        arms = sorted(set(own).intersection(arms)) if only else own
     earliest, latest = extent(aggregates, reader.now)
     first = max(earliest, math.floor(start.timestamp())) if start else earliest
     last = min(latest, math.ceil(end.timestamp())) if end else latest
-    step = step or _default_step(first, last, len(arms))
+    step = step or _default_step(first, last, len(arms) or 1)
     if first >= last:
         return {"step": step, "points": []}
     periods = _periods(first, last, step)
@@ -53,8 +58,8 @@ def timeseries(
             "Take a longer `step`, a shorter range, or a few arms with `arm`."
         )
     if time_zone:
-        edges = _local_edges(first, last, step, ZoneInfo(time_zone))
-        rollup = _between(aggregates, edges, first, last)
+        edges = local_edges(first, last, step, ZoneInfo(time_zone))
+        rollup = rollup_between(aggregates, edges, first, last)
     elif step % MINUTE == 0:
         span = max(span for span in BY_SPAN if step % span == 0)
         rollup = aggregates.one(Periods(BY_SPAN[span], periods.start, periods.stop)).coarsened(step)
@@ -86,7 +91,7 @@ def extent(aggregates: Aggregates, now: float) -> tuple[int, int]:
     return starts[0], starts[-1] + MINUTE
 
 
-def _local_edges(first: int, last: int, step: int, zone: ZoneInfo) -> list[int]:
+def local_edges(first: int, last: int, step: int, zone: ZoneInfo) -> list[int]:
     """Where periods begin and end by that zone's clock. A day there may have 23 hours, or 25."""
     if step % MINUTE:
         raise InvalidRequest("With a `time_zone`, `step` must be a whole number of minutes.")
@@ -105,7 +110,7 @@ def _offset(time: int, zone: ZoneInfo) -> int:
     return int((datetime.fromtimestamp(time, zone).utcoffset() or timedelta()).total_seconds())
 
 
-def _between(aggregates: Aggregates, edges: Sequence[int], first: int, last: int) -> Sums:
+def rollup_between(aggregates: Aggregates, edges: Sequence[int], first: int, last: int) -> Sums:
     """By the periods that begin at `edges`, of the minutes from `first` to `last`."""
     minutes = _periods(first, last, MINUTE)
     cuts = np.clip(edges, minutes.start, minutes.stop).tolist()

@@ -1,6 +1,6 @@
 """What an experiment has shown. Whatever is undefined is null."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal
 
 from manyarms.schemas.views import ArmStatus, Better, RewardType, Status, View
@@ -138,6 +138,7 @@ class WarningView(View):
         "slow_rewards",
         "outlying_reward",
         "keen_visitors",
+        "booking_shortfall",
     ]
     message: str
 
@@ -188,3 +189,33 @@ class Timeseries(View):
     """The length of a period, in seconds."""
     points: list[Point]
     """By time, then arm. An arm has no point in a period in which it had no plays."""
+
+
+class DeliveryDay(View):
+    date: date
+    planned: float | None
+    """Its even share of what was sold."""
+    delivered: int
+    """The decisions that were seen, but for excluded ones. A reset keeps them."""
+    reward_sum: float
+    """What they earned, such as clicks."""
+    q: float | None
+    """Their mean reward, such as the click rate."""
+
+
+class ArmDelivery(View):
+    key: str
+    tags: list[str]
+    sold: int | None
+    expected: int | None
+    """What the whole booking will come to, if the traffic goes on as it has."""
+    delivered: int
+    """On the days shown, as are `reward_sum` and `q`."""
+    reward_sum: float
+    q: float | None
+    days: list[DeliveryDay]
+
+
+class Delivery(View):
+    time_zone: str
+    arms: list[ArmDelivery]

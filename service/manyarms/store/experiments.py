@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 from msgspec.structs import astuple
+from pydantic_core import to_json
 from sqlalchemy import ClauseElement, Column, Double, TableClause, bindparam, case, func, select
 
 from manyarms.stats import MAX_COMPARED_ARMS
@@ -124,6 +125,15 @@ def arms_of(session: Session, experiment_id: int, after_revision: int = -1) -> l
 def arms_at(session: Session, experiment_id: int, positions: Iterable[int]) -> list[ArmRecord]:
     rows = session.look_up(_ARMS_AT, [(experiment_id, each) for each in positions])
     return sorted(starmap(ArmRecord, rows), key=attrgetter("position"))
+
+
+def archived_mentioning(snapshot: Snapshot, experiment_id: int, text: str) -> list[ArmRecord]:
+    """The archived arms whose terms hold that text as a JSON string."""
+    mentions = arms.c.terms.contains(to_json(text).decode(), autoescape=True)
+    found = select(arms.c.position).where(
+        arms.c.experiment_id == experiment_id, arms.c.archived, mentions
+    )
+    return arms_at(snapshot, experiment_id, snapshot.execute(found).scalars().all())
 
 
 def add_arms(writes: Writes, records: Iterable[ArmRecord], prior: tuple[float, float]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from manyarms.engine.aggregates.batch import Batch
 from manyarms.store.records import MICROSECONDS
 from manyarms.store.sums import Periods
-from manyarms.sums import ALL_TIME, Sums
+from manyarms.sums import ALL_TIME, Floats, Integers, Sums
 
 VOLUME = "volume"
 QUARTER = 900
@@ -35,6 +35,12 @@ def for_caps(volume: Sums, arm_count: int, today: range) -> tuple[list[int], lis
         for periods in ((ALL_TIME, ALL_TIME + 1), (today.start, today.stop))
     )
     return in_all, on_the_day
+
+
+def delivered(volume: Sums) -> tuple[Integers, Integers, Floats]:
+    """Periods, arms, and a column of the decisions that were seen and are not excluded."""
+    periods, arms, sums = volume.rows()
+    return periods, arms, sums[:, 2:3] - sums[:, 3:]
 
 
 def of_this_run(volume: Sums) -> int:

@@ -60,11 +60,10 @@ class Amendments:
         """Whether its booking and its user's frequency cap let it be shown now."""
         decision, transaction = logged.decision, self._transaction
         arm, user = experiment.arms[decision.arm], decision.user_id
-        if experiment.bookings and arm.booked and not is_seen(logged):
+        if arm.booked and not is_seen(logged):
             self.flush()
-            if not experiment.bookings.by_arm[arm.position].can_be_seen(
-                decision.time, transaction.now
-            ):
+            booking = experiment.bookings and experiment.bookings.by_arm.get(arm.position)
+            if not (booking and booking.can_be_seen(decision.time, transaction.now)):
                 return False
         return not (user and arm.terms.max_per_user) or transaction.frequencies.can_be_seen(
             experiment, user, arm.position, decision.number

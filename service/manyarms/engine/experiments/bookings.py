@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from manyarms import pacing
 from manyarms.engine.aggregates import holds, volume
 from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.aggregates.rollups import DAY
 from manyarms.engine.aggregates.tallies import Tally
 from manyarms.engine.aggregates.volume import QUARTER
 from manyarms.engine.experiments.arm import Arm
@@ -24,6 +25,7 @@ _PACE_SECONDS = 1.0
 _SHORTEST_HOLD_SECONDS = 30
 _HOLDS_IN_A_BOOKING = 50
 _PRIOR_DECISIONS = 5
+_SEEN_AFTER_END = 7 * DAY
 
 
 def hold_seconds(arm: Arm) -> float:
@@ -32,16 +34,21 @@ def hold_seconds(arm: Arm) -> float:
     return min(max(length / _HOLDS_IN_A_BOOKING, _SHORTEST_HOLD_SECONDS), holds.LONGEST_SECONDS)
 
 
-def history_needed(experiment: Experiment, now: float) -> Periods:
-    """The part of the volume that the bookings are worked out from."""
-    starts = [arm.starts for arm in experiment.arms if arm.booked and arm.terms.starts_at]
+def current(experiment: Experiment, now: float) -> list[Arm]:
+    """The booked arms whose decisions may yet be seen."""
+    return [arm for arm in experiment.listed if arm.booked and now < arm.ends + _SEEN_AFTER_END]
+
+
+def history_needed(arms: Iterable[Arm], now: float) -> Periods:
+    """The part of the volume that their bookings are worked out from."""
+    starts = [arm.starts for arm in arms if arm.booked and arm.terms.starts_at]
     earliest = min([now - pacing.HISTORY_SECONDS - 4 * QUARTER, *starts])
     return Periods(volume.VOLUME, max(_quarter_of(earliest), ALL_TIME + 1))
 
 
 def has_unbooked_arm(experiment: Experiment, now: float) -> bool:
     """Whether a request gets an answer while every booking is ahead of its plan."""
-    return any(not arm.booked and arm.is_live(now) for arm in experiment.arms)
+    return any(not arm.booked and arm.is_live(now) for arm in experiment.listed)
 
 
 def _quarter_of(time: float) -> int:
@@ -121,12 +128,17 @@ class Bookings:
     """It holds for one day and one revision of the booked arms."""
 
     def __init__(
-        self, session: Session, experiment: Experiment, aggregates: Aggregates, now: float
+        self,
+        session: Session,
+        experiment: Experiment,
+        booked: Sequence[Arm],
+        aggregates: Aggregates,
+        now: float,
     ) -> None:
-        record, booked = experiment.record, [arm for arm in experiment.arms if arm.booked]
+        record = experiment.record
         edits = experiments.edit_times(session, record.id, {a.record.revision for a in booked})
         self.today = experiment.schedule(now).today
-        history = history_needed(experiment, now)
+        history = history_needed(booked, now)
         found = aggregates.read(volume.IN_ALL, history, holds.HOLDS)
         periods, arms, _ = found[volume.VOLUME].between(history.start).rows()
         self.by_arm: dict[int, Booking] = {}

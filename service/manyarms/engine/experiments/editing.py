@@ -119,7 +119,7 @@ def reset(transaction: Transaction, by: str, key: str) -> None:
     aggregates = Aggregates(
         session, old, transaction.state.journal.entries(old.id, old.compacted), now
     )
-    used = aggregates.read(volume.IN_ALL, history_needed(experiment, now))[volume.VOLUME]
+    used = aggregates.read(volume.IN_ALL, history_needed(experiment.listed, now))[volume.VOLUME]
     run = RunRecord(new_id(), record.id, basis_for(settings).to_json(), compacted_at=now)
     runs.rewrite(writes, old, purge_at=0.0)
     writes.add(runs.ADD, [run])

@@ -12,7 +12,7 @@ from manyarms.engine.aggregates import volume
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.aggregates.tallies import Entry, Tally
 from manyarms.engine.experiments.arm import Arm
-from manyarms.engine.experiments.bookings import Bookings, has_unbooked_arm
+from manyarms.engine.experiments.bookings import Bookings, current, has_unbooked_arm
 from manyarms.engine.experiments.caps import CapUsage
 from manyarms.engine.experiments.experiment import Experiment, read_settings
 from manyarms.engine.experiments.training import Trainer
@@ -55,8 +55,8 @@ class LiveExperiment(Experiment):
         self._read_segments(session)
         self._trainer.load(aggregates, now)
         today = Periods(volume.VOLUME, schedule.today.start, schedule.today.stop)
-        is_booked = any(arm.booked for arm in self.arms)
-        self.bookings = Bookings(session, self, aggregates, now) if is_booked else None
+        booked = current(self, now)
+        self.bookings = Bookings(session, self, booked, aggregates, now) if booked else None
         self._pace: Pace | None = None
         self._ahead_of_plan: set[int] = set()
         used = aggregates.read(volume.IN_ALL, today)[volume.VOLUME]

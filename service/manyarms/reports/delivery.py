@@ -1,0 +1,130 @@
+"""An advertiser's report: what was sold, delivered and earned, by the experiment's own days."""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from manyarms.engine.aggregates import rollups, volume
+from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.aggregates.rollups import DAY
+from manyarms.engine.experiments.arm import Arm
+from manyarms.engine.experiments.bookings import Booking, Bookings
+from manyarms.engine.reader import Reader
+from manyarms.errors import InvalidRequest
+from manyarms.reports.formats import Kind, Page
+from manyarms.reports.shortfalls import outlooks
+from manyarms.reports.tags import tagged
+from manyarms.reports.timeseries import MAX_POINTS, local_edges, rollup_between
+from manyarms.store.sums import Periods
+from manyarms.sums import Floats
+
+_YEAR = 366 * DAY
+_MOST_DAYS = 4_000
+
+Row = dict[str, Any]
+
+
+def delivery(
+    reader: Reader, key: str, tag: str | None, start: datetime | None, end: datetime | None
+) -> Row:
+    """A `Delivery`, of the arms with that `tag` or else of the booked ones."""
+    experiment, now = reader.experiment(key), reader.now
+    zone = ZoneInfo(experiment.settings.time_zone)
+    booked = [arm for arm in experiment.listed if arm.booked]
+    arms = booked if tag is None else tagged(reader, experiment, tag)
+    report: Row = {"time_zone": zone.key, "arms": []}
+    if not arms:
+        return report
+    aggregates, by_arm, expected = reader.aggregates(experiment.record.run), {}, {}
+    # The outlook needs the other advertisers' bookings too.
+    if booked := [*booked, *(arm for arm in arms if arm.booked and not arm.is_listed)]:
+        bookings = Bookings(reader.snapshot, experiment, booked, aggregates, now)
+        by_arm = bookings.by_arm
+        expected = {at: each.expected for at, each in outlooks(experiment, bookings, now).items()}
+
+    created_at = experiment.record.created_at
+    earliest = start.timestamp() if start else now - _YEAR
+    latest = end.timestamp() if end else now + _YEAR
+    spans = [_span(arm, by_arm.get(arm.position), created_at, now) for arm in arms]
+    first = math.floor(max(min(begins for begins, _ in spans), earliest))
+    last = math.ceil(min(max(ends for _, ends in spans), latest))
+    if (days := (last - first) / DAY) > _MOST_DAYS or days * len(arms) > MAX_POINTS:
+        raise InvalidRequest(
+            f"That could be more than {_MOST_DAYS} days or {MAX_POINTS} rows. "
+            "Take a shorter range with `from` and `to`, or fewer arms with `tag`."
+        )
+    midnights = local_edges(first, last, DAY, zone) if first < last else [first]
+    dates = [datetime.fromtimestamp(each, zone).date().isoformat() for each in midnights]
+    counts = _counts(aggregates, arms, by_arm, midnights)
+    for arm, (begins, ends), own in zip(arms, spans, counts, strict=True):
+        booking = by_arm.get(arm.position)
+        seconds = np.diff(np.clip(midnights, begins, ends))
+        (shown,) = np.nonzero((seconds > 0) | own.any(axis=1))
+        planned = booking.sold * seconds / max(ends - begins, 1) if booking else None
+        report["arms"].append(
+            {
+                "key": arm.key,
+                "tags": arm.terms.tags,
+                "sold": arm.terms.deliver,
+                "expected": expected.get(arm.position),
+                **_figures(own.sum(axis=0)),
+                "days": [
+                    {
+                        "date": dates[day],
+                        "planned": None if planned is None else round(planned.item(day), 2),
+                        **_figures(own[day]),
+                    }
+                    for day in shown.tolist()
+                ],
+            }
+        )
+    return report
+
+
+class DeliveryTable:
+    """A row for each arm and day, for the export."""
+
+    def __init__(self, report: Row) -> None:
+        self._arms = report["arms"]
+        own = "date", "sold", "planned", "delivered", "reward_sum", "q"
+        self.columns: dict[str, Kind] = {"arm": "text", **dict.fromkeys(own, "own")}
+
+    def pages(self) -> Iterator[Page]:
+        for arm in self._arms:
+            rows = [{"arm": arm["key"], "sold": arm["sold"], **day} for day in arm["days"]]
+            yield [[row[name] for row in rows] for name in self.columns]
+
+
+def _span(arm: Arm, booking: Booking | None, created_at: float, now: float) -> tuple[float, float]:
+    if booking:
+        return min(booking.starts, arm.ends), arm.ends
+    return min(max(arm.starts, created_at), now), min(arm.ends, now + 1)
+
+
+def _counts(
+    aggregates: Aggregates, arms: Sequence[Arm], by_arm: dict[int, Booking], midnights: list[int]
+) -> Floats:
+    """By arm and day: the decisions that were seen, the plays of this run, and their rewards."""
+    first, last = midnights[0], midnights[-1]
+    counts = np.zeros((len(arms), len(midnights) - 1, 3))
+    # What an arm had before its booking began is no part of that, even on the same day.
+    begins = np.array([by_arm[arm.position].counts_from if arm.booked else 0 for arm in arms])
+    edges = np.unique(np.clip([*midnights, *begins], first, last)).tolist()
+    positions = np.array([arm.position for arm in arms])
+    played = rollups.rows_of(rollup_between(aggregates, edges, first, last), rollups.Kind.PLAYED)
+    seen = volume.delivered(aggregates.one(Periods(volume.VOLUME, first, last)))
+    for (periods, places, sums), into in ((seen, counts[..., :1]), (played, counts[..., 1:])):
+        rows = np.minimum(positions.searchsorted(places), len(arms) - 1)
+        wanted = (positions[rows] == places) & (periods >= begins[rows])
+        days = np.searchsorted(midnights, periods, "right") - 1
+        np.add.at(into, (rows[wanted], days[wanted]), sums[wanted, : into.shape[-1]])
+    return counts
+
+
+def _figures(counts: Floats) -> Row:
+    seen, plays, total = counts.tolist()
+    return {"delivered": round(seen), "reward_sum": total, "q": total / plays if plays else None}

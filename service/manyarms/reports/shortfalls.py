@@ -1,0 +1,115 @@
+"""What each booking can be expected to come to, and a warning for those that will fall short."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms import pacing
+from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.aggregates.rollups import DAY, HOUR
+from manyarms.engine.experiments.bookings import Booking, Bookings, current, has_unbooked_arm
+from manyarms.engine.experiments.experiment import Experiment
+from manyarms.engine.reader import Reader
+from manyarms.reports.wording import moment
+from manyarms.schemas.results import WarningView
+
+_MET = 0.98
+_DAY_OVER_NIGHT = 4.0
+"""How much busier a whole day may be than the first hours that are known of it."""
+_ENOUGH_TO_JUDGE = 0.05
+"""Of the time that the bookings have left, or else an hour."""
+
+
+class Outlook(NamedTuple):
+    expected: int
+    cause: str | None
+    """Of its shortfall, once that is fairly sure."""
+
+
+def outlooks(experiment: Experiment, bookings: Bookings, now: float) -> dict[int, Outlook]:
+    """By arm."""
+    each, progress, traffic = (
+        bookings.by_arm.values(),
+        bookings.progress(now),
+        bookings.traffic(now),
+    )
+    capacity = 1.0 if has_unbooked_arm(experiment, now) else math.inf
+    since, decisions = np.array([(one.lately, one.decisions_lately) for one in each]).T
+    reach = pacing.observed_reach(progress, traffic, since, decisions, capacity)
+    by_day, in_all = np.array([_limits(one) for one in each]).T
+    until = experiment.settings.end if experiment.record.status == "running" else now
+
+    def expected(busier: float) -> list[float]:
+        most = np.minimum((reach + pacing.FEW) * busier, by_day / traffic.usual(now, now + DAY))
+        found = pacing.expected_delivery(progress, traffic, most, capacity * busier, until)
+        return list(np.minimum(found, progress.delivered + in_all * progress.seen_rate))
+
+    busier = _doubt(now - traffic.since, progress.ends.max() - now)
+    hoped = expected(busier)
+    likely = hoped if math.isinf(busier) else expected(1)
+    return {
+        one.arm.position: Outlook(
+            round(count),
+            _cause(experiment, one, now, count, is_starved) if most < _MET * one.sold else None,
+        )
+        for one, count, most, is_starved in zip(each, likely, hoped, reach < capacity, strict=True)
+    }
+
+
+def shortfalls(
+    reader: Reader, experiment: Experiment, aggregates: Aggregates, tag: str | None
+) -> Iterator[WarningView]:
+    now = reader.now
+    if not (arms := [arm for arm in current(experiment, now) if now < arm.ends]):
+        return
+    bookings = Bookings(reader.snapshot, experiment, arms, aggregates, now)
+    for position, (expected, cause) in outlooks(experiment, bookings, now).items():
+        arm, sold = experiment.arms[position], bookings.by_arm[position].sold
+        if cause and not arm.record.archived and (tag is None or tag in arm.terms.tags):
+            yield WarningView(
+                code="booking_shortfall",
+                message=f"“{arm.key}” is heading for a shortfall of about {sold - expected:,} "
+                f"plays: {expected:,} of the {sold:,} that were sold, by "
+                f"{moment(arm.ends, experiment.settings.time_zone)}. {cause}",
+            )
+
+
+def _doubt(known: float, ahead: float) -> float:
+    """How many times the forecast the traffic may yet be, with so many seconds `known`."""
+    if known < min(HOUR, _ENOUGH_TO_JUDGE * ahead):
+        return math.inf
+    unknown = min(max(1 - known / DAY, 0), max(ahead, 0) / (DAY / 2))
+    return 1 + (_DAY_OVER_NIGHT - 1) * unknown
+
+
+def _limits(booking: Booking) -> tuple[float, float]:
+    """The most decisions that its own terms leave it in a day, and in all."""
+    terms = booking.arm.terms
+    by_day, in_all = (
+        math.inf if cap is None else cap
+        for cap in (terms.max_decisions_per_day, terms.max_decisions)
+    )
+    return by_day if terms.status == "active" else 0, max(in_all - booking.decisions, 0)
+
+
+def _cause(
+    experiment: Experiment, booking: Booking, now: float, expected: float, is_starved: bool
+) -> str:
+    arm, (by_day, in_all) = booking.arm, _limits(booking)
+    if experiment.record.status != "running":
+        return f"The experiment is {experiment.record.status}."
+    if arm.terms.status != "active":
+        return f"The arm is {arm.terms.status}."
+    if experiment.settings.end < arm.ends:
+        return "The experiment's `ends_at` comes first."
+    capped = min(by_day * (arm.ends - max(now, booking.starts)) / DAY, in_all)
+    if booking.delivered + _MET * capped * booking.seen_rate(now) <= expected:
+        return "Its cap on decisions is too low."
+    if is_starved:
+        return (
+            "Too few requests can get it: look at its `targeting` and `max_per_user`, "
+            "and at the requests' `arms` and `exclude`."
+        )
+    return "There is too little traffic for what is booked, so the bookings share it in proportion."
