@@ -80,7 +80,9 @@ def url(original, tmp_path):
 def differences(old, new, path=(), tolerance=1e-9):
     """Fields may have been added. A fit starts from the last one, so it differs after a restart."""
     if isinstance(old, dict):
-        for name in old.keys() - ESTIMATED_ANEW:
+        # An audience's rate was modelled, and is now counted.
+        anew = {"q"} if "audiences" in path else ESTIMATED_ANEW
+        for name in old.keys() - anew:
             loose = name in FITTED and path[-1:] == ("results",)
             yield from differences(
                 old[name], new[name], (*path, name), 0.01 if loose else tolerance
