@@ -81,7 +81,7 @@ def differences(old, new, path=(), tolerance=1e-9):
     """Fields may have been added. A fit starts from the last one, so it differs after a restart."""
     if isinstance(old, dict):
         # An audience's rate was modelled, and is now counted.
-        anew = {"q"} if "audiences" in path else ESTIMATED_ANEW
+        anew = {"q"} if path[2:3] == ("audiences",) else ESTIMATED_ANEW
         for name in old.keys() - anew:
             loose = name in FITTED and path[-1:] == ("results",)
             yield from differences(
