@@ -14,6 +14,8 @@ x-replica: &replica
     PGPASSWORD: ${POSTGRES_PASSWORD:?Put a password in .env, as the top of docker-compose.yml shows}
     MANYARMS_ADMIN_KEY: ${MANYARMS_ADMIN_KEY:?Put a key in .env, as the top of docker-compose.yml shows}
     MANYARMS_RETENTION_DAYS: ${MANYARMS_RETENTION_DAYS:-}
+    MANYARMS_WEBHOOK_URL: ${MANYARMS_WEBHOOK_URL:-}
+    MANYARMS_WEBHOOK_SECRET: ${MANYARMS_WEBHOOK_SECRET:-}
     MANYARMS_DRAIN_SECONDS: 2
   stop_grace_period: 25s
   # Clicks that the database could not take before a stop wait here.

@@ -55,3 +55,9 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "{{ $labels.experiment }} has had traffic but no reward for six hours."
+
+      - alert: ManyarmsWebhooksWaiting
+        expr: max(manyarms_webhook_oldest_seconds) > 900
+        labels: { severity: ticket }
+        annotations:
+          summary: A webhook has not been accepted for 15 minutes. GET /webhooks says why.

@@ -140,7 +140,7 @@ def create_tables() -> None:
             "rebuilds": whole,
         },
         *optional(winner=whole, finished_at=real, finished_by=text, due_at=real, breaches=text),
-        *optional(exported_to=real),
+        *optional(verdict=text, exported_to=real),
         sa.UniqueConstraint("key", name="experiments_key_unique"),
     )
     create(
@@ -161,6 +161,18 @@ def create_tables() -> None:
         {"run": whole, "id": whole},
         {"created_at": real, "removed": sa.Boolean},
         *optional(start=real, end=real, user_ids=text, reason=text),
+    )
+    create(
+        "watches",
+        {"run": whole},
+        {"experiment_id": whole, "changes": big, "warnings": text},
+        *optional(due_at=real),
+    )
+    create(
+        "outbox",
+        {"id": NAME},
+        {"body": text, "created_at": real, "due_at": real, "attempts": whole},
+        *optional(failure=text),
     )
     create("segments", {"run": whole, "number": whole}, {"name": text})
     create("layers", {"key": NAME}, {"revision": big, "experiments": text})
@@ -196,8 +208,9 @@ def create_tables() -> None:
 
 
 def create_indexes() -> None:
-    op.create_index("experiments_by_due_at", "experiments", ["due_at"])
     op.create_index("frequencies_by_expires_at", "frequencies", ["expires_at"])
+    for table in ("experiments", "watches", "outbox"):
+        op.create_index(f"{table}_by_due_at", table, ["due_at"])
     op.create_index("runs_by_purge_at", "runs", ["purge_at"])
     for table, *last in (("decisions", "user_order"), ("outcomes", "metric", "earlier_gains")):
         op.create_index(

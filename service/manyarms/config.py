@@ -1,15 +1,19 @@
 """The settings that come from the environment."""
 
+import base64
 import os
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Annotated
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, HttpUrl, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from manyarms.errors import StartupError
 
 _PREFIX = "MANYARMS_"
+_SHORTEST_SECRET_BYTES = 16
+_MAKE_SECRET = "Make a secret with: echo whsec_$(openssl rand -base64 32)"
 
 
 class Config(BaseSettings):
@@ -32,6 +36,25 @@ class Config(BaseSettings):
         "169.254.0.0/16,fe80::/10,100.64.0.0/10"
     )
     """The networks whose `X-Forwarded-For` is believed: those that the internet does not route."""
+    webhook_url: HttpUrl | None = Field(default=None, repr=False)
+    webhook_secret: SecretStr | None = None
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _check_secret(cls, secret: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if bool(secret) != bool(info.data.get("webhook_url")):
+            raise ValueError(f"Set both this and {_PREFIX}WEBHOOK_URL, or neither. {_MAKE_SECRET}")
+        if secret is None:
+            return None
+        # The signer would skip characters that are not base64, and so sign with another key.
+        text = secret.get_secret_value().strip().removeprefix("whsec_").rstrip("=")
+        with suppress(ValueError):
+            key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+            if len(key) >= _SHORTEST_SECRET_BYTES:
+                return SecretStr(text)
+        raise ValueError(
+            f"Should be {_SHORTEST_SECRET_BYTES} bytes or more in base64. {_MAKE_SECRET}"
+        )
 
 
 def read_config() -> Config:
@@ -39,7 +62,8 @@ def read_config() -> Config:
         config = Config()
     except ValidationError as error:
         fault = error.errors()[0]
-        raise StartupError(f"{_PREFIX}{str(fault['loc'][0]).upper()}: {fault['msg']}") from None
+        name, message = str(fault["loc"][0]).upper(), fault["msg"].removeprefix("Value error, ")
+        raise StartupError(f"{_PREFIX}{name}: {message}") from None
     _refuse_misspellings(config)
     return config
 

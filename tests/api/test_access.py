@@ -49,6 +49,7 @@ WHO_MAY = {
     "POST /experiments/{key}/exclusions": ADMINS,
     "DELETE /experiments/{key}/exclusions/{id}": ADMINS,
     "DELETE /users/{user_id}": ADMINS,
+    "GET /webhooks": ADMINS,
     "GET /keys": ADMINS,
     "POST /keys": ADMINS,
     "DELETE /keys/{name}": ADMINS,

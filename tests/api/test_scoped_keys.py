@@ -13,6 +13,8 @@ from tests.site import ok, refused
 SECRET = "checkout"
 LAYER = {"key": "page", "from": 0, "to": 0.5}
 
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
 
 def scoped(site, role="admin", patterns=("headline-*",), **more):
     return site.service.client(site.issue_key(role, experiments=list(patterns), **more))
@@ -79,6 +81,7 @@ def test_no_route_shows_or_touches_another_experiment(site, newsroom):
     site.verify()
 
 
+@on_sqlite
 def test_every_route_serves_its_own_experiments(site, newsroom):
     for path, bodies in requests_for(site, "headline-1").items():
         for body in bodies:
@@ -105,6 +108,7 @@ def test_a_new_route_is_safe_without_a_word_about_scopes(sqlite_site):
         refused(reader.get(path), 403, "forbidden")
 
 
+@on_sqlite
 def test_a_refusal_does_not_tell_whether_the_experiment_exists(site, newsroom):
     def answers(key):
         return [
@@ -138,6 +142,7 @@ def test_a_batch_and_an_order_reach_the_keys_own(site, newsroom):
     site.verify()
 
 
+@on_sqlite
 def test_pages_of_the_list_are_full_and_their_cursors_are_its_own(site, newsroom):
     for key in ("headline", "headline-2", "headline-3", "zebra"):
         site.create(key=key)
@@ -158,6 +163,7 @@ def test_metrics_hold_only_its_own_arms(site, newsroom, monkeypatch):
     assert "experiment=" not in scoped(site, "read", ["none"]).get("/metrics").text
 
 
+@on_sqlite
 def test_a_layer_conflict_names_only_an_experiment_that_the_key_reaches(site, newsroom):
     ok(site.http.patch(f"/experiments/{SECRET}", json={"layer": LAYER}))
     new = {"key": "headline-2", "arms": ["a", "b"], "layer": LAYER}
@@ -172,6 +178,7 @@ def test_a_layer_conflict_names_only_an_experiment_that_the_key_reaches(site, ne
     assert "headline-1" in refused(newsroom.post("/experiments", json=new), 409, "layer_overlap")
 
 
+@on_sqlite
 def test_a_sign_in_and_a_browser_key_have_the_scope_too(site, newsroom):
     proof = ok(newsroom.post("/session"))["proof"]
     newsroom.headers = {"x-manyarms-proof": proof}

@@ -81,6 +81,7 @@ def tour(client):
 
     assert client.create_key("shop", "server", experiments="ad-*").key.startswith("ma_server_")
     assert [(key.name, key.experiments) for key in client.list_keys()] == [("shop", ["ad-*"])]
+    assert not client.webhook_status().enabled
     client.revoke_key("shop")
     assert client.list_keys() == []
     assert {arm.n for arm in client.reset_experiment("ad").arms} == {0}

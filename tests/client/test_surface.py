@@ -18,6 +18,7 @@ from manyarms.schemas import (
     settings,
     traffic,
     views,
+    webhooks,
 )
 
 
@@ -75,6 +76,11 @@ def test_the_typed_arguments_are_the_fields_of_the_service(ours, theirs):
 def test_the_typed_choices_are_those_of_the_service(name):
     theirs = (vars(views) | vars(keys))[name]
     assert set(get_args(getattr(arguments, name))) == set(get_args(theirs))
+
+
+def test_the_status_of_webhooks_has_every_field_of_the_service():
+    for kind in (webhooks.WebhookStatus, webhooks.PendingWebhook):
+        assert getattr(answers, kind.__name__).model_fields.keys() == kind.model_fields.keys()
 
 
 def test_the_answers_have_every_field_of_the_service_and_no_closed_list():

@@ -138,6 +138,7 @@ def test_resuming_removes_the_end_date_that_has_passed(site, tab, page):
 
 def test_issuing_and_revoking_a_key(site, tab, page):
     tab.open(keys="")
+    expect(tab.card("Webhooks")).to_contain_text("MANYARMS_WEBHOOK_URL")
     tab.press("New key")
     tab.fill({"Name": "ann", "Role": "read", "Experiments": "headline-*\n a, b\n"})
     tab.press("Create key")

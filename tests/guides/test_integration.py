@@ -1,7 +1,11 @@
 """The guide for websites needs a browser, and is run in tests/browser."""
 
-import pytest
+from datetime import UTC, datetime
 
+import pytest
+from standardwebhooks import Webhook
+
+from benchmarks.rig.receiver import SECRET
 from tests.guides.pages import Guide
 
 
@@ -34,6 +38,19 @@ def test_the_openfeature_guide(site):
 def test_the_guide_to_keys(site):
     Guide("keys-and-webhooks.md", site.service.url).run_shell()
     assert site.http.get("/keys").json()["keys"][0]["experiments"] == ["headline-*"]
+
+
+def test_the_guides_receiver(monkeypatch):
+    monkeypatch.setenv("MANYARMS_WEBHOOK_SECRET", SECRET)
+    names, now = Guide("keys-and-webhooks.md").run_python(), datetime.now(UTC)
+    body = '{"type": "experiment.finished", "data": {"experiment": "ad", "winner": "b"}}'
+    headers = {
+        "webhook-id": "msg_1",
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(SECRET).sign("msg_1", now, body),
+    }
+    names["receive"](body.encode(), headers)
+    assert names["winners"] == {"ad": "b"}
 
 
 def test_the_testing_guide_in_a_project_of_its_own(tmp_path):

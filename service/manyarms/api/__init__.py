@@ -22,6 +22,7 @@ from manyarms.api import (
     script,
     traffic,
     users,
+    webhooks,
 )
 from manyarms.api.bodies import Bodies
 from manyarms.api.fast_lane import JsonLane, Lane, preflight
@@ -31,6 +32,7 @@ from manyarms.auth.visitors import RateLimit
 from manyarms.config import Config
 from manyarms.engine import Engine
 from manyarms.maintenance.housekeeping import Housekeeper
+from manyarms.webhooks.chores import chores
 
 _ROUTERS = (
     traffic.router,
@@ -39,6 +41,7 @@ _ROUTERS = (
     reports.router,
     keys.router,
     users.router,
+    webhooks.router,
     click.router,
     script.router,
     ofrep.router,
@@ -55,7 +58,9 @@ class Api:
         self, engine: Engine, keyring: Keyring, config: Config, more: Sequence[APIRouter] = ()
     ) -> None:
         self.engine = engine
-        self.housekeeper = Housekeeper(engine, config.retention_days, keyring.reload)
+        self.housekeeper = Housekeeper(
+            engine, config.retention_days, keyring.reload, chores(engine, config)
+        )
         self.fastapi = docs.DocumentedApp(
             title="manyarms",
             version=version("manyarms"),

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from manyarms.api.routing import anyone, new_router
 from manyarms.schemas.traffic import ProblemDetails
+from manyarms.schemas.webhooks import EVENTS, Event
 
 DESCRIPTION = """\
 Create an experiment, ask `/choose` for an arm, and tell `/reward` how it did.
@@ -44,9 +45,25 @@ class DocumentedApp(FastAPI):
         components = document["components"]
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         components["schemas"][ProblemDetails.__name__] = TypeAdapter(ProblemDetails).json_schema()
+        components["schemas"] |= {each.__name__: each.model_json_schema() for each in EVENTS}
+        document["webhooks"] = {each.type: {"post": _webhook(each)} for each in EVENTS}
         for schema in components["schemas"].values():
             _describe_defaults(schema)
         return document
+
+
+def _webhook(event: type[Event]) -> dict[str, Any]:
+    fields = {
+        "type": {"const": event.type},
+        "timestamp": {"type": "string", "format": "date-time"},
+        "data": {"$ref": f"#/components/schemas/{event.__name__}"},
+    }
+    body = {"type": "object", "properties": fields, "required": list(fields)}
+    return {
+        "description": f"{event.__doc__} Signed as Standard Webhooks lays down.",
+        "requestBody": {"required": True, "content": {"application/json": {"schema": body}}},
+        "responses": {"2XX": {"description": "After any other answer, it is sent again."}},
+    }
 
 
 def _describe_defaults(schema: dict[str, Any]) -> None:

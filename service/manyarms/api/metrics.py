@@ -5,11 +5,14 @@ from contextlib import suppress
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.registry import Collector
 
 from manyarms.api.routing import Call, allow, new_router
 from manyarms.auth.access import READERS
+from manyarms.engine.reader import Reader
 from manyarms.errors import DatabaseAway, Overloaded
 from manyarms.reports.arm_metrics import ArmMetrics
+from manyarms.webhooks.status import OutboxMetrics
 
 router = new_router("health")
 
@@ -20,10 +23,18 @@ async def read_metrics(call: Call) -> PlainTextResponse:
 
     A scoped key gets only the series of its own experiments' arms.
     """
-    engine, within, arms = call.engine, call.caller.experiments, ArmMetrics(None)
+    engine, within = call.engine, call.caller.experiments
+
+    def from_database(reader: Reader) -> list[Collector]:
+        arms = ArmMetrics(reader, within)
+        return [arms] if within else [arms, OutboxMetrics(reader)]
+
+    def as_text() -> bytes:
+        of_process = b"" if within else engine.metrics.exposition()
+        return of_process + b"".join(map(generate_latest, stored))
+
+    stored: list[Collector] = [ArmMetrics(None)]
     if engine.database_is_up:
         with suppress(DatabaseAway, Overloaded):
-            arms = await engine.read(lambda reader: ArmMetrics(reader, within))
-    of_service = b"" if within else await run_in_threadpool(engine.metrics.exposition)
-    text = of_service + await run_in_threadpool(generate_latest, arms)
-    return PlainTextResponse(text, media_type=CONTENT_TYPE_LATEST)
+            stored = await engine.read(from_database)
+    return PlainTextResponse(await run_in_threadpool(as_text), media_type=CONTENT_TYPE_LATEST)

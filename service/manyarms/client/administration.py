@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pydantic_core import from_json
 
-from .answers import IssuedKey, KeyList, KeyView
+from .answers import IssuedKey, KeyList, KeyView, WebhookStatus
 from .arguments import Identifier, Name, Role
 from .call import Call, nothing, segment
 from .operation import operation
@@ -39,6 +39,11 @@ class Administration:
     def revoke_key(self, name: Name) -> Call[None]:
         """It stops working within a second on every replica."""
         return Call("DELETE", f"/keys/{segment(name)}", nothing)
+
+    @operation
+    def webhook_status(self) -> Call[WebhookStatus]:
+        """Whether webhooks are on, and those that the receiver has yet to accept."""
+        return Call("GET", "/webhooks", WebhookStatus.model_validate_json)
 
     @operation
     def delete_user(self, user_id: Identifier) -> Call[None]:

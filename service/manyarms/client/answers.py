@@ -384,6 +384,22 @@ class ExclusionList(Answer):
     exclusions: list[ExclusionView]
 
 
+class PendingWebhook(Answer):
+    id: str
+    type: str
+    experiment: str
+    created_at: datetime
+    attempts: int
+    failure: str | None
+    next_attempt_at: datetime
+
+
+class WebhookStatus(Answer):
+    enabled: bool
+    pending: int
+    oldest: list[PendingWebhook]
+
+
 class KeyView(Answer):
     name: str
     role: str

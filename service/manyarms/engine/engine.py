@@ -42,8 +42,10 @@ class Engine(Dispatcher):
         timeout: float,
         seed: int | None = None,
         clock: Callable[[], float] = time.time,
+        has_webhooks: bool = False,
     ) -> None:
         super().__init__(database, clock, seed, timeout)
+        self.state.has_webhooks = has_webhooks
         self.secret = self.state.secret
         self.ids = DecisionIds(self.secret)
         self.rebuilder = Rebuilder(self)

@@ -20,6 +20,7 @@ class Reader:
         self.snapshot = snapshot
         self.journal = state.journal
         self.now = now
+        self.has_webhooks = state.has_webhooks
         self._cache = state.cache
 
     def record(self, reference: Reference) -> ExperimentRecord:

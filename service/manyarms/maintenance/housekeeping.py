@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
 
 from manyarms.engine import Engine
 from manyarms.engine.aggregates.compaction import Compactor
@@ -18,6 +19,7 @@ TIDY_SECONDS = 0.5
 FOLLOW_SECONDS = 0.3
 _REST_PER_WORK = 12
 _LONGEST_COMPACTION_SECONDS = 30.0
+_LONGEST_REST_SECONDS = 30.0
 _LOOKS_IN_A_STEP = 10
 _LAST_COMPACTION_SECONDS = 3.0
 
@@ -27,13 +29,25 @@ Chore = Callable[[], Awaitable[bool]]
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class TimedChore:
+    """Works through a queue whose items come due at set times."""
+
+    step: Callable[[float], Awaitable[bool]]
+    """Takes an item that is due by that time, and tells whether there was one."""
+    rest_per_work: float = 0
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
 class Housekeeper:
     def __init__(
         self,
         engine: Engine,
         retention_days: int | None,
         reload_keys: Callable[[], Awaitable[object]],
+        timed: Sequence[TimedChore] = (),
     ) -> None:
+        self._timed = timed
         self._reload_keys = reload_keys
         self._engine = engine
         self._compactor = Compactor(engine)
@@ -54,6 +68,7 @@ class Housekeeper:
         engine = self._engine
         engine.start()
         tasks = [asyncio.create_task(self._keep_doing(chore)) for chore in self._chores]
+        tasks += [asyncio.create_task(self._keep_working_through(each)) for each in self._timed]
         tasks.append(asyncio.create_task(engine.postponed.keep_retrying()))
         if engine.database.shared:
             tasks.append(asyncio.create_task(self._keep_following()))
@@ -79,6 +94,11 @@ class Housekeeper:
         async with self._chores[self._remove_old]:
             while await self._remove_old():
                 pass
+        for chore in self._timed:
+            async with chore.lock:
+                now = self._engine.clock()
+                while await chore.step(now):
+                    pass
 
     async def _keep_doing(self, chore: Chore) -> None:
         pause, behind_since = TIDY_SECONDS, None
@@ -98,6 +118,18 @@ class Housekeeper:
         if chore == self._compactor.step:
             rest *= max(1 - (now - behind_since) / _LONGEST_COMPACTION_SECONDS, 0)
         return rest
+
+    async def _keep_working_through(self, chore: TimedChore) -> None:
+        pause = TIDY_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            pause = TIDY_SECONDS
+            with _outlasting_failures():
+                async with chore.lock:
+                    started = time.monotonic()
+                    if await chore.step(self._engine.clock()):
+                        rest = chore.rest_per_work * (time.monotonic() - started)
+                        pause = min(rest, _LONGEST_REST_SECONDS)
 
     async def _keep_following(self) -> None:
         """Another replica may have had rewards, or issued or revoked a key."""

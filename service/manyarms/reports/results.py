@@ -1,7 +1,7 @@
 """The verdict, the arms' lifts, and what the experiment has earned."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -14,6 +14,8 @@ from manyarms.engine import Engine
 from manyarms.engine.aggregates import delays, discounts, rollups, volume
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.decisions import fallback
+from manyarms.engine.experiments.arm import Arm
+from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.experiments.stopping import Look, first_play_at
 from manyarms.engine.reader import Reader
 from manyarms.engine.writer.transaction import Transaction
@@ -26,12 +28,14 @@ from manyarms.reports.segments import Selection
 from manyarms.reports.shortfalls import shortfalls
 from manyarms.reports.summary import summarise
 from manyarms.reports.warnings import warnings
-from manyarms.schemas.results import VerdictView
+from manyarms.schemas.results import VerdictView, WarningView
 from manyarms.stats import CONFIDENCE, Earnings, Lift
 from manyarms.store import scans
 from manyarms.strategies.arrays import Flags, Floats
+from manyarms.sums import Sums
 
 _LATEST_DECISIONS = 1_000
+_SUMS = rollups.TOTALS, delays.DELAYS, discounts.DISCOUNTS
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,30 @@ async def results(
             )
 
 
+async def warnings_at(engine: Engine, look: Look) -> list[WarningView]:
+    """Those of the results, at a fraction of the cost to the writer."""
+    record = look.experiment.record
+
+    def can_serve(transaction: Transaction) -> bool:
+        experiment, now = transaction.experiment(record.id), transaction.now
+        if experiment.record.status == "running":
+            return any(experiment.is_open(arm, now) for arm in experiment.listed)
+        return _stand_in(experiment, now) is not None
+
+    def read(serves: bool, reader: Reader) -> list[WarningView]:
+        aggregates = reader.aggregates(record.run)
+        return _warnings(reader, look, aggregates, aggregates.read(*_SUMS), can_serve=serves)
+
+    return await engine.read(partial(read, await engine.run(can_serve, alone=False)), fresh=False)
+
+
+def _stand_in(experiment: LiveExperiment, now: float) -> Arm | None:
+    """What an experiment serves while it is not running."""
+    winner = experiment.record.winner
+    has_room = winner is not None and experiment.is_open(experiment.arms[winner], now)
+    return next(fallback.stand_ins(experiment, ANY_ARM, now, capped_winner=has_room), None)
+
+
 def _serving(transaction: Transaction, look: Look) -> _Serving | None:
     """None if the look is of other arms, or of another run."""
     experiment, now = transaction.experiment(look.experiment.record.key), transaction.now
@@ -67,12 +95,11 @@ def _serving(transaction: Transaction, look: Look) -> _Serving | None:
     ):
         return None
     experiment.learner.expire()
-    allocation, winner = experiment.allocation(now), experiment.record.winner
+    allocation = experiment.allocation(now)
     if experiment.record.status == "running":
         shares, is_open = allocation.shares(), allocation.open
     else:
-        has_room = winner is not None and bool(allocation.open[winner])
-        served = next(fallback.stand_ins(experiment, ANY_ARM, now, capped_winner=has_room), None)
+        served = _stand_in(experiment, now)
         is_open = np.array([arm is served for arm in experiment.arms])
         shares = is_open.astype(np.float64)
     favourites = allocation.favourites() if experiment.settings.context else []
@@ -88,7 +115,7 @@ def _results(
         experiment.settings,
         [arm.key for arm in experiment.arms],
     )
-    sums = aggregates.read(rollups.TOTALS, delays.DELAYS, discounts.DISCOUNTS)
+    sums = aggregates.read(*_SUMS)
     totals = rollups.by_arm(sums[rollups.TOTALS], len(keys))
     played = rollups.by_arm(sums[rollups.TOTALS], len(keys), rollups.Kind.PLAYED)
     taken_off = discounts.by_arm(sums[discounts.DISCOUNTS], len(keys))
@@ -104,17 +131,10 @@ def _results(
     by_value, plays = bool(np.ptp(experiment.schedule(look.now).values)), round(totals[0].sum())
     age = look.now - first_play_at(reader, experiment, aggregates)
     shorter_wait = waiting.shorter_wait(look, sums[delays.DELAYS], age)
-    too_slow = list(waiting.slow_rewards(look, sums[delays.DELAYS]))
-    when = None if too_slow else look.confirmable_at
+    found = _warnings(reader, look, aggregates, sums, tag, can_serve=bool(serving.open.any()))
+    when = None if any(each.code == "slow_rewards" for each in found) else look.confirmable_at
     summary = look.obstacle or summarise(look, by_value, plays, when, can_hasten=bool(shorter_wait))
     verdict = _verdict(look, summary, when, shorter_wait)
-    found = [
-        *warnings(look, aggregates, plays, can_serve=bool(serving.open.any())),
-        *shortfalls(reader, experiment, aggregates, tag),
-        *too_slow,
-        *outliers.outlying_reward(reader, look, aggregates, played, taken_off),
-        *outliers.keen_visitors(look, played, taken_off),
-    ]
     report = {
         "experiment": record.key,
         "status": record.status,
@@ -133,6 +153,28 @@ def _results(
     if tag is not None:
         tags.narrow(report, experiment, tag)
     return report
+
+
+def _warnings(
+    reader: Reader,
+    look: Look,
+    aggregates: Aggregates,
+    sums: Mapping[str, Sums],
+    tag: str | None = None,
+    *,
+    can_serve: bool,
+) -> list[WarningView]:
+    count = len(look.experiment.arms)
+    plays = round(rollups.by_arm(sums[rollups.TOTALS], count)[0].sum())
+    played = rollups.by_arm(sums[rollups.TOTALS], count, rollups.Kind.PLAYED)
+    taken_off = discounts.by_arm(sums[discounts.DISCOUNTS], count)
+    return [
+        *warnings(look, aggregates, plays, can_serve=can_serve),
+        *shortfalls(reader, look.experiment, aggregates, tag),
+        *waiting.slow_rewards(look, sums[delays.DELAYS]),
+        *outliers.outlying_reward(reader, look, aggregates, played, taken_off),
+        *outliers.keen_visitors(look, played, taken_off),
+    ]
 
 
 def _verdict(

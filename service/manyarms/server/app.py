@@ -27,6 +27,7 @@ def create_app(
             timeout=config.patience_seconds,
             seed=config.seed,
             clock=clock,
+            has_webhooks=bool(config.webhook_url),
         )
         return Api(engine, Keyring(engine, key), config, dashboard.ROUTERS)
     except BaseException:

@@ -27,6 +27,7 @@ class ExperimentRecord(Struct, array_like=True, frozen=True, gc=False):
     standing: str = "{}"
     rebuilds: int = 0
     breaches: str | None = None
+    verdict: str | None = None
     exported_to: float | None = None
 
 

@@ -15,7 +15,7 @@ from manyarms.store.tables import experiments, runs
 _AS_READ = Column("read_version", BigInteger), Column("read_compacted", BigInteger)
 _OF_A_RUN = [
     *(tables.exclusions, tables.segments, tables.events, tables.observations),
-    *(tables.sums, tables.opening_sums),
+    *(tables.watches, tables.sums, tables.opening_sums),
 ]
 _OF_AN_EXPERIMENT = tables.arms, tables.edits, tables.caps
 _DELETE_FROM = {table: deleting(table) for table in (*_OF_A_RUN, *_OF_AN_EXPERIMENT)}

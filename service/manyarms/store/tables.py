@@ -107,6 +107,8 @@ experiments = Table(
     _required("rebuilds", Integer),
     # The latest time at which each guardrail paused each arm, as JSON.
     Column("breaches", Text),
+    # The state and the arm that the last look found, as JSON. Null while it is `collecting`.
+    Column("verdict", Text),
     # Its rewards have been exported up to this time, so no more may arrive before it.
     Column("exported_to", Double),
 )
@@ -187,6 +189,31 @@ exclusions = Table(
     Column("reason", Text),
     _required("created_at", Double),
     _required("removed", Boolean),
+)
+
+# Kept only while webhooks are on.
+watches = Table(
+    "watches",
+    metadata,
+    _key("run", Integer),
+    _required("experiment_id", Integer),
+    Column("due_at", Double, index=True),
+    # Goes up whenever it is made due, so that a check under way cannot miss that.
+    _required("changes", BigInteger),
+    # By code, the warnings that were announced: since when each has been gone, or null.
+    _required("warnings", Text),
+)
+
+# Webhooks, from the commit that causes them until their receiver accepts them.
+outbox = Table(
+    "outbox",
+    metadata,
+    _key("id", Name),
+    _required("body", Text),
+    _required("created_at", Double),
+    Column("due_at", Double, nullable=False, index=True),
+    _required("attempts", Integer),
+    Column("failure", Text),
 )
 
 # The values of context, as a JSON list, that each segment from 0 up stands for.

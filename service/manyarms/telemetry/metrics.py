@@ -49,6 +49,12 @@ class Metrics:
             "Choices answered from memory while the database was away.",
             registry=registry,
         )
+        self.webhook_attempts = Counter(
+            "manyarms_webhook_attempts",
+            "Attempts to deliver a webhook.",
+            ["outcome"],
+            registry=registry,
+        )
         rewards = Counter(
             "manyarms_rewards", "Rewards, by what became of them.", ["outcome"], registry=registry
         )

@@ -25,7 +25,7 @@ from manyarms.engine.experiments.experiment import read_settings
 from manyarms.engine.experiments.stopping import is_watched
 from manyarms.engine.reader import Reader
 from manyarms.engine.writer.dispatcher import Dispatcher
-from manyarms.store import experiments, journal, runs, sums
+from manyarms.store import experiments, journal, runs, sums, watches
 from manyarms.store.bulk import Writes
 from manyarms.store.records import ExperimentRecord, RunRecord
 
@@ -135,5 +135,7 @@ class Compactor:
         rewarded = any(entry.rewarded_at for entry in entries)
         if is_watched(read_settings(record.settings), record.status, rewarded=rewarded):
             writes.add_rows(experiments.MAKE_DUE, [(record.id, reader.now)])
+        if reader.has_webhooks:
+            watches.make_due(writes, record, reader.now)
         fresh = {name: aggregates.fresh(name) for name in aggregates_of(aggregates.basis)}
         return without_expired(fresh, aggregates.basis, now)

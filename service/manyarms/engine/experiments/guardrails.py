@@ -13,11 +13,13 @@ from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.comparisons import COMPARISONS, SINCE_PAUSES
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.aggregates.registry import name_for
+from manyarms.engine.announcing import announce
 from manyarms.engine.experiments.arm import terms_text
 from manyarms.engine.experiments.experiment import Breach, Experiment
 from manyarms.engine.experiments.revising import edit
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.schemas.metrics import MetricSettings
+from manyarms.schemas.webhooks import GuardrailBreached
 from manyarms.stats import Comparison
 from manyarms.stats.guardrails import Guardrail, Shown
 from manyarms.strategies.arrays import Flags
@@ -98,6 +100,8 @@ def pause(
         {"status": arm.terms.status},
         breaches=json.encode([*others, Breach(metric.number, position, transaction.now)]).decode(),
     )
+    breach = {"experiment": experiment.record.key, "arm": arm.key, **reason}
+    announce(transaction, GuardrailBreached.model_validate(breach))
 
 
 def _look(

@@ -6,9 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 from pydantic_core import to_json
 
+from manyarms.engine.announcing import announce
 from manyarms.engine.experiments.experiment import Experiment, read_settings
 from manyarms.engine.writer.transaction import Transaction
+from manyarms.schemas.webhooks import ExperimentFinished
 from manyarms.store import experiments as store
+from manyarms.store import watches
 from manyarms.store.bulk import Writes
 from manyarms.store.records import ArmRecord, EditRecord, ExperimentRecord
 
@@ -50,6 +53,17 @@ def edit(
     log_edit(writes, record, now, by, action, details, before)
     _save_arms(writes, experiment, record, arms)
     transaction.mark_edited(experiment)
+    if transaction.state.has_webhooks:
+        watches.make_due(writes, record, now)
+    if record.winner not in (None, experiment.record.winner):
+        known = [*arms, *(arm.record for arm in experiment.arms)]
+        finish = {
+            "experiment": record.key,
+            "winner": next(arm.key for arm in known if arm.position == record.winner),
+            "finished_by": record.finished_by,
+            "finished_at": record.finished_at,
+        }
+        announce(transaction, ExperimentFinished.model_validate(finish))
 
 
 def _save_arms(

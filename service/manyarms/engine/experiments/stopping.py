@@ -1,7 +1,9 @@
 """A look at the verdict, and the stopping rules that act on it."""
 
+import json
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from manyarms.engine.aggregates import rollups, sizes
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.comparisons import COMPARISONS
 from manyarms.engine.aggregates.reading import Aggregates
+from manyarms.engine.announcing import announce
 from manyarms.engine.experiments import guardrails
 from manyarms.engine.experiments.experiment import Experiment, Reference, Standing
 from manyarms.engine.experiments.guardrails import MetricLook
@@ -18,6 +21,7 @@ from manyarms.engine.experiments.revising import edit, revise_row
 from manyarms.engine.reader import Reader
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.schemas.settings import ExperimentSettings
+from manyarms.schemas.webhooks import VerdictChanged
 from manyarms.stats import Comparison, Verdict
 from manyarms.store import experiments
 from manyarms.store.records import MICROSECONDS
@@ -63,6 +67,17 @@ class Look:
     @property
     def may_conclude(self) -> bool:
         return not (self.is_rebuilding or self.now < self.earliest_verdict)
+
+    def next_change(self, *, watched: bool) -> float | None:
+        """The next moment at which time alone could end it or, if `watched`, change its verdict."""
+        experiment, now = self.experiment, self.now
+        times = [] if experiment.record.status == "finished" else [experiment.settings.end]
+        if self.is_rebuilding:
+            times.append(now + _REBUILD_CHECK_SECONDS)
+        if watched:
+            times += [self.earliest_verdict, *(arm.ends for arm in experiment.listed)]
+            times += [self.matures_at, *(each.matures_at for each in self.metrics)]
+        return min((float(each) for each in times if now < each < math.inf), default=None)
 
 
 def is_watched(settings: ExperimentSettings, status: str, *, rewarded: bool) -> bool:
@@ -130,6 +145,7 @@ def needs_conclusion(look: Look) -> bool:
         or _to_pause(look)
         or _meets_goal(look)
         or _standing(look) != experiment.standing
+        or _stored_verdict(look) != experiment.record.verdict
         or _next_look(look) != look.due_at
     )
 
@@ -144,24 +160,21 @@ def conclude(transaction: Transaction, look: Look) -> Look | None:
         guardrails.pause(transaction, experiment, *breach)
         return None
     look = _sparing_audiences(experiment, look)
+    found = {"standing": standing.to_json(), "verdict": _stored_verdict(look)}
+    if found["verdict"] != record.verdict:
+        _announce_verdict(transaction, look)
     if experiment.is_overdue(look.now):
         if look.verdict.state == "winner" and look.verdict.arm is not None:
-            _finish(transaction, experiment, standing, "ends_at", look.verdict.arm, "verdict")
+            _finish(transaction, experiment, found, "ends_at", look.verdict.arm, "verdict")
         else:
-            _finish(
-                transaction,
-                experiment,
-                standing,
-                "ends_at",
-                _best_guess(experiment, look),
-                "best_guess",
-            )
+            guess = _best_guess(experiment, look)
+            _finish(transaction, experiment, found, "ends_at", guess, "best_guess")
         return None
     if _meets_goal(look) and look.verdict.arm is not None:
-        _finish(transaction, experiment, standing, "finish_when", look.verdict.arm, "verdict")
+        _finish(transaction, experiment, found, "finish_when", look.verdict.arm, "verdict")
         return None
-    if standing != experiment.standing:
-        revise_row(transaction.writes, record, standing=standing.to_json(), due_at=look.now)
+    if (standing, found["verdict"]) != (experiment.standing, record.verdict):
+        revise_row(transaction.writes, record, due_at=look.now, **found)
         transaction.mark_edited(experiment)
     elif (due_at := _next_look(look)) != look.due_at:
         row = record.id, record.revision, due_at, look.due_at
@@ -217,15 +230,31 @@ def _meets_goal(look: Look) -> bool:
 
 
 def _next_look(look: Look) -> float | None:
-    """The next moment at which time alone could change anything."""
-    experiment, now = look.experiment, look.now
-    times = [] if experiment.record.status == "finished" else [experiment.settings.end]
+    experiment = look.experiment
+    return look.next_change(
+        watched=is_watched(experiment.settings, experiment.record.status, rewarded=False)
+    )
+
+
+def _stored_verdict(look: Look) -> str | None:
+    """The lack of a verdict during a rebuild is no news."""
     if look.is_rebuilding:
-        times.append(now + _REBUILD_CHECK_SECONDS)
-    if is_watched(experiment.settings, experiment.record.status, rewarded=False):
-        times += [look.matures_at, look.earliest_verdict, *(arm.ends for arm in experiment.listed)]
-        times += [each.matures_at for each in look.metrics]
-    return min((float(each) for each in times if now < each < math.inf), default=None)
+        return look.experiment.record.verdict
+    verdict = look.verdict
+    return None if verdict.arm is None else json.dumps([verdict.state, verdict.arm])
+
+
+def _announce_verdict(transaction: Transaction, look: Look) -> None:
+    record, arms = look.experiment.record, look.experiment.arms
+    previous = Verdict(*json.loads(record.verdict)) if record.verdict else COLLECTING
+    change = VerdictChanged(
+        experiment=record.key,
+        state=look.verdict.state,
+        arm=None if look.verdict.arm is None else arms[look.verdict.arm].key,
+        previous_state=previous.state,
+        previous_arm=None if previous.arm is None else arms[previous.arm].key,
+    )
+    announce(transaction, change)
 
 
 def _sparing_audiences(experiment: LiveExperiment, look: Look) -> Look:
@@ -257,7 +286,7 @@ def _best_guess(experiment: LiveExperiment, look: Look) -> int:
 def _finish(
     transaction: Transaction,
     experiment: Experiment,
-    standing: Standing,
+    found: dict[str, Any],
     rule: str,
     winner: int,
     finished_by: str,
@@ -272,5 +301,5 @@ def _finish(
         winner=winner,
         finished_at=min(transaction.now, experiment.settings.end),
         finished_by=finished_by,
-        standing=standing.to_json(),
+        **found,
     )

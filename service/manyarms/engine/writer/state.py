@@ -21,6 +21,7 @@ class WriterState:
     def __init__(self, database: Database, seed: int | None, now: float) -> None:
         self.shared = database.shared
         self.seeded = seed is not None
+        self.has_webhooks = False
         self.random = np.random.default_rng(seed)
         self.cache = Cache()
         with database.read() as snapshot:

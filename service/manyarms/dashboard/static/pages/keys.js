@@ -1,11 +1,11 @@
 import { get, path, post, remove, session } from "../api.js";
 import { html } from "../dom.js";
-import { date } from "../format.js";
+import { date, dateTime, plural } from "../format.js";
 import { formDialog, openDialog } from "../forms/dialog.js";
 import { choice, keyField, lines, list, onlyFor } from "../forms/fields.js";
-import { badge, button, controlsColumn, copyable, emptyState, name, note, table } from "../parts.js";
+import { badge, button, card, controlsColumn, copyable, emptyState, name, note, table } from "../parts.js";
 
-const { div, h1, header, p, section } = html;
+const { code, div, h1, header, p, section } = html;
 
 const ROLES = {
   server: "server: chooses and rewards, from your backend",
@@ -50,15 +50,30 @@ const revoke = (key) => formDialog("Revoke this key?", {
   submit: () => remove(path`keys/${key.name}`),
 });
 
+const PENDING_COLUMNS = [
+  { label: "Experiment", kind: "subject", cell: ({ experiment }) => name(experiment) },
+  { label: "Type", cell: ({ type }) => type },
+  { label: "Since", cell: ({ created_at }) => dateTime(created_at) },
+  { label: "Attempts", cell: ({ attempts }) => String(attempts) },
+  { label: "Last failure", kind: "prose", cell: ({ failure }) => failure ?? "–" },
+];
+
+const webhooksCard = ({ enabled, pending, oldest }) => card("Webhooks", badge(enabled ? "on" : "off", "plain"),
+  !enabled && note("To be told when a test ends, set ", code({}, "MANYARMS_WEBHOOK_URL"), " and ", code({}, "MANYARMS_WEBHOOK_SECRET"), "."),
+  pending > 0
+    ? [note(`The receiver has yet to accept ${plural(pending, "webhook")}.`), table(PENDING_COLUMNS, oldest, ({ id }) => id)]
+    : enabled && note("None is waiting to be delivered."));
+
 export const keysPage = () => ({
   title: "Keys",
-  load: () => get("keys"),
-  view: ({ keys }) => [
+  load: () => Promise.all([get("keys"), get("webhooks")]),
+  view: ([{ keys }, webhooks]) => [
     header({ class: "heading" },
       div({}, h1({}, "Keys"), note("The admin key that the service was started with is not listed.")),
       button("New key", createKey, "primary")),
     section({ class: "card" }, keys.length
       ? table(COLUMNS, keys, (key) => key.name)
       : emptyState("No keys yet", "Give each program and each colleague a key, so that you can revoke it alone.")),
+    webhooksCard(webhooks),
   ],
 });

@@ -1,0 +1,1 @@
+"""Webhooks: noticing what nobody has asked about, and delivering what has been announced."""

@@ -1,0 +1,48 @@
+"""How delivery stands, for people and for Prometheus."""
+
+import json
+from collections.abc import Iterator
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from manyarms.engine.reader import Reader
+from manyarms.schemas.fields import moment
+from manyarms.schemas.webhooks import PendingWebhook, WebhookStatus
+from manyarms.store import outbox
+
+_SHOWN = 20
+
+
+def status(reader: Reader) -> WebhookStatus:
+    oldest = list(map(_view, outbox.oldest(reader.snapshot, _SHOWN)))
+    pending = outbox.count(reader.snapshot)
+    return WebhookStatus(enabled=reader.has_webhooks, pending=pending, oldest=oldest)
+
+
+def _view(message: outbox.Message) -> PendingWebhook:
+    body = json.loads(message.body)
+    return PendingWebhook(
+        id=message.id,
+        type=body["type"],
+        experiment=body["data"]["experiment"],
+        created_at=moment(message.created_at),
+        attempts=message.attempts,
+        failure=message.failure,
+        next_attempt_at=moment(message.due_at),
+    )
+
+
+class OutboxMetrics(Collector):
+    def __init__(self, reader: Reader) -> None:
+        self._pending = outbox.count(reader.snapshot)
+        ages = (reader.now - each.created_at for each in outbox.oldest(reader.snapshot, 1))
+        self._age = next(ages, 0.0)
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily(
+            "manyarms_webhooks_pending", "Webhooks that are not yet accepted.", self._pending
+        )
+        yield GaugeMetricFamily(
+            "manyarms_webhook_oldest_seconds", "The age of the oldest of those.", self._age
+        )

@@ -1,0 +1,75 @@
+"""Looks at experiments that have changed, so that verdicts and warnings need no reader.
+
+The look itself announces a new verdict. Warnings are announced here.
+"""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from manyarms.engine import Engine
+from manyarms.engine.announcing import announce
+from manyarms.engine.experiments.stopping import Look
+from manyarms.engine.writer.transaction import Transaction
+from manyarms.errors import UnknownDecision, UnknownExperiment
+from manyarms.reports.results import warnings_at
+from manyarms.schemas.results import WarningView
+from manyarms.schemas.webhooks import WarningRaised
+from manyarms.store import watches
+from manyarms.store.watches import Watch
+
+QUIET_SECONDS = 3_600
+"""A warning that comes and goes is news again only after it has been gone this long."""
+_AFTER_A_FAULT_SECONDS = 60
+
+
+async def step(engine: Engine, until: float) -> bool:
+    """Checks one experiment, and tells whether there was one that is due by then."""
+    watch = await engine.read(lambda r: watches.next_due(r.snapshot, until), fresh=False)
+    if watch is None:
+        return False
+    try:
+        found = await _check(engine, watch)
+    except Exception:
+        # Or it would stay at the head of the queue, and keep all others waiting.
+        later = engine.clock() + _AFTER_A_FAULT_SECONDS
+        await engine.run(partial(_save, watch, watch._replace(due_at=later), ()), alone=False)
+        raise
+    await engine.run(partial(_save, watch, *found), alone=False)
+    return True
+
+
+async def _check(engine: Engine, watch: Watch) -> tuple[Watch, list[WarningRaised]]:
+    with suppress(UnknownDecision, UnknownExperiment):
+        look = await engine.look(watch.experiment_id)
+        if look.experiment.record.run == watch.run:
+            return _compare(watch, look, await warnings_at(engine, look))
+    return watch._replace(due_at=None), []
+
+
+def _compare(
+    watch: Watch, look: Look, warnings: Sequence[WarningView]
+) -> tuple[Watch, list[WarningRaised]]:
+    now, present = look.now, {each.code: each.message for each in warnings}
+    gone_since = {
+        code: since or now
+        for code, since in json.loads(watch.warnings).items()
+        if since is None or now - since < QUIET_SECONDS
+    }
+    raised = [
+        WarningRaised(experiment=look.experiment.record.key, code=code, message=message)
+        for code, message in present.items()
+        if code not in gone_since
+    ]
+    known = json.dumps(gone_since | dict.fromkeys(present))
+    return watch._replace(due_at=look.next_change(watched=True), warnings=known), raised
+
+
+def _save(
+    read: Watch, checked: Watch, raised: Sequence[WarningRaised], transaction: Transaction
+) -> None:
+    if watches.is_as_read(transaction.session, read):
+        watches.save(transaction.writes, read, checked, transaction.now)
+        for event in raised:
+            announce(transaction, event)
