@@ -6,6 +6,11 @@ from tests.guides.pages import DOCS, Guide
 ON_ONE_SERVICE = ("websites", "python", "openfeature")
 
 
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
 def test_the_curl_session_works_as_pasted(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with Manyarms(tmp_path, admin_key="") as server:
@@ -18,8 +23,10 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
     readme = DOCS.parent / "README.md"
     for page in [readme, *DOCS.glob("*.md")]:
         assert page == readme or f"(docs/{page.name})" in readme.read_text()
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (path or page.name)
+            assert target.exists(), f"{page.name} links to {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
 
 
 def test_every_promise_names_a_test_that_exists():
