@@ -121,6 +121,14 @@ def test_a_refusal_does_not_tell_whether_the_experiment_exists(site, newsroom):
     assert answers(SECRET) == answers("nothing")
 
 
+def test_a_body_cannot_name_another_experiment_than_its_address(sqlite_site):
+    response = scoped(sqlite_site).put(
+        "/experiments/headline-1", json={"key": SECRET, "arms": ["a"]}
+    )
+    refused(response, 422, "invalid_request")
+    assert ok(sqlite_site.http.get("/experiments"))["experiments"] == []
+
+
 def test_a_decision_id_is_checked_when_its_experiment_is_not_in_memory(site):
     site.create(key=SECRET)
     decision = {"decision_id": site.choose(experiment=SECRET)["decision_id"]}
@@ -170,8 +178,11 @@ def test_a_layer_conflict_names_only_an_experiment_that_the_key_reaches(site, ne
     for response in (
         newsroom.post("/experiments", json=new),
         newsroom.patch("/experiments/headline-1", json={"layer": LAYER}),
+        newsroom.put("/experiments/headline-2", json=new),
     ):
         assert SECRET not in refused(response, 409, "layer_overlap")
+    obstacle = ok(newsroom.post("/experiments/headline-2/preview", json=new))["obstacle"]
+    assert SECRET not in obstacle
     assert SECRET in refused(site.post("/experiments", **new), 409, "layer_overlap")
     new["layer"] = beside = {"key": "page", "from": 0.5, "to": 1}
     ok(newsroom.patch("/experiments/headline-1", json={"layer": beside}))

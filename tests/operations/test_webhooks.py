@@ -148,6 +148,42 @@ def test_arms_that_run_out_with_time_raise_a_warning(sqlite_site, receiver):
     assert codes(receiver) == ["no_eligible_arm"]
 
 
+def test_each_booking_that_falls_short_is_announced_though_traffic_has_stopped(
+    sqlite_site, receiver
+):
+    site = sqlite_site
+    booked = {"deliver": 1000, "starts_at": site.time(0), "ends_at": site.time(48 * HOUR)}
+    site.create(["house", {"key": "shoes", **booked}, {"key": "hats", **booked}])
+    site.choose_many(100)
+    site.service.advance(1)
+    assert codes(receiver) == []
+    for _ in range(2):
+        site.service.advance(20 * HOUR)
+    raised = sorted((each["code"], each["arm"]) for each in receiver.events("warning.raised"))
+    assert raised == [("booking_shortfall", "hats"), ("booking_shortfall", "shoes")]
+    assert site.results()["warnings"][0].keys() == {"code", "message"}
+
+
+def test_a_put_that_finishes_on_a_new_arm_is_announced(site, receiver):
+    site.create()
+    for _ in range(2):
+        ok(site.http.put("/experiments/ad", json={"arms": list("abc"), **FINISH, "winner": "c"}))
+    site.service.advance(1)
+    assert [each["winner"] for each in receiver.events("experiment.finished")] == ["c"]
+
+
+def test_webhooks_change_no_seeded_draw(sqlite_site, serve, tmp_path):
+    def arms(site):
+        site.create("abc", strategy="thompson")
+        chance = random.Random(0)
+        for _ in range(5):
+            decisions = site.run_traffic({**CLEAR, "c": 0.45}, 1, chance, size=50)
+            site.service.advance(0)
+        return [each["arm"] for each in decisions]
+
+    assert arms(sqlite_site) == arms(serve(f"sqlite:///{tmp_path}/plain.db", seed=0))
+
+
 def test_one_experiment_that_is_faulty_or_gone_holds_up_no_other(site, receiver, monkeypatch):
     async def warnings_at(engine, look, real=watcher.warnings_at):
         assert look.experiment.record.key != "faulty"

@@ -12,6 +12,7 @@ from manyarms.engine.aggregates.rollups import DAY, HOUR
 from manyarms.engine.experiments.bookings import Booking, Bookings, current, has_unbooked_arm
 from manyarms.engine.experiments.experiment import Experiment
 from manyarms.engine.reader import Reader
+from manyarms.reports.warnings import ArmWarning
 from manyarms.reports.wording import moment
 from manyarms.schemas.results import WarningView
 
@@ -68,7 +69,8 @@ def shortfalls(
     for position, (expected, cause) in outlooks(experiment, bookings, now).items():
         arm, sold = experiment.arms[position], bookings.by_arm[position].sold
         if cause and not arm.record.archived and (tag is None or tag in arm.terms.tags):
-            yield WarningView(
+            yield ArmWarning(
+                arm=arm.key,
                 code="booking_shortfall",
                 message=f"“{arm.key}” is heading for a shortfall of about {sold - expected:,} "
                 f"plays: {expected:,} of the {sold:,} that were sold, by "

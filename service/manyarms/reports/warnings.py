@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from pydantic import Field
+
 from manyarms.engine import signals
 from manyarms.engine.aggregates import delays, rollups, volume
 from manyarms.engine.aggregates.reading import Aggregates
@@ -15,6 +17,12 @@ _DECISIONS_WITHOUT_ANY_REWARD = 1_000
 _REWARDS_OVERDUE = 20
 _FEWEST_STRAYS = 10
 _SHARE_OF_STRAYS = 0.05
+
+
+class ArmWarning(WarningView):
+    """One of several that may have the same code. Webhooks tell them apart by their arms."""
+
+    arm: str = Field(exclude=True)
 
 
 def warnings(

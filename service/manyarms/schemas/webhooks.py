@@ -53,6 +53,8 @@ class WarningRaised(Event):
     type = "warning.raised"
 
     code: str
+    arm: str | None
+    """For a warning that each arm can have, such as `booking_shortfall`."""
     message: str
 
 

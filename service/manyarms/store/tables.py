@@ -200,7 +200,7 @@ watches = Table(
     Column("due_at", Double, index=True),
     # Goes up whenever it is made due, so that a check under way cannot miss that.
     _required("changes", BigInteger),
-    # By code, the warnings that were announced: since when each has been gone, or null.
+    # By code and arm, the warnings that were announced: since when each has been gone, or null.
     _required("warnings", Text),
 )
 

@@ -4,16 +4,19 @@ The look itself announces a new verdict. Warnings are announced here.
 """
 
 import json
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 from manyarms.engine import Engine
 from manyarms.engine.announcing import announce
+from manyarms.engine.experiments import bookings
 from manyarms.engine.experiments.stopping import Look
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import UnknownDecision, UnknownExperiment
 from manyarms.reports.results import warnings_at
+from manyarms.reports.warnings import ArmWarning
 from manyarms.schemas.results import WarningView
 from manyarms.schemas.webhooks import WarningRaised
 from manyarms.store import watches
@@ -22,6 +25,7 @@ from manyarms.store.watches import Watch
 QUIET_SECONDS = 3_600
 """A warning that comes and goes is news again only after it has been gone this long."""
 _AFTER_A_FAULT_SECONDS = 60
+_BOOKING_CHECK_SECONDS = 600
 
 
 async def step(engine: Engine, until: float) -> bool:
@@ -51,19 +55,28 @@ async def _check(engine: Engine, watch: Watch) -> tuple[Watch, list[WarningRaise
 def _compare(
     watch: Watch, look: Look, warnings: Sequence[WarningView]
 ) -> tuple[Watch, list[WarningRaised]]:
-    now, present = look.now, {each.code: each.message for each in warnings}
+    now, present = look.now, {}
+    for warning in warnings:
+        arm = warning.arm if isinstance(warning, ArmWarning) else None
+        present[f"{warning.code}/{arm or ''}"] = WarningRaised(
+            experiment=look.experiment.record.key, arm=arm, **warning.model_dump()
+        )
     gone_since = {
-        code: since or now
-        for code, since in json.loads(watch.warnings).items()
+        name: since or now
+        for name, since in json.loads(watch.warnings).items()
         if since is None or now - since < QUIET_SECONDS
     }
-    raised = [
-        WarningRaised(experiment=look.experiment.record.key, code=code, message=message)
-        for code, message in present.items()
-        if code not in gone_since
-    ]
+    raised = [event for name, event in present.items() if name not in gone_since]
     known = json.dumps(gone_since | dict.fromkeys(present))
-    return watch._replace(due_at=look.next_change(watched=True), warnings=known), raised
+    return watch._replace(due_at=_next_check(look), warnings=known), raised
+
+
+def _next_check(look: Look) -> float | None:
+    due_at, now = look.next_change(watched=True), look.now
+    # A booking falls short precisely when there is no traffic to call for a check.
+    if any(now < arm.ends for arm in bookings.current(look.experiment, now)):
+        return min(due_at or math.inf, now + _BOOKING_CHECK_SECONDS)
+    return due_at
 
 
 def _save(
