@@ -158,6 +158,14 @@ def test_sixty_values_are_counted_from_their_first_play(sqlite_site):
     assert [plays(each) for each in segments(sqlite_site).values()] == [2] * 60
 
 
+def test_a_split_with_segments_keeps_its_shares_and_earnings(sqlite_site):
+    sqlite_site.create(strategy="split", context=["device"])
+    visit(sqlite_site, 501, {"a": 0.1, "b": 0.4}, device="phone")
+    found = results(sqlite_site)
+    assert [arm["share"] for arm in found["arms"]] == [0.5, 0.5]
+    assert found["earnings"]["over_control"]["estimate"] == pytest.approx(75, rel=0.15)
+
+
 def test_a_wrong_selection_is_named(sqlite_site):
     sqlite_site.create(context=["device"])
     for query, words in (

@@ -134,8 +134,8 @@ def test_audiences_slots_and_warnings_are_shown(site, tab, page):
     results = site.results()
     tab.open(experiment="ad")
     rows = tab.card("Best arm for each audience").get_by_role("row")
-    expect(rows.filter(has_text="phone").locator("td").nth(1)).to_have_text("a")
-    expect(rows.filter(has_text="desktop").locator("td").nth(1)).to_have_text("b")
+    expect(rows.filter(has_text="phone").locator("td > .name").nth(1)).to_have_text("a")
+    expect(rows.filter(has_text="desktop").locator("td > .name").nth(1)).to_have_text("b")
     effects = [f"{effect:.0%}" for effect in results["slot_effects"][:2]]
     expect(tab.cells("Beside the top slot")).to_have_text(effects)
     expect(page.locator(".warning")).to_contain_text("matched no decision")

@@ -120,13 +120,14 @@ def _results(
     played = rollups.by_arm(sums[rollups.TOTALS], len(keys), rollups.Kind.PLAYED)
     taken_off = discounts.by_arm(sums[discounts.DISCOUNTS], len(keys))
     lifts, earnings = [Lift()] * len(keys), Earnings()
+    is_tailored = settings.context and settings.strategy.uses_context
     if not look.obstacle:
         lifts = look.comparison.lifts
         # Earnings assume one ratio between two arms, so they would miss what context gains.
-        if not settings.context:
+        if not is_tailored:
             earnings = look.comparison.earnings
     shares = serving.shares
-    if settings.context and record.status == "running":
+    if is_tailored and record.status == "running":
         shares = _latest_shares(reader, aggregates, serving)
     by_value, plays = bool(np.ptp(experiment.schedule(look.now).values)), round(totals[0].sum())
     age = look.now - first_play_at(reader, experiment, aggregates)

@@ -39,6 +39,7 @@ const timeFormatter = (options) => {
   return (time) => format(new Date(time));
 };
 
+export const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
 export const clock = timeFormatter({ timeStyle: "short" });
 export const day = timeFormatter({ day: "numeric", month: "short" });
 export const date = timeFormatter({ dateStyle: "medium" });
@@ -74,3 +75,20 @@ export function strategyText({ type, ...settings }) {
     (setting === "half_life_seconds" ? `half-life ${duration(value)}` : `${setting.replaceAll("_", " ")} ${value}`));
   return given.length ? `${type} (${given.join(", ")})` : type;
 }
+
+export const rewardsLabel = ({ reward }) => (reward.metric === "reward" ? "Rewards" : reward.metric);
+
+export const shareText = formatter({ style: "percent", maximumFractionDigits: 4 });
+export const layerText = ({ key, from = 0, to = 1 }) => `${range([from, to], shareText)} of “${key}”`;
+
+export const TESTS = { in: "is one of", not: "is none of", min: "is at least", max: "is at most" };
+
+/** Each is an attribute, one of `TESTS`, and its values. */
+export const conditionsOf = (targeting) => Object.entries(targeting ?? {}).flatMap(([attribute, condition]) =>
+  Object.entries(Array.isArray(condition) ? { in: condition } : condition).map((test) => [attribute, ...test]));
+
+export const valuesText = (values) => [values].flat().map(asText)
+  .map((text) => (/^$|[,"]|^\s|\s$/.test(text) ? JSON.stringify(text) : text)).join(", ");
+
+export const targetingText = (targeting) => conditionsOf(targeting)
+  .map(([attribute, test, values]) => `${attribute} ${TESTS[test]} ${valuesText(values)}`).join("; ");

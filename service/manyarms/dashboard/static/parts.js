@@ -3,7 +3,7 @@
 import { html, svg, update } from "./dom.js";
 import { currentSearch, setInPlace, tagLink } from "./place.js";
 
-const { bdi, div, h2, header, p, section, span, tbody, td, th, thead, tr } = html;
+const { bdi, dd, div, dl, dt, h2, header, p, section, span, tbody, td, th, thead, tr } = html;
 const TOAST_MS = 5_000;
 const TYPING_PAUSE_MS = 150;
 
@@ -30,6 +30,10 @@ addEventListener("click", (event) => {
 export const card = (title, tools, ...content) =>
   section({ class: "card", "aria-label": title },
     header({}, h2({}, title), div({ class: "tools" }, tools)), content);
+
+/** `known` maps labels to what they say. */
+export const facts = (known) =>
+  dl({ class: "facts" }, Object.entries(known).map(([label, fact]) => [dt({}, label), dd({}, fact)]));
 
 export const emptyState = (title, text, action) =>
   div({ class: "empty", "data-key": title }, h2({}, title), p({}, text), action);

@@ -1,41 +1,40 @@
 // Traffic and rewards over time.
 
 import { svg } from "../dom.js";
-import { MEASURES, dateTime, percent, plural, sum } from "../format.js";
+import { MEASURES, amount, count, percent, plural, sum } from "../format.js";
 import { refresh } from "../live.js";
 import { card, emptyState, note, toggle } from "../parts.js";
-import { timeAxis, toPeriods } from "./periods.js";
+import { periodText, timeAxis, toPeriods } from "./periods.js";
 import { legend, plot, roundAxis, through } from "./plot.js";
 import { readout } from "./readout.js";
 
-const RANGES = { All: null, Week: 7 * 86_400, Day: 86_400, Hour: 3_600 };
 const AVERAGES = { "So far": true, "By period": false };
 const COLUMN_GAP = 0.07;
 // A mean of fewer plays swings widely, and would squash all others if the axis had to hold it.
 const STEADY_PLAYS = 200;
 
-/** `options` has the `seconds` to look back and whether means are `cumulative`. The toggles change it. */
+/** `options` says whether means are `cumulative`. The toggle changes it. */
 export function historyCharts(experiment, arms, history, options) {
   const measure = MEASURES[experiment.reward.type];
-  const setting = (option) => (value) => {
-    options[option] = value;
+  function setAverage(cumulative) {
+    options.cumulative = cumulative;
     refresh();
-  };
+  }
   const periods = history.points.length ? toPeriods(history) : null;
   const quiet = () => emptyState("Nothing to draw", "These arms had no decisions in this time.");
   return [
-    card("Traffic share", toggle("Time range", RANGES, options.seconds, setting("seconds")),
+    card("Traffic share", null,
       periods ? shares(arms, periods) : quiet(),
       arms.length < experiment.arms.length
         && note("Charts show the table's first rows. Sort or search it to see other arms.")),
-    card(`${measure.label} over time`, toggle("Average", AVERAGES, options.cumulative, setting("cumulative")),
+    card(`${measure.label} over time`, toggle("Average", AVERAGES, options.cumulative, setAverage),
       periods ? means(arms, periods, measure, options.cumulative) : quiet()),
   ];
 }
 
 function shares(arms, periods) {
   const shareOf = (arm, { sums, plays }) => (sums.get(arm.key)?.n ?? 0) / plays;
-  const stacked = (count, period) => sum(arms.slice(0, count).map((arm) => shareOf(arm, period)));
+  const stacked = (depth, period) => sum(arms.slice(0, depth).map((arm) => shareOf(arm, period)));
   const tallest = Math.max(...periods.map((period) => stacked(arms.length, period)));
   const [x, y] = [timeAxis(periods), roundAxis(0, Math.min(tallest, 1), MEASURES.binary.tick)];
   const column = (index, period) => {
@@ -67,9 +66,12 @@ function means(arms, periods, measure, cumulative) {
       svg.path({ class: "line", d: through(points, x, y) }),
       svg.path({ class: "line dot", d: `${through(points.slice(-1), x, y)}h0` }));
   });
+  function figures(arm, period) {
+    const { n = 0, reward = 0, mean } = series.get(arm).get(period) ?? {};
+    return `${measure.format(mean)} (${amount(reward)} from ${count(n)})`;
+  }
   return [
-    plot(`Each arm's ${measure.label.toLowerCase()} over time`, x, y,
-      [marks, readouts(arms, periods, x, (arm, period) => measure.format(series.get(arm).get(period)?.mean))]),
+    plot(`Each arm's ${measure.label.toLowerCase()} over time`, x, y, [marks, readouts(arms, periods, x, figures)]),
     legend(arms),
   ];
 }
@@ -80,12 +82,12 @@ function meansOf(arm, periods, cumulative) {
     if (!cumulative) [n, reward] = [0, 0];
     n += period.sums.get(arm.key)?.n ?? 0;
     reward += period.sums.get(arm.key)?.reward ?? 0;
-    return n ? [[period, { n, mean: reward / n }]] : [];
+    return n ? [[period, { n, reward, mean: reward / n }]] : [];
   }));
 }
 
 const readouts = (arms, periods, x, figureOf) => periods.map((period) =>
   readout(x.at(period.start), x.at(period.end) - x.at(period.start), [
-    `${dateTime(period.start)}, ${plural(period.plays, "play")}`,
+    `${periodText(period)}, ${plural(period.plays, "play")}`,
     ...arms.map((arm) => `${figureOf(arm, period)}  ${arm.key}`),
   ]));

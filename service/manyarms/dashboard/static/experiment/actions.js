@@ -9,9 +9,9 @@ import { choice, moment, row } from "../forms/fields.js";
 import { refresh } from "../live.js";
 import { attempt, button, toast } from "../parts.js";
 
-export function actions(experiment, results) {
+export function actions(experiment, results, range) {
   const route = path`experiments/${experiment.key}`;
-  const exporting = button("Export", () => exportLog(route));
+  const exporting = button("Export", () => exportLog(route, range));
   if (!session.isAdmin) return html.div({ class: "tools" }, exporting);
   return html.div({ class: "tools" },
     experiment.status === "running"
@@ -54,7 +54,7 @@ function finish(route, { arms }, { verdict }) {
   });
 }
 
-const exportLog = (route) => formDialog("Export the log", {
+const exportLog = (route, range) => formDialog("Export the log", {
   intro: "Leave the times empty for all. Rewards are selected by when they arrived.",
   fields: [
     choice("table", "One row for each", {
@@ -64,6 +64,7 @@ const exportLog = (route) => formDialog("Export the log", {
     choice("format", "Format", { csv: "CSV", ndjson: "JSON, one object a line" }),
     row(moment("from", "From"), moment("to", "To")),
   ],
+  initial: range?.limits,
   action: "Download",
   async submit(values) {
     // Without a byte-order mark, Excel does not read a CSV as UTF-8.

@@ -3,7 +3,7 @@
 import { patch, path, session } from "../api.js";
 import { liftBars } from "../charts/lift.js";
 import { html } from "../dom.js";
-import { MEASURES, amount, asText, count, dateTime, percent } from "../format.js";
+import { MEASURES, amount, asText, count, dateTime, percent, rewardsLabel, targetingText } from "../format.js";
 import { addArm, editArm } from "../forms/arm.js";
 import { refresh } from "../live.js";
 import {
@@ -31,6 +31,7 @@ export function armsCard(experiment, results, { rows, page, first, found, search
   const columns = [
     sortable("Arm", null, "subject", (arm) => subject(arm, results.verdict)),
     sortable("Plays", "n", "number", (arm) => count(arm.n)),
+    sortable(rewardsLabel(experiment), "reward_sum", "number", (arm) => amount(arm.reward_sum)),
     sortable(measure.label, "q", "number", (arm) => measure.format(arm.n ? arm.q : null)),
     byValue && { label: "Value per play", kind: "number", cell: valuePerPlay },
     sortable("Traffic now", "share", "share", (arm) => meter(arm.share ?? 0, percent(arm.share))),
@@ -74,6 +75,7 @@ function booking(arm) {
     arm.ends_at && `Until ${dateTime(arm.ends_at)}`,
     used(arm.decisions, arm.max_decisions, "in all"),
     used(arm.decisions_today, arm.max_decisions_per_day, "today"),
+    arm.targeting && `Only if ${targetingText(arm.targeting)}`,
     arm.weight !== 1 && `Weight ${amount(arm.weight)}`,
   ].filter(Boolean).map((line) => note(line));
 }

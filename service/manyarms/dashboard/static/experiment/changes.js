@@ -1,9 +1,8 @@
 // The record of changes.
 
 import { html } from "../dom.js";
-import { asText, count, dateTime, plural, strategyText, sum } from "../format.js";
+import { asText, count, dateTime, layerText, plural, shareText, strategyText, sum, targetingText } from "../format.js";
 import { FINISH_WHEN } from "../forms/experiment.js";
-import { inPercent } from "../forms/metric.js";
 import { refresh } from "../live.js";
 import { card, name, note, pager } from "../parts.js";
 import { pauseReason } from "./metrics.js";
@@ -36,7 +35,10 @@ const SETTINGS = {
   finish_when: ["Finishes by itself", (rule) => FINISH_WHEN[rule].toLowerCase()],
   strategy: ["Strategy", strategyText],
   winner: ["Arm to serve"],
-  guardrail: ["Guardrail", (share) => `${inPercent.show(share)}%`],
+  guardrail: ["Guardrail", shareText],
+  traffic: ["Traffic", shareText],
+  layer: ["Layer", layerText],
+  targeting: ["Targeting", targetingText],
 };
 
 const inWords = (field) => field[0].toUpperCase() + field.slice(1).replaceAll("_", " ");

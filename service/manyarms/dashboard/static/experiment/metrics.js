@@ -55,10 +55,10 @@ const measured = ({ lift: estimate, lift_interval: interval }) =>
   (estimate == null ? "" : ` (${lift(estimate)}${interval?.[1] == null ? "" : `, likely ${range(interval, lift)}`})`);
 
 /** One for each arm and guardrail that it has breached. */
-export const breachWarnings = ({ metrics }) => metrics.flatMap((metric) =>
+export const breachWarnings = ({ metrics }, withLifts) => metrics.flatMap((metric) =>
   metric.arms.filter(({ guardrail }) => guardrail === "breached").map((arm) =>
     p({ class: "warning" }, strong({}, "Guardrail. "), "On ", name(metric.key), ", ", name(arm.key),
-      ` is ${harm(metric)}${measured(arm)}, so it cannot win.`,
+      ` is ${harm(metric)}${withLifts ? measured(arm) : ""}, so it cannot win.`,
       arm.paused_at && ` It was paused on ${dateTime(arm.paused_at)}.`)));
 
 /** For the record of changes. */

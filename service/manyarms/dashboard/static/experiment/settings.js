@@ -1,21 +1,18 @@
 import { session } from "../api.js";
-import { html } from "../dom.js";
 import { amount, dateTime, duration, strategyText } from "../format.js";
 import { FINISH_WHEN, deleteExperiment, editExperiment, resetExperiment } from "../forms/experiment.js";
 import { editVerdict } from "../forms/verdict.js";
-import { button, card } from "../parts.js";
-
-const { dd, dl, dt } = html;
+import { button, card, facts } from "../parts.js";
 
 export function settingsCard(experiment, results) {
   const { strategy, reward, sticky, context, time_zone, ends_at, finish_when, verdict } = experiment;
-  const facts = {
+  const settings = {
     "Strategy": strategyText(strategy),
     "Reward": `${reward.type}, within ${duration(reward.window_seconds)}`,
     "Name of the reward": reward.metric,
     "Without a reward": reward.missing === "zero" ? "A play that earned 0" : "Not a play",
     "Returning users": sticky ? "Keep their arm" : "Get a new decision",
-    "Learns from": context.join(", ") || "No context",
+    "Context": context.join(", ") || "None",
     "Time zone": time_zone,
     "Ends": ends_at ? dateTime(ends_at) : "No date",
     "Finishes by itself": FINISH_WHEN[finish_when ?? ""],
@@ -30,6 +27,5 @@ export function settingsCard(experiment, results) {
     button("Edit verdict", () => editVerdict(experiment, results.verdict)),
     button("Edit settings", () => editExperiment(experiment)),
   ];
-  return card("Settings", tools,
-    dl({ class: "facts" }, Object.entries(facts).map(([label, fact]) => [dt({}, label), dd({}, fact)])));
+  return card("Settings", tools, facts(settings));
 }

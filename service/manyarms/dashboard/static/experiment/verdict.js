@@ -9,44 +9,47 @@ import { breachWarnings } from "./metrics.js";
 
 const { dd, div, dl, dt, h2, p, section, strong } = html;
 
-export function overview(experiment, results) {
+/** With a `span` of time, the arms' figures in `results` are of that time alone. */
+export function overview(experiment, results, span) {
+  const hasPlays = (span ? experiment : results).arms.some((arm) => arm.n);
   const plays = sum(results.arms.map((arm) => arm.n));
   const rewards = sum(results.arms.map((arm) => arm.n * arm.q));
   const measure = MEASURES[experiment.reward.type];
   const unit = results.ranked_by === "value" ? "value" : "reward";
+  const whole = span ? ", since the start" : "";
   return [
     div({ class: "warnings" },
-      breachWarnings(results),
+      breachWarnings(results, !span),
       results.warnings.map(({ message }) => p({ class: "warning" }, strong({}, "Warning. "), message))),
     section({ class: `card verdict ${results.verdict.state}`, "aria-label": "Verdict" },
       div({ class: "finding" },
-        h2({}, headline(results.verdict, plays)),
+        h2({}, headline(results.verdict, hasPlays)),
         p({}, results.verdict.summary),
-        advice(experiment, results, plays),
+        advice(experiment, results, hasPlays),
         results.notes.map(({ code, message }) =>
           (code === "shorter_wait" ? shorterWait(experiment, results.verdict) : note(message)))),
       dl({ class: "figures" },
-        figure("Plays", count(plays), `over ${plural(results.arms.length, "arm")}`),
+        figure(span ? "Plays in this range" : "Plays", count(plays), `over ${plural(results.arms.length, "arm")}`),
         figure(measure.label, measure.format(plays ? rewards / plays : null), `${amount(rewards)} in rewards`),
-        earning(`Extra ${unit} over the control`, results.earnings.over_control),
-        earning(`Extra ${unit} over an even split`, results.earnings.over_even_split))),
+        earning(`Extra ${unit} over the control${whole}`, results.earnings.over_control),
+        earning(`Extra ${unit} over an even split${whole}`, results.earnings.over_even_split))),
   ];
 }
 
-function headline({ state, arm, leader }, plays) {
+function headline({ state, arm, leader }, hasPlays) {
   if (state === "winner") return ["Winner: ", name(arm)];
   if (state === "good_enough") return ["Good enough: ", name(arm)];
   if (leader != null) return ["Leading so far: ", name(leader)];
-  return plays ? "No verdict" : "Waiting for the first visitor";
+  return hasPlays ? "No verdict" : "Waiting for the first visitor";
 }
 
-function advice({ status, winner }, { arms }, plays) {
+function advice({ status, winner }, { arms }, hasPlays) {
   const served = arms.find((arm) => arm.share)?.key;
   const serving = ["visitors get ", served == null ? "no arm" : name(served), ", and no play is counted."];
   if (status === "paused") return note("Paused: ", ...serving);
   if (status === "finished" && served === winner) return note("Finished: ", ...serving);
   if (status === "finished") return note("Finished on ", name(winner), ", which cannot be served now: ", ...serving);
-  return !plays && session.isAdmin && note("“Get the code” connects your site. This page then fills by itself.");
+  return !hasPlays && session.isAdmin && note("“Get the code” connects your site. This page then fills by itself.");
 }
 
 const shorterWait = (experiment, verdict) => note(

@@ -1,6 +1,7 @@
 import { patch, path, post } from "../api.js";
 import { name, toast } from "../parts.js";
 import { asPatch, formDialog } from "./dialog.js";
+import { targetingField } from "./enrolment.js";
 import { choice, keyField, moment, number, payload, row } from "./fields.js";
 import { TAKEN } from "./refusals.js";
 
@@ -17,6 +18,7 @@ const terms = ({ strategy, time_zone }) => [
   row(
     number("max_decisions", "Cap in all", { step: 1, placeholder: "None", hint: "The most decisions it may get." }),
     number("max_decisions_per_day", "Cap per day", { step: 1, placeholder: "None", hint: `Days are in ${time_zone}.` })),
+  targetingField("It is served only to visitors whose context meets all of these."),
 ];
 
 export const addArm = (experiment) => formDialog("Add an arm", {

@@ -54,7 +54,15 @@ export function form({ fields = [], initial = {}, action, danger, submit, notice
     busy = false;
   }
 
-  return html.form({ novalidate: true, onsubmit, onchange: ({ target }) => reveal({ [target.name]: target.value }) },
+  function oninput() {
+    try {
+      fields.forEach((each) => each?.preview?.(read()));
+    } catch {
+      // A payload that is half typed cannot be read yet.
+    }
+  }
+
+  return html.form({ novalidate: true, onsubmit, oninput, onchange: ({ target }) => reveal({ [target.name]: target.value }) },
     element, problem, footer({}, html.button({ class: danger ? "danger" : "primary" }, action)));
 }
 

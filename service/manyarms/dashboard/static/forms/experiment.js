@@ -3,7 +3,9 @@ import { html } from "../dom.js";
 import { button, name, note } from "../parts.js";
 import { experimentLink } from "../place.js";
 import { asPatch, formDialog } from "./dialog.js";
+import { enrolmentFields } from "./enrolment.js";
 import { choice, folded, keyField, list, moment, number, onlyFor, paragraph, payload, row, text } from "./fields.js";
+import { planFields } from "./plan.js";
 import { TAKEN } from "./refusals.js";
 
 const { div, fieldset, legend } = html;
@@ -88,10 +90,12 @@ export const createExperiment = () => formDialog("New experiment", {
     armsField(),
     ...strategyFields(),
     choice("reward", "Reward", { binary: "Yes or no, such as a click", real: "An amount, such as revenue" }),
+    folded("Who takes part", ...enrolmentFields()),
     folded("Audiences, ending and more",
       ...aboutFields(),
       list("context", "Context", {
-        placeholder: "country, device", hint: "Attributes from which auto and thompson learn what works for whom.",
+        placeholder: "country, device",
+        hint: "Attributes by which results are broken down, and from which auto and thompson learn.",
       }),
       keyField("metric", "Name of the reward", {
         placeholder: "reward", hint: "Such as purchase, for /track. Add other metrics on the experiment's page.",
@@ -101,6 +105,7 @@ export const createExperiment = () => formDialog("New experiment", {
         choice("sticky", "Returning users", STICKINESS, { parse: JSON.parse }),
         number("window_seconds", "Days to wait for a reward", { ...inDays, max: 3_650, placeholder: "30" })),
       choice("missing", "A decision without a reward", { zero: "Earned 0", ignore: "Is left out, as for ratings" })),
+    planFields(),
   ],
   initial: { time_zone: "UTC" },
   action: "Create experiment",

@@ -1,9 +1,9 @@
 // A field has an `element`, can `read()` and `fill(values)` by name, and may `reveal(values)` itself.
 // `check()` shows what is wrong with it, and `find(path)` gives the field that the API means by a path.
-// An empty field reads as null.
+// With `preview(values)` it follows the whole form as that is typed. An empty field reads as null.
 
 import { html } from "../dom.js";
-import { parseJson } from "../format.js";
+import { parseJson, timeZone } from "../format.js";
 
 const { details, div, input, label, option, select, small, summary, textarea } = html;
 
@@ -72,7 +72,7 @@ export const paragraph = (name, title, attributes) => field(name, title, textare
 
 export const moment = (name, title) => text(name, title, {
   type: "datetime-local",
-  hint: `In your time zone, ${Intl.DateTimeFormat().resolvedOptions().timeZone}.`,
+  hint: `In your time zone, ${timeZone}.`,
   parse: (typed) => new Date(typed).toISOString(),
   show(time) {
     const offset = 60_000 * new Date(time).getTimezoneOffset();

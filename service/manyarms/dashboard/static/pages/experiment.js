@@ -8,60 +8,75 @@ import { armsCard } from "../experiment/arms.js";
 import { audiencesCard, slotsCard } from "../experiment/audiences.js";
 import { changesCard } from "../experiment/changes.js";
 import { differences } from "../experiment/differences.js";
+import { enrolmentCard } from "../experiment/enrolment.js";
 import { exclusionsCard } from "../experiment/exclusions.js";
 import { metricsCard } from "../experiment/metrics.js";
+import { Planner, planCard } from "../experiment/plan.js";
+import { currentRange, rangeBar } from "../experiment/range.js";
+import { segmentsCard } from "../experiment/segments.js";
 import { settingsCard } from "../experiment/settings.js";
 import { overview } from "../experiment/verdict.js";
-import { sum } from "../format.js";
+import { sum, timeZone } from "../format.js";
 import { badge, name, tagLinks } from "../parts.js";
 import { currentSearch } from "../place.js";
 
 const { div, h1, header } = html;
 const CHANGES_PER_PAGE = 6;
+// With more, segments are a large answer, and wait until they are asked for.
+const FEW_ARMS = 20;
 
 export function experimentPage(key) {
   const route = path`experiments/${key}`;
   const armList = new ArmList();
-  const chartOptions = { seconds: null, cumulative: true };
+  const chartOptions = { cumulative: true };
+  const segmentView = { by: null, metric: null, page: 0 };
+  const planner = new Planner();
   const changeCursors = [];
-  let observed = 0;
 
   async function load() {
-    const [experiment, results, changes, excluded] = await Promise.all([
-      get(route),
-      get(`${route}/results`),
+    const range = currentRange();
+    const experiment = await get(route);
+    if (!experiment.context.includes(segmentView.by)) {
+      segmentView.by = experiment.arms.length <= FEW_ARMS ? experiment.context[0] : null;
+    }
+    const [results, changes, excluded] = await Promise.all([
+      get(`${route}/results`, { ...range?.limits, by: segmentView.by }),
       get(`${route}/changes`, { limit: CHANGES_PER_PAGE, cursor: changeCursors.at(-1) }),
       session.isAdmin && get(`${route}/exclusions`),
     ]);
     const listing = armList.arrange(experiment, results, currentSearch());
-    const { seconds } = chartOptions;
     // Naming no arm would ask for all of them.
     const history = listing.charted.length === 0 ? { points: [] } : await get(`${route}/timeseries`, {
       arm: listing.charted.map((arm) => arm.key),
-      from: seconds && Date.now() - 1000 * seconds,
+      time_zone: timeZone,
+      ...range?.limits,
     });
     // Observations are in an arm's plays, and not in its time series.
     const plays = (rows) => sum(rows.map(({ n }) => n));
-    if (!seconds) observed = plays(listing.charted) - plays(history.points);
-    return { experiment, results, changes, excluded, listing, history };
+    const observed = range ? 0 : plays(listing.charted) - plays(history.points);
+    const plan = await planner.load(route, experiment, results);
+    return { experiment, results, changes, excluded, listing, history, observed, plan, range };
   }
 
-  const view = ({ experiment, results, changes, excluded, listing, history }) => [
+  const view = ({ experiment, results, changes, excluded, listing, history, observed, plan, range }) => [
     header({ class: "heading" },
       div({ class: "title" }, h1({}, name(key)), badge(experiment.status)),
-      session.mayExport && actions(experiment, results)),
+      session.mayExport && actions(experiment, results, range)),
     (experiment.description || experiment.tags.length > 0) && div({},
       html.p({ class: "description" }, name(experiment.description)), tagLinks(experiment.tags)),
-    overview(experiment, results),
+    rangeBar(range),
+    overview(experiment, results, range),
     armsCard(experiment, results, listing, armList, differences(experiment, results, listing.charted, observed)),
     metricsCard(experiment, results, listing.rows),
+    div({ class: "columns" }, plan && planCard(experiment, plan, planner), enrolmentCard(experiment)),
+    experiment.context.length > 0 && segmentsCard(experiment, results, listing.charted, segmentView),
     div({ class: "columns" },
-      results.arms.some((arm) => arm.n) && [
+      (range || results.arms.some((arm) => arm.n)) && [
         historyCharts(experiment, listing.charted, history, chartOptions),
-        posteriorChart(experiment, listing.charted),
+        !range && posteriorChart(experiment, listing.charted),
       ],
-      experiment.context.length > 0 && audiencesCard(experiment, results),
-      slotsCard(results)),
+      // These know nothing of time.
+      !range && [experiment.context.length > 0 && audiencesCard(experiment, results), slotsCard(results)]),
     div({ class: "columns" }, settingsCard(experiment, results), changesCard(changes, changeCursors)),
     excluded && exclusionsCard(`${route}/exclusions`, excluded.exclusions),
   ];

@@ -1,0 +1,107 @@
+// Who takes part: a share of the users, a range of a layer, and conditions on their context.
+
+import { patch, path } from "../api.js";
+import { html } from "../dom.js";
+import { TESTS, conditionsOf, valuesText } from "../format.js";
+import { button, note } from "../parts.js";
+import { asPatch, formDialog } from "./dialog.js";
+import { choice, group, keyField, number, row, text } from "./fields.js";
+import { inPercent } from "./metric.js";
+
+const { div, fieldset, legend } = html;
+
+export const enrolmentFields = () => [
+  number("traffic", "Traffic in %", {
+    ...inPercent, max: 100, placeholder: "100",
+    hint: "Raising it adds users and moves nobody. Below 100, a request needs a user id.",
+  }),
+  layerField(),
+  targetingField("Only visitors whose context meets all of these take part."),
+];
+
+export const editEnrolment = (experiment) => formDialog("Who takes part", {
+  intro: "Whoever is left out gets the control, and is not counted.",
+  fields: enrolmentFields(),
+  initial: experiment,
+  action: "Save",
+  submit: (_, edited) => patch(path`experiments/${experiment.key}`, asPatch(edited)),
+});
+
+function layerField() {
+  const read = () => {
+    const { layer: key, from, to } = parts.read();
+    return { layer: key && { key, from: from ?? 0, to: to ?? 1 } };
+  };
+  const parts = group([
+    keyField("layer", "Layer", {
+      placeholder: "None",
+      hint: "Experiments with different ranges of one layer share no user.",
+      fault: (key) => !key && (parts.read().from || parts.read().to) && "Name the layer that this range is in.",
+    }),
+    row(
+      number("from", "Its range from, in %", { ...inPercent, max: 100, placeholder: "0" }),
+      number("to", "Up to, in %", {
+        ...inPercent, max: 100, placeholder: "100",
+        fault: (to) => (to ?? 1) <= (parts.read().from ?? 0) && "This must be above the start of the range.",
+      })),
+  ]);
+  return { ...parts, read, fill: ({ layer }) => layer && parts.fill({ ...layer, layer: layer.key }) };
+}
+
+/** Commas part the values, except inside double quotes. */
+const valuesIn = (typed) => (typed.match(/\s*"(?:[^"\\]|\\["\\])*"\s*(?=,|$)|[^,]+/g) ?? [])
+  .map((value) => value.trim()).filter(Boolean)
+  .map((value) => (/^".*"$/.test(value) ? value.slice(1, -1).replace(/\\(.)/g, "$1") : value));
+
+export function targetingField(hint) {
+  const rows = [];
+  const container = div({ class: "fields" });
+  const isBound = (test) => test === "min" || test === "max";
+
+  function addRow() {
+    const [earlier, place] = [[...rows], rows.length + 1];
+    const clashes = ({ attribute, test }, own) =>
+      attribute === own.attribute && (test === own.test || [test, own.test].includes("in"));
+    const fields = row(
+      text("attribute", `Attribute ${place}`, {
+        placeholder: "country",
+        fault: (attribute) => (attribute
+          ? earlier.some((each) => clashes(each.read(), fields.read())) && "An earlier condition covers this attribute."
+          : fields.read().values && "Name the attribute, or empty its values."),
+      }),
+      choice("test", `Test ${place}`, TESTS),
+      text("values", `Values ${place}`, {
+        placeholder: "DE, AT",
+        fault(typed) {
+          const { attribute, test } = fields.read();
+          if (!valuesIn(typed ?? "").length) return attribute && "Fill this in, or empty its attribute.";
+          return isBound(test) && !Number.isFinite(Number(typed)) && "This must be one number, such as 18.";
+        },
+      }));
+    rows.push(fields);
+    container.append(fields.element);
+    fields.element.querySelector("input").focus();
+    return fields;
+  }
+
+  function read() {
+    const targeting = new Map();
+    for (const { attribute, test, values } of rows.map((each) => each.read())) {
+      if (!attribute || !values) continue;
+      const given = isBound(test) ? Number(values) : valuesIn(values);
+      targeting.set(attribute, test === "in" ? given : { ...targeting.get(attribute), [test]: given });
+    }
+    return { targeting: targeting.size ? Object.fromEntries(targeting) : null };
+  }
+
+  return {
+    element: fieldset({ class: "targeting" }, legend({}, "Targeting"), note(hint),
+      container, button("Add a condition", addRow, "", { "data-repeats": true })),
+    read,
+    fill: ({ targeting }) => conditionsOf(targeting).forEach(([attribute, test, values]) =>
+      addRow().fill({ attribute, test, values: valuesText(values) })),
+    check: () => rows.forEach((each) => each.check()),
+    find: ([first, attribute]) =>
+      first === "targeting" && rows.findLast((each) => each.read().attribute === attribute)?.find(["values"]),
+  };
+}

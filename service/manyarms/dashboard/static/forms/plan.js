@@ -1,0 +1,55 @@
+// Says how long a new experiment will take, while its form is being filled in.
+
+import { get } from "../api.js";
+import { html, update } from "../dom.js";
+import { PLANNED_STRATEGIES } from "../experiment/plan.js";
+import { count, plural } from "../format.js";
+import { note } from "../parts.js";
+import { folded, number, row } from "./fields.js";
+import { inPercent } from "./metric.js";
+
+const WEEK = 604_800;
+const TYPING_PAUSE_MS = 250;
+
+/** It adds nothing to the form's values, but its `preview(values)` follows them. */
+export function planFields() {
+  const questions = row(
+    number("rate", "Rate today in %", { ...inPercent, placeholder: "3" }),
+    number("lift", "Lift to find in %", { ...inPercent, placeholder: "10", hint: "10 takes 3% to 3.3%." }),
+    number("visitors", "New visitors a day", { hint: "Among those it is targeted at." }));
+  const answer = html.div({ role: "status", class: "planned" });
+  let timer;
+
+  function preview(values) {
+    clearTimeout(timer);
+    const own = timer = setTimeout(async () => {
+      const words = await describe(questions.read(), values).catch((error) => note(error.message));
+      if (own === timer) update(answer, words);
+    }, TYPING_PAUSE_MS);
+  }
+
+  const { element } = folded("How long will it take?", questions, { element: answer });
+  return { element, read: () => ({}), preview };
+}
+
+async function describe({ rate, lift, visitors }, { arms, type, reward, traffic, layer, window_seconds }) {
+  if (reward !== "binary") return note("There is a plan only for a yes-or-no reward.");
+  if (!(rate > 0 && lift > 0)) return null;
+  if (rate * (1 + lift) >= 1) return note("That would take the rate to 100% or more.");
+  const share = (traffic ?? 1) * (layer ? layer.to - layer.from : 1);
+  const armCount = Math.max(arms.length, 2);
+  const plan = await get("plan", {
+    rate, lift, arms: armCount,
+    visitors_per_day: visitors * share > 0 ? visitors * share : null,
+    wait_seconds: window_seconds && Math.min(window_seconds, WEEK),
+  });
+  const line = (who, each) => html.p({}, `${who} show a leader by `, html.strong({}, `${count(each.visitors)} visitors`),
+    each.days != null && [", and a winner after ", html.strong({}, plural(Math.ceil(each.days), "day"))], ".");
+  return [
+    line("Half of such tests", plan),
+    line("Four in five", plan.four_in_five),
+    note(`For an even split of ${armCount} arms.`,
+      plan.days != null && " The days include the wait for late rewards.",
+      !PLANNED_STRATEGIES.includes(type) && ` ${type} puts earning before proof, and takes longer.`),
+  ];
+}
