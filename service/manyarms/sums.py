@@ -69,10 +69,18 @@ class Sums:
 
     def rows(self) -> tuple[Integers, Integers, Floats]:
         """Periods, indices and their sums, in that order and each pair once."""
-        keys, values = self.keys >> _PART_BITS, self.values
-        if (self.keys & (1 << _PART_BITS) - 1).any():
-            keys, values = _merged(keys, values)
-        return keys >> _INDEX_BITS, keys & (1 << _INDEX_BITS) - 1, values
+        whole = self.joined()
+        return whole.keys >> _PERIOD_SHIFT, whole.indices, whole.values
+
+    @property
+    def row_keys(self) -> Integers:
+        """Those that the parts of one sum share."""
+        return self.keys >> _PART_BITS << _PART_BITS
+
+    def joined(self) -> Self:
+        """With the parts of each sum added up, which is for reading only."""
+        keys = self.row_keys
+        return self if (keys == self.keys).all() else type(self)(*_merged(keys, self.values))
 
     def by_index(self, count: int) -> Floats:
         """Over all periods together, shaped (4, count). Higher indices are left out."""

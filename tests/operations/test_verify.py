@@ -226,3 +226,11 @@ def test_a_finding_is_not_applied_twice_or_across_a_reset(postgres_url, serve):
         ok(site.post("/experiments/ad/reset"))
         assert not verifying.repair(database, finding)
     assert site.counters() == {"a": (0, 0)}
+
+
+def test_large_sums_agree_whatever_batches_they_came_in(sqlite_site):
+    sqlite_site.create(strategy="split", reward={"type": "real", "clip": 1000})
+    for _ in range(4):
+        sqlite_site.reward_many(sqlite_site.choose_many(20), 99.9)
+        sqlite_site.service.advance(1)
+    sqlite_site.verify()

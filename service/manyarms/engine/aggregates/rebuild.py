@@ -146,14 +146,16 @@ class Rebuild:
 def difference(right: Sums, stored: Sums) -> Sums:
     """Only where it is more than rounding."""
     gap = right - stored
-    sizes = np.zeros(gap.values.shape)
-    for each in (right, stored):
+    # How a large sum is split into parts depends on the batches that it was added in.
+    whole = gap.joined()
+    sizes = np.zeros(whole.values.shape)
+    for each in (right.joined(), stored.joined()):
         _, here, there = np.intersect1d(
-            gap.keys, each.keys, assume_unique=True, return_indices=True
+            whole.keys, each.keys, assume_unique=True, return_indices=True
         )
         sizes[here] += np.abs(each.values[there])
-    real = (np.abs(gap.values) > _ABSOLUTE_ROUNDING + _RELATIVE_ROUNDING * sizes).any(axis=1)
-    return Sums(gap.keys[real], gap.values[real])
+    real = (np.abs(whole.values) > _ABSOLUTE_ROUNDING + _RELATIVE_ROUNDING * sizes).any(axis=1)
+    return gap.where(np.isin(gap.row_keys, whole.keys[real]))
 
 
 def writes_for(
