@@ -161,7 +161,7 @@ def test_tapping_a_chart_shows_its_figures(site, browser):
         tab.open(experiment="ad")
         figures = tab.page.locator("#readout")
         tab.card("Rate over time").locator(".readout").tap()
-        expect(figures).to_contain_text("100.00% b")
+        expect(figures).to_contain_text("100.00% (1 from 1) b")
         expect(figures).to_be_in_viewport(ratio=1)
         tab.page.locator("h1").tap()
         expect(figures).to_be_hidden()
