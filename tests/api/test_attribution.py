@@ -118,3 +118,32 @@ def test_a_decision_that_is_given_to_a_user_sticks_and_takes_their_orders(site):
     assert ok(site.post("/seen", decision_id=shown["decision_id"], user_id="u"))["arm"]
     assert site.choose(user_id="u")["decision_id"] == shown["decision_id"]
     assert send(site, "u", 1, "order")["decision_id"] == shown["decision_id"]
+
+
+def test_a_ranking_that_is_given_to_a_user_in_part_can_still_be_extended(site):
+    site.create("abcdefgh", sticky=True)
+    shown = site.rank(3)
+    site.batch("/seen", [{"decision_id": e["decision_id"], "user_id": "u"} for e in shown[::2]])
+    theirs = site.rank(3, user_id="u")
+    assert theirs[0]["decision_id"] == shown[0]["decision_id"]
+    assert [each["arm"] for each in site.rank(3, user_id="u")] == [each["arm"] for each in theirs]
+
+
+def test_a_user_is_not_given_one_arm_in_two_slots(site):
+    site.create("a", sticky=True)
+    site.choose(user_id="u")
+    site.add_arm("b")
+    second = next(e for _ in range(50) if (e := site.rank(2)[1])["arm"] == "a")
+    ok(site.post("/seen", decision_id=second["decision_id"], user_id="u"))
+    assert [each["arm"] for each in site.rank(2, user_id="u")] == ["a", "b"]
+
+
+def test_an_order_that_is_sent_again_does_not_draw_its_refund_to_a_newer_decision(site):
+    site.create(reward=REAL)
+    site.choose(user_id="u", arms=["a"])
+    send(site, "u", 80, "order")
+    newer = site.choose(user_id="u", arms=["b"])
+    assert send(site, "u", 80, "order")["status"] == "duplicate"
+    assert ok(site.send_reward(newer, 80, event_id="order"))["arm"] == "a"
+    assert ok(site.send_reward(newer, -80, refunds="order"))["arm"] == "a"
+    assert totals(site) == {"a": 0, "b": 0}

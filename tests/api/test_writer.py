@@ -1,0 +1,58 @@
+"""Ordinary traffic makes the writer do nothing over and over."""
+
+import asyncio
+
+from manyarms.engine.aggregates.compaction import Compactor
+from manyarms.engine.experiments.live import LiveExperiment
+from manyarms.engine.rewards.events import RewardEvent
+from manyarms.engine.writer.transaction import Transaction
+from manyarms.testing import Service
+from tests.site import Site
+
+DAY = 86_400
+
+
+def calls_of(monkeypatch, owner, name):
+    calls, method = [], getattr(owner, name)
+
+    def counting(*arguments):
+        calls.append(arguments)
+        return method(*arguments)
+
+    monkeypatch.setattr(owner, name, counting)
+    return calls
+
+
+def test_a_users_return_and_their_reward_in_one_commit_both_count(site, monkeypatch):
+    async def both():
+        return await asyncio.gather(
+            engine.choose([{"experiment": "ad", "user_id": "u"}]),
+            engine.apply([RewardEvent("ad", 1, user_id="u")]),
+        )
+
+    site.create(["a"], sticky=True)
+    site.choose(user_id="u")
+    site.service.advance(DAY)
+    engine, failures = site.service.app.engine, calls_of(monkeypatch, Transaction, "roll_back")
+    [[choice]], [receipt] = asyncio.run_coroutine_threadsafe(both(), site.service._loop).result()
+    assert (choice["reason"], receipt["status"]) == ("sticky", "applied")
+    assert len(failures) <= 1
+    assert site.counters() == {"a": (1, 1)}
+    site.verify()
+
+
+def test_a_large_refund_does_not_make_choices_wait_for_compaction(database_url, monkeypatch):
+    async def compact_if_stuck(compactor, **how):
+        return len(loads) > 3 and await step(compactor, **how)
+
+    step, loads = Compactor.step, calls_of(monkeypatch, LiveExperiment, "__init__")
+    monkeypatch.setattr(Compactor, "step", compact_if_stuck)
+    with Site(Service(database_url=database_url)) as site:
+        site.create(["a"], strategy="thompson", reward={"type": "real", "clip": 1e7})
+        order = site.choose()
+        site.reward(order, 500_000, event_id="order")
+        site.reward(order, -200_000, refunds="order")
+        site.choose()
+        assert len(loads) <= 2
+        assert site.counters() == {"a": (2, 150_000)}
+        site.verify()
