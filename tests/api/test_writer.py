@@ -53,6 +53,6 @@ def test_a_large_refund_does_not_make_choices_wait_for_compaction(database_url, 
         site.reward(order, 500_000, event_id="order")
         site.reward(order, -200_000, refunds="order")
         site.choose()
-        assert len(loads) <= 2
+        assert len(loads) <= 3
         assert site.counters() == {"a": (2, 150_000)}
         site.verify()

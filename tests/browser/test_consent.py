@@ -61,3 +61,13 @@ def test_a_ranking_stays_theirs_in_its_order(site, page, visit):
     visit(ranking)
     page.evaluate("manyarms.fill()")
     assert page.locator("p").all_inner_texts() == shown
+
+
+def test_a_ranking_that_the_page_asked_for_itself_stays_theirs_whole(site, page, visit):
+    site.create(ARMS, sticky=True)
+    visit("<p>Own</p>")
+    ranking = "manyarms.rank('ad', 3).then((all) => all.map((each) => each.decision_id))"
+    shown = page.evaluate(ranking)
+    page.evaluate("manyarms.remember()")
+    assert len(shown) == 3
+    assert page.evaluate(ranking) == shown

@@ -2,7 +2,8 @@
 
 const decisionsById = new Map();
 const seenIds = new Set();
-const anonymousIds = new Set();
+// For the id of each decision that has no user, the ids of its whole ranking.
+const anonymous = new Map();
 // For each experiment, the id of the decision that a goal elsewhere on the site rewards.
 const lastSeen = new Map();
 
@@ -16,9 +17,13 @@ function noteLastSeen(decision) {
 }
 
 // A decision from before the visitor was remembered becomes theirs. This counts no play.
+// A sticky experiment takes a ranking only from its top, so all of it goes at once.
 function assign(id) {
-  if (!visitorId() || !anonymousIds.delete(id)) return;
-  deliver("seen", { decision_id: id, user_id: visitorId(), defer: !seenIds.has(id) });
+  if (!visitorId()) return;
+  for (const each of anonymous.get(id) ?? []) {
+    anonymous.delete(each);
+    deliver("seen", { decision_id: each, user_id: visitorId(), defer: !seenIds.has(each) });
+  }
 }
 
 // Gives the decisions, of which there are none if the request failed. A `count` makes a ranking.
@@ -33,11 +38,10 @@ async function ask(experiment, options, count) {
     await (count === undefined ? postInBatch("choose", request) : post("rank", request)),
   );
   const decisions = answer ? answer.decisions ?? [answer] : [];
-  for (const decision of decisions) {
-    decisionsById.set(decision.decision_id, decision);
-    if (decision.counted && !request.user_id) anonymousIds.add(decision.decision_id);
-    assign(decision.decision_id);
-  }
+  for (const decision of decisions) decisionsById.set(decision.decision_id, decision);
+  const ids = request.user_id ? [] : decisions.filter(({ counted }) => counted).map(idOf);
+  for (const id of ids) anonymous.set(id, ids);
+  assign(ids[0]);
   return decisions;
 }
 

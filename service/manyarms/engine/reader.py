@@ -39,10 +39,12 @@ class Reader:
         arms = experiments.arms_of(self.snapshot, record.id)
         return Experiment(record, arms, experiments.exclusions_of(self.snapshot, record.run))
 
-    def aggregates(self, run_id: int) -> Aggregates:
+    def aggregates(self, run_id: int, up_to: int | None = None) -> Aggregates:
+        """Of the journal's uncompacted entries, it takes those `up_to` a position, or else all."""
         if (run := runs.find(self.snapshot, [run_id]).get(run_id)) is None:
             raise UnknownExperiment("The experiment has just been reset or deleted.")
-        return Aggregates(self.snapshot, run, self.journal.entries(run.id, run.compacted), self.now)
+        entries = self.journal.entries(run.id, run.compacted, up_to)
+        return Aggregates(self.snapshot, run, entries, self.now)
 
     def uncompacted_totals(self, row: Any) -> Sums:
         """What the arms' rows lack, given a row with their `run`, `compacted` and `basis`."""

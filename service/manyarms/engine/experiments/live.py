@@ -20,7 +20,6 @@ from manyarms.engine.rewards.waiting import WaitingDecisions
 from manyarms.learning import Allocation, DrawRequest
 from manyarms.pacing import Pace
 from manyarms.store import experiments as store
-from manyarms.store import runs
 from manyarms.store.bulk import Writes
 from manyarms.store.database import Session
 from manyarms.store.records import ExperimentRecord
@@ -36,15 +35,18 @@ _MOST_UNHEARD = 200
 
 class LiveExperiment(Experiment):
     def __init__(
-        self, session: Session, record: ExperimentRecord, now: float, max_lag: float
+        self,
+        session: Session,
+        record: ExperimentRecord,
+        aggregates: Aggregates,
+        now: float,
+        max_lag: float,
     ) -> None:
-        """Reads it as last compacted. It has yet to `hear` the entries after `compacted`."""
-        run = runs.find(session, [record.run])[record.run]
+        """It has yet to `hear` the journal's entries that the `aggregates` lack."""
         super().__init__(
-            record, store.arms_of(session, record.id), store.exclusions_of(session, run.id)
+            record, store.arms_of(session, record.id), store.exclusions_of(session, record.run)
         )
-        aggregates, schedule = Aggregates(session, run, (), now), self.schedule(now)
-        self.compacted = run.compacted
+        schedule = self.schedule(now)
         self.used_at = time.monotonic()
         self.stale = False
         """Whether it is known to have been edited since."""

@@ -185,8 +185,8 @@ class _Applier:
                 "Send a correction or refund under a new `event_id`."
             )
         if logged:
-            # So that it stays a duplicate when the user moves on to another arm.
-            self._event_ids.file(digests, logged.decision, original.reward)
+            # The repeat's names lead to the original too, in case the next retry uses one of them.
+            self._event_ids.file(digests, original, original.reward)
         return self._receipt("duplicate", experiment, event, original.arm, original.number)
 
     def _waiting_on(self, experiment: LiveExperiment, event: RewardEvent) -> Logged:

@@ -89,12 +89,14 @@ class EventIds:
         self._fetch(digests)
         return next(filter(None, map(self._filed.get, digests)), None)
 
-    def file(self, digests: list[bytes], decision: DecisionRecord, reward: float) -> None:
+    def file(
+        self, digests: list[bytes], credited: DecisionRecord | EventRecord, reward: float
+    ) -> None:
         self._fetch(digests)
         for place, digest in enumerate(digests):
             if digest not in self._filed:
                 record = EventRecord(
-                    decision.run, digest, decision.number, decision.arm, reward, place == 0
+                    credited.run, digest, credited.number, credited.arm, reward, place == 0
                 )
                 self._filed[digest] = record
                 self._new.append(record)

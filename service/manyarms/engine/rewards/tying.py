@@ -1,5 +1,6 @@
 """Gives a decision that was made for nobody in particular to the user who turns out to have it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from manyarms.engine.decisions.amending import Amendments
@@ -23,20 +24,25 @@ class Ties:
         users = {
             (e.ties_to, each.record.run) for each, e in events if e.ties_to and each.settings.sticky
         }
-        assigned = (each.decision for each in log.of_users(transaction.session, users))
-        self._taken = {(each.user_id, each.run, each.slot) for each in assigned}
+        self._rankings: defaultdict[tuple[str | None, int], list[int]] = defaultdict(list)
+        """The arms that each sticky user has, by slot."""
+        for logged in log.of_users(transaction.session, users):
+            self._rankings[logged.decision.user_id, logged.decision.run].append(logged.decision.arm)
 
     def tie(self, experiment: LiveExperiment, logged: Logged, user: str) -> bool:
-        """False if it has a user, or if that user has another decision to stick to."""
+        """False if it has a user, or does not continue the ranking that a sticky user has."""
         decision, sticky = logged.decision, experiment.settings.sticky
-        if decision.user_id is not None or (
-            sticky and (user, decision.run, decision.slot) in self._taken
-        ):
+        if decision.user_id is not None:
             return False
+        if sticky:
+            # Choosing relies on a user's slots having no gap, and no arm twice.
+            ranking = self._rankings[user, decision.run]
+            if decision.slot != len(ranking) or decision.arm in ranking:
+                return False
+            ranking.append(decision.arm)
         self._amendments.begin(experiment, logged)
         decision.user_id, decision.user_order = user, decision.slot if sticky else decision.number
         if is_seen(logged):
             self._amendments.note_showing(experiment, decision)
-        self._taken.add((user, decision.run, decision.slot))
         log.tie_to_user(self._writes, decision)
         return True

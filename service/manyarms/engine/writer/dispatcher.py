@@ -24,6 +24,8 @@ from manyarms.store.database import away
 from manyarms.telemetry.metrics import Metrics
 
 Result = TypeVar("Result")
+Loaded = dict[LiveExperiment, int]
+"""For each, the position up to which it holds the journal."""
 
 _TASK_TIMEOUTS = 25
 """What cannot be answered from memory waits this many times as long for the database."""
@@ -166,11 +168,18 @@ class Dispatcher(ABC):
         return await self._watched(own, timeout) if own else set()
 
     async def _load_now(self, references: set[Reference]) -> set[Reference]:
-        def load(reader: Reader) -> list[LiveExperiment]:
-            # With a seed, no allocation may depend on how quickly the calls come.
-            max_lag = 0.0 if self.state.seeded else 1.0
-            records = experiments.find(reader.snapshot, references)
-            return [LiveExperiment(reader.snapshot, each, reader.now, max_lag) for each in records]
+        # With a seed, no allocation may depend on how quickly the calls come.
+        max_lag = 0.0 if self.state.seeded else 1.0
+        # Read before the snapshot is taken, which then has every arm that these entries name.
+        position = self.state.journal.position
+
+        def load(reader: Reader) -> Loaded:
+            loaded = {}
+            for record in experiments.find(reader.snapshot, references):
+                sums = reader.aggregates(record.run, up_to=position)
+                experiment = LiveExperiment(reader.snapshot, record, sums, reader.now, max_lag)
+                loaded[experiment] = max(sums.run.compacted, position)
+            return loaded
 
         with ExitStack() as cleanup:
             for each in references:
@@ -205,7 +214,7 @@ def _run_tasks(
 
 
 def _install(
-    loaded: Sequence[LiveExperiment],
+    loaded: Loaded,
     absent: set[Reference],
     restarts: int,
     transaction: Transaction,
@@ -214,9 +223,9 @@ def _install(
     transaction.follow()
     for reference in absent:
         cache.forget_evicted(reference)
-    for experiment in loaded:
+    for experiment, position in loaded.items():
         if experiment.record.id not in cache.live and journal.restarts == restarts:
-            for entry in journal.entries(experiment.record.run, experiment.compacted):
+            for entry in journal.entries(experiment.record.run, position):
                 experiment.hear(entry, transaction.now)
             # It may have been edited while it was being loaded.
             experiment.stale = True

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -58,14 +58,16 @@ class Writer:
 
     def serve(self, jobs: Sequence[Job], before_sync: Callable[[], None]) -> Served:
         started = time.perf_counter()
+        # Handlers do not see each other's writes, so two may conflict however often they try.
+        attempts = _MOST_ATTEMPTS if len(_by_handler(jobs)) == 1 else 1
         try:
             with self.database.write() as session:
                 if self._state.journal.in_doubt:
                     self._state.follow(session)
                 if self.withdrawals.are_due():
-                    self._commit(session, self.withdrawals.carry_out, lambda: None)
+                    self._commit(session, self.withdrawals.carry_out, lambda: None, _MOST_ATTEMPTS)
                     self.withdrawals.confirm()
-                served = self._commit(session, lambda t: _run(t, jobs), before_sync)
+                served = self._commit(session, lambda t: _run(t, jobs), before_sync, attempts)
         except DatabaseAway as error:
             if self.healthy:
                 # Later lines may quote the statement.
@@ -88,9 +90,10 @@ class Writer:
         session: WritingSession,
         work: Callable[[Transaction], Any],
         before_sync: Callable[[], None],
+        attempts: int,
     ) -> Served:
         state = self._state
-        for _ in range(_MOST_ATTEMPTS):
+        for _ in range(attempts):
             state.set_clock(now := self._clock())
             transaction = Transaction(session, state, now)
             try:
@@ -119,16 +122,33 @@ class Writer:
         self, jobs: Sequence[Job], error: Exception, before_sync: Callable[[], None]
     ) -> Served:
         if len(jobs) > 1:
-            # One at a time, so that the job at fault fails alone.
-            parts = [self.serve([job], before_sync) for job in jobs]
-            granted = {id_: row for part in parts for id_, row in part.granted.items()}
-            return Served([part.outcomes[0] for part in parts], granted)
+            # By handler and then one at a time, so that the job at fault fails alone.
+            groups = list(_by_handler(jobs).values())
+            return self._serve_apart(jobs, groups if groups[1:] else list(zip(jobs)), before_sync)
         if isinstance(error, Conflict):
             return Served([Overloaded("Other replicas kept writing first. Try again.")], {})
         logger.error("A request failed, and nothing of it was saved", exc_info=error)
         return Served(
             [InternalError("The service hit a fault, and saved nothing. See its log.")], {}
         )
+
+    def _serve_apart(
+        self, jobs: Sequence[Job], parts: Sequence[Sequence[Job]], before_sync: Callable[[], None]
+    ) -> Served:
+        outcomes: dict[Job, Sequence[Any] | Problem] = {}
+        granted: Granted = {}
+        for part in parts:
+            served = self.serve(part, before_sync)
+            outcomes.update(zip(part, served.outcomes, strict=True))
+            granted |= served.granted
+        return Served([outcomes[job] for job in jobs], granted)
+
+
+def _by_handler(jobs: Iterable[Job]) -> dict[Handler, list[Job]]:
+    groups = defaultdict(list)
+    for job in jobs:
+        groups[job.handler].append(job)
+    return groups
 
 
 def _traffic_in(jobs: Sequence[Job], served: Served) -> int:
@@ -143,13 +163,9 @@ def _traffic_in(jobs: Sequence[Job], served: Served) -> int:
 
 
 def _run(transaction: Transaction, jobs: Sequence[Job]) -> list[Sequence[Any]]:
-    by_handler: defaultdict[Handler, list[Job]] = defaultdict(list)
-    for job in jobs:
-        # One that has been answered already must leave no trace.
-        if not job.answer.done():
-            by_handler[job.handler].append(job)
     outcomes: dict[Job, Sequence[Any]] = {}
-    for handler, group in by_handler.items():
+    # One that has been answered already must leave no trace.
+    for handler, group in _by_handler(job for job in jobs if not job.answer.done()).items():
         served, start = handler(transaction, [item for job in group for item in job.items]), 0
         for job in group:
             outcomes[job] = served[start : (start := start + len(job.items))]
