@@ -1,10 +1,17 @@
 """Many arms at once, and arms that leave."""
 
+import numpy as np
 import pytest
 
-from manyarms.engine.decisions.ids import MAX_POSITIONS, DecisionIds
+from manyarms.contextual import features
+from manyarms.contextual.segments import cell_limit
+from manyarms.engine.aggregates import breakdowns, context
+from manyarms.engine.decisions.ids import DecisionIds
 from manyarms.engine.experiments import checks, planning
+from manyarms.schemas.fields import MAX_ARMS_EVER
+from manyarms.store.experiments import RECENT_ARMS
 from manyarms.store.records import ArmRecord
+from manyarms.sums import Sums
 from tests.api.test_guardrails import ERROR, pauses, statuses, visit
 from tests.site import BROWSER, at_once, ok, refused
 
@@ -177,8 +184,60 @@ def test_an_archived_arm_is_neither_paused_by_a_guardrail_nor_the_best_guess(sql
     assert site.read()["winner"] == "a"
 
 
-@pytest.mark.parametrize("position", [0, 2**16 - 1, 2**16, MAX_POSITIONS - 1])
+@pytest.mark.parametrize("position", [0, 2**16 - 1, 2**16, MAX_ARMS_EVER - 1])
 def test_an_id_holds_any_position(position):
     ids, number = DecisionIds(bytes(16)), 2**58 - 1
     read = ids.read(ids.issue(ArmRecord(7, position, 0, "a", 9, "{}", "null"), number))
     assert read == (7, position, True, number, 9)
+
+
+@pytest.mark.parametrize("arm", [0, 10_239, 10_240, 2**14 - 1, 2**14, 2**16, MAX_ARMS_EVER - 1])
+def test_the_sums_hold_any_position(arm):
+    arms, cells = np.array([arm, arm]), np.array([-35, cell_limit(arm + 1) - 1])
+    [(period, rows)] = context.by_period(Sums.of(60, context._indices(cells, arms), [[1] * 4] * 2))
+    assert (period, rows.cells.tolist(), rows.arms.tolist()) == (60, cells.tolist(), [arm, arm])
+
+    sums = Sums.of(60, breakdowns._indices(cells[1:] + 1, arms[1:]), [1, 2, 3, 4])
+    groups = np.where(np.arange(cells[1] + 2) == cells[1] + 1, 0, -1)
+    assert breakdowns.grouped(sums, groups, 1, arm + 1).sums[:, 0, arm].tolist() == [1, 2, 3, 4]
+
+    kept = features.blank((1, 1))
+    features.set_rivals(kept, arms[:1])
+    assert set(features.rivals_in(features.from_bytes(features.to_bytes(kept)[0])).flat) == {arm}
+
+
+def test_a_catalogue_turns_over_past_the_limit_on_arms(sqlite_site):
+    site = sqlite_site
+    site.create(range(10_000), context=["country"], metrics=[{"key": "error"}])
+    archive(site, range(10_000))
+    assert counts(site, range(10_000, 17_000)) == {"added": 7_000}
+    for _ in range(2):
+        for country in ("DE", "FR"):
+            [top, _] = site.rank(2, arms=["16998", "16999"], context={"country": country})
+            assert site.reward(top) == "applied"
+        site.restart()
+    query = {"by": "country", "from": 0}
+    results = ok(site.http.get("/experiments/ad/results", params=query))
+    assert len(results["arms"]) == len(results["metrics"][0]["arms"]) == 7_100
+    for parts in ([results], results["segments"]):
+        played = [arm for part in parts for arm in part["arms"] if arm["n"]]
+        assert {arm["key"] for arm in played} == {"16998", "16999"}
+        assert sum(arm["reward_sum"] for arm in played) == 4
+    site.verify()
+
+
+def test_memory_keeps_the_features_of_recent_archived_arms_only(site):
+    def remembered():
+        site.choose()
+        arms = site.service.app.engine.last_known("ad").arms
+        return [(arms[at].terms.features, arms[at].record.payload) for at in (100, 101)]
+
+    described = {"status": "archived", "features": {"price": 5}, "payload": 1}
+    site.create([*range(100), *({"key": key, **described} for key in (100, 101))])
+    assert remembered() == [({"price": 5}, "null")] * 2
+    archive(site, range(102, 10_102))
+    archive(site, range(10_102, 101 + RECENT_ARMS))
+    assert remembered() == [(None, "null"), ({"price": 5}, "null")]
+    site.restart()
+    assert remembered() == [(None, "null"), ({"price": 5}, "null")]
+    assert page(site, cursor=100, limit=1)["arms"][0]["features"] == {"price": 5}

@@ -137,3 +137,22 @@ def test_the_remaining_share_follows_the_traffic_and_not_an_early_trial():
     assert counts.remaining_share(START + DAY, START + 4 * DAY) == pytest.approx(0.75, abs=0.001)
     assert counts.remaining_share(START + DAY, START) == 0
     assert counts.remaining_share(START + DAY, None) is None
+
+
+def test_arms_that_are_set_aside_keep_their_sums_and_the_others_their_weights():
+    rng, now = np.random.default_rng(5), 1.8e9
+    plain, compact = (DecayedCounts(Auto(), 6, 86_400) for _ in range(2))
+    compact.grow(6, np.arange(6) == 1)
+    for aside in ([1, 2], [2, 4]):
+        times, arms = now - rng.uniform(0, 600, 5_000), rng.choice([0, 2, 3, 4, 5], 5_000)
+        won = rng.random(5_000) < 0.1
+        for counts in (plain, compact):
+            sums = np.array([np.ones(5_000), won, won, won])
+            counts.record(times, arms, sums, now=now, settled=np.zeros(5_000, bool))
+            counts.record_delays(np.bincount([7] * won.sum(), minlength=DELAY_BUCKETS))
+        plain.grow(8)
+        compact.grow(8, np.isin(np.arange(8), aside))
+    kept, expected = [0, 1, 3, 5, 6, 7], plain.at(now)
+    assert compact.at(now)[:, kept] == pytest.approx(expected[:, kept])
+    assert compact.at(now)[1:] == pytest.approx(expected[1:])
+    assert (compact.at(now)[0, [2, 4]] > expected[0, [2, 4]]).all()

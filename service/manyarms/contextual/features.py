@@ -21,6 +21,7 @@ _FIELDS = np.dtype(
         ("contested", "<f4"),  # The chance that the other arms had.
         ("rivals", "<u2", RIVAL_COUNT),
         ("credits", "<f4", RIVAL_COUNT),
+        ("rivals_high", "u1", RIVAL_COUNT),  # The bits of their positions past the first 16.
     ]
 )
 _BYTES = f"S{_FIELDS.itemsize}"
@@ -34,6 +35,15 @@ def cells_in(features: Features) -> Indices:
     """-1 where there is no context."""
     cells: Indices = features["cell"].astype(np.intp) - 1
     return cells
+
+
+def set_rivals(features: Features, rivals: Indices) -> None:
+    features["rivals_high"], features["rivals"] = np.divmod(rivals, 2**16)
+
+
+def rivals_in(features: Features) -> Indices:
+    rivals: Indices = features["rivals_high"].astype(np.intp) * 2**16 + features["rivals"]
+    return rivals
 
 
 def to_bytes(features: Features) -> list[list[bytes]]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from manyarms.contextual.cells import LISTED, RIVALS, CellSums
-from manyarms.contextual.features import RIVAL_COUNT, Features
+from manyarms.contextual.features import RIVAL_COUNT, Features, rivals_in, set_rivals
 from manyarms.strategies.arrays import Floats, Indices
 
 _PRIOR_SHARE = 2 / 3
@@ -67,7 +67,7 @@ class ReferenceRates(NamedTuple):
         plays_per_success = self.reliability[shown] / self.rates[shown] / factors[requests, own]
         features["listed"] = True
         features["contested"] = np.maximum(reliable - chance * self.reliability[shown], 0)[:, 0]
-        features["rivals"] = arms[rivals]
+        set_rivals(features, arms[rivals])
         features["credits"] = factors[rivals] * (plays_per_success * others / RIVAL_COUNT)
 
 
@@ -82,7 +82,7 @@ def list_rows(arms: Indices, features: Features, sums: Floats) -> list[CellSums]
     wins = successes * contested
     own = np.stack([plays, plays * contested, wins, successes], axis=1)
     won = wins != 0
-    rivals, credits = features["rivals"][won].astype(np.intp), features["credits"][won]
+    rivals, credits = rivals_in(features[won]), features["credits"][won]
     exposure = successes[won, None] * credits
     repeats = (rivals[:, :, None] == rivals[:, None, :]).sum(axis=2)
     theirs = np.zeros((rivals.size, 4))

@@ -68,12 +68,11 @@ class Learner:
         # The share of traffic still to come is judged by the age of all plays.
         return now if self._ends_at else min(self._counts.horizon, now)
 
-    def grow(self, arm_count: int) -> None:
-        """Makes room for new arms, up to `arm_count` in all."""
-        if arm_count > self.arm_count:
-            self.arm_count = arm_count
-            self._counts.grow(arm_count)
-            self.expire()
+    def grow(self, arm_count: int, aside: Flags | None = None) -> None:
+        """Makes room for `arm_count` arms in all, and takes back most of that of arms `aside`."""
+        self.arm_count = arm_count
+        self._counts.grow(arm_count, aside)
+        self.expire()
 
     def record(
         self, times: Column, arms: Column, sums: Column, *, now: float, settled: bool = False

@@ -105,6 +105,7 @@ def _segments(
 def _rows(look: Look, metric: int, breakdown: Breakdown) -> list[list[Row]]:
     """By group, then arm."""
     experiment, lifts = look.experiment, {}
+    listed = [arm.position for arm in experiment.listed]
     values = np.ones(len(experiment.arms)) if metric else experiment.schedule(look.now).values
     if experiment.settings.strategy.overlaps:
         binary = look.basis.of_metric(metric).binary
@@ -117,9 +118,9 @@ def _rows(look: Look, metric: int, breakdown: Breakdown) -> list[list[Row]]:
                 "lift": (lift := lifts.get((group, arm.position), Lift())).estimate,
                 "lift_interval": lift.interval,
             }
-            for arm, sums in zip(experiment.arms, by_arm, strict=True)
+            for arm, sums in zip(experiment.listed, by_arm, strict=True)
         ]
-        for group, by_arm in enumerate(np.moveaxis(breakdown.sums, 0, -1).tolist())
+        for group, by_arm in enumerate(np.moveaxis(breakdown.sums[..., listed], 0, -1).tolist())
     ]
 
 

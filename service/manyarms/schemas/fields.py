@@ -19,6 +19,8 @@ from pydantic import (
 from pydantic_core import core_schema, to_json
 
 MAX_ARMS = 10_000
+MAX_ARMS_EVER = 1_000_000
+"""With the archived ones. The indices of the stored sums have room for little more."""
 MAX_BATCH = 1_000
 MAX_CATEGORIES = 32
 """In one attribute's list."""

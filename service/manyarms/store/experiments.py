@@ -29,7 +29,10 @@ from manyarms.store.tables import arms, edits, exclusions, experiments, runs, se
 _KEYS_AT_ONCE = 2_000
 _ARM_FIELDS = ArmRecord.__struct_fields__
 _CHANGEABLE = "revision", "terms", "payload", "archived"
-_OF_AN_UNLISTED_ARM = {"terms": '{"status":"archived"}', "payload": "null"}
+
+RECENT_ARMS = 20_000
+"""So many of the latest arms keep their terms when archived, for new arms to learn from."""
+BLANK_TERMS = '{"status":"archived"}'
 
 
 def _revising(given: TableClause) -> ClauseElement:
@@ -63,9 +66,14 @@ def _having_revision(given: TableClause) -> ClauseElement:
 def _arms_since(given: TableClause) -> ClauseElement:
     newer = arms.c.experiment_id == given.c.experiment_id, arms.c.revision > given.c.revision
     is_unlisted = arms.c.archived & (arms.c.position >= MAX_COMPARED_ARMS)
+    others = arms.alias("others")
+    last = select(func.max(others.c.position)).where(
+        others.c.experiment_id == given.c.experiment_id
+    )
+    is_old = arms.c.position <= last.scalar_subquery() - RECENT_ARMS
     columns = dict(zip(_ARM_FIELDS, arms.c[_ARM_FIELDS], strict=True)) | {
-        name: case((is_unlisted, blank), else_=arms.c[name])
-        for name, blank in _OF_AN_UNLISTED_ARM.items()
+        "terms": case((is_unlisted & is_old, BLANK_TERMS), else_=arms.c.terms),
+        "payload": case((is_unlisted, "null"), else_=arms.c.payload),
     }
     return select(*columns.values()).where(*newer).order_by(*arms.primary_key)
 
@@ -118,7 +126,7 @@ def find(session: Session, references: Iterable[str | int]) -> list[ExperimentRe
 
 
 def arms_of(session: Session, experiment_id: int, after_revision: int = -1) -> list[ArmRecord]:
-    """An arm that is not listed comes without its payload and terms, which `arms_at` gives."""
+    """An arm that is not listed comes without its payload, and an old one without its terms."""
     return list(starmap(ArmRecord, session.look_up(_ARMS_SINCE, [(experiment_id, after_revision)])))
 
 

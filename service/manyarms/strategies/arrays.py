@@ -66,6 +66,12 @@ def add_columns(table: Floats, columns: Indices, changes: Floats) -> None:
         np.add.at(row, columns, change)
 
 
+def regrouped(table: Floats, columns: Indices, size: int) -> Floats:
+    """With each column of the last axis added to that one of `size` which `columns` names."""
+    rows = [np.bincount(columns, row, size) for row in table.reshape(-1, len(columns))]
+    return np.array(rows, np.float64).reshape(*table.shape[:-1], size)
+
+
 def widened(table: Floats, size: int) -> Floats:
     """With zeros added along the last axis, up to `size`."""
     wider = np.zeros((*table.shape[:-1], size))

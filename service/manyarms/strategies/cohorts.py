@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from manyarms.strategies.arrays import Floats, Indices, widened
+from manyarms.strategies.arrays import Floats, Indices, regrouped
 from manyarms.strategies.periods import groups
 
 _FINEST_SECONDS = 1.0
@@ -50,10 +50,10 @@ class Cohorts:
             # The newest cohort alone is no proof of the time: a wrong clock may have dated it.
             self._merge(min(now, cohorts[-2].start))
 
-    def grow(self, size: int) -> None:
+    def regroup(self, columns: Indices, size: int) -> None:
         self._size = size
         for cohort in self._cohorts:
-            cohort.plays = widened(cohort.plays, size)
+            cohort.plays = regrouped(cohort.plays, columns, size)
 
     def ages(self, now: float) -> tuple[Floats, Floats]:
         """Each cohort's mean age, and its number of plays."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from manyarms.strategies.arrays import Floats, Indices, across, widened
+from manyarms.strategies.arrays import Floats, Indices, across, regrouped, widened
 from manyarms.strategies.periods import groups
 
 HOUR, HOURS = 3600, 24
@@ -39,8 +39,9 @@ class DailyCycle:
             self.plays[:, place] += added.reshape(runs, arm_count)
             self._by_hour[:, place] += np.bincount(arms[rows] // arm_count, successes[rows], runs)
 
-    def grow(self, arm_count: int) -> None:
-        self.plays, self._by_arm = widened(self.plays, arm_count), widened(self._by_arm, arm_count)
+    def regroup(self, columns: Indices, size: int) -> None:
+        self.plays = regrouped(self.plays, columns, size)
+        self._by_arm = regrouped(self._by_arm, columns, size)
 
     def factors(self, plays: Floats) -> Floats:
         """Shaped (runs, hours), and 1 for the mean play. `plays` leaves out those still pending.

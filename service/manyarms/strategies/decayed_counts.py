@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manyarms.strategies.arrays import Flags, Floats, Indices
+from manyarms.strategies.arrays import Flags, Floats, Indices, regrouped
 from manyarms.strategies.base import Strategy
 from manyarms.strategies.change_detection import discount_declines
 from manyarms.strategies.cohorts import Cohorts
@@ -31,6 +31,9 @@ class DecayedCounts:
         self._cohorts = Cohorts(size, window_seconds, half_life) if strategy.weighs_delays else None
         self._hourly = strategy.detects_changes and half_life is None
         self._last_day, self._cycle = Periods(HOUR, HOURS, size), DailyCycle(runs, arm_count)
+        self._columns: Indices | None = None
+        """By arm, its column in the parts that go by time. None while no arm is set aside."""
+        self._size = size
         self._delays: Floats | None = None
         self._earliest = np.inf
         self._play_count = self._play_times = 0.0
@@ -53,6 +56,8 @@ class DecayedCounts:
         self._play_count += float(sums[0].sum())
         self._play_times += float(sums[0] @ times)
         self._sums.add(times, arms, sums, now)
+        if self._columns is not None:
+            arms = self._columns[arms]
         if self._hourly:
             self._earliest = min(self._earliest, times.min())
             self._last_day.add(times, arms, sums, now)
@@ -69,15 +74,37 @@ class DecayedCounts:
             known = np.zeros(DELAY_BUCKETS) if self._delays is None else self._delays
             self._delays = known + np.asarray(counts)
 
-    def grow(self, arm_count: int) -> None:
-        """Makes room for new arms, up to `arm_count` in all. For a single run only."""
-        for part in self._sums, self._cohorts, self._last_day, self._cycle:
-            if part is not None:
-                part.grow(arm_count)
+    def grow(self, arm_count: int, aside: Flags | None = None) -> None:
+        """Makes room for new arms, up to `arm_count` in all. For a single run only.
+
+        Arms that are set `aside` keep their plain sums, but share column 0 of the parts that go by
+        time, which take kilobytes an arm.
+        """
+        old = np.arange(self._size) if self._columns is None else self._columns
+        shared = int(self._columns is not None)
+        aside = np.zeros(arm_count, np.bool_) if aside is None else aside
+        new, size = np.arange(arm_count), arm_count
+        if shared or aside.any():
+            new = self._columns = np.where(aside, 0, (~aside).cumsum())
+            size = int(new.max()) + 1
+        moves = np.zeros(self._size, np.intp)
+        moves[old] = new[: len(old)]
+        moves[:shared] = 0
+        self._sums.grow(arm_count)
+        self._size = size
+        if not np.array_equal(moves, np.arange(size)):
+            for part in filter(None, (self._cohorts, self._last_day, self._cycle)):
+                part.regroup(moves, size)
 
     def at(self, now: float) -> Floats:
         """Rows of weighted plays, total, squares and successes, with a column for each arm."""
-        sums = self._sums.at(now)
+        sums, columns = self._sums.at(now), self._columns
+        if columns is None:
+            return self._weighted(sums, now)
+        sums[:, columns > 0] = self._weighted(regrouped(sums, columns, self._size), now)[:, 1:]
+        return sums
+
+    def _weighted(self, sums: Floats, now: float) -> Floats:
         day_start = (now // HOUR - HOURS + 1) * HOUR
         has_a_day_before = day_start - self._earliest > (HOURS - 1) * HOUR
         if not (has_a_day_before or len(self._cycle.places) > 1):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from manyarms.strategies.arrays import Floats, Indices, add_columns, widened
+from manyarms.strategies.arrays import Floats, Indices, add_columns, regrouped, widened
 
 _SPARE = 2
 """Room for periods that a wrong clock opens."""
@@ -35,6 +35,10 @@ class Periods:
     def grow(self, size: int) -> None:
         self._size = size
         self._sums = {period: widened(sums, size) for period, sums in self._sums.items()}
+
+    def regroup(self, columns: Indices, size: int) -> None:
+        self._size = size
+        self._sums = {at: regrouped(sums, columns, size) for at, sums in self._sums.items()}
 
     def latest(self, now: float) -> Iterator[tuple[float, Floats]]:
         """The start and the sums of each of the periods up to `now`."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms.contextual import features
-from manyarms.contextual.segments import MAX_CELLS
+from manyarms.contextual.segments import MAX_CELLS, cell_limit
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.batch import Batch
 from manyarms.engine.aggregates.comparisons import propensities_of
@@ -31,6 +31,9 @@ _SUMS, _OWN, _CONTROLS, _ROWS = 0, 1, 3, 5
 _ARMS_IN_A_TILE = 8
 _CELLS = MAX_CELLS + 1
 """Counted from 1, as 0 stands for none."""
+# Later arms come only where there are few cells, and their indices would not fit otherwise.
+_WIDE_TILES = 1_280
+_FEW_CELLS = cell_limit(_WIDE_TILES * _ARMS_IN_A_TILE) + 1
 
 
 class Breakdown(NamedTuple):
@@ -53,7 +56,7 @@ def break_down(batch: Batch, span: int, *, every_play: bool = False) -> Sums:
     if span != DAY:
         return coarse
     in_all = coarse.coarsened(END_OF_TIME)
-    return coarse + in_all.where(_cells(in_all.indices) > 0)
+    return coarse + in_all.where(_tiles_and_cells(in_all.indices)[1] > 0)
 
 
 def grouped(
@@ -67,9 +70,8 @@ def grouped(
     groups = np.zeros(_CELLS, np.int64)
     if group_of_cell is not None:
         groups = np.pad(group_of_cell, (0, _CELLS - len(group_of_cell)), constant_values=-1)
-    groups = groups[_cells(indices)]
-    tiles, within = np.divmod(indices, _ROWS * _ARMS_IN_A_TILE)
-    arms = tiles // _CELLS * _ARMS_IN_A_TILE + within // _ROWS
+    (tiles, cells), within = _tiles_and_cells(indices), indices % (_ROWS * _ARMS_IN_A_TILE)
+    groups, arms = groups[cells], tiles * _ARMS_IN_A_TILE + within // _ROWS
     size = _ROWS * group_count * arm_count
     places = ((within % _ROWS) * group_count + groups) * arm_count + arms
     places[(groups < 0) | (arms >= arm_count)] = size
@@ -128,9 +130,13 @@ def _moments(batch: Batch, rows: Integers) -> list[tuple[Integers, Integers, int
 
 def _indices(cells: Integers, arms: Integers) -> Integers:
     tiles, within = np.divmod(arms, _ARMS_IN_A_TILE)
-    indices: Integers = ((tiles * _CELLS + cells) * _ARMS_IN_A_TILE + within) * _ROWS
+    before = tiles * _CELLS - np.maximum(tiles - _WIDE_TILES, 0) * (_CELLS - _FEW_CELLS)
+    indices: Integers = ((before + cells) * _ARMS_IN_A_TILE + within) * _ROWS
     return indices
 
 
-def _cells(indices: Integers) -> Integers:
-    return indices // (_ROWS * _ARMS_IN_A_TILE) % _CELLS
+def _tiles_and_cells(indices: Integers) -> tuple[Integers, Integers]:
+    places = indices // (_ROWS * _ARMS_IN_A_TILE)
+    early = np.minimum(places, _WIDE_TILES * _CELLS)
+    (tiles, cells), late = np.divmod(early, _CELLS), np.divmod(places - early, _FEW_CELLS)
+    return tiles + late[0], cells + late[1]

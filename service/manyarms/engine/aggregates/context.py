@@ -7,14 +7,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from manyarms.contextual import CellSums, cell_sums
+from manyarms.contextual.segments import MAX_CELLS, cell_limit
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.batch import Batch
-from manyarms.sums import ALL_TIME, Sums
+from manyarms.sums import ALL_TIME, Integers, Sums
 
 CONTEXT = "context"
 
 _ARM_BITS = 14
 _LOWEST_CELL = -64
+# Later arms come only where there are few cells. Their indices follow the others', arm by arm.
+_FIRST_LATE_INDEX = MAX_CELLS - _LOWEST_CELL << _ARM_BITS
+_FEW_CELLS = cell_limit(1 << _ARM_BITS) - _LOWEST_CELL
 _HALF_LIVES_KEPT = 20
 _LARGE_TOTAL = 1e4
 
@@ -36,9 +40,19 @@ def lifetime(basis: Basis) -> float:
     return _HALF_LIVES_KEPT * max(basis.half_life, 1) if basis.half_life else math.inf
 
 
+def _indices(cells: Integers, arms: Integers) -> Integers:
+    rows, late = cells - _LOWEST_CELL, arms - (1 << _ARM_BITS)
+    return np.where(
+        late < 0, (rows << _ARM_BITS) + arms, _FIRST_LATE_INDEX + late * _FEW_CELLS + rows
+    )
+
+
 def by_period(context: Sums) -> Iterator[tuple[int, CellSums]]:
     periods, places, sums = context.rows()
     cells, arms = np.divmod(places, 1 << _ARM_BITS)
+    late = places >= _FIRST_LATE_INDEX
+    arms[late], cells[late] = np.divmod(places[late] - _FIRST_LATE_INDEX, _FEW_CELLS)
+    arms[late] += 1 << _ARM_BITS
     everything = CellSums(cells + _LOWEST_CELL, arms, sums)
     for period in np.unique(periods).tolist():
         yield period, everything.where(periods == period)
@@ -63,4 +77,4 @@ def _sum_group(batch: Batch, period: int, rows: list[int]) -> Sums:
         features += [features[row] for row in again.tolist()]
         by_arm = np.pad(by_arm, (0, len(again)))
     cells, arms, sums = cell_sums(arms, features, sums, by_arm=by_arm)
-    return Sums.of(period, (cells - _LOWEST_CELL << _ARM_BITS) + arms, sums)
+    return Sums.of(period, _indices(cells, arms), sums)

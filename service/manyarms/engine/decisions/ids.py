@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
+from manyarms.schemas.fields import MAX_ARMS_EVER
 from manyarms.store.records import MICROSECONDS, ArmRecord
 
 # The third field holds the arm's nonce, and in its lowest bit whether the decision counts.
@@ -18,7 +19,6 @@ _LAYOUT = struct.Struct(">IHHQ")
 _REMAINDERS = 16
 # The arm's position has its low bits in the second field, and the rest above the number.
 _LOW_BITS, _NUMBER_BITS = 16, 58
-MAX_POSITIONS = 2 ** (_LOW_BITS + 64 - _NUMBER_BITS)
 
 
 def new_id() -> int:
@@ -71,10 +71,10 @@ class DecisionIds:
         if len(block) != _LAYOUT.size:
             return None
         experiment_id, low, tag, last = _LAYOUT.unpack(self._decrypt(block))
-        if experiment_id >> 31:
-            return None
         high, number = divmod(last, 1 << _NUMBER_BITS)
         arm = high << _LOW_BITS | low
+        if experiment_id >> 31 or arm >= MAX_ARMS_EVER:
+            return None
         return DecisionReference(experiment_id, arm, bool(tag & 1), number, tag >> 1)
 
 

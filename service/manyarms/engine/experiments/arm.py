@@ -49,7 +49,7 @@ class Arm:
     def is_listed(self) -> bool:
         """Archived arms leave the answers, but for those that the verdict has compared.
 
-        Of the others, memory holds only what a reward needs.
+        Of the others, memory holds no payload.
         """
         return not self.record.archived or self.position < MAX_COMPARED_ARMS
 

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from manyarms.engine.decisions.ids import MAX_POSITIONS, new_nonce
+from manyarms.engine.decisions.ids import new_nonce
 from manyarms.engine.experiments import checks
 from manyarms.engine.experiments.arm import Arm, terms_text
 from manyarms.engine.experiments.experiment import Experiment, Standing
 from manyarms.errors import InvalidRequest, StateConflict
+from manyarms.schemas.fields import MAX_ARMS_EVER
 from manyarms.schemas.settings import ArmTerms, ExperimentSettings
 from manyarms.schemas.views import ArmAction, ArmStatus
 from manyarms.store import experiments as store
@@ -96,9 +97,9 @@ class ArmEdits:
         had_weight = any(arm.terms.weight for arm in before) or not before
         if weights and (had_weight or settings.strategy != experiment.settings.strategy):
             checks.check_weights(settings, weights)
-        if self._next_position > MAX_POSITIONS:
+        if self._next_position > MAX_ARMS_EVER:
             raise InvalidRequest(
-                f"An experiment may have {MAX_POSITIONS:,} arms in its whole life. Start a new one."
+                f"An experiment may have {MAX_ARMS_EVER:,} arms in its whole life. Start a new one."
             )
 
     def records(self) -> list[ArmRecord]:

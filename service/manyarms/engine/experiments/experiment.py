@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.decisions.ids import DecisionReference
@@ -13,6 +14,7 @@ from manyarms.engine.experiments.schedule import Schedule
 from manyarms.engine.experiments.targeting import Conditions, targeted_arms
 from manyarms.errors import InvalidReward, Problem, UnknownArm, UnknownDecision, UnknownExperiment
 from manyarms.schemas.settings import ExperimentSettings
+from manyarms.store.experiments import BLANK_TERMS, RECENT_ARMS
 from manyarms.store.records import ArmRecord, ExclusionRecord, ExperimentRecord
 
 Reference = str | int
@@ -138,6 +140,7 @@ class Experiment:
         self.exclusions = list(map(Exclusion, exclusions))
         if changed := list(map(Arm, changed_arms)):
             self.arms, self.arms_by_key = self.arms.copy(), self.arms_by_key.copy()
+            changed = [*self._no_longer_recent(changed[-1].position + 1), *changed]
             for arm in changed:
                 self.arms[arm.position : arm.position + 1] = [arm]
                 self.arms_by_key[arm.key] = arm
@@ -148,6 +151,12 @@ class Experiment:
         self.targeted_arms = targeted_arms(self.listed)
         self._end = self.settings.end
         self._schedule = None
+
+    def _no_longer_recent(self, arm_count: int) -> list[Arm]:
+        """The archived arms that lose their terms as there come to be so many, as on loading."""
+        start, stop = (max(count - RECENT_ARMS, 0) for count in (len(self.arms), arm_count))
+        old = (arm.record for arm in self.arms[start:stop] if not arm.is_listed)
+        return [Arm(replace(record, terms=BLANK_TERMS)) for record in old]
 
 
 def basis_for(

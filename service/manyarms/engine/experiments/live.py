@@ -53,6 +53,7 @@ class LiveExperiment(Experiment):
         self._unheard: list[Entry] = []
         self._trainer = Trainer(self.settings, len(self.arms), aggregates.basis, max_lag)
         self.learner = self._trainer.learner
+        self._fit_learner()
         self._stored_segments = 0
         self._read_segments(session)
         self._trainer.load(aggregates, now)
@@ -95,7 +96,8 @@ class LiveExperiment(Experiment):
             places = [arm.position for arm in arms]
             if any(e.arms[at].booked for e in (self, revised) for at in places if at < len(e.arms)):
                 return None
-            revised.learner.grow(len(revised.arms))
+            if arms:
+                revised._fit_learner()
             revised._caps.grow(len(revised.arms))
             revised._find_caps()
             revised.read_caps(session)
@@ -212,6 +214,9 @@ class LiveExperiment(Experiment):
                 self._check_caps(arm)
         if entry.observed:
             self._trainer.observe(entry.observed, now)
+
+    def _fit_learner(self) -> None:
+        self.learner.grow(len(self.arms), ~self._flags({arm.position for arm in self.listed}))
 
     def _read_segments(self, session: Session) -> None:
         if self.settings.context:

@@ -1,5 +1,6 @@
 """Edits that may be large: worked out beside the writer, which then has only to save them."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +21,8 @@ from manyarms.schemas.settings import ArmTerms, ExperimentSettings
 _MOST_ATTEMPTS = 20
 _ARMS_ON_RECORD = 20
 
+_Differences = tuple[dict[str, Any], dict[str, Any]]
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -31,7 +34,7 @@ class Plan:
     winner: str | None
     arms: ArmEdits
 
-    def differences(self) -> tuple[dict[str, Any], dict[str, Any]]:
+    def differences(self) -> _Differences:
         """The experiment's own settings that change, before and after."""
         old = self.experiment
         return differences(
@@ -62,26 +65,32 @@ async def carry_out(dispatcher: Dispatcher, by: str, make: Callable[[Reader], Pl
     """In one commit. If the experiment is edited meanwhile, the plan is made again."""
     for _ in range(_MOST_ATTEMPTS):
         plan = await dispatcher.read(make)
-        if await dispatcher.run(partial(_save, by=by, plan=plan)):
+        entry = await asyncio.to_thread(_for_the_record, plan)
+        if await dispatcher.run(partial(_save, by=by, plan=plan, entry=entry)):
             return plan
     raise Overloaded("Others kept editing the experiment first. Try again.")
 
 
-def _save(transaction: Transaction, by: str, plan: Plan) -> bool:
+def _for_the_record(plan: Plan) -> _Differences:
+    (before, after), arms = plan.differences(), plan.arms
+    if arms.by_key:
+        before["arms"], after["arms"], after["arm_counts"] = {}, {}, arms.counts()
+        for key, each in islice(arms.by_key.items(), _ARMS_ON_RECORD):
+            old, after["arms"][key] = each.differences()
+            before["arms"][key] = old if each.old else None
+    return before, after
+
+
+def _save(transaction: Transaction, by: str, plan: Plan, entry: _Differences) -> bool:
     planned, arms = plan.experiment.record, plan.arms
     experiment = editing.editable(transaction, planned.key)
     if (experiment.record.id, experiment.record.revision) != (planned.id, planned.revision):
         # Another replica's edit leaves nothing in the journal that would tell the writer.
         experiment.stale = True
         return False
-    before, details = plan.differences()
-    if not (details or arms.by_key):
+    before, details = entry
+    if not details:
         return True
-    if arms.by_key:
-        before["arms"], details["arms"], details["arm_counts"] = {}, {}, arms.counts()
-        for key, each in islice(arms.by_key.items(), _ARMS_ON_RECORD):
-            old, details["arms"][key] = each.differences()
-            before["arms"][key] = old if each.old else None
     winner = arms.new(plan.winner) if plan.winner is not None else None
     changes = editing.resettle(transaction, experiment, plan.settings, plan.status, winner)
     changes["standing"] = arms.standing()
