@@ -118,10 +118,11 @@ def test_an_archived_arm_keeps_its_history_and_can_still_earn(site):
 
 
 def test_an_archived_arm_comes_back_with_its_settings(site):
-    site.create(items(range(110)))
+    site.create({**each, "tags": [int(each["key"]) % 50]} for each in items(range(110)))
     site.play("105", 1)
     archive(site, ["105", "106", "107"])
     site.restart()
+    assert [arm["key"] for arm in page(site, tag=5, cursor=6)["arms"]] == ["55", "105"]
     assert "archived" in refused(site.post("/experiments/ad/arms", key="105"), 409, "arm_exists")
     site.change_arm("105", status="active")
     site.change_arm("107", value=2)
@@ -206,8 +207,8 @@ def test_the_sums_hold_any_position(arm):
     assert set(features.rivals_in(features.from_bytes(features.to_bytes(kept)[0])).flat) == {arm}
 
 
-def test_a_catalogue_turns_over_past_the_limit_on_arms(sqlite_site):
-    site = sqlite_site
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_catalogue_turns_over_past_the_limit_on_arms(site):
     site.create(range(10_000), context=["country"], metrics=[{"key": "error"}])
     archive(site, range(10_000))
     assert counts(site, range(10_000, 17_000)) == {"added": 7_000}

@@ -169,11 +169,12 @@ async def list_arms(
     call: Call,
     key: ExperimentKey,
     status: Annotated[list[ArmStatus], Query(default_factory=list, max_length=3)],
+    tag: Annotated[_TagFilter | None, Query()] = None,
     cursor: Cursor = 0,
     limit: PageSize = 100,
 ) -> Response:
     """All arms, archived ones too, in the order in which they were added."""
-    page = await call.engine.read(lambda r: views.arms_json(r, key, status, cursor, limit))
+    page = await call.engine.read(lambda r: views.arms_json(r, key, status, tag, cursor, limit))
     return Response(page, media_type="application/json")
 
 

@@ -116,11 +116,12 @@ class Experiments:
         experiment: Name,
         *,
         status: ArmStatus | Sequence[ArmStatus] | None = None,
+        tag: str | None = None,
         cursor: str | None = None,
         limit: int | None = None,
     ) -> Call[ArmPage]:
         """One page of all the arms, archived ones too."""
-        query = {"status": status, "cursor": cursor, "limit": limit}
+        query = {"status": status, "tag": tag, "cursor": cursor, "limit": limit}
         return Call("GET", f"{path_of(experiment)}/arms", ArmPage.model_validate_json, query=query)
 
     @operation

@@ -13,6 +13,7 @@ from manyarms.engine.experiments.experiment import Experiment, read_settings
 from manyarms.engine.reader import Reader
 from manyarms.links import link_warning
 from manyarms.patterns import Patterns
+from manyarms.reports.tags import tagged
 from manyarms.schemas.exclusions import ExclusionView
 from manyarms.schemas.fields import moment
 from manyarms.schemas.views import Edit, EditPage, ExperimentPage, ListedExperiment
@@ -37,10 +38,13 @@ def experiment_json(reader: Reader, record: ExperimentRecord) -> bytes:
     return _json(_settings_of(record) | view)
 
 
-def arms_json(reader: Reader, key: str, statuses: Collection[str], start: int, limit: int) -> bytes:
+def arms_json(
+    reader: Reader, key: str, statuses: Collection[str], tag: str | None, start: int, limit: int
+) -> bytes:
     """An `ArmPage`, from the position `start` on."""
     experiment = reader.experiment(key)
-    arms = islice(experiment.arms, start, None)
+    among = experiment.arms if tag is None else tagged(reader, experiment, tag)
+    arms = (arm for arm in among if arm.position >= start)
     matching = (arm.position for arm in arms if not statuses or arm.terms.status in statuses)
     positions = list(islice(matching, limit + 1))
     records = store.arms_at(reader.snapshot, experiment.record.id, positions[:limit])
