@@ -37,6 +37,20 @@ def test_batches_in_opposite_orders_add_up_and_never_deadlock(replicas):
         assert [(arm["n"], arm["q"]) for arm in arms] == [(40, 1)] * 6
 
 
+def test_lists_of_arms_sent_to_either_replica_build_on_each_other(replicas):
+    def put(site, arms):
+        return ok(site.http.put("/experiments/ad/arms", json={"arms": arms}))
+
+    replicas[0].create()
+    for turn in range(4):
+        assert put(replicas[turn % 2], ["shared", turn])["added"] == (1 if turn else 2)
+    at_once(lambda turn: put(replicas[turn % 2], [f"own-{turn}"]), 6)
+    assert len(replicas[0].counters()) == 13
+    ok(replicas[0].http.put("/experiments/ad", json={"arms": ["only"]}))
+    assert set(replicas[1].tally(50)) == {"only"}
+    replicas[1].verify()
+
+
 def test_a_sticky_user_gets_one_arm_and_counts_once(replicas):
     replicas[0].create("abcdefgh", strategy="split")
     decisions = on_both(replicas, lambda site: site.choose(user_id="u"), 20)

@@ -92,8 +92,10 @@ class DecayedCounts:
         moves[:shared] = 0
         self._sums.grow(arm_count)
         self._size = size
-        if not np.array_equal(moves, np.arange(size)):
-            for part in filter(None, (self._cohorts, self._last_day, self._cycle)):
+        if np.array_equal(moves, np.arange(size)):
+            return
+        for part in self._cohorts, self._last_day, self._cycle:
+            if part is not None:
                 part.regroup(moves, size)
 
     def at(self, now: float) -> Floats:
