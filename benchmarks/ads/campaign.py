@@ -30,6 +30,8 @@ class Campaign:
     """Below 1, decisions are deferred."""
     users: int = 0
     """If any, each visitor is one of so many."""
+    throttled: Mapping[str, float] = field(default_factory=dict)
+    """Arms that the website itself shows to these shares of its visitors, at random."""
     steps_per_hour: int = 1
     visitors: list[int] = field(default_factory=list)
     """By hour."""
@@ -98,6 +100,11 @@ class Campaign:
         ]
         for request in requests if self.users else ():
             request["user_id"] = int(rng.integers(self.users))
+        if self.throttled:
+            lists = [*([key] for key in self.throttled), sorted(self.rates.keys() - self.throttled)]
+            shares = [*self.throttled.values(), 1 - sum(self.throttled.values())]
+            for request, at in zip(requests, rng.choice(len(lists), count, p=shares), strict=True):
+                request["arms"] = lists[at]
         seen, clicks = [], []
         answers = self._post("/choose/batch", requests=requests)["results"]
         for answer, audience in zip(answers, audiences, strict=True):

@@ -3,6 +3,7 @@
 import os
 import random
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -32,7 +33,10 @@ class Traffic:
         self.keys = [f"e{case.first_key + number}" for number in range(case.experiments)]
         self._case = case
         for key in self.keys:
-            arms = [{"key": arm, "payload": case.payload} for arm in self.arms]
+            arms = [
+                {"key": arm, "payload": case.payload} | case.terms(place)
+                for place, arm in enumerate(self.arms)
+            ]
             body = {"key": key, "arms": arms, **case.settings}
             http.post("/experiments", json=body).raise_for_status()
 
@@ -187,6 +191,21 @@ def _audience(traffic: Traffic) -> dict[str, Any]:
     return {"context": {name: traffic.random.randrange(size) for name, size in sizes.items()}}
 
 
+def _ten_booked(position: int) -> dict[str, Any]:
+    if not 1 <= position <= 10:
+        return {}
+    return {
+        "deliver": 100_000,
+        "ends_at": round((time.time() + 3600) * 1000),
+        "max_per_user": {"count": 2, "seconds": 86_400},
+    }
+
+
+def _regular(traffic: Traffic) -> dict[str, Any]:
+    """One of so few users that they reach their frequency caps."""
+    return {"user_id": f"user{traffic.random.randrange(3000)}"}
+
+
 @contextmanager
 def watching(http: httpx.Client) -> Iterator[None]:
     """What an open dashboard asks for, but twice a second, while exports run one after another."""
@@ -225,6 +244,8 @@ class Case:
     payload: object = None
     settings: dict[str, Any] = field(default_factory=dict)
     extras: Callable[[Traffic], dict[str, Any]] = lambda _: {}
+    terms: Callable[[int], dict[str, Any]] = lambda _: {}
+    """Of the arm at each position."""
     connections: int = 64
     watched: bool = False
 
@@ -270,6 +291,8 @@ FEATURES = [
     CONTEXT,
     Case("five metrics, targeting and a layer", settings=_CHECKOUT_TEST, extras=_audience),
     Case("/track into three experiments", tracked_orders, experiments=3),
+    Case("ten bookings in 40 arms, new users", arms=40, terms=_ten_booked),
+    Case("ten bookings in 40 arms, capped users", arms=40, terms=_ten_booked, extras=_regular),
     Case("lists of 20 of 1,000 arms", arms=1000, extras=_list_of_20),
     Case("/rank of 5", rankings, items=5),
     Case("/rank of 5 of 1,000 arms", rankings, items=5, arms=1000),

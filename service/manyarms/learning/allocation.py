@@ -18,6 +18,7 @@ from manyarms.learning.requests import (
     PROPENSITY,
     Draw,
     DrawRequest,
+    flags_of,
 )
 from manyarms.learning.slates import Slates, draw_slates
 from manyarms.pacing import Audiences, Pace, Prices
@@ -231,7 +232,7 @@ class Allocation:
         view, rule = self._view(summary, [each.context for each in requests], lists)
         eligible = np.ones(np.atleast_2d(view.summary.plays).shape, np.bool_)
         if lists is None and any(each.eligibility != ANY_ARM for each in requests):
-            flags = np.array([each.eligibility.flags(len(self.open)) for each in requests])
+            flags = flags_of([each.eligibility for each in requests], len(self.open))
             eligible = flags if self.open.all() else flags[:, self._open_arms]
         slates = draw_slates(self._context, view, rule, eligible, len(requests), slots, rng)
         propensities: Sequence[bytes | None] = [None] * len(requests)

@@ -1,5 +1,6 @@
 """What is asked of an allocation, and what it answers."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,23 +30,24 @@ class Eligibility(NamedTuple):
             return sum(map(is_open.item, self.allowed - self.barred))
         return open_count - sum(map(is_open.item, self.barred))
 
-    def flags(self, arm_count: int) -> Flags:
-        """Whether it admits each arm."""
-        flags = np.full(arm_count, self.allowed is None)
-        if self.allowed:
-            flags[list(self.allowed)] = True
-        flags[list(self.barred)] = False
-        return flags
-
     def among(self, is_open: Flags) -> Indices:
         """In order."""
         if self.allowed is not None:
             listed = np.array(sorted(self.allowed - self.barred), dtype=np.intp)
             return listed[is_open[listed]]
-        return (is_open & self.flags(len(is_open))).nonzero()[0]
+        return (is_open & flags_of([self], len(is_open))[0]).nonzero()[0]
 
 
 ANY_ARM = Eligibility()
+
+
+def flags_of(eligibilities: Sequence[Eligibility], arm_count: int) -> Flags:
+    """A row for each, of whether it admits each arm."""
+    flags = np.repeat([each.allowed is None for each in eligibilities], arm_count)
+    rows = list(zip(range(0, len(flags), arm_count), eligibilities, strict=True))
+    flags[[start + arm for start, each in rows for arm in each.allowed or ()]] = True
+    flags[[start + arm for start, each in rows for arm in each.barred]] = False
+    return flags.reshape(-1, arm_count)
 
 
 class DrawRequest(NamedTuple):

@@ -7,6 +7,7 @@ out, such as frequency caps, shows as a backlog, which raises the price as in du
 (Balseiro, Lu and Mirrokni, 2020).
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ class Prices:
         shares *= _MOST_BOOKED / max(shares.sum(), _MOST_BOOKED)
         self._even_odds = shares / (1 - shares.sum())
         self._prices: Floats | None = None
+        self._latest = lru_cache(maxsize=1)(_for_one_request)
         if audiences and shares.any():
             self._solve(audiences, open.nonzero()[0], shares)
 
@@ -58,8 +60,10 @@ class Prices:
             if worth is not None and self._prices is not None:
                 odds = _mixed(self._gains(worth, others) + self._prices[arms], odds)
             odds = odds * urgency * eligible
+            # Requests that differ only in their bookings share the strategy's work.
             alike = is_shared and (others == others[0]).all()
-            chances: Floats = odds + rule(others[:1] if alike else others) * (others & ~is_booked)
+            rest = self._latest(rule, others[0].tobytes()) if alike else rule(others)
+            chances: Floats = odds + rest * (others & ~is_booked)
             return chances / across(chances)
 
         return paced
@@ -84,6 +88,10 @@ class Prices:
     def _gains(self, worth: Floats, others: Flags) -> Floats:
         """Each arm's worth over that of the best which it would displace, in temperatures."""
         return (worth - highest(np.where(others, worth, -np.inf))) / self._temperature
+
+
+def _for_one_request(rule: Rule, eligible: bytes) -> Floats:
+    return rule(np.frombuffer(eligible, np.bool_)[None])
 
 
 def _rivals(eligible: Flags, is_booked: Flags) -> Flags:

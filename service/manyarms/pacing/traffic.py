@@ -11,7 +11,7 @@ QUARTER, HOUR, DAY = 900, 3_600, 86_400
 HISTORY_SECONDS = 7 * DAY
 
 _RECENT_HOURS = 6
-_SHORTEST_SECONDS = 60
+_SHORTEST_SECONDS = 5
 _QUIETEST = 0.02
 """Of the mean hour. Some traffic is expected at any time, so that every plan can be spread."""
 

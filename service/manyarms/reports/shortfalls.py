@@ -33,7 +33,7 @@ def outlooks(experiment: Experiment, bookings: Bookings, now: float) -> dict[int
     """By arm."""
     each, progress, traffic = (
         bookings.by_arm.values(),
-        bookings.progress(now),
+        bookings.progress(),
         bookings.traffic(now),
     )
     capacity = 1.0 if has_unbooked_arm(experiment, now) else math.inf
@@ -107,7 +107,7 @@ def _cause(
     if experiment.settings.end < arm.ends:
         return "The experiment's `ends_at` comes first."
     capped = min(by_day * (arm.ends - max(now, booking.starts)) / DAY, in_all)
-    if booking.delivered + _MET * capped * booking.seen_rate(now) <= expected:
+    if booking.delivered + _MET * capped * booking.seen_rate <= expected:
         return "Its cap on decisions is too low."
     if is_starved:
         return (

@@ -62,8 +62,9 @@ class Amendments:
         arm, user = experiment.arms[decision.arm], decision.user_id
         if arm.booked and not is_seen(logged):
             self.flush()
+            experiment.keep_pace(transaction.now)
             booking = experiment.bookings and experiment.bookings.by_arm.get(arm.position)
-            if not (booking and booking.can_be_seen(decision.time, transaction.now)):
+            if not (booking and booking.can_be_seen(decision.time)):
                 return False
         return not (user and arm.terms.max_per_user) or transaction.frequencies.can_be_seen(
             experiment, user, arm.position, decision.number

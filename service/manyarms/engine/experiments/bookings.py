@@ -70,8 +70,10 @@ class Booking:
         """Ever, as the rows in `caps` count them."""
         self.delivered = self.before_today = self.before_replanned = 0
         self.decisions_lately = self.seen_lately = 0
-        self.unseen: Counter[int] = Counter()
-        """By period of `holds`."""
+        self.held = 0
+        """Deferred decisions that may be about to be seen."""
+        self._unseen: Counter[int] = Counter()
+        self._oldest_held = -math.inf
         self.stored = 0
         """What the row of plays was last known to hold."""
         self.allowance = 0.0
@@ -90,16 +92,19 @@ class Booking:
             self.before_today += plays * (time < today)
             self.before_replanned += plays * (time < replanned)
 
-    def held(self, now: float) -> int:
-        oldest = self._oldest_held(now)
-        return max(sum(count for period, count in self.unseen.items() if period >= oldest), 0)
+    def hold(self, time: int, unseen: int) -> None:
+        if time >= self._oldest_held:
+            self._unseen[time // holds.PERIOD * holds.PERIOD] += unseen
+            self.held += unseen
 
-    def forget_lapsed(self, now: float) -> None:
-        for period in [each for each in self.unseen if each < self._oldest_held(now)]:
-            del self.unseen[period]
+    def release_lapsed(self, now: float) -> None:
+        self._oldest_held = (now - hold_seconds(self.arm)) // holds.PERIOD * holds.PERIOD
+        for period in [each for each in self._unseen if each < self._oldest_held]:
+            self.held -= self._unseen.pop(period)
 
-    def seen_rate(self, now: float) -> float:
-        settled = max(self.decisions_lately - self.held(now), self.seen_lately)
+    @property
+    def seen_rate(self) -> float:
+        settled = max(self.decisions_lately - self.held, self.seen_lately)
         return (self.seen_lately + _PRIOR_DECISIONS) / (settled + _PRIOR_DECISIONS)
 
     @property
@@ -111,17 +116,15 @@ class Booking:
     def left(self) -> int:
         return self.most_seen - max(self.seen, self.stored)
 
-    def most_decisions(self, now: float) -> int:
+    @property
+    def most_decisions(self) -> int:
         """The cap on the arm's decisions. It rises by one for each whose place lapses."""
-        return self.decisions + self.left - self.held(now)
+        return self.decisions + self.left - max(self.held, 0)
 
-    def can_be_seen(self, decided_at: float, now: float) -> bool:
+    def can_be_seen(self, decided_at: float) -> bool:
         """A decision whose place has lapsed needs one that nobody else holds."""
-        holds_place = decided_at >= self._oldest_held(now)
-        return decided_at < self.counts_from or self.left > (0 if holds_place else self.held(now))
-
-    def _oldest_held(self, now: float) -> float:
-        return (now - hold_seconds(self.arm)) // holds.PERIOD * holds.PERIOD
+        taken = 0 if decided_at >= self._oldest_held else max(self.held, 0)
+        return decided_at < self.counts_from or self.left > taken
 
 
 class Bookings:
@@ -154,6 +157,8 @@ class Bookings:
         self._paced_at = now
         self._decisions_left = 0
         self._load(found[volume.VOLUME], found[holds.HOLDS])
+        for booking in self.by_arm.values():
+            booking.release_lapsed(now)
 
     def count(self, tallies: Iterable[Tally]) -> None:
         """Committed or not."""
@@ -164,18 +169,17 @@ class Bookings:
                 seen, is_out = tally.count * tally.seen, tally.is_excluded(self._basis)
                 booking.add(tally.time, tally.count, seen, seen * is_out)
                 if not tally.seen:
-                    booking.unseen[tally.time // holds.PERIOD * holds.PERIOD] += tally.count
+                    booking.hold(tally.time, tally.count)
 
     def traffic(self, now: float) -> pacing.Traffic:
         return pacing.Traffic(self._by_quarter, self._created_at, now)
 
-    def progress(self, now: float) -> pacing.Progress:
-        each = self.by_arm.values()
+    def progress(self) -> pacing.Progress:
         read = attrgetter(
             *("sold", "starts", "arm.ends", "delivered"),
-            *("before_today", "replanned", "before_replanned"),
+            *("before_today", "replanned", "before_replanned", "held", "seen_rate"),
         )
-        rows = [(*read(one), one.held(now), one.seen_rate(now)) for one in each]
+        rows = list(map(read, self.by_arm.values()))
         return pacing.Progress(np.array(list(self.by_arm)), *np.array(rows, np.float64).T)
 
     def is_due(self, now: float) -> bool:
@@ -191,15 +195,13 @@ class Bookings:
         return max(self._decisions_left, 1)
 
     def pace(self, now: float, *, by_clock: bool) -> pacing.Pace:
-        pace = pacing.pace(self.progress(now), self.traffic(now), self.today, by_clock=by_clock)
+        for booking in self.by_arm.values():
+            booking.release_lapsed(now)
+        pace = pacing.pace(self.progress(), self.traffic(now), self.today, by_clock=by_clock)
         for booking, allowance in zip(self.by_arm.values(), pace.allowance.tolist(), strict=True):
             booking.allowance = allowance
-            booking.forget_lapsed(now)
         self._paced_at, self._decisions_left = now, pace.stride
         return pace
-
-    def most_decisions(self, arm: Arm) -> int:
-        return self.by_arm[arm.position].most_decisions(self._paced_at)
 
     def take(self, arm: Arm) -> bool:
         """For one decision. False if that outdates the pace."""
@@ -244,7 +246,7 @@ class Bookings:
         for period, arm, (decisions, _, seen, excluded) in self._own(earlier + by_turn):
             self.by_arm[arm].add(period, decisions, seen, excluded)
         for period, arm, (count, *_) in self._own(unseen):
-            self.by_arm[arm].unseen[period] += count
+            self.by_arm[arm].hold(period, count)
 
     def _own(self, counts: Sums) -> Iterable[tuple[int, int, list[int]]]:
         periods, arms, sums = counts.rows()

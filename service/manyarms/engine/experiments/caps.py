@@ -68,8 +68,8 @@ class CapUsage:
     def _caps_of(self, arm: Arm) -> Iterator[tuple[int, int, int]]:
         """The day of each, how much of it is used, and its size."""
         in_all = arm.terms.max_decisions
-        if self._bookings and arm.position in self._bookings.by_arm:
-            booked = self._bookings.most_decisions(arm)
+        if self._bookings and (booking := self._bookings.by_arm.get(arm.position)):
+            booked = booking.most_decisions
             in_all = booked if in_all is None else min(booked, in_all)
         for day, counts, cap in (
             (store.ALL_DAYS, self._in_all, in_all),

@@ -209,8 +209,8 @@ class LiveExperiment(Experiment):
 
     def _count(self, entry: Entry, now: float) -> None:
         self._caps.count(entry.tallies)
-        for tally in entry.tallies if self._capped else ():
-            if (arm := self.arms[tally.arm]).capped:
+        for position in {tally.arm for tally in entry.tallies} if self._capped else ():
+            if (arm := self.arms[position]).capped:
                 self._check_caps(arm)
         if entry.observed:
             self._trainer.observe(entry.observed, now)
