@@ -54,22 +54,30 @@ def optimum(rates: Floats, plays: Floats) -> float:
     return -float(linprog(-rates.ravel(), A_eq=totals, b_eq=totals @ plays.ravel()).fun)
 
 
-def main(runs: int = 5, visitors_per_day: int = 10_000, seed: int = 1) -> None:
+def throttled_at_best(rates: Floats) -> float:
+    """The clicks from a visitor if bookings go at random, and the best house ad is known."""
+    shares = np.array(list(BOOKED.values()))
+    house, paid = rates[: len(HOUSE)].max(axis=0), rates[len(HOUSE) :]
+    return float(np.mean(shares @ paid + (1 - shares.sum()) * house))
+
+
+def main(runs: int = 3, visitors_per_day: int = 10_000, seed: int = 1) -> None:
     """Print the expected clicks from 1,000 visitors, and how much of the gap prices close."""
-    print("Throttled  Priced  Optimum  Gap closed")
+    print("Throttled  On known rates  Priced  Optimum  Gaps closed")
     rows = []
     for each in range(seed, seed + runs):
         rates = rates_of(each)
         plays = [served(rates, visitors_per_day, each, priced=priced) for priced in (False, True)]
-        clicks = [(rates * one).sum() / one.sum() for one in plays]
-        rows.append(1000 * np.array([*clicks, optimum(rates, plays[1]) / plays[1].sum()]))
+        throttled, priced = ((rates * one).sum() / one.sum() for one in plays)
+        best = optimum(rates, plays[1]) / plays[1].sum()
+        rows.append(1000 * np.array([throttled, throttled_at_best(rates), priced, best]))
         print(_line(*rows[-1]), flush=True)
     print(_line(*np.mean(rows, axis=0)), "on average")
 
 
-def _line(throttled: float, priced: float, best: float) -> str:
-    closed = (priced - throttled) / (best - throttled)
-    return f"{throttled:9.2f} {priced:7.2f} {best:8.2f} {closed:11.0%}"
+def _line(throttled: float, known: float, priced: float, best: float) -> str:
+    gaps = (f"{(priced - each) / (best - each):6.0%}" for each in (throttled, known))
+    return f"{throttled:9.2f} {known:15.2f} {priced:7.2f} {best:8.2f} {''.join(gaps)}"
 
 
 if __name__ == "__main__":
