@@ -9,6 +9,7 @@ from manyarms.cli.apply import apply
 from manyarms.cli.demo import demo
 from manyarms.cli.maintenance import backup, verify
 from manyarms.cli.plan import plan
+from manyarms.cli.replay import replay
 from manyarms.cli.service import migrate, serve
 from manyarms.cli.simulate import simulate
 
@@ -36,5 +37,5 @@ def _options(
     pass
 
 
-for command in (serve, demo, apply, plan, simulate, migrate, verify, backup):
+for command in (serve, demo, apply, plan, simulate, replay, migrate, verify, backup):
     app.command()(command)

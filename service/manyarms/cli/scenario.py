@@ -1,4 +1,4 @@
-"""Reads the options of `manyarms simulate` that say what to simulate."""
+"""Reads the options that say what to simulate or replay."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -58,11 +58,11 @@ class Truth:
         return testbed(runs, traffic, rng)
 
     def _read(self, data: Path) -> list[Population]:
-        attributes = _attributes(self.context) if self.context else []
+        attributes = read_names(self.context or "", MAX_ATTRIBUTES, "--context")
         notes: list[str] = []
         with blaming("--data"):
             tests = read_populations(
-                data.read_bytes(), attributes, _headings(self.columns), notes.append
+                data.read_bytes(), attributes, read_headings(self.columns, COLUMNS), notes.append
             )
         if len(notes) > _MOST_NOTES:
             notes[_MOST_NOTES:] = [f"Notes not shown: {len(notes) - _MOST_NOTES:,}."]
@@ -88,22 +88,22 @@ def blaming(option: str | None) -> Iterator[None]:
         raise typer.BadParameter(str(error), param_hint=option) from error
 
 
-def _headings(columns: Sequence[str]) -> dict[str, str]:
+def read_headings(columns: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     headings = {}
     for given in columns:
         name, _, heading = (part.strip() for part in given.partition("="))
-        if name not in COLUMNS or not heading:
-            advice = f"{given!r} is not one of {', '.join(COLUMNS)}, then = and the file's heading."
+        if name not in known or not heading:
+            advice = f"{given!r} is not one of {', '.join(known)}, then = and the file's heading."
             raise typer.BadParameter(advice, param_hint="--column")
         headings[name] = heading
     return headings
 
 
-def _attributes(text: str) -> list[str]:
-    attributes = [name.strip() for name in text.split(",")]
-    if len(attributes) > MAX_ATTRIBUTES:
-        raise typer.BadParameter(f"Name at most {MAX_ATTRIBUTES}.", param_hint="--context")
-    return attributes
+def read_names(text: str, most: int, option: str) -> list[str]:
+    names = [name.strip() for name in text.split(",") if name.strip()]
+    if len(names) > most:
+        raise typer.BadParameter(f"Name at most {most}.", param_hint=option)
+    return names
 
 
 def _values(text: str) -> Floats:

@@ -75,7 +75,7 @@ class Decisions(_Export):
     ) -> None:
         super().__init__(reader, engine, key, tag)
         settings = self._experiment.settings
-        self._attributes = settings.context
+        self._attributes = settings.attributes
         self.columns: dict[str, Kind] = {
             "decision_id": "own",
             "time": "own",

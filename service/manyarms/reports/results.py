@@ -22,6 +22,7 @@ from manyarms.engine.writer.transaction import Transaction
 from manyarms.learning import ANY_ARM
 from manyarms.reports import outliers, segments, tags, waiting
 from manyarms.reports.audiences import audiences
+from manyarms.reports.earnings import earnings_of
 from manyarms.reports.metrics import breach_sentences, metric_results
 from manyarms.reports.notes import notes
 from manyarms.reports.segments import Selection
@@ -29,7 +30,7 @@ from manyarms.reports.shortfalls import shortfalls
 from manyarms.reports.summary import summarise
 from manyarms.reports.warnings import warnings
 from manyarms.schemas.results import VerdictView, WarningView
-from manyarms.stats import CONFIDENCE, Earnings, Lift
+from manyarms.stats import CONFIDENCE, Lift
 from manyarms.store import scans
 from manyarms.strategies.arrays import Flags, Floats
 from manyarms.sums import Sums
@@ -119,13 +120,8 @@ def _results(
     totals = rollups.by_arm(sums[rollups.TOTALS], len(keys))
     played = rollups.by_arm(sums[rollups.TOTALS], len(keys), rollups.Kind.PLAYED)
     taken_off = discounts.by_arm(sums[discounts.DISCOUNTS], len(keys))
-    lifts, earnings = [Lift()] * len(keys), Earnings()
+    lifts = [Lift()] * len(keys) if look.obstacle else look.comparison.lifts
     is_tailored = settings.context and settings.strategy.uses_context
-    if not look.obstacle:
-        lifts = look.comparison.lifts
-        # Earnings assume one ratio between two arms, so they would miss what context gains.
-        if not is_tailored:
-            earnings = look.comparison.earnings
     shares = serving.shares
     if is_tailored and record.status == "running":
         shares = _latest_shares(reader, aggregates, serving)
@@ -144,7 +140,7 @@ def _results(
         "clip": look.basis.clip,
         "arms": _arms(look, totals, shares, lifts),
         "metrics": metric_results(look, aggregates),
-        "earnings": earnings,
+        "earnings": earnings_of(look, aggregates),
         "audiences": audiences(reader, look, aggregates, serving.favourites),
         "slot_effects": serving.slot_effects,
         "warnings": [warning.model_dump() for warning in found],

@@ -6,6 +6,7 @@ import numpy as np
 
 from manyarms.contextual import Context, cell_sums
 from manyarms.learning import Allocation, Learner, Slates
+from manyarms.simulation.verdicts import Verdicts
 from manyarms.strategies import Strategy
 from manyarms.strategies.arrays import Floats, Indices
 
@@ -26,9 +27,15 @@ class ContextualRun:
             strategy, arm_count=len(values), attributes=attributes, binary=binary, ends_at=ends_at
         )
         self.values, self._rng, self.now = values, rng, 0.0
+        self.verdicts: Verdicts | None = None
+        """For a strategy that needs them. Whoever sets them also records in them."""
 
     def allocation(self) -> Allocation:
-        return self.learner.allocate(self.now, values=self.values)
+        if self.verdicts is None:
+            return self.learner.allocate(self.now, values=self.values)
+        self.verdicts.look(self.now)
+        [beaten], [trailing] = self.verdicts.beaten, self.verdicts.trailing
+        return self.learner.allocate(self.now, values=self.values, beaten=beaten, trailing=trailing)
 
     def draw(
         self,

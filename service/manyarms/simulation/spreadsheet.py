@@ -1,17 +1,14 @@
 """Reads past tests from a CSV file, however a spreadsheet saved it."""
 
-import csv
-import io
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from charset_normalizer import from_bytes
 
 from manyarms.simulation.audiences import Population
+from manyarms.simulation.sheets import Sheet
 from manyarms.simulation.totals import Label, find_totals, is_named
 from manyarms.strategies.arrays import Floats
 
@@ -50,8 +47,7 @@ def read_populations(
     `headings` has the file's own names for `COLUMNS`. `note` is told what had to be assumed.
     """
     columns = [*((headings or {}).get(name, name) for name in COLUMNS), *attributes]
-    text = unicodedata.normalize("NFC", str(from_bytes(data).best() or ""))
-    rows = [_row(line, cells, note) for line, cells in _records(text, columns)]
+    rows = [_row(line, cells, note) for line, cells in _records(data, columns)]
     arms = _arms(rows, note)
     tests: defaultdict[str, _Counts] = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
     for row in rows:
@@ -105,53 +101,18 @@ def _arms(rows: Sequence[_Row], note: Callable[[str], None]) -> set[Label]:
     return {label for arms in tests.values() for label in arms}
 
 
-def _column_name(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFC", cell).lower())
-
-
-def _records(text: str, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+def _records(data: bytes, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     """The line number and the wanted cells of each row of data."""
-    wanted = [_column_name(column) for column in columns]
-    likeliest: list[str] = []
-    best = (0, 0)
-    for delimiter in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
-        )
-        try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error:
-            continue
-        for index, (_, cells) in enumerate(rows):
-            names = [_column_name(cell) for cell in cells]
-            if set(wanted) <= set(names):
-                return _below_header(rows[index + 1 :], cells, [names.index(n) for n in wanted])
-            likeness = len(set(wanted) & set(names)), sum(map(bool, cells))
-            if likeness > best:
-                best, likeliest = likeness, cells
-    found = set(map(_column_name, likeliest))
-    missing = [name for name in columns if _column_name(name) not in found]
-    has = f" The likeliest header is: {', '.join(likeliest):.300}." if likeliest else ""
-    raise ValueError(
-        f"No row names the columns {', '.join(missing)}.{has} Save the sheet as CSV, and say which "
-        f"of its columns are {', '.join(COLUMNS)}, as in --column 'arm=Ad name'."
-    )
+    advice = f"say which of its columns are {', '.join(COLUMNS)}, as in --column 'arm=Ad name'."
+    sheet = Sheet(data, columns, advice)
+    positions = list(map(sheet.position, columns))
+    shown, last = positions[COLUMNS.index("impressions")], max(positions[: len(COLUMNS)])
 
+    def is_cut(cells: list[str]) -> bool:
+        return shown < len(cells) <= last and bool(cells[shown].strip())
 
-def _below_header(
-    rows: list[tuple[int, list[str]]], header: list[str], positions: list[int]
-) -> Iterator[tuple[int, list[str]]]:
-    for line, cells in rows:
-        if any(cells[len(header) :]):
-            raise ValueError(
-                f"Line {line} has more cells than the header. Quote any that hold a separator."
-            )
-        padded = cells + [""] * len(header)
-        record = [padded[position] for position in positions]
-        _, _, impressions, *_ = record
-        if impressions and len(cells) <= max(positions[: len(COLUMNS)]):
-            raise ValueError(f"Line {line} has fewer cells than the header.")
-        if any(record) and cells != header:
+    for line, cells in sheet.rows(is_cut):
+        if any(record := [cells[position].strip() for position in positions]):
             yield line, record
 
 

@@ -17,9 +17,9 @@ _GROWTH_BETWEEN_LOOKS = 0.01
 class Verdicts:
     """An arm that has yet to join has no chance, so it neither beats another nor is beaten."""
 
-    def __init__(self, runs: int, values: Floats, *, delayed: bool) -> None:
+    def __init__(self, runs: int, values: Floats, *, delayed: bool, binary: bool = True) -> None:
         self.beaten = self.trailing = np.zeros((runs, len(values)), np.bool_)
-        self._values, self._delayed = values, delayed
+        self._values, self._delayed, self._binary = values, delayed, binary
         self._wins = np.zeros((runs, len(values), len(values)), np.bool_)
         self._moments, self._matured = np.zeros((2, 2, 4, *self._wins.shape))
         self._immature: defaultdict[float, Floats] = defaultdict(
@@ -46,7 +46,7 @@ class Verdicts:
         matured = (lambda: self._matured) if self._delayed else None
         everyone = np.ones(len(self._values), np.bool_)
         standings = Standings(
-            self._moments, matured, self._wins, self._values, everyone, True, self._maturing
+            self._moments, matured, self._wins, self._values, everyone, self._binary, self._maturing
         )
         self._wins, self.beaten, self.trailing = (
             standings.wins,

@@ -2,14 +2,16 @@
 
 If a reward of arm i came from traffic that the baseline would have given to arm j, the baseline
 would have earned rate_j / rate_i of it. Weighting rewards by 1/p instead needs no steady ratio,
-but once a bandit has starved an arm, its interval is many times as wide as the earnings.
+but once a bandit has starved an arm, its interval is many times as wide as the earnings. So
+that is done only for experiments with context, where no ratio holds for all visitors.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from manyarms.stats.arrays import Floats
+from manyarms.stats.arrays import Floats, Integers
+from manyarms.stats.counterfactual import counterfactual
 from manyarms.stats.moments import means
 from manyarms.stats.sequential import score
 
@@ -74,4 +76,33 @@ def _gain(moments: Floats, moved: Floats, values: Floats) -> Estimate | None:
     gain = float(amounts @ (values[taker] - values[giver] * ratios))
     # Pairs that share an arm err together, so their errors add up rather than their variances.
     margin = STANDARD_ERRORS * float(np.abs(amounts) @ (values[giver] * errors))
+    return Estimate(gain, (gain - margin, gain + margin))
+
+
+def baseline_moments(arms: Integers, propensities: Floats, powers: Floats) -> Floats:
+    """Each play's `counterfactual` moments under an even split and the control: (plays, 2, 3, 4).
+
+    `propensities` has NaN for arms that were not eligible. Without the control, its baseline is
+    what was served.
+    """
+    own, eligible = propensities[np.arange(len(arms)), arms], ~np.isnan(propensities)
+    even = 1 / (eligible.sum(axis=1) * own)
+    control = np.where(eligible[:, 0], (arms == 0) / own, 1.0)
+    weights = np.stack([even, control], axis=1)[..., None] ** np.arange(3)
+    moments: Floats = weights[..., None] * powers[:, None, None]
+    return moments
+
+
+def earnings_by_weights(moments: Floats, values: Floats) -> Earnings:
+    """For when the ratios differ by visitor. `moments` has each arm's `baseline_moments`."""
+    scales = values[:, None] ** np.array([0, 1, 2, 0])
+    return Earnings(*map(_gain_over, (moments * scales[:, None, None]).sum(axis=0)))
+
+
+def _gain_over(baseline: Floats) -> Estimate | None:
+    # A bandit starves arms that earn less than the rest, and for those the interval errs wide.
+    found, plays = counterfactual(baseline, fewest_rewards=1), float(baseline[0, 0])
+    if found.obstacle:
+        return None
+    gain, margin = -found.gain * plays, STANDARD_ERRORS * found.gain_error * plays
     return Estimate(gain, (gain - margin, gain + margin))

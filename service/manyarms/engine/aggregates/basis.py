@@ -12,6 +12,7 @@ class Basis(Struct, frozen=True, omit_defaults=True):
     wait_seconds: float = 0.0
     half_life: float | None = None
     clip: float | None = None
+    has_context: bool = False
     exclusions: frozenset[int] = frozenset()
     metrics: tuple["Basis", ...] = ()
     """Those of the metrics from 1 up, without the exclusions."""

@@ -20,10 +20,17 @@ _NOT_ELIGIBLE = np.array(np.nan, PROPENSITY).tobytes()
 
 def compare(batch: Batch, starts: Iterable[tuple[int, int]] = ()) -> Sums:
     """Each of `starts` is an arm, and the second before which it is to meet no other."""
+    if (plays := plays_of(batch, starts)) is None:
+        return Sums()
+    return stats.comparison_sums(plays, batch.basis.wait_seconds, batch.now)
+
+
+def plays_of(batch: Batch, starts: Iterable[tuple[int, int]] = ()) -> stats.Plays | None:
+    """Those that can be compared, if there are any."""
     basis = batch.basis
     rows = [row for row, tally in enumerate(batch.plays) if tally.propensities]
     if not (rows and basis.missing_is_zero):
-        return Sums()
+        return None
     tallies = [batch.plays[row] for row in rows]
     rewards = np.zeros((2, len(rows)))
     for row, tally in enumerate(tallies):
@@ -33,7 +40,7 @@ def compare(batch: Batch, starts: Iterable[tuple[int, int]] = ()) -> Sums:
     propensities = propensities_of(tallies)
     for arm, start in starts:
         propensities[batch.times[rows] < start, arm : arm + 1] = np.nan
-    plays = stats.Plays(
+    return stats.Plays(
         count=batch.sums[rows, 0],
         time=batch.times[rows],
         arm=batch.arms[rows],
@@ -42,7 +49,6 @@ def compare(batch: Batch, starts: Iterable[tuple[int, int]] = ()) -> Sums:
         timely_reward=rewards[1],
         deferred=np.array([each.deferred for each in tallies]),
     )
-    return stats.comparison_sums(plays, basis.wait_seconds, batch.now)
 
 
 def propensities_of(tallies: Sequence[Tally]) -> NDArray[np.float32]:

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from manyarms.engine.aggregates import (
+    baselines,
     breakdowns,
     comparisons,
     context,
@@ -55,6 +56,7 @@ AGGREGATES = {
     discounts.DISCOUNTS: Aggregate("the discounts on rewards", discounts.count_discounts),
     context.CONTEXT: Aggregate("the audiences' sums", context.sum_cells, context.lifetime),
     **_breakdowns(every_play=False),
+    baselines.BASELINES: Aggregate("the earnings' sums", baselines.weigh),
     comparisons.COMPARISONS: Aggregate(
         "the verdict's sums", comparisons.compare, comparisons.lifetime
     ),

@@ -181,6 +181,7 @@ def basis_for(
         wait_seconds=settings.wait_seconds,
         half_life=settings.strategy.half_life,
         clip=settings.reward.clip or clips.get(0),
+        has_context=bool(settings.attributes),
         exclusions=exclusions,
         metrics=tuple(metrics),
     )

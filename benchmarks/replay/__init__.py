@@ -1,0 +1,1 @@
+"""How far `manyarms replay`, and earnings with context, can be trusted."""

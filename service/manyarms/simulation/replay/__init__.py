@@ -1,0 +1,8 @@
+"""Estimates from a log of real decisions what other strategies would have earned."""
+
+from manyarms.simulation.replay.estimates import Finding, Judge
+from manyarms.simulation.replay.learning import Replayed, replay
+from manyarms.simulation.replay.log import Log
+from manyarms.simulation.replay.reading import read_log
+
+__all__ = ["Finding", "Judge", "Log", "Replayed", "read_log", "replay"]

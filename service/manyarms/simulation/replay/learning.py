@@ -1,0 +1,97 @@
+"""Lets the service's learner meet a log's visitors, one after another.
+
+Live, a strategy would see only the rewards of its own choices. So it is shown a row with a chance
+in proportion to π/p, as in the evaluator for nonstationary policies of Dudík, Erhan, Langford and
+Li (2012), while every row counts toward its estimate. π is always fixed before the row is shown.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyarms.simulation.contextual_run import ContextualRun
+from manyarms.simulation.replay.log import Column, Log
+from manyarms.simulation.verdicts import Verdicts
+from manyarms.stats import MAX_COMPARED_ARMS, reward_clip
+from manyarms.stats.counterfactual import reward_powers
+from manyarms.strategies import Strategy
+from manyarms.strategies.arrays import Floats, Indices
+
+# The chance is c·π/p. With the least p as c, one rare row would keep nearly all others from view.
+_QUANTILE_FOR_C = 0.05
+_LEAST_BATCH = 50
+_GROWTH_IN_A_BATCH = 0.01
+_MOST_PROBABILITIES_AT_ONCE = 1_000_000
+
+
+class Replayed(NamedTuple):
+    chances: Floats
+    """For each row, the strategy's probability of the arm that was logged."""
+    learned_from: int
+    """How many rows it was shown. It has done as well as on so many live visitors."""
+
+
+def replay(
+    strategy: Strategy,
+    log: Log,
+    seed: int,
+    advance: Callable[[int], None] = lambda _: None,
+    watch: Callable[[slice, Floats], None] | None = None,
+) -> Replayed:
+    """`watch` is given each batch of rows, and the probabilities of all arms in each."""
+    rng, arm_count = np.random.default_rng(seed), len(log.arms.values)
+    context = log.context if strategy.uses_context else {}
+    run = ContextualRun(strategy, np.ones(arm_count), rng, list(context), binary=log.is_binary)
+    if strategy.needs_verdict:
+        if arm_count > MAX_COMPARED_ARMS:
+            raise ValueError(f"{strategy.type} can compare at most {MAX_COMPARED_ARMS} arms.")
+        run.verdicts = Verdicts(1, run.values, delayed=False, binary=log.is_binary)
+    rewards = _clipped(log) if strategy.robust_rewards else log.rewards
+    scale = np.quantile(log.probabilities, _QUANTILE_FOR_C) / log.probabilities
+    chances, learned_from = np.empty(len(log)), 0
+    for rows in _batches(len(log), arm_count):
+        run.now, arms = float(log.times[rows.start]), log.arms.codes[rows]
+        contexts, which = _distinct(context, rows)
+        slates = run.draw(contexts)
+        chances[rows] = slates.propensities[which, arms]
+        (shown,) = (rng.random(len(arms)) < chances[rows] * scale[rows]).nonzero()
+        features = [slates.features[each][0] for each in which[shown].tolist()]
+        sums = reward_powers(rewards[rows][shown])
+        sums[:, 3] = sums[:, 1] > 0
+        if len(shown):
+            run.record(arms[shown], features, sums)
+        if run.verdicts:
+            by_arm = np.array([np.bincount(arms[shown], each, arm_count) for each in sums.T])
+            run.verdicts.record(run.now, slates.propensities, by_arm[:, None], run.now)
+        if watch:
+            watch(rows, slates.propensities[which])
+        learned_from += len(shown)
+        advance(len(arms))
+    return Replayed(chances, learned_from)
+
+
+def _batches(length: int, arm_count: int) -> Iterator[slice]:
+    start, most = 0, _MOST_PROBABILITIES_AT_ONCE // arm_count
+    while start < length:
+        size = min(max(int(_GROWTH_IN_A_BATCH * start), _LEAST_BATCH), most)
+        yield slice(start, start := min(start + size, length))
+
+
+def _distinct(attributes: Mapping[str, Column], rows: slice) -> tuple[list[Any], Indices]:
+    """The contexts in these rows, and which of them each row has."""
+    which, firsts = np.zeros(rows.stop - rows.start, np.intp), np.zeros(1, np.intp)
+    for codes, values in attributes.values():
+        combined = which * len(values) + codes[rows]
+        _, firsts, which = np.unique(combined, return_index=True, return_inverse=True)
+    contexts: list[dict[str, Any]] = [{} for _ in firsts]
+    for name, (codes, values) in attributes.items():
+        for context, code in zip(contexts, codes[rows][firsts].tolist(), strict=True):
+            if (value := values[code]) is not None:
+                context[name] = value
+    return contexts, which
+
+
+def _clipped(log: Log) -> Floats:
+    clip = reward_clip(log.arms.codes, np.ones(len(log)), np.abs(log.rewards), None)
+    return log.rewards if clip is None else log.rewards.clip(-clip, clip)

@@ -1,0 +1,55 @@
+"""A replay's findings as a table for the terminal."""
+
+import math
+from collections.abc import Mapping
+
+from rich.console import Console
+from rich.table import Column, Table
+
+from manyarms.simulation.replay.estimates import Finding
+from manyarms.simulation.replay.log import Log
+from manyarms.stats import CONFIDENCE
+
+_MOST_ARMS = 10
+
+
+def print_findings(
+    log: Log,
+    strategies: Mapping[str, Finding],
+    learned_from: Mapping[str, int],
+    even_split: Finding,
+    arms: Mapping[str, Finding],
+) -> None:
+    style = ".2%" if log.is_binary else ",.4g"
+    best = sorted(arms, key=lambda key: -(arms[key].interval or [-math.inf])[0])[:_MOST_ARMS]
+    rows = [
+        *((name, each, f"{learned_from[name]:,}") for name, each in strategies.items()),
+        ("an even split", even_split, ""),
+        *((f"always {key!r}", arms[key], "") for key in best),
+    ]
+    headers = "Would earn", f"{CONFIDENCE:.0%} interval", "Against the log", "Learned from"
+    table = Table(
+        Column("Strategy", overflow="fold"),
+        *(Column(header, justify="right", overflow="fold") for header in headers),
+        title=f"{len(log):,} decisions, which earned {log.rewards.mean():{style}} each",
+    )
+    for name, finding, plays in rows:
+        table.add_row(name, *_cells(finding, style), plays)
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(table)
+    if len(arms) > len(best):
+        console.print(f"--json has all {len(arms):,} arms.")
+    for title, names in {"Context": log.context, "Features": log.features}.items():
+        if names:
+            console.print(f"{title}: {', '.join(names)}.")
+    for name, finding, _ in rows:
+        if finding.message:
+            console.print(f"Cannot tell for {name}. {finding.message}")
+
+
+def _cells(finding: Finding, style: str) -> tuple[str, str, str]:
+    if finding.interval is None or finding.gain_interval is None:
+        return "cannot tell", "", ""
+    (low, high), (least, most) = finding.interval, finding.gain_interval
+    verdict = "better" if least > 0 else "worse" if most < 0 else "unclear"
+    return f"{finding.estimate:{style}}", f"{low:{style}} to {high:{style}}", verdict

@@ -1,0 +1,185 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from benchmarks.replay.coverage import coverage
+from benchmarks.replay.worlds import EVEN, RATES, WORLDS, World, as_csv
+from manyarms.cli.replay import replay as command
+from manyarms.simulation.replay import Judge, read_log, replay
+from manyarms.strategies import STRATEGIES
+
+app = typer.Typer(rich_markup_mode=None)
+app.command()(command)
+
+CLEAN = "arm,probability,reward,device\nGröße,0.25,1234.5,tv\nb,0.75,0,phone\nGröße,0.25,-2,tv\n"
+
+
+def run(tmp_path, text, *arguments):
+    (tmp_path / "log.csv").write_text(text, encoding="utf-8")
+    return CliRunner().invoke(app, [str(tmp_path / "log.csv"), *arguments])
+
+
+def figures(tmp_path, text, *arguments):
+    result = run(tmp_path, text, "--json", *arguments)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def sample(size, world=WORLDS["an even split"]):
+    return world.sample(size, np.random.default_rng(7)).log
+
+
+def holds(finding, truth):
+    low, high = finding["interval"]
+    return low <= truth <= high
+
+
+@pytest.mark.parametrize("world", ["uneven, by device", "revenue", "20 visits a user"])
+def test_intervals_hold_the_truth(world):
+    found = coverage(WORLDS[world], 6_000, 150, seed=5, learners=0)
+    for claim in ("even split", "one arm", "its gain"):
+        held, made, _ = found[claim]
+        assert 0.91 <= held < 0.995, claim
+        assert made > 0.95
+
+
+def test_a_learners_interval_holds_its_true_value():
+    held, made, _ = coverage(WORLDS["an even split"], 2_000, 20, seed=5, learners=20)["auto"]
+    assert held >= 0.85
+    assert made == 1
+
+
+def test_the_estimate_is_the_mean_weighted_by_inverse_probabilities():
+    log = sample(5_000, WORLDS["uneven, by device"])
+    mean = np.average(log.rewards, weights=(log.arms.codes == 1) / log.probabilities)
+    assert Judge(log).fixed_arms()["b"].estimate == pytest.approx(mean)
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_a_strategy_sees_no_reward_before_its_choice(name):
+    log, strategy = sample(1_500), STRATEGIES[name]()
+    other = replace(log, rewards=np.where(np.arange(len(log)) < 1_000, log.rewards, 1.0))
+    first, second = (replay(strategy, each, 0) for each in (log, other))
+    assert np.array_equal(first.chances[:1_001], second.chances[:1_001])
+    assert first.learned_from == pytest.approx(len(log) / 4, rel=0.2)
+
+
+def test_context_is_shown_to_beat_every_fixed_arm(tmp_path):
+    text = as_csv(sample(80_000))
+    found = figures(tmp_path, text, "--strategy", "auto", "--strategy", "split")
+    assert found["context"] == ["device"]
+    truths = np.array([0.5, 0.3, 0.2]) @ RATES
+    assert found["strategies"]["auto"]["interval"][0] > truths.max()
+    assert found["strategies"]["auto"]["gain_interval"][0] > 0
+    assert holds(found["strategies"]["split"], truths.mean())
+    assert all(map(holds, found["arms"].values(), truths))
+    blind = figures(tmp_path, text, "--strategy", "auto", "--context", "")["strategies"]["auto"]
+    assert blind["interval"][0] < truths.max()
+
+
+def test_it_says_when_the_log_cannot_tell(tmp_path):
+    assert Judge(sample(60)).even_split().reason == "too_little_data"
+    log = sample(5_000)
+    halved = replace(log, probabilities=log.probabilities / 2)
+    assert Judge(halved).even_split().reason == "wrong_probabilities"
+    before = "".join(f"a,1,{row % 9 == 0}\n" for row in range(2_000))
+    after = "".join(f"{'ab'[row % 2]},0.5,{row % 9 == 0}\n" for row in range(2_000))
+    text = f"arm,probability,reward\n{before}{after}"
+    arms = figures(tmp_path, text)["arms"]
+    assert holds(arms["a"], 1 / 9)
+    assert (arms["b"]["estimate"], arms["b"]["reason"]) == (None, "not_covered")
+    assert "only 50% of the visitors" in " ".join(run(tmp_path, text).stdout.split())
+
+
+def test_repeat_visitors_widen_the_interval():
+    log = sample(20_000, World(EVEN, visits=1_000))
+    alike, apart = (Judge(each).even_split().interval for each in (log, replace(log, users=None)))
+    assert np.ptp(alike) > 1.5 * np.ptp(apart)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\xef\xbb\xbf" + CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        "Log\n\nArm;Probability;Reward;device\nGröße;0,25;1.234,50 €;tv\n;;;\n"
+        "b ;0,75;;phone\nGröße;0,25;-2;tv\nTotal;;1.232,5;\n".encode(),
+        'arm,probability,reward,device\nGröße,25%,"$1,234.50",tv\nb,75%,FALSE,phone\n'
+        "Größe,25%,($2.00),tv\n".encode(),
+    ],
+)
+def test_a_file_as_spreadsheets_save_it_gives_the_same_log(data):
+    log = read_log(data)
+    assert [log.arms.values[code] for code in log.arms.codes] == ["Größe", "b", "Größe"]
+    assert log.probabilities.tolist() == [0.25, 0.75, 0.25]
+    assert log.rewards.tolist() == [1234.5, 0, -2]
+    assert list(log.context) == ["device"]
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "message"),
+    [
+        ("item,p,reward\na,1,1\n", [], "No row names the columns arm, probability"),
+        ("arm,probability,reward\n", [], "no decisions"),
+        (CLEAN + "b,0,1,tv\n", [], "Line 5 has '0' under 'probability'"),
+        (CLEAN + "b,25,1,tv\n", [], "Line 5 has '25' under 'probability'"),
+        (CLEAN + "b,0.5,inf,tv\n", [], "Line 5 has 'inf' under 'reward'"),
+        (CLEAN + ",0.5,1,tv\n", [], "where an arm belongs"),
+        (CLEAN + "b,0,5,1,tv\n", [], "Line 5 has more cells"),
+        (CLEAN + "b,0.5", [], "Line 5 has fewer cells"),
+        ("arm;probability;reward\na;50%;1.234\n", [], "can be read in two ways"),
+        (CLEAN, ["--context", "country"], "no column 'country'"),
+        (CLEAN, ["--context", "reward"], "only one of"),
+        (CLEAN, ["--column", "item=arm"], "not one of arm, probability"),
+        (CLEAN, ["--strategy", "best"], "should be one of auto"),
+    ],
+)
+def test_a_fault_is_named(tmp_path, text, arguments, message):
+    result = run(tmp_path, text, *arguments)
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+def test_rows_are_put_in_order_of_time_and_a_sorted_sheet_is_shuffled():
+    rows = "a,1,1,2026-01-02 00:00\nb,1,2,2026-01-01T00:00:00Z\n"
+    log = read_log(f"Item,probability,reward,At\n{rows}".encode(), {"arm": "item", "time": "at"})
+    assert (log.rewards.tolist(), np.diff(log.times).tolist()) == ([2, 1], [86_400])
+    header, *lines = as_csv(sample(500)).splitlines()
+    notes = []
+    log = read_log("\n".join([header, *sorted(lines)]).encode(), note=notes.append)
+    assert "shuffled" in notes[0]
+    assert np.count_nonzero(np.diff(log.arms.codes)) > 300
+
+
+def test_columns_are_sorted_into_context_and_features():
+    rows = (
+        f'a,1,0,{row % 3},{row * 1.5 if row else "NA"},r{row},web,"[""t{row % 2}""]"'
+        for row in range(40)
+    )
+    log = read_log("\n".join(["arm,probability,reward,tier,spend,id,site,tags", *rows]).encode())
+    assert (list(log.context), list(log.features)) == (["tier"], ["spend", "tags"])
+    assert log.features["spend"].values[:2] == [None, 1.5]
+    assert log.features["tags"].values == [["t0"], ["t1"]]
+
+
+def test_the_services_export_is_read_as_it_is(sqlite_site, tmp_path):
+    site, random = sqlite_site, np.random.default_rng(0)
+    site.create(["=a", "b"], strategy="split", sticky=False, context=["page"], features=["spend"])
+    requests = [
+        {"experiment": "ad", "context": {"page": f"+{row % 2}", "spend": -row}}
+        for row in range(900)
+    ]
+    decisions = site.batch("/choose", requests)
+    site.reward_many([d for d in decisions if random.random() < {"=a": 0.1, "b": 0.4}[d["arm"]]])
+    site.rank(2)
+    site.observe(("b", 1, 500))
+    text = site.http.get("/experiments/ad/export", params={"bom": True}).text
+    assert ",'+1,-1\r\n" in text
+    found = figures(tmp_path, text, "--strategy", "auto")
+    assert (found["decisions"], found["context"], found["features"]) == (901, ["page"], ["spend"])
+    assert holds(found["arms"]["=a"], 0.1)
+    assert holds(found["arms"]["b"], 0.4)
