@@ -18,6 +18,12 @@ app.command()(command)
 CLEAN = "arm,probability,reward,device\nGröße,0.25,1234.5,tv\nb,0.75,0,phone\nGröße,0.25,-2,tv\n"
 
 
+@pytest.fixture(autouse=True)
+def _keep_logs(monkeypatch):
+    """The command would point this process's logs at a stream that is closed afterwards."""
+    monkeypatch.setattr("manyarms.telemetry.logs.set_up_logs", lambda: None)
+
+
 def run(tmp_path, text, *arguments):
     (tmp_path / "log.csv").write_text(text, encoding="utf-8")
     return CliRunner().invoke(app, [str(tmp_path / "log.csv"), *arguments])
@@ -40,7 +46,7 @@ def holds(finding, truth):
 
 @pytest.mark.parametrize("world", ["uneven, by device", "revenue", "20 visits a user"])
 def test_intervals_hold_the_truth(world):
-    found = coverage(WORLDS[world], 6_000, 150, seed=5, learners=0)
+    found = coverage(WORLDS[world], 6_000, 400, seed=5, learners=0)
     for claim in ("even split", "one arm", "its gain"):
         held, made, _ = found[claim]
         assert 0.91 <= held < 0.995, claim
@@ -167,7 +173,7 @@ def test_columns_are_sorted_into_context_and_features():
 
 
 def test_the_services_export_is_read_as_it_is(sqlite_site, tmp_path):
-    site, random = sqlite_site, np.random.default_rng(0)
+    site, random = sqlite_site, np.random.default_rng(1)
     site.create(["=a", "b"], strategy="split", sticky=False, context=["page"], features=["spend"])
     requests = [
         {"experiment": "ad", "context": {"page": f"+{row % 2}", "spend": -row}}

@@ -45,7 +45,9 @@ def replay(
     from manyarms.simulation import replay as replaying
     from manyarms.simulation.replay.reading import COLUMNS
     from manyarms.simulation.replay.table import print_findings
+    from manyarms.telemetry.logs import set_up_logs
 
+    set_up_logs()
     strategies = {given: scenario.read_strategy(given) for given in strategy}
     notes: list[str] = []
     with scenario.blaming("LOG"):

@@ -48,8 +48,7 @@ class Judge:
         self._log = log
         self._powers = reward_powers(log.rewards)
         self._sums = self._powers.sum(axis=0)
-        self._least = 0.0 if log.rewards.min() >= 0 else -math.inf
-        self._most = 1.0 if log.is_binary else math.inf
+        self._is_signed = bool(log.rewards.min() < 0)
         self._deviations = log.rewards - log.rewards.mean()
         self._by_user = None if log.users is None else np.bincount(log.users, self._deviations)
 
@@ -85,11 +84,20 @@ class Judge:
         margin, gain_margin = (_ERRORS * errors).tolist()
         return Finding(
             estimate=found.mean,
-            interval=(max(found.mean - margin, self._least), min(found.mean + margin, self._most)),
+            interval=self._interval(found, margin),
             gain=found.gain,
             gain_interval=(found.gain - gain_margin, found.gain + gain_margin),
             effective_plays=effective,
         )
+
+    def _interval(self, found: Counterfactual, margin: float) -> tuple[float, float]:
+        low = found.mean - margin if self._is_signed else max(found.mean - margin, 0.0)
+        if self._log.is_binary:
+            return low, min(found.mean + margin, 1.0)
+        # A sample that lacks the large orders understates its own error too, so the upper end is
+        # taken on the scale of logarithms.
+        scale = max(abs(found.mean), abs(found.mean - found.gain), margin)
+        return low, found.mean + scale * math.expm1(margin / scale)
 
     def _user_errors(self, rows: Indices, weights: Floats, found: Counterfactual) -> Floats:
         """The standard errors of the mean and the gain, given that a user's rows are alike."""
@@ -100,5 +108,5 @@ class Judge:
         users, which = np.unique(log.users[rows], return_inverse=True)
         own, logged = np.bincount(which, residuals), self._by_user
         paired = own @ own - 2 * own @ logged[users] + logged @ logged
-        errors: Floats = np.sqrt([own @ own, max(paired, 0)]) / len(log)
+        errors: Floats = np.sqrt(np.array([own @ own, paired]).clip(0)) / len(log)
         return errors

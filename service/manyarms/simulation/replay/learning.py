@@ -62,7 +62,7 @@ def replay(
         if len(shown):
             run.record(arms[shown], features, sums)
         if run.verdicts:
-            by_arm = np.array([np.bincount(arms[shown], each, arm_count) for each in sums.T])
+            by_arm = sums.T @ np.eye(arm_count)[arms[shown]]
             run.verdicts.record(run.now, slates.propensities, by_arm[:, None], run.now)
         if watch:
             watch(rows, slates.propensities[which])

@@ -156,7 +156,7 @@ def _in_order(
 
 def _is_sorted(values: Floats | Indices) -> bool:
     """Whether equal values, of which there are many, all stand together."""
-    changes = np.count_nonzero(np.diff(values))
+    changes = int(np.count_nonzero(np.diff(values)))
     return 0 < changes < len(values) / 2 and changes + 1 == len(np.unique(values))
 
 
