@@ -126,6 +126,11 @@ def test_a_file_as_spreadsheets_save_it_gives_the_same_log(data):
     assert list(log.context) == ["device"]
 
 
+def test_utf8_is_never_taken_for_another_encoding():
+    name = "Zoë Létô-Guçsütö"
+    assert name in read_log(as_csv(sample(200)).replace("\na,", f"\n{name},").encode()).arms.values
+
+
 @pytest.mark.parametrize(
     ("text", "arguments", "message"),
     [

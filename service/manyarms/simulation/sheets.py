@@ -20,7 +20,7 @@ class Sheet:
 
     def __init__(self, data: bytes, columns: Sequence[str], advice: str) -> None:
         """The header is the first row that names all the `columns`. If none does: `advice`."""
-        self._text = unicodedata.normalize("NFC", str(from_bytes(data).best() or ""))
+        self._text = unicodedata.normalize("NFC", _decoded(data))
         self.line_count = self._text.count("\n") or self._text.count("\r")
         self.header, self._reader = self._find_header(columns, advice)
 
@@ -77,6 +77,14 @@ class Sheet:
 
 def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFC", cell).lower())
+
+
+def _decoded(data: bytes) -> str:
+    """Left to guess, the detector takes some UTF-8 for Korean. A NUL is a sign of UTF-16."""
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in data:
+            return data.decode("utf-8-sig")
+    return str(from_bytes(data).best() or "")
 
 
 def _stripped(cells: Sequence[str]) -> list[str]:

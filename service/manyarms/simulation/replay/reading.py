@@ -95,8 +95,9 @@ def _keep_decisions(columns: Columns, at: Mapping[str, int], note: Note) -> None
         reasons["are excluded, or have no reward yet"] = columns.has(at["plays"], "0")
         reasons["are below the top slot of a ranking"] = ~columns.has(at["slot"], "0")
     else:
-        is_total = no_arm | columns.has(at["arm"], "Total", "TOTAL", "total", "Grand Total")
-        reasons["have no arm and no probability, like a total"] = is_total & undrawn
+        reasons["have no arm and no probability"] = no_arm & undrawn
+        named = columns.has(at["arm"], "Total", "TOTAL", "total", "Grand Total")
+        reasons["are totals"] = named & (named.sum() == 1)
     for reason, rows in reasons.items():
         if (left_out := rows & kept).any():
             first = columns.lines[left_out.argmax()]
