@@ -147,3 +147,43 @@ def test_an_order_that_is_sent_again_does_not_draw_its_refund_to_a_newer_decisio
     assert ok(site.send_reward(newer, 80, event_id="order"))["arm"] == "a"
     assert ok(site.send_reward(newer, -80, refunds="order"))["arm"] == "a"
     assert totals(site) == {"a": 0, "b": 0}
+
+
+def test_a_refund_cannot_exceed_what_is_left_of_its_order(site):
+    site.create(reward=REAL)
+    site.choose(user_id="u", arms=["a"])
+    send(site, "u", 0.3, "order")
+    too_much = site.post("/reward", **order("u", -30, "in-cents", refunds="order"))
+    assert "the 0.3 that is left" in refused(too_much, 422, "invalid_reward")
+    for part in (0.1, 0.2, 0.2):
+        send(site, "u", -part, f"refund-{part}", refunds="order")
+    refused(
+        site.post("/reward", **order("u", -0.3, "again", refunds="order")), 422, "invalid_reward"
+    )
+    assert totals(site)["a"] == pytest.approx(0)
+
+
+def test_an_order_whose_time_was_cut_to_the_second_finds_its_decision(site):
+    site.create(reward=REAL)
+    site.choose(user_id="u", arms=["a"])
+    [row] = site.export()
+    assert send(site, "u", 5, "order", time=row["time"][:19] + "Z")["status"] == "applied"
+
+
+def test_the_first_file_of_a_late_upload_makes_no_winner(site):
+    site.create(strategy="split", reward=REAL, finish_when="winner")
+    users = [f"u{number}" for number in range(1000)]
+    made = site.batch("/choose", [{"experiment": "ad", "user_id": user} for user in users])
+    time = site.time(300)
+    site.service.advance(8 * DAY)
+    for arm in "ba":
+        buyers = [user for user, each in zip(users, made, strict=True) if each["arm"] == arm][::10]
+        site.batch("/reward", [order(user, 40, user, time=time) for user in buyers])
+        site.service.advance(HOUR)
+        assert site.results()["verdict"]["state"] == "collecting"
+    site.service.advance(DAY)
+    assert site.read()["status"] == "running"
+    losers = [user for user, each in zip(users, made, strict=True) if each["arm"] == "a"][1::3]
+    site.batch("/reward", [order(user, 40, f"{user}-2", time=time) for user in losers])
+    site.service.advance(DAY)
+    assert site.read()["winner"] == "a"

@@ -207,3 +207,10 @@ def test_a_rule_must_name_something_and_takes_an_admin(sqlite_site):
     for rule in ({}, {"user_ids": []}, {"from": site.time(0), "to": site.time(-1)}):
         refused(site.http.post(PATH, json=rule), 422, "invalid_request")
     refused(site.service.client(site.issue_key("read")).get(PATH), 403, "forbidden")
+
+
+def test_the_results_say_when_new_decisions_are_being_excluded(site):
+    site.create()
+    ok(site.post("/experiments/ad/exclusions", **{"from": site.time(-60)}), 201)
+    site.service.advance(0)
+    assert [note["code"] for note in site.results()["notes"]] == ["excluding"]

@@ -169,3 +169,13 @@ def test_observations_with_an_event_id_count_once(site):
     assert site.counters("n") == {"a": (61,)}
     ok(site.post("/experiments/ad/reset"))
     assert ok(send(31))["arms"][0]["n"] == 31
+
+
+def test_an_offset_in_a_query_needs_no_encoding(site):
+    site.create()
+    site.choose()
+    plain, encoded = (
+        ok(site.http.get(f"/experiments/ad/results?from=2020-01-04T00:00:00{sign}01:00"))
+        for sign in ("+", "%2B")
+    )
+    assert plain["arms"] == encoded["arms"]

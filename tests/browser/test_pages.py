@@ -4,6 +4,7 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 import manyarms
@@ -228,3 +229,9 @@ def test_the_example_shop_learns_from_a_visit(page, tmp_path):
             wait_until(lambda: earned("products") and earned("headline"), "the clicks")
             assert earned("products") == {product: 1}
             assert list(earned("offer").values()) == [price]
+
+
+@pytest.mark.parametrize("answer", ["false", "False", "0", "denied"])
+def test_a_visitor_who_declined_is_not_remembered(site, page, visit, answer):
+    visit(attributes=f'data-remember="{answer}"')
+    assert page.evaluate("[manyarms.visitorId, localStorage.length]") == [None, 0]

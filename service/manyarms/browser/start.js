@@ -20,7 +20,8 @@ window.manyarms = {
 };
 
 deliverUnsent();
-if ("remember" in settings) remember();
+// Only a value that clearly agrees counts, since a template may put the visitor's answer here.
+if (/^(|true|1|yes|on|remember|data-remember)$/i.test(settings.remember)) remember();
 
 addStyle(`[data-manyarms][data-manyarms-hidden] { visibility: hidden !important }
   [data-manyarms-replaced] > * { display: none !important }`);

@@ -25,6 +25,13 @@ def notes(
             "are being worked out afresh from the log. Until they all switch, these are the old "
             "ones and no winner is named. Choices and rewards go on.",
         )
+    for each in look.experiment.exclusions:
+        if each.users is None and each.id in look.basis.exclusions and each.covers(look.now):
+            yield Note(
+                code="excluding",
+                message=f"Exclusion {each.id} covers the present, so new decisions are not "
+                "counted. To count them, undo it and add one with a `to`.",
+            )
     if shorter_wait:
         yield Note(
             code="shorter_wait",

@@ -28,6 +28,8 @@ def summarise(
     if verdict.arm is not None:
         name = _names([keys[verdict.arm]])
         among = "" if contending.all() else " among the active arms"
+        if (chosen := experiment.record.winner) not in (None, verdict.arm):
+            among += f", although the experiment was finished on {_names([keys[chosen or 0]])}"
         if verdict.state == "winner":
             return f"{name} is the winner{among}: {_lead(look, measure + scope)}."
         return (

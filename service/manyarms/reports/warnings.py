@@ -65,7 +65,8 @@ def warnings(
         yield WarningView(
             code="unknown_rewards",
             message=f"{strangers:,} of {received + strangers:,} rewards named a user who has no "
-            "decision: check that /choose and /reward get the same `user_id`.",
+            "decision: check that /choose and /reward get the same `user_id`, and that no "
+            "reward's `time` is too early, as in a wrong time zone.",
         )
     yield from _mistakes(counts, plays)
     if look.comparison.sample_ratio_mismatch:

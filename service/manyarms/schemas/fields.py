@@ -1,6 +1,7 @@
 """Field types that several requests share, and the limits on them."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -157,8 +158,11 @@ def _from_milliseconds(value: Any) -> Any:
     return value
 
 
-def _zero_as_earliest(value: Any) -> Any:
-    return _EARLIEST if value == "0" else value
+def _from_query(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    # An offset's plus sign arrives as a space unless it was percent-encoded.
+    return _EARLIEST if value == "0" else re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)", "+", value)
 
 
 @cache
@@ -203,7 +207,7 @@ Context = Annotated[
 ArmFeatures = Annotated[Context, AfterValidator(_in_order)]
 Payload = Annotated[JsonValue, AfterValidator(_check_payload)]
 Moment = Annotated[datetime, BeforeValidator(_from_milliseconds), AfterValidator(_check_moment)]
-RangeLimit = Annotated[Moment, BeforeValidator(_zero_as_earliest)]
+RangeLimit = Annotated[Moment, BeforeValidator(_from_query)]
 """In a query, where `from=0` is a usual way to ask for everything."""
 TimeZone = Annotated[str, Field(max_length=64), AfterValidator(_check_zone)]
 Amount = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD, allow_inf_nan=False)]

@@ -146,7 +146,7 @@ class WarningView(View):
 class Note(View):
     """Nothing is wrong, but it helps in reading the results."""
 
-    code: Literal["rebuilding", "shorter_wait", "clipped_rewards", "repeat_visitors"]
+    code: Literal["rebuilding", "excluding", "shorter_wait", "clipped_rewards", "repeat_visitors"]
     message: str
 
 

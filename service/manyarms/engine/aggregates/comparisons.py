@@ -15,6 +15,7 @@ from manyarms.sums import Sums
 COMPARISONS = "comparisons"
 SINCE_PAUSES = "since_pauses"
 
+_UPLOAD_SECONDS = 6 * 3600
 _NOT_ELIGIBLE = np.array(np.nan, PROPENSITY).tobytes()
 
 
@@ -32,17 +33,19 @@ def plays_of(batch: Batch, starts: Iterable[tuple[int, int]] = ()) -> stats.Play
     if not (rows and basis.missing_is_zero):
         return None
     tallies = [batch.plays[row] for row in rows]
-    rewards = np.zeros((2, len(rows)))
+    rewards, times = np.zeros((2, len(rows))), batch.times[rows]
     for row, tally in enumerate(tallies):
         if given := tally.rewards:
             totals = given.total, timely_total(given, basis)
             rewards[:, row] = [given.weight * clipped(total, basis) for total in totals]
+            if totals[1] and given.arrival and given.arrival > basis.wait_seconds:
+                times[row] += _postponement(given.arrival, basis.wait_seconds)
     propensities = propensities_of(tallies)
     for arm, start in starts:
         propensities[batch.times[rows] < start, arm : arm + 1] = np.nan
     return stats.Plays(
         count=batch.sums[rows, 0],
-        time=batch.times[rows],
+        time=times,
         arm=batch.arms[rows],
         propensities=propensities,
         reward=rewards[0],
@@ -57,6 +60,11 @@ def propensities_of(tallies: Sequence[Tally]) -> NDArray[np.float32]:
     padding = _NOT_ELIGIBLE * (max(map(len, vectors)) // PROPENSITY.itemsize)
     joined = b"".join([each + padding[len(each) :] for each in vectors])
     return np.frombuffer(bytearray(joined), PROPENSITY).reshape(len(tallies), -1)
+
+
+def _postponement(arrival: float, wait_seconds: float) -> int:
+    """A reward uploaded after the wait matures a while later: the rest of its upload may follow."""
+    return int(arrival - wait_seconds + min(wait_seconds, _UPLOAD_SECONDS))
 
 
 def compare_since_pauses(batch: Batch) -> Sums:

@@ -18,7 +18,10 @@ class Exclusion:
 
     def matches(self, decision: DecisionRecord) -> bool:
         is_theirs = self.users is None or decision.user_id in self.users
-        return is_theirs and self.start <= decision.time < self.end
+        return is_theirs and self.covers(decision.time)
+
+    def covers(self, time: float) -> bool:
+        return self.start <= time < self.end
 
 
 def matching(exclusions: Iterable[Exclusion], decision: DecisionRecord) -> tuple[int, ...]:

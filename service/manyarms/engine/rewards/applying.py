@@ -127,6 +127,8 @@ class _Applier:
             if (order := self._event_ids.first_filed(digests)) is None:
                 return self._no_decision(experiment, signals.NO_DECISION)
             logged = self._attribution.by_number(order.number, order.run)
+            if logged and event.reward:
+                amounts.check_refund(-event.reward, order.reward, outcomes_of(logged, event.metric))
         elif event.attribution == "arm":
             logged = self._waiting_on(experiment, event)
         if not (target := logged.decision if logged else named):

@@ -104,6 +104,9 @@ class Attribution:
         if event.is_refund:
             yield search._replace(earned=True, metric=event.metric)
         yield search
+        if event.time and event.time.is_integer():
+            # A time in whole seconds may have been cut to just before its decision.
+            yield search._replace(number=number + MICROSECONDS - 1)
 
     def _latest_number(self, time: float | None) -> int:
         """Without a time, only what a wrong clock has dated is left out."""
