@@ -1,8 +1,9 @@
-"""Ordinary traffic makes the writer do nothing over and over."""
+"""Ordinary traffic does not make the writer repeat its work."""
 
 import asyncio
 
 from manyarms.engine.aggregates.compaction import Compactor
+from manyarms.engine.decisions.amending import Amendments
 from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.rewards.events import RewardEvent
 from manyarms.engine.writer.transaction import Transaction
@@ -56,3 +57,21 @@ def test_a_large_refund_does_not_make_choices_wait_for_compaction(database_url, 
         assert len(loads) <= 3
         assert site.counters() == {"a": (2, 150_000)}
         site.verify()
+
+
+def test_a_regulars_visit_reads_none_of_their_earlier_ones(site, monkeypatch):
+    site.create(
+        ["a"], sticky=True, reward={"type": "real"}, metrics=[{"key": "cart", "type": "binary"}]
+    )
+    for day in range(5):
+        decision = site.choose(user_id="u")
+        site.reward(decision, 10, event_id=day)
+        site.reward(decision, metric="cart", event_id=day)
+        site.service.advance(20 * DAY)
+    site.choose(user_id="u")
+    visits = calls_of(monkeypatch, Amendments, "sight")
+    site.choose(user_id="u")
+    assert [len(logged.outcomes) for *_, logged in visits] == [1]
+    assert site.reward(decision, 10, event_id="last") == "applied"
+    assert site.counters() == {"a": (1, 60)}
+    site.verify()

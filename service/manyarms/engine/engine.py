@@ -1,4 +1,4 @@
-"""The engine's front, on the event loop."""
+"""What the API calls to choose, reward and look at a verdict. It runs on the event loop."""
 
 import logging
 import time
@@ -28,7 +28,7 @@ from manyarms.schemas.traffic import ChooseRequest, Receipt
 from manyarms.store import Database
 
 _REWARD_TIMEOUTS = 5
-"""What cannot be answered from memory waits this many times as long for the database."""
+"""A reward has no degraded answer, so it waits this many times as long as a choice."""
 _SECONDS_BETWEEN_LOG_LINES = 10.0
 
 logger = logging.getLogger(__name__)
@@ -133,10 +133,8 @@ class Engine(Dispatcher):
         self, requests: Sequence[ChooseRequest], outcomes: list[Any], outage: DatabaseAway
     ) -> list[Any]:
         """Answers from memory whatever has no answer yet."""
-        now, known = (
-            self.clock(),
-            {key: self.last_known(key) for key in {r["experiment"] for r in requests}},
-        )
+        now, keys = self.clock(), {each["experiment"] for each in requests}
+        known = {key: self.last_known(key) for key in keys}
         for index, request in enumerate(requests):
             if isinstance(outcomes[index], Retry):
                 outcomes[index] = outage

@@ -83,28 +83,28 @@ class Comparison:
     @cached_property
     def compared(self) -> bool:
         """Whether any two arms were shown to visitors who could have had the other."""
-        return bool(self._standings.met.any())
+        return bool(self.standings.met.any())
 
     @cached_property
     def wins(self) -> frozenset[tuple[int, int]]:
         """Pairs of a winner and a loser, to be stored and passed to the next look."""
-        winners, losers = self._standings.wins.nonzero()
+        winners, losers = self.standings.wins.nonzero()
         return frozenset(zip(winners.tolist(), losers.tolist(), strict=True))
 
     @cached_property
     def overturned(self) -> bool:
         """Whether this look dropped a win, because the estimate no longer bears it out."""
-        return bool((self._standings.earlier_wins & ~self._standings.wins).any())
+        return bool((self.standings.earlier_wins & ~self.standings.wins).any())
 
     @cached_property
     def beaten(self) -> Mask:
         """The arms that a contender has beaten. An arm's wins rest while it is paused."""
-        return self._for_all_arms(self._standings.beaten)
+        return self._for_all_arms(self.standings.beaten)
 
     @cached_property
     def trailing(self) -> Mask:
         """The arms that are beaten, or behind a contender on the rewards so far."""
-        return self._for_all_arms(self._standings.trailing)
+        return self._for_all_arms(self.standings.trailing)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -118,7 +118,7 @@ class Comparison:
         """The arm that the rewards so far show to be ahead of all other contenders."""
         if self._winner is not None:
             return self._winner
-        standings = self._standings
+        standings = self.standings
         return self._last_one_left(standings.trailing, standings.wins | standings.ahead)
 
     @cached_property
@@ -126,10 +126,10 @@ class Comparison:
         """Over the contenders that the leader is shown to be directly ahead of, or else any arm."""
         if self.leader is None:
             return None
-        behind = (self._standings.wins | self._standings.ahead)[self.leader]
+        behind = (self.standings.wins | self.standings.ahead)[self.leader]
         active = behind & self._contending
         (rivals,) = (active if active.any() else behind).nonzero()
-        lifts = lifts_between(self._standings, np.full_like(rivals, self.leader), rivals)
+        lifts = lifts_between(self.standings, np.full_like(rivals, self.leader), rivals)
         leads = [
             Lead(rival, max(lift.interval[0], 0.0) if lift.interval else None)
             for rival, lift in zip(rivals.tolist(), lifts, strict=True)
@@ -141,7 +141,7 @@ class Comparison:
         """About when enough plays will have matured for the leader to win, if its lead holds."""
         if self.leader is None or self._winner is not None:
             return None
-        standings = self._standings
+        standings = self.standings
         rivals = standings.ahead[self.leader] & self._contending & ~standings.beaten
         enough = None
         for end, moments in self._maturing():
@@ -155,7 +155,7 @@ class Comparison:
     def lifts(self) -> list[Lift]:
         """Each arm's lift over the control, on all rewards so far. The control has none."""
         arms = np.arange(self._size)
-        lifts = lifts_between(self._standings, arms, np.full_like(arms, CONTROL))
+        lifts = lifts_between(self.standings, arms, np.full_like(arms, CONTROL))
         return lifts + [Lift()] * (self._arm_count - self._size)
 
     @cached_property
@@ -163,7 +163,7 @@ class Comparison:
         if self.obstacle:
             return Earnings()
         from_even_split, with_control = self._tables[TRAFFIC, :2]
-        moments = self._standings.moments
+        moments = self.standings.moments
         return estimate_earnings(moments, from_even_split, with_control, self._values)
 
     @cached_property
@@ -171,16 +171,12 @@ class Comparison:
         """Whether deferred plays of some arm were seen more often, or less, than it was chosen."""
         return is_mismatched(*self._tables[TRAFFIC, 2:].sum(axis=1))
 
-    @property
-    def standings(self) -> Standings:
-        return self._standings
-
     @cached_property
     def _tables(self) -> Floats:
         return tables(self._sums.between(ALL_TIME, ALL_TIME + 1), self._size)
 
     @cached_property
-    def _standings(self) -> Standings:
+    def standings(self) -> Standings:
         wins = np.zeros((self._size, self._size), np.bool_)
         for pair in self._earlier_wins:
             wins[pair] = True
@@ -209,7 +205,7 @@ class Comparison:
 
     @cached_property
     def _winner(self) -> int | None:
-        return self._last_one_left(self._standings.beaten, self._standings.wins)
+        return self._last_one_left(self.standings.beaten, self.standings.wins)
 
     def _last_one_left(self, out: Mask, pairs: Mask) -> int | None:
         """An arm that is left only because the others were paused has shown nothing."""
@@ -220,7 +216,7 @@ class Comparison:
 
     def _good_enough(self) -> int | None:
         """The control, or an arm that has beaten it, within the margin of all unbeaten arms."""
-        standings = self._standings
+        standings = self.standings
         unbeaten = self._contending & ~standings.beaten
         candidates = self._contending & ~standings.trailing
         if self._contending[CONTROL]:

@@ -97,10 +97,24 @@ def _came_before(gains: FromClause) -> ColumnElement[bool]:
     return or_(gains.c.time * MICROSECONDS <= decisions.c.number, is_far_back)
 
 
-def _with_outcomes(given: TableClause, chosen: Any, *more: Any) -> Select[Any]:
-    joined = given.join(decisions, chosen).outerjoin(outcomes, matches(outcomes, decisions, KEY))
+def _with_outcomes(given: TableClause, chosen: Any, *more: Any, only: Any = True) -> Select[Any]:
+    its_own = and_(matches(outcomes, decisions, KEY), only)
+    joined = given.join(decisions, chosen).outerjoin(outcomes, its_own)
     counts = _gains_of(decisions, 0), _gains_of(decisions, 0, _came_before)
     return select(decisions, outcomes, *counts, *more).select_from(joined)
+
+
+def _of_users(given: TableClause) -> ClauseElement:
+    sightings = outcomes.alias("sightings")
+    latest = (
+        select(sightings.c.ordinal)
+        .where(matches(sightings, decisions, KEY), sightings.c.amount.is_(None))
+        .order_by(sightings.c.ordinal.desc())
+        .limit(1)
+        .correlate(decisions)
+    )
+    is_recent = outcomes.c.ordinal >= func.coalesce(latest.scalar_subquery(), 0)
+    return _with_outcomes(given, matches(decisions, given, ["user_id", "run"]), only=is_recent)
 
 
 def _searching(given: TableClause) -> ClauseElement:
@@ -185,11 +199,7 @@ _ADD_STICKY = inserting_new(decisions)
 _BY_NUMBER = Bulk(
     decisions, KEY, lambda given: _with_outcomes(given, matches(decisions, given, KEY))
 )
-_OF_USERS = Bulk(
-    decisions,
-    ["user_id", "run"],
-    lambda given: _with_outcomes(given, matches(decisions, given, ["user_id", "run"])),
-)
+_OF_USERS = Bulk(decisions, ["user_id", "run"], _of_users)
 _SEARCH = Bulk(
     decisions,
     [
@@ -240,7 +250,11 @@ def by_number(session: Session, keys: Iterable[tuple[int, int]]) -> list[Logged]
 
 
 def of_users(session: Session, users: Iterable[tuple[str, int]]) -> list[Logged]:
-    """All the decisions of each user in a run, by slot."""
+    """All the decisions of each user in a run, by slot.
+
+    Their outcomes begin at the latest sighting, so that a regular costs no more than a newcomer.
+    That is enough to add another sighting, but not to work out a tally.
+    """
     found = _grouped(session.look_up(_OF_USERS, users)).values()
     return sorted(found, key=lambda each: each.decision.slot)
 

@@ -89,9 +89,6 @@ class Rebuild:
             numbers = range(some.stop, numbers.stop)
             yield len(found)
 
-    def from_log(self, run: int) -> AllSums:
-        return combined(self._parts[run])
-
     def correction(self, snapshot: Snapshot, run_id: int) -> Correction:
         """What must be added to the stored sums. Call it once the scan is over."""
         self._follow(snapshot)

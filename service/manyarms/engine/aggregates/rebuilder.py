@@ -63,7 +63,7 @@ class Rebuilder:
                 alone = True
 
     async def _apply(self, correction: Correction, *, alone: bool) -> bool:
-        """Unless `alone`, compaction goes on, and a large correction would always lose to it."""
+        """False on a conflict. `alone` pauses compaction, or a slow one would always conflict."""
         dispatcher = self._dispatcher
         if alone:
             await dispatcher.commit(journal.pause_compaction())

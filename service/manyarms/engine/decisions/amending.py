@@ -12,7 +12,7 @@ from manyarms.store.records import Attribution, DecisionRecord, OutcomeRecord
 
 # A return is logged only once this share of the window has passed since the last one.
 _WINDOW_BETWEEN_SIGHTINGS = 0.01
-# For so long, the replica that made a decision may still withdraw it, unless it has an outcome.
+# How long after a decision its replica may still withdraw it.
 _WITHDRAWAL_SECONDS = 30.0
 
 
@@ -37,10 +37,13 @@ class Amendments:
         time: float,
         attribution: Attribution = "id",
     ) -> OutcomeRecord:
-        self.begin(experiment, logged)
+        # Seeing it again changes no aggregate.
+        if amount is not None or not is_seen(logged):
+            self.begin(experiment, logged)
         if not is_seen(logged):
             self.note_showing(experiment, logged.decision)
-        place = logged.decision.number, logged.decision.run, len(logged.outcomes)
+        ordinal = logged.outcomes[-1].ordinal + 1 if logged.outcomes else 0
+        place = logged.decision.number, logged.decision.run, ordinal
         arrived_at = arrival_time(experiment, self._transaction.now)
         outcome = OutcomeRecord(*place, amount, total, time, arrived_at, attribution)
         logged.outcomes.append(outcome)
@@ -97,6 +100,7 @@ class Amendments:
             return False
         transaction, window = self._transaction, experiment.settings.reward.window_seconds
         away = transaction.now - last_sight(logged, transaction.now)
+        # An outcome keeps the replica that made it from withdrawing what this user is now shown.
         if transaction.state.shared and not logged.outcomes and 0 < away < _WITHDRAWAL_SECONDS:
             return True
         return away > _WINDOW_BETWEEN_SIGHTINGS * window

@@ -14,7 +14,7 @@ from manyarms.engine.writer.transaction import Granted, Transaction
 from manyarms.store import caps, experiments, log, scans
 from manyarms.store.log import Logged
 
-# A commit that was cut off may still be waiting in a server that has frozen.
+# A commit that was cut off may yet succeed on a frozen server. These seconds later, it is checked.
 _LOOKS_AFTER_DOUBT = (0, 1, 5, 30)
 
 _due_at = itemgetter(0)

@@ -29,7 +29,7 @@ from manyarms.strategies.arrays import Flags
 # When any of these changes, what is in memory cannot be carried on.
 _lineage = attrgetter("run", "rebuilds")
 _built_from = attrgetter("strategy", "ends_at", "time_zone")
-# While nobody uses it here, they pile up. Past this, loading it afresh holds the writer up less.
+# Entries of a newer revision wait for its next use here. Past this many, a reload is cheaper.
 _MOST_UNHEARD = 200
 
 

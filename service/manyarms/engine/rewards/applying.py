@@ -59,6 +59,7 @@ def apply_all(transaction: Transaction, events: Sequence[RewardEvent]) -> list[R
 
 
 def _in_turn(opened: dict[int, tuple[LiveExperiment, RewardEvent]]) -> Iterable[int]:
+    """The indices in order, except that a refund moves to just after the order that it names."""
     refunds = {index: (each, e.refunds) for index, (each, e) in opened.items() if e.refunds}
     if not refunds:
         return opened
@@ -133,7 +134,7 @@ class _Applier:
             logged = self._waiting_on(experiment, event)
         if not (target := logged.decision if logged else named):
             return self._no_decision(experiment, signals.NO_DECISION)
-        # The row of a late one may have been pruned, so this comes before asking for it.
+        # Retention may have pruned a late decision, which must not make its id unknown.
         is_late = self._is_late(experiment, event, target.number, logged)
         if is_late and event.reward is not None:
             self._transaction.signal(experiment, signals.LATE)

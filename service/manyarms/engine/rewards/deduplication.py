@@ -54,7 +54,7 @@ def _names(
 def _digests(
     experiment: Experiment, metric: int, event_id: str, names: dict[str, object]
 ) -> list[bytes]:
-    """All start alike, so as to share a page."""
+    """One event's digests have the same first bytes, so that a commit writes one index page."""
     text = f"{experiment.record.run}\0{event_id}"
     start = crc32(text.encode()).to_bytes(4)
     if metric:

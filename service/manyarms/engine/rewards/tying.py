@@ -40,6 +40,7 @@ class Ties:
             if decision.slot != len(ranking) or decision.arm in ranking:
                 return False
             ranking.append(decision.arm)
+        # An exclusion may name the user.
         self._amendments.begin(experiment, logged)
         decision.user_id, decision.user_order = user, decision.slot if sticky else decision.number
         if is_seen(logged):

@@ -1,4 +1,7 @@
-"""Weights for the gains of users who gain again and again, so that no one person decides."""
+"""Lower weights for users who convert again and again, so that no one person decides.
+
+A gain is a decision's first reward above 0.
+"""
 
 from bisect import bisect_right, insort
 from collections import Counter, defaultdict
@@ -16,14 +19,14 @@ class Weights:
     """For one batch, whose own gains the log and the experiment do not show yet."""
 
     def __init__(self, session: Session, earners: Iterable[tuple[str, int, int]]) -> None:
-        """Each earner is a user, a run and a metric from 1 up, of which `Logged` does not tell."""
+        """Each earner is a user, a run and a metric from 1 up. `Logged` has metric 0's counts."""
         self._logged = log.gains(session, earners)
         self._times = defaultdict[tuple[str, int, int], list[float]](list)
         self._gains = Counter[int]()
         self._repeats = Counter[int]()
 
     def assign(self, experiment: LiveExperiment, logged: Logged, outcome: OutcomeRecord) -> None:
-        """To a decision's first gain. They are logged, so that a rebuild finds the same."""
+        """Sets a gain's weights. They are logged, so that a rebuild finds the same."""
         run, metric, earlier = outcome.run, outcome.metric, 0
         if user := logged.decision.user_id:
             times = self._times[user, run, metric]

@@ -28,7 +28,7 @@ Loaded = dict[LiveExperiment, int]
 """For each, the position up to which it holds the journal."""
 
 _TASK_TIMEOUTS = 25
-"""What cannot be answered from memory waits this many times as long for the database."""
+"""An edit or a chore waits this many times as long for the database as a choice."""
 _WATCH_SECONDS = 0.02
 _STOP_SECONDS = 5.0
 
@@ -157,7 +157,10 @@ class Dispatcher(ABC):
         return await self.run(task)
 
     async def _load(self, references: set[Reference], timeout: float) -> set[Reference]:
-        """Returns those that do not exist. A load that began earlier cannot tell that."""
+        """Returns those that do not exist.
+
+        Only its own load can tell, since one that began earlier may predate their creation.
+        """
         under_way = {self._loading[each] for each in references if each in self._loading}
         own = None
         if new := references - self._loading.keys() - self.state.cache.live.keys():
@@ -192,7 +195,7 @@ class Dispatcher(ABC):
             return absent
 
     async def _watched(self, work: asyncio.Future[Result], timeout: float) -> Result:
-        """However long it takes, unless the database hangs meanwhile. It goes on in any case."""
+        """Waits for `work`, and gives up only if the database hangs. It never cancels it."""
         work.add_done_callback(lambda done: done.cancelled() or done.exception())
         while not work.done():
             await asyncio.wait([work], timeout=_WATCH_SECONDS)

@@ -110,6 +110,7 @@ class Journal:
         self.in_doubt = True
         self._by_run = {}
         self._own: set[int] = set()
+        """The ids of rows that this process wrote, and so has learned from, but not read back."""
 
     def _keep(self, position: int, body: bytes) -> dict[int, Raw]:
         entries, by_run = split_entries(body), self._by_run
