@@ -32,6 +32,7 @@ def test_arms_are_archived_and_restored(site, tab):
     tab.open(experiment="ad")
     expect(tab.card("Changes")).to_contain_text("1 arm archived")
     expect(tab.card("Changes")).to_contain_text("Status: active → archived")
+    expect(tab.card("Arms")).to_contain_text("leave out 1 archived arm.")
     tab.press("Edit b")
     tab.submit("Save", {"Status": "archived"})
     tab.press("2 archived")

@@ -49,6 +49,8 @@ def _documents(path: Path) -> list[Any]:
         return [each for each in yaml.load_all(data) if each is not None]
     except (UnicodeError, ReaderError):
         raise ValueError(_NOT_UNICODE) from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"Invalid JSON: {error}") from None
     except RecursionError:
         raise ValueError("It nests too deeply.") from None
     except YAMLError as error:

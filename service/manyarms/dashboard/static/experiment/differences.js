@@ -9,7 +9,9 @@ export const hasLifts = ({ arms }) => arms.some((arm) => arm.lift != null || arm
 export function differences(experiment, results, charted, observed) {
   const mean = MEASURES[experiment.reward.type].label.toLowerCase();
   const extent = charted.length < experiment.arms.length ? "at least " : "";
+  const unlisted = experiment.archived_count - experiment.arms.filter((arm) => arm.status === "archived").length;
   return [
+    unlisted > 0 && `The totals, the table and the charts leave out ${plural(unlisted, "archived arm")}.`,
     observed > 0 && `The table includes ${extent}${plural(observed, "play")} from a warm start. `
       + "The verdict, the lifts and the charts over time leave them out.",
     results.slot_effects.length > 1 && `An arm's ${mean} mixes all its slots, so it also depends on where the arm `
