@@ -70,7 +70,7 @@ def test_each_way_to_finish_is_announced_once(site, receiver):
 
 def test_a_verdict_and_its_finish_arrive_with_no_further_request(receiver, serve, database_url):
     site = serve(database_url, **receiver.settings)
-    site.create(strategy="split", verdict=AT_ONCE, finish_when="winner")
+    site.create(strategy="split", sticky=False, verdict=AT_ONCE, finish_when="winner")
     site.reward_many(each for each in site.choose_many(400) if each["arm"] == "b")
     assert receiver.wait_for("experiment.finished")[0]["finished_by"] == "verdict"
     assert [each["type"] for each in receiver.attempts] == [
