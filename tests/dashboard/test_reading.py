@@ -17,7 +17,10 @@ def test_signing_in_and_out_leaves_no_key_in_the_browser(site, tab, page):
         return page.context.cookies(), page.evaluate("({ ...localStorage, ...sessionStorage })")
 
     page.goto(site.service.url)
-    for key, complaint in (("wrong", "not known"), (site.issue_key("server"), "admin or read")):
+    for key, complaint in (
+        ("wrong", "not known"),
+        (site.issue_key("server"), "or read, not server"),
+    ):
         tab.fill({"API key": key})
         page.keyboard.press("Enter")
         expect(page.locator("form > .problem")).to_contain_text(complaint)

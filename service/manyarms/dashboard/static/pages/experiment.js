@@ -77,8 +77,9 @@ export function experimentPage(key) {
         historyCharts(experiment, listing.charted, history, chartOptions),
         !range && posteriorChart(experiment, listing.charted),
       ],
-      // These know nothing of time.
-      !range && [experiment.context.length > 0 && audiencesCard(experiment, results), slotsCard(results)]),
+      // Like the posteriors, slots and audiences are known only for the whole experiment.
+      !range && slotsCard(results)),
+    !range && experiment.context.length > 0 && audiencesCard(experiment, results),
     div({ class: "columns" }, settingsCard(experiment, results), changesCard(changes, changeCursors)),
     excluded && exclusionsCard(`${route}/exclusions`, excluded.exclusions),
   ];
