@@ -11,6 +11,7 @@ from benchmarks.verdict import growthbook
 from manyarms import stats
 from manyarms.stats.arrays import Floats, Mask
 from manyarms.strategies import STRATEGIES, Summary
+from manyarms.strategies.race import TRAILING_WEIGHT
 from manyarms.sums import Sums
 
 STEP_HOURS = 4
@@ -83,7 +84,7 @@ def four_weeks(
     called = np.zeros(runs, np.bool_)
     standings = look(moments)
     for step in range(steps):
-        weights = np.where(standings.trailing, stats.TRAILING_WEIGHT, 1) * ~standings.beaten
+        weights = np.where(standings.trailing, TRAILING_WEIGHT, 1) * ~standings.beaten
         chances = weights / weights.sum(axis=1, keepdims=True) if race else np.tile(EVEN, (runs, 1))
         plays = random.multinomial(weekly_visitors // WEEK, chances)
         conversions = random.binomial(plays, rates(step // DAY))

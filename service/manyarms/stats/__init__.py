@@ -8,13 +8,12 @@ from manyarms.stats.limits import MAX_COMPARED_ARMS, why_no_verdict
 from manyarms.stats.moments import pair_moments
 from manyarms.stats.plays import Plays, comparison_sums, horizon
 from manyarms.stats.sequential import CONFIDENCE
-from manyarms.stats.standings import TRAILING_WEIGHT, Standings
+from manyarms.stats.standings import Standings
 from manyarms.stats.visitors import keen_visitor_weight, visitor_weight
 
 __all__ = [
     "CONFIDENCE",
     "MAX_COMPARED_ARMS",
-    "TRAILING_WEIGHT",
     "Comparison",
     "Earnings",
     "Estimate",

@@ -10,12 +10,6 @@ from manyarms.stats.arrays import Floats, Mask
 from manyarms.stats.moments import NEGLIGIBLE, means
 from manyarms.stats.sequential import error_rate, exceeds
 
-TRAILING_WEIGHT = 0.25
-"""The traffic that `race` gives a trailing arm, relative to one that is not trailing.
-
-The tests are valid for any weight. At this one a pair gathers evidence at 64% of the full speed.
-"""
-
 
 @dataclass(frozen=True, eq=False)
 class Standings:

@@ -4,10 +4,15 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from manyarms.stats import TRAILING_WEIGHT
 from manyarms.strategies.arrays import Floats, in_proportion
 from manyarms.strategies.base import Strategy
 from manyarms.strategies.summary import Summary
+
+TRAILING_WEIGHT = 0.25
+"""The traffic of a trailing arm, relative to one that is not trailing.
+
+The tests are valid for any weight. At this one a pair gathers evidence at 64% of the full speed.
+"""
 
 
 class Race(Strategy):
