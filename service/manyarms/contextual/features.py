@@ -56,8 +56,17 @@ def from_bytes(packed: Sequence[bytes]) -> Features:
     return np.array(packed, _BYTES).view(_FIELDS)
 
 
+def with_inputs(packed: bytes, inputs: bytes) -> bytes:
+    """The request's encoded features go after the fields."""
+    return packed.ljust(_FIELDS.itemsize, b"\0") + inputs
+
+
+def inputs_in(packed: bytes) -> bytes:
+    return packed[_FIELDS.itemsize :]
+
+
 def without_audience(packed: bytes) -> bytes | None:
-    """None if the features said nothing else."""
+    """Drops the inputs too. None if the features said nothing else."""
     features = from_bytes([packed])
     features["cell"] = 0
     return to_bytes(features[np.newaxis])[0][0] or None

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 MAX_ATTRIBUTES = 5
 MAX_VALUES = 256
@@ -14,7 +15,8 @@ _FREE_SHARE = 0.25
 _DOUBLINGS = 12
 _MAX_WAITING = 8192
 
-Context = Mapping[str, str]
+Context = Mapping[str, Any]
+"""The attributes that are learned from here must be text."""
 Segment = tuple[str | None, ...]
 """A value for each attribute. None stands for a value that is missing or rare."""
 

@@ -3,7 +3,7 @@
 from manyarms.learning.allocation import Allocation
 from manyarms.learning.learner import Learner
 from manyarms.learning.requests import ANY_ARM, PLAIN, PROPENSITY, Draw, DrawRequest, Eligibility
-from manyarms.learning.slates import Slates
+from manyarms.learning.slates import Slates, feature_sums
 
 __all__ = [
     "ANY_ARM",
@@ -15,4 +15,5 @@ __all__ = [
     "Eligibility",
     "Learner",
     "Slates",
+    "feature_sums",
 ]

@@ -22,10 +22,11 @@ from manyarms.learning.requests import (
 )
 from manyarms.learning.slates import Slates, draw_slates
 from manyarms.pacing import Audiences, Pace, Prices
+from manyarms.regression import FeatureModel, Fit
 from manyarms.stats import MAX_COMPARED_ARMS
 from manyarms.strategies import Rule, Strategy, Summary, afresh, cumulative, draw
 from manyarms.strategies.arrays import Flags, Floats, Indices
-from manyarms.strategies.auto import expected_worth
+from manyarms.strategies.auto import Levels, expected_worth
 
 _MOST_PROBABILITIES_AT_ONCE = 50_000
 _DRAWN_AHEAD = 64
@@ -43,12 +44,14 @@ class Allocation:
         strategy: Strategy,
         summary: Summary,
         context: ContextModel,
+        features: FeatureModel,
         time: float,
         open: Flags | None,
         contending: Flags | None,
     ) -> None:
         everyone = np.ones(summary.plays.shape[-1], np.bool_)
         self.strategy, self.summary, self.time, self._context = strategy, summary, time, context
+        self._features = features
         self.open = everyone if open is None else open
         self.contending = everyone if contending is None else contending
         self._open_arms = self.open.nonzero()[0]
@@ -95,9 +98,9 @@ class Allocation:
         """
         if listed:
             self._context.expect_lists()
-        view, rule = self._view(self.overall, contexts, lists)
+        view, rule, inputs = self._view(self.overall, contexts, lists)
         eligible = np.ones(np.atleast_2d(view.summary.plays).shape, np.bool_)
-        return draw_slates(self._context, view, rule, eligible, len(contexts), slots, rng)
+        return draw_slates(self._context, view, rule, eligible, len(contexts), slots, rng, inputs)
 
     @cached_property
     def overall(self) -> Summary:
@@ -129,8 +132,10 @@ class Allocation:
     def shares(self) -> Floats:
         """Each arm's chance for a request that bars none and has no context."""
         shares = np.zeros(self.summary.plays.shape)
-        if self._prices and len(arms := self._open_arms):
-            rule = self._prices.around(self._open_rule, arms, _only(self.overall, arms))
+        if len(arms := self._open_arms) and (self._prices or self._follows_features):
+            rule = self._open_rule
+            if self._prices:
+                rule = self._prices.around(rule, arms, _only(self.overall, arms))
             [shares[arms]] = rule(np.ones((1, len(arms)), np.bool_))
         elif len(self._open_arms):
             shares[..., self._open_arms] = self.strategy.probabilities(
@@ -143,9 +148,25 @@ class Allocation:
         found = self._context.audiences(self.summary, self.time, self._open_arms)
         return found and Audiences(*found)
 
+    @cached_property
+    def _reads_requests(self) -> bool:
+        return bool(self._context.attributes or self._features.names)
+
+    @cached_property
+    def _fit(self) -> Fit:
+        return self._features.fitted(self.overall, self.time)
+
+    @cached_property
+    def _follows_features(self) -> bool:
+        return self.strategy.uses_features and self._features.is_used and not self._fit.is_empty
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return Levels(self.overall, self._fit.offsets, self._fit.noise_share)
+
     def _is_plain(self, request: DrawRequest) -> bool:
         is_simple = request is PLAIN or (request.slots == 1 and request.eligibility == ANY_ARM)
-        return is_simple and not self._context.attributes and self._prices is None
+        return is_simple and not self._reads_requests and self._prices is None
 
     def _draw_plain(self, rng: np.random.Generator) -> Sequence[Draw]:
         if self._context.needs_rivals:
@@ -164,7 +185,7 @@ class Allocation:
         arms = self._open_arms
         if not len(arms):
             return [], [], [], None
-        if len(arms) > MAX_SHORT_LIST and not self.strategy.exact:
+        if self._follows_features or (len(arms) > MAX_SHORT_LIST and not self.strategy.exact):
             [chances] = self._open_rule(np.ones((1, len(arms)), np.bool_))
         else:
             chances = self.strategy.probabilities(_only(self.overall, arms))
@@ -173,7 +194,10 @@ class Allocation:
 
     @cached_property
     def _open_rule(self) -> Rule:
-        return self._rule(_only(self.overall, self._open_arms))
+        arms = self._open_arms
+        if self._follows_features:
+            return self._levels.rule(arms, *self._fit.predict(self._fit.centre[None], arms))
+        return self._rule(_only(self.overall, arms))
 
     def _rule(self, summary: Summary) -> Rule:
         is_short = summary.plays.shape[-1] <= MAX_SHORT_LIST
@@ -186,7 +210,7 @@ class Allocation:
         for request in requests:
             slate: Sequence[Draw] = ()
             allowed = request.eligibility
-            if request.slots > 1 or self._context.attributes or self._prices:
+            if request.slots > 1 or self._reads_requests or self._prices:
                 [slate] = self._draw_together([request], summary, rng)
             elif len(arms := self._open_arms if allowed == ANY_ARM else allowed.among(self.open)):
                 chances = self.strategy.probabilities(_only(summary, arms))
@@ -229,12 +253,12 @@ class Allocation:
         slots: int,
         rng: np.random.Generator,
     ) -> Iterator[Sequence[Draw]]:
-        view, rule = self._view(summary, [each.context for each in requests], lists)
+        view, rule, inputs = self._view(summary, [each.context for each in requests], lists)
         eligible = np.ones(np.atleast_2d(view.summary.plays).shape, np.bool_)
         if lists is None and any(each.eligibility != ANY_ARM for each in requests):
             flags = flags_of([each.eligibility for each in requests], len(self.open))
             eligible = flags if self.open.all() else flags[:, self._open_arms]
-        slates = draw_slates(self._context, view, rule, eligible, len(requests), slots, rng)
+        slates = draw_slates(self._context, view, rule, eligible, len(requests), slots, rng, inputs)
         propensities: Sequence[bytes | None] = [None] * len(requests)
         if len(self.open) <= MAX_COMPARED_ARMS:
             chances = np.where(eligible, slates.propensities, np.nan)
@@ -248,12 +272,26 @@ class Allocation:
 
     def _view(
         self, summary: Summary, contexts: Sequence[Context | None], lists: Indices | None
-    ) -> tuple[View, Rule]:
+    ) -> tuple[View, Rule, Sequence[bytes]]:
+        """Also gives the requests' encoded features, if they have any."""
         arms = self._open_arms if lists is None else lists
         view = self._context.view(self.summary, summary, self.time, contexts, arms)
         is_shared = view.summary.plays.ndim == 1 and summary is self.overall
-        rule = self._open_rule if is_shared else self._rule(view.summary)
-        return view, self._prices.around(rule, view.arms, view.summary) if self._prices else rule
+        rows, inputs = self._fit.encode(contexts) if self._features.names else (None, [])
+        if self._follows_features and not (is_shared and rows is None):
+            rule = self._rule_by_features(view, arms, rows)
+        else:
+            rule = self._open_rule if is_shared else self._rule(view.summary)
+        if self._prices:
+            rule = self._prices.around(rule, view.arms, view.summary)
+        return view, rule, inputs
+
+    def _rule_by_features(self, view: View, arms: Indices, rows: Floats | None) -> Rule:
+        fit = self._fit
+        effects = fit.predict(fit.centre[None] if rows is None else rows, arms)
+        if not view.segments:
+            return self._levels.rule(arms, *effects)
+        return Levels(view.summary, fit.offsets[arms], fit.noise_share).rule(slice(None), *effects)
 
     def _propensities(self, arms: Indices, chances: Floats) -> bytes | None:
         if len(self.open) > MAX_COMPARED_ARMS:

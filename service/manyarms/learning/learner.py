@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from manyarms.contextual import CellSums, ContextModel, Segment
 from manyarms.learning.allocation import Allocation
 from manyarms.learning.requests import ANY_ARM, MAX_SHORT_LIST, DrawRequest
+from manyarms.regression import Attributes, FeatureModel
 from manyarms.strategies import DecayedCounts, Strategy, Summary
 from manyarms.strategies.arrays import Flags, Floats
+from manyarms.sums import Sums
 
 _NEGLIGIBLE = 0.005
 """An allocation is made anew once the plays, or the successes, have grown by this share."""
@@ -22,8 +24,8 @@ _MOST_BUFFERED = 64
 _BUFFERED_SECONDS = 60
 """Rows are buffered only with others of about the same clock, since a clock can be wrong."""
 _PROBABILITIES_IN_A_STRIDE = 500_000
-_FIXED_COST, _CONTEXT_COST = 500, 50
-"""In probabilities: for each draw, and for each arm that is restated for a context."""
+_FIXED_COST, _CONTEXT_COST, _FEATURES_COST = 500, 50, 5
+"""In probabilities: for each draw, and for each arm that is restated for a request."""
 
 Column = Sequence[Any] | NDArray[Any]
 
@@ -44,6 +46,7 @@ class Learner:
         *,
         arm_count: int,
         attributes: Sequence[str] = (),
+        features: Sequence[str] = (),
         binary: bool = True,
         window_seconds: float = math.inf,
         ends_at: float | None = None,
@@ -58,6 +61,7 @@ class Learner:
         self._counts = DecayedCounts(strategy, arm_count, window_seconds, runs or 1)
         self._runs = runs
         self._context = ContextModel(strategy, attributes)
+        self._features = FeatureModel(features, strategy.half_life)
         self._buffer: list[tuple[float, ...]] = []
         self._buffered_at = -math.inf
         self._plays_left = self._rewards_left = 0.0
@@ -120,6 +124,15 @@ class Learner:
         """Adds what `cell_sums` made of decisions. Their `time` matters only under a half-life."""
         self._context.record(time, rows, now=now)
 
+    def record_features(self, sums: Sums, *, now: float) -> None:
+        """Adds what `feature_sums` made of decisions."""
+        self._features.record(sums, now)
+
+    def describe_arms(self, features: Sequence[Attributes | None]) -> None:
+        """Sets every arm's features, by position."""
+        self._features.describe(features)
+        self.expire()
+
     @property
     def segments(self) -> Sequence[Segment]:
         """By cell. A draw may append some, which must be stored with its decisions."""
@@ -152,6 +165,7 @@ class Learner:
         """
         left = _PROBABILITIES_IN_A_STRIDE
         by_context = _CONTEXT_COST if self._context.attributes else 0
+        by_context += _FEATURES_COST * self._features.is_used
         for count, (eligibility, slots, *_) in enumerate(requests):
             width = self.arm_count
             if eligibility.allowed is not None and len(eligibility.allowed) <= MAX_SHORT_LIST:
@@ -199,7 +213,9 @@ class Learner:
             self._rewards_left = _NEGLIGIBLE * (successes + sums.shape[1])
         lifetime = self._max_lag * (1 if strategy.half_life else _LAGS_WITHOUT_REWARDS)
         self._made, self._expires = now, min(now + lifetime, math.nextafter(until, -math.inf))
-        self.allocation = Allocation(strategy, summary, self._context, now, open, contending)
+        self.allocation = Allocation(
+            strategy, summary, self._context, self._features, now, open, contending
+        )
         return self.allocation
 
     def _flush(self) -> None:

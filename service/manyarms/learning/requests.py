@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarms.contextual import Context
+from manyarms.regression import Attributes
 from manyarms.strategies.arrays import Flags, Indices
 
 MAX_SHORT_LIST = 40
@@ -53,7 +53,7 @@ def flags_of(eligibilities: Sequence[Eligibility], arm_count: int) -> Flags:
 class DrawRequest(NamedTuple):
     eligibility: Eligibility = ANY_ARM
     slots: int = 1
-    context: Context | None = None
+    context: Attributes | None = None
     played: bool = True
     """Whether its draws count as plays at once, rather than when they are seen or rewarded."""
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms.contextual import ContextModel, View
-from manyarms.contextual.features import to_bytes
+from manyarms.contextual.features import from_bytes, inputs_in, to_bytes, with_inputs
+from manyarms.regression import moment_sums
 from manyarms.strategies import Rule, draw
 from manyarms.strategies.arrays import Flags, Floats, Indices
+from manyarms.sums import Sums
 
 
 class Slates(NamedTuple):
@@ -21,7 +23,7 @@ class Slates(NamedTuple):
     propensities: Floats
     """Of each arm of the view, in the draw for the top slot."""
     features: Sequence[Sequence[bytes]]
-    """To be kept with each decision, and given back to `cell_sums`."""
+    """To be kept with each decision, and given back to `cell_sums` and `feature_sums`."""
 
 
 def draw_slates(
@@ -32,8 +34,12 @@ def draw_slates(
     count: int,
     slots: int,
     rng: np.random.Generator,
+    inputs: Sequence[bytes],
 ) -> Slates:
-    """`eligible` has a row for each request, or one for all, with at least `slots` arms in it."""
+    """`eligible` has a row for each request, or one for all, with at least `slots` arms in it.
+
+    `inputs` are the requests' encoded features, if they have any.
+    """
     features = context.new_features(view, count, slots)
     shape, rows = (count, eligible.shape[1]), np.arange(count)
     columns, probabilities = np.empty((count, slots), np.intp), np.empty((count, slots))
@@ -50,4 +56,19 @@ def draw_slates(
             eligible = np.array(np.broadcast_to(eligible, shape))
             eligible[rows, drawn] = False
     arms = np.broadcast_to(view.arms, shape)[rows[:, None], columns]
-    return Slates(arms, probabilities, propensities, to_bytes(features))
+    kept = to_bytes(features)
+    if inputs:
+        pairs = zip(kept, inputs, strict=True)
+        kept = [[with_inputs(each, own) for each in row] for row, own in pairs]
+    return Slates(arms, probabilities, propensities, kept)
+
+
+def feature_sums(period: int, arms: Indices, features: Sequence[bytes], sums: Floats) -> Sums:
+    """Like `cell_sums`, for the decisions that have inputs."""
+    inputs = list(map(inputs_in, features))
+    (rows,) = np.array(list(map(bool, inputs))).nonzero()
+    if not len(rows):
+        return Sums()
+    dimmed = sums[rows]
+    dimmed[:, 0] *= 1 - from_bytes(features)["dimming"][rows]
+    return moment_sums(period, arms[rows], list(filter(None, inputs)), dimmed)

@@ -22,7 +22,7 @@ def summarise(
     settings, keys = experiment.settings, [arm.key for arm in experiment.arms]
     contending, compared = experiment.schedule(look.now).contending, look.comparison.compared
     measure = "value per play" if by_value else "mean reward"
-    scope = " over all audiences together" if settings.context else ""
+    scope = " over all audiences together" if settings.attributes else ""
     if look.is_rebuilding:
         return "There is no verdict while the figures are being worked out afresh."
     if verdict.arm is not None:

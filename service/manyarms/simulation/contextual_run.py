@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from manyarms.contextual import Context, cell_sums
-from manyarms.learning import Allocation, Learner, Slates
+from manyarms.learning import Allocation, Learner, Slates, feature_sums
 from manyarms.simulation.verdicts import Verdicts
 from manyarms.strategies import Strategy
 from manyarms.strategies.arrays import Floats, Indices
+from manyarms.sums import ALL_TIME
 
 
 class ContextualRun:
@@ -19,12 +20,18 @@ class ContextualRun:
         rng: np.random.Generator,
         attributes: Sequence[str] = (),
         *,
+        features: Sequence[str] = (),
         binary: bool = True,
         ends_at: float | None = None,
     ) -> None:
         """`values` has each arm's worth for one unit of reward."""
         self.learner = Learner(
-            strategy, arm_count=len(values), attributes=attributes, binary=binary, ends_at=ends_at
+            strategy,
+            arm_count=len(values),
+            attributes=attributes,
+            features=features,
+            binary=binary,
+            ends_at=ends_at,
         )
         self.values, self._rng, self.now = values, rng, 0.0
         self.verdicts: Verdicts | None = None
@@ -61,4 +68,5 @@ class ContextualRun:
     def record(self, arms: Indices, features: Sequence[bytes], sums: Floats) -> None:
         """`sums` has a row of plays, total, squares and successes for each of the `features`."""
         self.learner.record_context(self.now, cell_sums(arms, features, sums), now=self.now)
+        self.learner.record_features(feature_sums(ALL_TIME, arms, features, sums), now=self.now)
         self.learner.record(np.full(len(arms), self.now), arms, sums, now=self.now)

@@ -7,6 +7,7 @@ import numpy as np
 from manyarms.strategies.arrays import (
     Flags,
     Floats,
+    Indices,
     across,
     closeness,
     highest,
@@ -32,6 +33,7 @@ class Auto(LearningStrategy):
     weighs_delays: ClassVar[bool] = True
     detects_changes: ClassVar[bool] = True
     uses_context: ClassVar[bool] = True
+    uses_features: ClassVar[bool] = True
     corrects_lists: ClassVar[bool] = True
     robust_rewards: ClassVar[bool] = True
 
@@ -41,26 +43,57 @@ class Auto(LearningStrategy):
         return self.among(summary)(np.ones(summary.plays.shape, np.bool_))
 
     def among(self, summary: Summary) -> Rule:
-        """Traffic goes to arms that are uncertain, and near the leader for their uncertainty."""
-        mean, variance, maturity = _estimate(summary)
-        arm_count = mean.shape[-1]
-        focus = 0.7 * arm_count**0.25 * np.minimum(1 + maturity / arm_count, 30) ** 0.4
-        if summary.remaining is not None:
-            focus /= 1.2 * summary.remaining**1.5 + 1e-6
-        steepness, uncertainty = (
-            focus / variance,
-            np.maximum(variance / highest(variance), 1e-60) ** 2,
+        return _rule(_estimate(summary), summary.remaining)
+
+
+def _rule(posterior: "_Posterior", remaining: float | None) -> Rule:
+    """Traffic goes to arms that are uncertain, and near the leader for their uncertainty."""
+    mean, variance, maturity = posterior
+    arm_count = mean.shape[-1]
+    focus = 0.7 * arm_count**0.25 * np.minimum(1 + maturity / arm_count, 30) ** 0.4
+    if remaining is not None:
+        focus /= 1.2 * remaining**1.5 + 1e-6
+    steepness, uncertainty = focus / variance, np.maximum(variance / highest(variance), 1e-60) ** 2
+
+    def rule(eligible: Flags) -> Floats:
+        chances, is_best = closeness(mean, steepness, eligible)
+        chances *= uncertainty
+        chances *= (1 - _EVEN_SHARE) * (1 - _LEADER_SHARE) / across(chances)
+        chances += spread((1 - _EVEN_SHARE) * _LEADER_SHARE, is_best)
+        chances += spread(_EVEN_SHARE, eligible)
+        return chances
+
+    return rule
+
+
+class Levels:
+    """What each arm earns beyond what its features, and those of its visitors, account for."""
+
+    def __init__(self, summary: Summary, offsets: Floats, noise_share: float) -> None:
+        """`offsets` are what features have added to each arm's mean reward."""
+        pooled = pool(summary)
+        self._unit, self._remaining = pooled.unit, summary.remaining
+        self._value = np.maximum(in_proportion(summary.value), 1e-30)
+        rest = pooled._replace(
+            total=pooled.total - summary.plays * offsets / pooled.unit,
+            variance=pooled.variance * noise_share,
+        )
+        self._posterior = _posterior(summary, rest, self._value)
+        self.prior_plays = pooled.plays / self._posterior.maturity
+        """How many plays it is worth to know what the other arms' levels are like."""
+
+    def posterior(self, arms: Indices | slice, effects: Floats, variances: Floats) -> "_Posterior":
+        """Of some `arms`, with what features add for each request, in units of reward."""
+        mean, variance, maturity = self._posterior
+        scale = self._value[..., arms] / self._unit
+        return _Posterior(
+            mean[..., arms] + scale * effects,
+            variance[..., arms] + scale * scale * variances,
+            maturity * (effects.shape[-1] / mean.shape[-1]),
         )
 
-        def rule(eligible: Flags) -> Floats:
-            chances, is_best = closeness(mean, steepness, eligible)
-            chances *= uncertainty
-            chances *= (1 - _EVEN_SHARE) * (1 - _LEADER_SHARE) / across(chances)
-            chances += spread((1 - _EVEN_SHARE) * _LEADER_SHARE, is_best)
-            chances += spread(_EVEN_SHARE, eligible)
-            return chances
-
-        return rule
+    def rule(self, arms: Indices | slice, effects: Floats, variances: Floats) -> Rule:
+        return _rule(self.posterior(arms, effects, variances), self._remaining)
 
 
 def expected_worth(summary: Summary) -> Floats:
@@ -107,7 +140,7 @@ def _posterior_of_orders(summary: Summary, pooled: Pooled, value: Floats) -> _Po
 
 def _fit_prior(plays: Floats, pooled: Pooled) -> tuple[Floats, Floats]:
     """The mean of a typical arm, and how many plays that knowledge is worth."""
-    total, all_plays, grand_mean, noise = pooled
+    total, all_plays, grand_mean, noise, _ = pooled
     # Arms are first guessed to differ by 20%. The second term keeps an open mind near a mean of 0.
     between = guess = (0.2 * grand_mean) ** 2 + noise * (1e-5 + 4 * plays.shape[-1] / all_plays)
     for _ in range(3):

@@ -30,6 +30,8 @@ class Strategy(Model):
     """Whether, without a half-life, it allows for the hour of the day and for arms in decline."""
     uses_context: ClassVar[bool] = False
     """Whether it is given the arms' sums as restated for each request's context."""
+    uses_features: ClassVar[bool] = False
+    """Whether its draws follow what the features of the request and of the arms predict."""
     corrects_lists: ClassVar[bool] = False
     """Whether the sums are corrected for whom the arms were eligible for."""
     needs_verdict: ClassVar[bool] = False

@@ -26,6 +26,6 @@ def take_apart(pooled: Pooled, successes: Floats) -> Orders:
     mean = np.maximum(pooled.mean, 0) * (rate < _HIGHEST_BUYING_RATE)
     order = mean * pooled.plays / np.maximum(count, 1)
     variance = np.clip(order * order * rate * (1 - rate), LEAST_VARIANCE, pooled.variance)
-    buying = Pooled(order * successes, pooled.plays, mean, variance)
+    buying = Pooled(order * successes, pooled.plays, mean, variance, pooled.unit)
     rest = np.maximum(pooled.variance - variance, LEAST_VARIANCE)
     return Orders(buying, pooled._replace(total=pooled.total - buying.total, variance=rest))

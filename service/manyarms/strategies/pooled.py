@@ -21,6 +21,7 @@ class Pooled(NamedTuple):
     mean: Floats
     variance: Floats
     """Of one reward about its arm's mean; more than 0."""
+    unit: Floats
 
 
 def pool(summary: Summary) -> Pooled:
@@ -36,4 +37,4 @@ def pool(summary: Summary) -> Pooled:
     overall = squares / all_plays - mean * mean
     played = across(np.minimum(plays, 1))
     variance = (squares - explained + played * overall) / all_plays
-    return Pooled(total, all_plays, mean, np.maximum(variance, LEAST_VARIANCE))
+    return Pooled(total, all_plays, mean, np.maximum(variance, LEAST_VARIANCE), unit)

@@ -1,18 +1,22 @@
-"""What the context model learns from: sums by segment, slot and list, for each arm."""
+"""What is learned beyond the counters: sums by segment, slot and list, and those of features."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from manyarms.contextual import CellSums, cell_sums
 from manyarms.contextual.segments import MAX_CELLS, cell_limit
+from manyarms.contextual.features import inputs_in
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.batch import Batch
-from manyarms.sums import ALL_TIME, Integers, Sums
+from manyarms.learning import feature_sums
+from manyarms.strategies.arrays import Flags
+from manyarms.sums import ALL_TIME, Floats, Integers, Sums
 
-CONTEXT = "context"
+CONTEXT, FEATURES = "context", "features"
 
 _ARM_BITS = 14
 _LOWEST_CELL = -64
@@ -23,17 +27,25 @@ _HALF_LIVES_KEPT = 20
 _LARGE_TOTAL = 1e4
 
 
+class _Group(NamedTuple):
+    """Under a half-life, a play is weighted by its age at the start of the period."""
+
+    period: int
+    arms: Integers
+    features: list[bytes]
+    sums: Floats
+    by_arm: Flags
+
+
 def sum_cells(batch: Batch) -> Sums:
-    """Under a half-life, a play is weighted by its age at the start of its period."""
-    half_life = batch.basis.half_life
-    span = max(int(2 * half_life), 1) if half_life else 0
-    groups = defaultdict(list)
-    for row, tally in enumerate(batch.plays):
-        if tally.features:
-            # `cell_sums` adds in plain floats, so a large total goes through it alone.
-            alone = tally.rewards is not None and abs(tally.rewards.total) > _LARGE_TOTAL
-            groups[tally.time // span * span if span else ALL_TIME, alone and row + 1].append(row)
-    return Sums.total(_sum_group(batch, period, rows) for (period, _), rows in groups.items())
+    return Sums.total(map(_cells_of, _groups(batch, bool)))
+
+
+def sum_features(batch: Batch) -> Sums:
+    return Sums.total(
+        feature_sums(period, arms, features, sums * ~by_arm[:, None])
+        for period, arms, features, sums, by_arm in _groups(batch, inputs_in)
+    )
 
 
 def lifetime(basis: Basis) -> float:
@@ -58,7 +70,24 @@ def by_period(context: Sums) -> Iterator[tuple[int, CellSums]]:
         yield period, everything.where(periods == period)
 
 
-def _sum_group(batch: Batch, period: int, rows: list[int]) -> Sums:
+def _cells_of(group: _Group) -> Sums:
+    cells, arms, sums = cell_sums(group.arms, group.features, group.sums, by_arm=group.by_arm)
+    return Sums.of(group.period, _indices(cells, arms), sums)
+
+
+def _groups(batch: Batch, is_wanted: Callable[[bytes], object]) -> Iterator[_Group]:
+    half_life = batch.basis.half_life
+    span = max(int(2 * half_life), 1) if half_life else 0
+    groups = defaultdict(list)
+    for row, tally in enumerate(batch.plays):
+        if tally.features and is_wanted(tally.features):
+            # A group is added up in plain floats, so a large total goes alone.
+            alone = tally.rewards is not None and abs(tally.rewards.total) > _LARGE_TOTAL
+            groups[tally.time // span * span if span else ALL_TIME, alone and row + 1].append(row)
+    return (_group(batch, period, rows) for (period, _), rows in groups.items())
+
+
+def _group(batch: Batch, period: int, rows: list[int]) -> _Group:
     tallies, sums, arms = (
         [batch.plays[row] for row in rows],
         batch.robust_sums[rows],
@@ -76,5 +105,4 @@ def _sum_group(batch: Batch, period: int, rows: list[int]) -> Sums:
         sums, arms = np.concatenate([sums, plays]), np.concatenate([arms, arms[again]])
         features += [features[row] for row in again.tolist()]
         by_arm = np.pad(by_arm, (0, len(again)))
-    cells, arms, sums = cell_sums(arms, features, sums, by_arm=by_arm)
-    return Sums.of(period, _indices(cells, arms), sums)
+    return _Group(period, arms, features, sums, by_arm)

@@ -54,6 +54,7 @@ AGGREGATES = {
     delays.DELAYS: Aggregate("the delays of rewards", delays.count_delays),
     sizes.SIZES: Aggregate("the sizes of rewards", sizes.count_sizes),
     discounts.DISCOUNTS: Aggregate("the discounts on rewards", discounts.count_discounts),
+    context.FEATURES: Aggregate("the features' sums", context.sum_features, context.lifetime),
     context.CONTEXT: Aggregate("the audiences' sums", context.sum_cells, context.lifetime),
     **_breakdowns(every_play=False),
     baselines.BASELINES: Aggregate("the earnings' sums", baselines.weigh),

@@ -217,6 +217,7 @@ class LiveExperiment(Experiment):
 
     def _fit_learner(self) -> None:
         self.learner.grow(len(self.arms), ~self._flags({arm.position for arm in self.listed}))
+        self.learner.describe_arms([arm.terms.features for arm in self.arms])
 
     def _read_segments(self, session: Session) -> None:
         if self.settings.context:

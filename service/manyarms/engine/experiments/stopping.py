@@ -140,7 +140,7 @@ def needs_conclusion(look: Look) -> bool:
     """False if `conclude` would neither change the look nor write anything."""
     experiment = look.experiment
     return bool(
-        experiment.settings.context
+        experiment.settings.attributes
         or experiment.is_overdue(look.now)
         or _to_pause(look)
         or _meets_goal(look)
@@ -259,7 +259,7 @@ def _announce_verdict(transaction: Transaction, look: Look) -> None:
 
 def _sparing_audiences(experiment: LiveExperiment, look: Look) -> Look:
     ahead = look.leader if look.verdict.arm is None else look.verdict.arm
-    if not (experiment.settings.context and (ahead is not None or look.beaten.any())):
+    if not (experiment.settings.attributes and (ahead is not None or look.beaten.any())):
         return look
     favoured = experiment.allocation(look.now).favoured
     look = replace(look, beaten=look.beaten & ~favoured)

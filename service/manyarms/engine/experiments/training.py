@@ -28,6 +28,7 @@ class Trainer:
             settings.strategy,
             arm_count=arm_count,
             attributes=settings.context,
+            features=settings.features,
             binary=basis.binary,
             window_seconds=settings.reward.window_seconds,
             ends_at=settings.end if settings.ends_at else None,
@@ -54,7 +55,12 @@ class Trainer:
         }
         recent = recent if horizon else {}
         found = aggregates.read(
-            TOTALS, context.CONTEXT, delays.DELAYS, discounts.DISCOUNTS, *recent.values()
+            TOTALS,
+            context.CONTEXT,
+            context.FEATURES,
+            delays.DELAYS,
+            discounts.DISCOUNTS,
+            *recent.values(),
         )
         self.gains = round(rollups.by_arm(found[TOTALS], learner.arm_count, Kind.PLAYED)[3].sum())
         self.repeats = round(
@@ -70,7 +76,9 @@ class Trainer:
                 np.subtract.at(earlier, arms, sums)
         (arms,) = earlier[:, 0].nonzero()
         learner.record([now - horizon] * len(arms), arms, earlier[arms], now=now, settled=True)
-        self._record_rest(found[context.CONTEXT], found[delays.DELAYS], now)
+        self._record_rest(
+            found[context.CONTEXT], found[context.FEATURES], found[delays.DELAYS], now
+        )
 
     def record(self, tallies: Sequence[Tally], now: float) -> None:
         basis, times, arms, sums = self._basis, [], [], []
@@ -96,10 +104,13 @@ class Trainer:
     def flush(self, now: float) -> None:
         if self._held_back:
             batch, self._held_back = Batch([Entry(self._held_back)], self._basis, now), []
-            self._record_rest(context.sum_cells(batch), delays.count_delays(batch), now)
+            cells, features = context.sum_cells(batch), context.sum_features(batch)
+            self._record_rest(cells, features, delays.count_delays(batch), now)
 
-    def _record_rest(self, cells: Sums, histograms: Sums, now: float) -> None:
+    def _record_rest(self, cells: Sums, features: Sums, histograms: Sums, now: float) -> None:
         for period, rows in context.by_period(cells) if cells else ():
             self.learner.record_context(period, rows, now=now)
+        if features:
+            self.learner.record_features(features, now=now)
         if histograms:
             self.learner.record_delays(delays.until_arrival(histograms))

@@ -1,0 +1,1 @@
+"""What `auto` earns with the features of requests and of arms."""
