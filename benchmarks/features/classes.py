@@ -13,6 +13,7 @@ from typing import Annotated, Protocol
 
 import numpy as np
 import typer
+from scipy.stats import sem
 
 from manyarms.simulation.contextual_run import ContextualRun
 from manyarms.strategies.arrays import Floats, Indices
@@ -94,9 +95,7 @@ def main(
         data, noisy = load(name.removesuffix("-noisy")), name.endswith("-noisy")
         seeds = range(first_seed, first_seed + runs)
         shares = ([share_right(p, *data, seed, noisy=noisy) for seed in seeds] for p in player)
-        cells = (
-            f"{np.mean(each):.3f} ± {np.std(each) / max(runs - 1, 1) ** 0.5:.3f}" for each in shares
-        )
+        cells = (f"{np.mean(each):.3f} ± {sem(each):.3f}" for each in shares)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

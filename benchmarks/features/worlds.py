@@ -64,19 +64,21 @@ def by_requests(
     return lost
 
 
-def catalogue(seed: int, *, features: bool, tastes: float = 0, size: int = 500) -> float:
+def catalogue(seed: int, *, features: bool, tastes: float = 0, likeness: float = 1) -> float:
     """A tenth of the items are replaced on each of 20 days, which have 10,000 visitors each.
 
     An item's rate comes from its category, brand and price, and a quarter of its variance is its
-    own. With `tastes`, each of four segments has its own liking for each category.
+    own; without `likeness`, all is. With `tastes`, each of four segments has its own liking for
+    each category.
     """
     world, rng, days, daily = np.random.default_rng(seed), np.random.default_rng([seed, 1]), 20, 10
-    count, new = size + days * size // 10, size // 10
+    size, new = 500, 50
+    count = size + days * new
     category, brand = world.integers(CATEGORIES, size=count), world.integers(BRANDS, size=count)
     scores, own = world.normal(size=(2, count))
     appeal = world.normal(size=CATEGORIES)[category] + world.normal(size=BRANDS)[brand] - scores
     liking = tastes * world.normal(size=(SEGMENTS, CATEGORIES))
-    rates = np.minimum(0.02 * np.exp(0.25 * (appeal + own) + liking[:, category]), 1)
+    rates = np.minimum(0.02 * np.exp(0.25 * (likeness * appeal + own) + liking[:, category]), 1)
     items = [
         {"category": f"c{c}", "brand": f"b{b}", "price": price}
         for c, b, price in zip(category, brand, np.exp(8 + scores).tolist(), strict=True)
@@ -104,6 +106,7 @@ WORLDS = {
     "one-useless": partial(by_requests, partial(useless, count=1)),
     "spend": partial(by_requests, spend),
     "catalogue": catalogue,
+    "unlike-items": partial(catalogue, likeness=0),
     "tastes": partial(catalogue, tastes=0.5),
 }
 

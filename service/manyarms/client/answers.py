@@ -295,6 +295,14 @@ class AudienceResult(Answer):
     arms: list[AudienceArm] = []
 
 
+class FeatureResult(Answer):
+    name: str
+    of: str
+    affects: str
+    effect: float
+    summary: str
+
+
 class WarningView(Answer):
     code: str
     message: str
@@ -317,6 +325,7 @@ class Results(Answer):
     exploratory: bool = False
     earnings: EarningsView
     audiences: list[AudienceResult]
+    features: list[FeatureResult] = []
     slot_effects: list[float]
     warnings: list[WarningView]
     notes: list[Note] = []

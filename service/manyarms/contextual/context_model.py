@@ -35,7 +35,11 @@ class ContextModel:
     Its parts are made when they are first needed, which for most experiments is never.
     """
 
-    def __init__(self, strategy: Strategy, attributes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, strategy: Strategy, attributes: Sequence[str] = (), *, lists: bool = True
+    ) -> None:
+        """Without `lists`, they are not corrected for."""
+        self._lists = lists and strategy.corrects_lists
         self.attributes = tuple(attributes)
         self.needs_rivals = False
         """Whether every draw must sample rivals, because eligibility lists are corrected for."""
@@ -53,7 +57,7 @@ class ContextModel:
             self._index.extend(segments)
 
     def expect_lists(self) -> None:
-        self.needs_rivals = self._strategy.corrects_lists
+        self.needs_rivals = self._lists
 
     def record(self, time: float, rows: CellSums, *, now: float) -> None:
         """`time` is when the rows' decisions were made."""
@@ -193,7 +197,7 @@ class ContextModel:
         is_stale |= self._model.is_unfinished and now != self._fitted_at
         if is_stale or len(summary.plays) != self._model.arm_count:
             rows, self._fitted_at = self._sums.at(now), now
-            self._model.fit(rows, self.segments, summary, lists=self._strategy.corrects_lists)
+            self._model.fit(rows, self.segments, summary, lists=self._lists)
             plays, _, _, successes = np.abs(rows.sums).sum(axis=0).tolist()
             self._plays_left, self._successes_left = _REFIT_AFTER * plays, _REFIT_AFTER * successes
         return self._model

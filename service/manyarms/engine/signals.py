@@ -17,6 +17,8 @@ NO_USER = "no_user"
 NO_DECISION = "no_decision"
 MISNAMED = "misnamed"
 """Counted as `misnamed/<the experiment's attribute>/<the name that was sent>`."""
+NUMERIC = "numeric:"
+"""Followed by an attribute in the experiment's `context`."""
 DEGRADED = "degraded"
 """Counted as `degraded/<day>`."""
 
@@ -52,6 +54,9 @@ def in_choice(settings: ExperimentSettings, request: ChooseRequest) -> Iterator[
     elif user is None and settings.sticky:
         yield NO_USER
     if context := request.get("context"):
+        for attribute in settings.context:
+            if type(context.get(attribute)) in (int, float):
+                yield NUMERIC + attribute
         for attribute in settings.attributes:
             if attribute not in context:
                 for sent in context:

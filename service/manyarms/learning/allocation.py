@@ -22,7 +22,7 @@ from manyarms.learning.requests import (
 )
 from manyarms.learning.slates import Slates, draw_slates
 from manyarms.pacing import Audiences, Pace, Prices
-from manyarms.regression import FeatureModel, Fit
+from manyarms.regression import FeatureModel, Fit, Importance, importances
 from manyarms.stats import MAX_COMPARED_ARMS
 from manyarms.strategies import Rule, Strategy, Summary, afresh, cumulative, draw
 from manyarms.strategies.arrays import Flags, Floats, Indices
@@ -57,7 +57,7 @@ class Allocation:
         self._open_arms = self.open.nonzero()[0]
         self._drawn_ahead: list[Sequence[Draw]] = []
         self._prices: Prices | None = None
-        if context.segments and (summary.beaten | summary.trailing).any():
+        if (context.segments or features.names) and (summary.beaten | summary.trailing).any():
             summary.beaten = summary.beaten & ~self.favoured
             summary.trailing = summary.trailing & ~self.favoured
 
@@ -122,8 +122,17 @@ class Allocation:
 
     @cached_property
     def favoured(self) -> Flags:
-        """The contenders that are the best for some segment."""
-        return self._context.wins_somewhere(self.summary, self.time, self.contending.nonzero()[0])
+        """The contenders that are the best for some segment, or for visitors of some kind."""
+        (arms,) = self.contending.nonzero()
+        found = self._context.wins_somewhere(self.summary, self.time, arms)
+        if self._features.names and len(arms) and self._fit.slopes.differ:
+            rows = self._fit.typical_rows()
+            found[self._levels.clearly_best(arms, *self._fit.predict(rows, arms))] = True
+        return found
+
+    def importances(self) -> list[Importance]:
+        """Of the features of requests and of arms, the largest effect first."""
+        return importances(self._fit) if self._features.is_used else []
 
     def slot_effects(self) -> list[float]:
         """How often each slot in use succeeds beside the top one; empty without rankings."""
@@ -196,7 +205,7 @@ class Allocation:
     def _open_rule(self) -> Rule:
         arms = self._open_arms
         if self._follows_features:
-            return self._levels.rule(arms, *self._fit.predict(self._fit.centre[None], arms))
+            return self._levels.rule(arms, *self._fit.predict(None, arms))
         return self._rule(_only(self.overall, arms))
 
     def _rule(self, summary: Summary) -> Rule:
@@ -288,7 +297,7 @@ class Allocation:
 
     def _rule_by_features(self, view: View, arms: Indices, rows: Floats | None) -> Rule:
         fit = self._fit
-        effects = fit.predict(fit.centre[None] if rows is None else rows, arms)
+        effects = fit.predict(rows, arms)
         if not view.segments:
             return self._levels.rule(arms, *effects)
         return Levels(view.summary, fit.offsets[arms], fit.noise_share).rule(slice(None), *effects)

@@ -60,7 +60,8 @@ class Learner:
         self._binary, self._ends_at, self._max_lag = binary, ends_at, max_lag
         self._counts = DecayedCounts(strategy, arm_count, window_seconds, runs or 1)
         self._runs = runs
-        self._context = ContextModel(strategy, attributes)
+        # Features already allow for whom an arm has met, which would then be taken out twice.
+        self._context = ContextModel(strategy, attributes, lists=not features)
         self._features = FeatureModel(features, strategy.half_life)
         self._buffer: list[tuple[float, ...]] = []
         self._buffered_at = -math.inf

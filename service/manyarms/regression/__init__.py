@@ -3,7 +3,7 @@
 from manyarms.regression.encoding import Attributes
 from manyarms.regression.feature_model import FeatureModel
 from manyarms.regression.fit import Fit
-from manyarms.regression.importance import Importance
+from manyarms.regression.importance import Importance, importances
 from manyarms.regression.moments import moment_sums
 
-__all__ = ["Attributes", "FeatureModel", "Fit", "Importance", "moment_sums"]
+__all__ = ["Attributes", "FeatureModel", "Fit", "Importance", "importances", "moment_sums"]

@@ -89,5 +89,5 @@ def _usual(attributes: Indices, counts: Floats) -> Indices:
     for attribute in np.unique(attributes):
         own = np.sort(counts[attributes == attribute])
         chance[attributes == attribute] = own[:-MAX_CATEGORIES].sum() / (COLUMNS - NUMERIC_COLUMNS)
-    (usual,) = (counts > chance + 6 * np.sqrt(np.abs(chance)) + 2).nonzero()
+    usual = np.flatnonzero(counts > chance + 6 * np.sqrt(np.abs(chance)) + 2)
     return usual[np.argsort(-counts[usual], kind="stable")[:MAX_CATEGORIES]]

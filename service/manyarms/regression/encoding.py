@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from manyarms.strategies.arrays import Floats, Indices
 
-Attributes = Mapping[str, str | float | list[str]]
+Attributes = Mapping[str, str | float | list[str] | None]
 
 MAX_ATTRIBUTES, MAX_DEGREE = 64, 3
 COLUMNS = 4096
@@ -86,7 +86,7 @@ class Encoded(NamedTuple):
 
     def known_columns(self) -> Indices:
         """The numeric columns, and those of the known categories that occur."""
-        numeric = self.ranks.any(axis=0).nonzero()[0]
+        numeric = np.flatnonzero(self.ranks.any(axis=0))
         count = self.ranks.shape[1]
         polynomials = (np.arange(degree_for(count))[:, None] * count + numeric).ravel()
         known = np.unique(self.categories[self.categories >= KNOWN] % COLUMNS)
@@ -126,8 +126,8 @@ def rank_codes(shares: Floats) -> NDArray[np.uint8]:
 def polynomials(shares: Floats) -> Floats:
     """Along a new last axis. For even shares, they are uncorrelated and have a variance of 1."""
     degrees = np.arange(1, MAX_DEGREE + 1)
-    values: Floats = legvander(2 * shares - 1, MAX_DEGREE)[..., 1:] * np.sqrt(2 * degrees + 1)
-    return values
+    values = legvander(2 * shares - 1, MAX_DEGREE)[..., 1:] * np.sqrt(2 * degrees + 1)
+    return np.asarray(values, np.float64)
 
 
 @cache

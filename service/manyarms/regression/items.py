@@ -14,6 +14,7 @@ from manyarms.regression.encoding import (
     degree_for,
     polynomials,
 )
+from manyarms.regression.priors import Columns
 from manyarms.strategies.arrays import Floats, Indices
 
 MAX_CATEGORIES = 192
@@ -46,10 +47,11 @@ class Items:
             columns.append((key[0], MAX_DEGREE, np.array(holders[key]), np.ones(len(holders[key]))))
         self.names = sorted({*numeric, *(name for name, _ in holders)})
         place = {name: at for at, name in enumerate(self.names)}
-        self.attributes = np.array([place[name] for name, *_ in columns], np.intp)
-        """Of each column, among the `names`."""
-        self.kinds = np.array([kind for _, kind, *_ in columns], np.intp)
-        """A polynomial's degree less 1, or `MAX_DEGREE` for a category."""
+        self.columns = Columns(
+            np.arange(len(columns)),
+            np.array([place[name] for name, *_ in columns], np.intp),
+            np.array([kind for _, kind, *_ in columns], np.intp),
+        )
         ends = np.cumsum([0, *(len(arms) for _, _, arms, _ in columns)])
         arms = np.concatenate([np.zeros(0, np.intp), *(each[2] for each in columns)])
         values = np.concatenate([np.zeros(0), *(each[3] for each in columns)])

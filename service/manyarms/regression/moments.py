@@ -18,6 +18,7 @@ from manyarms.regression.encoding import (
     NUMERIC_COLUMNS,
     Encoded,
 )
+from manyarms.regression.priors import Columns
 from manyarms.strategies.arrays import Floats, Indices
 from manyarms.strategies.periods import groups
 from manyarms.sums import WIDTH, Sums
@@ -46,7 +47,7 @@ def moment_sums(period: int, arms: ArrayLike, inputs: Sequence[bytes], sums: Flo
     order = shown.argsort(kind="stable")
     played, starts = np.unique(shown[order], return_index=True)
     cells = np.append(columns, [_ONE, _REWARD]) * MAX_POSITION + played[:, None] % MAX_POSITION
-    places = [(_OF_ARMS + 2 * cells[..., None] + [0, 1]).ravel()]
+    places: list[Indices] = [(_OF_ARMS + 2 * cells[..., None] + [0, 1]).ravel()]
     values = [np.add.reduceat(terms[order], starts).ravel()]
     high, low = np.tril_indices(len(columns))
     pairs = _pair(columns[high], columns[low])
@@ -63,11 +64,7 @@ class Moments(NamedTuple):
     """The sums about each arm's own means, so that an arm's level says nothing of its slopes."""
 
     distributions: Distributions
-    columns: Indices
-    attributes: Indices
-    """Of each column."""
-    kinds: Indices
-    """A polynomial's degree less 1, or `MAX_DEGREE` for a category."""
+    columns: Columns
     plays: Floats
     rewards: Floats
     """Each arm's mean."""
@@ -109,7 +106,14 @@ def read(names: Sequence[str], arm_count: int, indices: Indices, sums: Floats) -
     residual = float((by_rewards[:, -1] - totals**2 * share) @ (plays > 0))
     kinds = np.where(columns < _ONE, columns // max(len(names), 1), MAX_DEGREE)
     return Moments(
-        distributions, columns, owners[columns], kinds, plays, totals * share, means, products, scatter, residual
+        distributions,
+        Columns(columns, owners[columns], kinds),
+        plays,
+        totals * share,
+        means,
+        products,
+        scatter,
+        residual,
     )
 
 

@@ -1,29 +1,11 @@
-"""Bayesian ridge regressions that share their priors, which are learned from the data.
-
-The priors' variances follow MacKay's updates (Bayesian interpolation, 1992), one for each group of
-columns. So a feature that does nothing fades, and one that matters is hardly shrunk.
-"""
+"""Bayesian ridge regressions with a variance for each column, in units of the noise."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import TypeVar
 
 import numpy as np
 
 from manyarms.strategies.arrays import Floats, Indices
-
-_TOWARDS_GUESS, _TOWARDS_KIND = 1.0, 4.0
-"""How many well-measured weights it takes to leave the guess, and to differ from similar groups."""
-
-
-class Prior(NamedTuple):
-    """For each column. Variances are in units of the noise's."""
-
-    guess: Floats
-    kinds: Indices
-    """Columns of one kind are first taken to be equally far from their guesses."""
-    groups: Indices
-    """Those of one group have the same variance."""
 
 
 class Posterior(ABC):
@@ -44,10 +26,10 @@ class Posterior(ABC):
         """
 
     def evidence_by_column(self) -> Floats:
-        """The log Bayes factors for each column alone, by Savage and Dickey's ratio."""
-        left = np.maximum(1 - self.measured, 1e-12)
-        factors: Floats = (self.weights**2 / (left * self.prior) + np.log(left)).sum(axis=0) / 2
-        return factors
+        return evidence_by_column(self.weights / np.sqrt(self.prior), 1 - self.measured)
+
+
+Solved = TypeVar("Solved", bound=Posterior)
 
 
 class Separate(Posterior):
@@ -115,7 +97,8 @@ class Proportional(Posterior):
         self.left = 1 / (1 + np.outer(counts, np.maximum(values, 0)))
         """The variances along the `axes`."""
         rotated = products @ self.axes
-        self.weights = (rotated * self.left) @ self.axes.T
+        self.along_axes = rotated * self.left
+        self.weights = self.along_axes @ self.axes.T
         self.measured = 1 - self.left @ (vectors**2).T
         self.evidence = float((rotated**2 * self.left + np.log(self.left)).sum()) / 2
         self._terms: Floats | None = None
@@ -130,29 +113,19 @@ class Proportional(Posterior):
         return np.maximum(products_with(powers, self._terms, which), 0)
 
 
+def evidence_by_column(means: Floats, variances: Floats) -> Floats:
+    """Log Bayes factors by Savage and Dickey's ratio, for weights with a standard normal prior."""
+    variances = np.maximum(variances, 1e-12)
+    factors: Floats = (means**2 / variances + np.log(variances)).sum(axis=0) / 2
+    return factors
+
+
 def products_with(rows: Floats, table: Floats, which: Indices) -> Floats:
     """Each row times some of the table's: the same for all, or a list for each."""
     if which.ndim == 1 and 2 * len(which) > len(table):
         return _picked(rows @ table.T, which)
     products: Floats = rows @ table[which].T if which.ndim == 1 else np.matvec(table[which], rows)
     return products
-
-
-def learned(
-    solve: Callable[[Floats], Posterior], prior: Prior, start: Floats, steps: int
-) -> tuple[Posterior, Floats]:
-    """The posterior after so many steps from the variances in `start`, and the next ones."""
-    variances = start
-    for _ in range(steps):
-        posterior = solve(variances)
-        squares = (posterior.weights**2).sum(axis=0) / prior.guess
-        measured = np.maximum(posterior.measured.sum(axis=0), 0)
-        ratios = np.ones(len(start))
-        for labels, pull in (prior.kinds, _TOWARDS_GUESS), (prior.groups, _TOWARDS_KIND):
-            shown, count = (np.bincount(labels, each)[labels] for each in (squares, measured))
-            ratios = (shown + pull * ratios) / (count + pull)
-        variances = ratios * prior.guess
-    return posterior, variances
 
 
 def _picked(table: Floats, which: Indices) -> Floats:

@@ -20,9 +20,11 @@ from manyarms.engine.experiments.stopping import Look, first_play_at
 from manyarms.engine.reader import Reader
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.learning import ANY_ARM
+from manyarms.regression import Importance
 from manyarms.reports import outliers, segments, tags, waiting
 from manyarms.reports.audiences import audiences
 from manyarms.reports.earnings import earnings_of
+from manyarms.reports.features import feature_result
 from manyarms.reports.metrics import breach_sentences, metric_results
 from manyarms.reports.notes import notes
 from manyarms.reports.segments import Selection
@@ -47,6 +49,7 @@ class _Serving:
     open: Flags
     favourites: Sequence[Favourite]
     slot_effects: list[float]
+    features: Sequence[Importance]
 
 
 async def results(
@@ -104,7 +107,9 @@ def _serving(transaction: Transaction, look: Look) -> _Serving | None:
         is_open = np.array([arm is served for arm in experiment.arms])
         shares = is_open.astype(np.float64)
     favourites = allocation.favourites() if experiment.settings.context else []
-    return _Serving(shares, is_open, favourites, allocation.slot_effects())
+    return _Serving(
+        shares, is_open, favourites, allocation.slot_effects(), allocation.importances()
+    )
 
 
 def _results(
@@ -121,7 +126,7 @@ def _results(
     played = rollups.by_arm(sums[rollups.TOTALS], len(keys), rollups.Kind.PLAYED)
     taken_off = discounts.by_arm(sums[discounts.DISCOUNTS], len(keys))
     lifts = [Lift()] * len(keys) if look.obstacle else look.comparison.lifts
-    is_tailored = settings.context and settings.strategy.uses_context
+    is_tailored = settings.is_tailored
     shares = serving.shares
     if is_tailored and record.status == "running":
         shares = _latest_shares(reader, aggregates, serving)
@@ -142,6 +147,7 @@ def _results(
         "metrics": metric_results(look, aggregates),
         "earnings": earnings_of(look, aggregates),
         "audiences": audiences(reader, look, aggregates, serving.favourites),
+        "features": [feature_result(each, binary=look.basis.binary) for each in serving.features],
         "slot_effects": serving.slot_effects,
         "warnings": [warning.model_dump() for warning in found],
         "notes": [note.model_dump() for note in notes(look, played, taken_off, shorter_wait)],

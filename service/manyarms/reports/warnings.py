@@ -98,6 +98,13 @@ def _mistakes(counts: Counter[str], plays: int) -> Iterator[WarningView]:
             "those visitors may get another arm, and count again, each time they return.",
         )
     for name, count in counts.most_common():
+        if name.startswith(signals.NUMERIC) and count >= many:
+            yield WarningView(
+                code="numeric_context",
+                message=f"{count:,} choices had a number for “{name.removeprefix(signals.NUMERIC)}”"
+                ", and `context` makes a separate audience of each value. For a quantity, start an "
+                "experiment that names it in `features`. Send codes as text.",
+            )
         if name.startswith(signals.MISNAMED) and count >= many:
             _, attribute, sent = name.split("/", 2)
             yield WarningView(

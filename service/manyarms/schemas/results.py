@@ -123,6 +123,16 @@ class AudienceResult(View):
     """That arm, and then those that this audience has been shown most: five at most."""
 
 
+class FeatureResult(View):
+    name: str
+    of: Literal["request", "arm"]
+    affects: Literal["choice", "reward", "nothing"]
+    """`choice`: which arm suits a visitor. `reward`: only how much is earned. `nothing`: so far."""
+    effect: float
+    """How far it typically moves the mean reward, up or down. This is an estimate."""
+    summary: str
+
+
 class WarningView(View):
     code: Literal[
         "no_rewards",
@@ -133,6 +143,7 @@ class WarningView(View):
         "placeholder_user_ids",
         "missing_user_ids",
         "misnamed_context",
+        "numeric_context",
         "no_eligible_arm",
         "degraded_answers",
         "slow_rewards",
@@ -167,6 +178,8 @@ class Results(View):
     earnings: EarningsView
     audiences: list[AudienceResult]
     """The largest audiences first. Empty without `context`."""
+    features: list[FeatureResult]
+    """Those of requests and of arms, the largest effect first."""
     slot_effects: list[float]
     """How each slot of a ranking does beside the top one, with the same arm in both."""
     warnings: list[WarningView]

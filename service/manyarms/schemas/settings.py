@@ -212,6 +212,12 @@ class ExperimentSettings(Model):
         return self.context + self.features
 
     @property
+    def is_tailored(self) -> bool:
+        """Whether the arms' probabilities depend on the request's attributes."""
+        by_context = self.context and self.strategy.uses_context
+        return bool(by_context or (self.features and self.strategy.uses_features))
+
+    @property
     def metric_keys(self) -> list[str]:
         """By number. The reward's is 0."""
         return [self.reward.metric, *(each.key for each in self.metrics)]

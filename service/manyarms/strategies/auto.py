@@ -23,6 +23,7 @@ _LEADER_SHARE = 0.25
 """Set aside for the leader, so that no trial takes all the traffic and a verdict has overlap."""
 _EVEN_SHARE = 0.002
 """Spread over all arms, so that an unlucky start is never final."""
+_SOME_REQUESTS = 0.02
 _USEFUL_PRECISION = 1000
 """Mean² over error²: an even split would have measured each arm's order size to about 3%."""
 
@@ -82,7 +83,17 @@ class Levels:
         self.prior_plays = pooled.plays / self._posterior.maturity
         """How many plays it is worth to know what the other arms' levels are like."""
 
-    def posterior(self, arms: Indices | slice, effects: Floats, variances: Floats) -> "_Posterior":
+    def clearly_best(self, arms: Indices, effects: Floats, variances: Floats) -> Indices:
+        """The `arms` that beat the best one for all, by a standard error, on some requests."""
+        mean, variance, _ = self._at(arms, effects, variances)
+        usual = [mean.mean(axis=0).argmax()]
+        is_clear = mean - mean[:, usual] >= np.sqrt(variance + variance[:, usual])
+        is_clear[:, usual] = True
+        shares = (is_clear & (mean == highest(mean))).mean(axis=0)
+        best: Indices = arms[shares >= _SOME_REQUESTS]
+        return best
+
+    def _at(self, arms: Indices | slice, effects: Floats, variances: Floats) -> "_Posterior":
         """Of some `arms`, with what features add for each request, in units of reward."""
         mean, variance, maturity = self._posterior
         scale = self._value[..., arms] / self._unit
@@ -93,7 +104,7 @@ class Levels:
         )
 
     def rule(self, arms: Indices | slice, effects: Floats, variances: Floats) -> Rule:
-        return _rule(self.posterior(arms, effects, variances), self._remaining)
+        return _rule(self._at(arms, effects, variances), self._remaining)
 
 
 def expected_worth(summary: Summary) -> Floats:

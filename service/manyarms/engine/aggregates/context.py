@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms.contextual import CellSums, cell_sums
-from manyarms.contextual.segments import MAX_CELLS, cell_limit
 from manyarms.contextual.features import inputs_in
+from manyarms.contextual.segments import MAX_CELLS, cell_limit
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.batch import Batch
 from manyarms.learning import feature_sums

@@ -12,7 +12,7 @@ export function settingsCard(experiment, results) {
     "Name of the reward": reward.metric,
     "Without a reward": reward.missing === "zero" ? "A play that earned 0" : "Not a play",
     "Returning users": sticky ? "Keep their arm" : "Get a new decision",
-    "Context": context.join(", ") || "None",
+    "Context": [...context, ...experiment.features].join(", ") || "None",
     "Time zone": time_zone,
     "Ends": ends_at ? dateTime(ends_at) : "No date",
     "Finishes by itself": FINISH_WHEN[finish_when ?? ""],

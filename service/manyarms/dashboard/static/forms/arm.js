@@ -2,8 +2,24 @@ import { patch, path, post } from "../api.js";
 import { name, toast } from "../parts.js";
 import { asPatch, formDialog } from "./dialog.js";
 import { targetingField } from "./enrolment.js";
-import { choice, keyField, moment, number, payload, row } from "./fields.js";
+import { choice, keyField, moment, number, payload, row, text } from "./fields.js";
 import { TAKEN } from "./refusals.js";
+
+const EXAMPLE = '{"category": "boots", "price": 59.9}';
+
+const featuresField = () => text("features", "Features", {
+  placeholder: EXAMPLE,
+  hint: "Optional. Under auto, a new arm starts from what similar ones have earned.",
+  show: JSON.stringify,
+  parse(typed) {
+    try {
+      if (typed.startsWith("{")) return JSON.parse(typed);
+    } catch {
+      // The example says more than the parser's message would.
+    }
+    throw new Error(`This must be a JSON object, such as ${EXAMPLE}.`);
+  },
+});
 
 const terms = ({ strategy, time_zone }) => [
   payload("Payload", "Optional. It comes back with each decision, and /click goes to its url."),
@@ -18,6 +34,7 @@ const terms = ({ strategy, time_zone }) => [
   row(
     number("max_decisions", "Cap in all", { step: 1, placeholder: "None", hint: "The most decisions it may get." }),
     number("max_decisions_per_day", "Cap per day", { step: 1, placeholder: "None", hint: `Days are in ${time_zone}.` })),
+  featuresField(),
   targetingField("It is served only to visitors whose context meets all of these."),
 ];
 

@@ -97,6 +97,9 @@ export const createExperiment = () => formDialog("New experiment", {
         placeholder: "country, device",
         hint: "Attributes by which results are broken down, and from which auto and thompson learn.",
       }),
+      list("features", "Features", {
+        placeholder: "spend, age, interests", hint: "Up to 64 attributes for auto to learn from: numbers, texts or lists.",
+      }),
       keyField("metric", "Name of the reward", {
         placeholder: "reward", hint: "Such as purchase, for /track. Add other metrics on the experiment's page.",
       }),

@@ -9,8 +9,8 @@ const forShell = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 const exampleReward = ({ reward }) => (reward.type === "binary" ? 1 : reward.max ?? reward.min ?? 19.9);
 
-const exampleContext = ({ context }) =>
-  context.length > 0 && Object.fromEntries(context.map((attribute) => [attribute, "example"]));
+const exampleContext = ({ context, features }) =>
+  context.length + features.length > 0 && Object.fromEntries([...context, ...features].map((attribute) => [attribute, "example"]));
 
 const ABOUT_USER_ID = `# A new visitor. Keep the id in their cookie or session, or use the id of their account:
 # the same id always gets the same arm, and counts once.`;

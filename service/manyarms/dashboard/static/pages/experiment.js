@@ -10,6 +10,7 @@ import { changesCard } from "../experiment/changes.js";
 import { differences } from "../experiment/differences.js";
 import { enrolmentCard } from "../experiment/enrolment.js";
 import { exclusionsCard } from "../experiment/exclusions.js";
+import { featuresCard } from "../experiment/features.js";
 import { metricsCard } from "../experiment/metrics.js";
 import { Planner, planCard } from "../experiment/plan.js";
 import { currentRange, rangeBar } from "../experiment/range.js";
@@ -80,6 +81,7 @@ export function experimentPage(key) {
       // Like the posteriors, slots and audiences are known only for the whole experiment.
       !range && slotsCard(results)),
     !range && experiment.context.length > 0 && audiencesCard(experiment, results),
+    !range && featuresCard(results),
     div({ class: "columns" }, settingsCard(experiment, results), changesCard(changes, changeCursors)),
     excluded && exclusionsCard(`${route}/exclusions`, excluded.exclusions),
   ];

@@ -1,0 +1,92 @@
+"""How large the effects of features are taken to be, and how far each fit is trusted."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from manyarms.regression.encoding import MAX_DEGREE
+from manyarms.regression.ridge import Solved
+from manyarms.strategies.arrays import Floats, Indices
+
+CLEAR_EVIDENCE = 5.0
+"""The log Bayes factor from which an effect is reported."""
+
+_BY_KIND = np.array([1, 0.25, 0.1, 1])
+"""The guess for each degree of a polynomial, and for a category."""
+_LEAST_GUESS, _LARGEST_GUESS = 1e-4, 3.0
+_TOWARDS_GUESS, _TOWARDS_KIND = 1.0, 4.0
+"""How many well-measured weights it takes to leave the guess, and to differ from similar groups."""
+_FIRST_STEPS, _LATER_STEPS = 4, 2
+_EVIDENCE_FOR_HALF = 1.0
+"""The log Bayes factor at which a fit counts half."""
+_NEGLIGIBLE = 0.05
+
+
+class Columns(NamedTuple):
+    ids: Indices
+    attributes: Indices
+    kinds: Indices
+    """A polynomial's degree less 1, or `MAX_DEGREE` for a category."""
+
+    def shares(self) -> Floats:
+        """Each one's part of a variance that the attributes share equally."""
+        shares: Floats = _BY_KIND[self.kinds] / len(np.unique(self.attributes))
+        return shares
+
+
+class Prior:
+    """The variances of one regression's weights, in units of the noise's.
+
+    They follow MacKay's updates (Bayesian interpolation, 1992), with one variance for each
+    attribute and kind of column. So a feature that does nothing fades, and one that matters is
+    hardly shrunk. Each fit goes on from where the last one got to.
+    """
+
+    def __init__(self) -> None:
+        self._ratios: dict[int, float] = {}
+        """To the guess, by column."""
+
+    @property
+    def is_new(self) -> bool:
+        return not self._ratios
+
+    def variances(self, columns: Columns, effect: float) -> Floats:
+        """`effect` is the first guess at the standard deviation that all the columns add."""
+        ratios = np.array([self._ratios.get(each, 1.0) for each in columns.ids.tolist()])
+        variances: Floats = ratios * _guess(columns, effect)
+        return variances
+
+    def fit(
+        self, solve: Callable[[Floats], Solved], columns: Columns, effect: float
+    ) -> tuple[Solved, float]:
+        """The posterior, and how far to trust it, from 0 to 1."""
+        guess, groups = (
+            _guess(columns, effect),
+            columns.attributes * (MAX_DEGREE + 1) + columns.kinds,
+        )
+        for _ in range(_FIRST_STEPS if self.is_new else _LATER_STEPS):
+            posterior = solve(self.variances(columns, effect))
+            squares = (posterior.weights**2).sum(axis=0) / guess
+            measured = np.maximum(posterior.measured.sum(axis=0), 0)
+            ratios = np.ones(len(guess))
+            for labels, pull in (columns.kinds, _TOWARDS_GUESS), (groups, _TOWARDS_KIND):
+                shown, count = (np.bincount(labels, each)[labels] for each in (squares, measured))
+                ratios = (shown + pull * ratios) / (count + pull)
+            self._ratios = dict(zip(columns.ids.tolist(), ratios.tolist(), strict=True))
+        trust = float(expit(posterior.evidence - _EVIDENCE_FOR_HALF))
+        return posterior, trust if trust > _NEGLIGIBLE else 0.0
+
+
+class Priors:
+    """Those of the regressions in a `Fit`."""
+
+    def __init__(self) -> None:
+        self.shared, self.similar, self.own, self.levels = (Prior() for _ in range(4))
+        self.noise_share = 1.0
+        """Of the variance of an arm's rewards, the share that features leave unexplained."""
+
+
+def _guess(columns: Columns, effect: float) -> Floats:
+    return min(effect**2 + _LEAST_GUESS, _LARGEST_GUESS) * columns.shares()
