@@ -2,9 +2,9 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import repeat
 
 import numpy as np
@@ -130,9 +130,11 @@ class Allocation:
             found[self._levels.clearly_best(arms, *self._fit.predict(rows, arms))] = True
         return found
 
-    def importances(self) -> list[Importance]:
-        """Of the features of requests and of arms, the largest effect first."""
-        return importances(self._fit) if self._features.is_used else []
+    def importances(self) -> Callable[[], list[Importance]]:
+        """Working them out takes a while, so it is left to a function that any thread may call."""
+        if not self._features.is_used:
+            return list
+        return partial(importances, self._fit, self._levels, self.contending.nonzero()[0])
 
     def slot_effects(self) -> list[float]:
         """How often each slot in use succeeds beside the top one; empty without rankings."""

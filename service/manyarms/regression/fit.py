@@ -38,9 +38,12 @@ class Fit:
         Without `rows`, it is for the average visitor.
         """
         rows = self.slopes.centre[None] if rows is None else rows
-        effects = self.slopes.effects(rows, arms) + self.levels.by_arm[arms]
+        effects = self.effects(rows, arms)
         variances = self.slopes.variances(rows, arms) + self.levels.variances[arms]
         return effects, np.broadcast_to(variances, effects.shape)
+
+    def effects(self, rows: Floats, arms: Indices) -> Floats:
+        return self.slopes.effects(rows, arms) + self.levels.by_arm[arms]
 
     def typical_rows(self) -> Floats:
         """Made-up visitors with the mean and covariance of the real ones."""

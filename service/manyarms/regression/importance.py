@@ -6,10 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from manyarms.regression.fit import Fit
-from manyarms.regression.priors import CLEAR_EVIDENCE
-from manyarms.strategies.arrays import Floats
+from manyarms.regression.priors import Fitted
+from manyarms.regression.ridge import Posterior
+from manyarms.strategies.arrays import Flags, Indices
+from manyarms.strategies.auto import Levels
 
 Affects = Literal["choice", "reward", "nothing"]
+
+_SOME_VISITORS = 0.05
 
 
 class Importance(NamedTuple):
@@ -20,19 +24,21 @@ class Importance(NamedTuple):
     """The standard deviation of what it adds to a reward. 0 unless it is shown to matter."""
 
 
-def importances(fit: Fit) -> list[Importance]:
-    """The largest effect first."""
-    return sorted([*_of_requests(fit), *_of_arms(fit)], key=lambda each: -each.effect)
+def importances(fit: Fit, levels: Levels, arms: Indices) -> list[Importance]:
+    """For a choice among `arms`, the largest effect first. It changes nothing that draws use."""
+    found = [*_of_requests(fit, levels, arms), *_of_arms(fit)]
+    return sorted(found, key=lambda each: -each.effect)
 
 
-def _of_requests(fit: Fit) -> Iterator[Importance]:
+def _of_requests(fit: Fit, levels: Levels, arms: Indices) -> Iterator[Importance]:
     slopes = fit.slopes
     for at, name in enumerate(fit.moments.distributions.names):
         own = fit.moments.columns.attributes == at
         weights = slopes.by_arm[:, own]
         variance = np.vecdot(weights @ slopes.total_covariance[own][:, own], weights).mean()
-        choice = _is_shown(slopes.own_evidence[own]) or _is_shown(slopes.similar_evidence[own])
-        yield _rated(name, "request", choice, _is_shown(slopes.shared_evidence[own]), variance)
+        differs = _needs(slopes.own, own) or _needs(slopes.similar, own)
+        choice = differs and _changes_the_best(fit, levels, arms, own)
+        yield _rated(name, "request", choice, differs or _needs(slopes.shared, own), variance)
 
 
 def _of_arms(fit: Fit) -> Iterator[Importance]:
@@ -42,15 +48,24 @@ def _of_arms(fit: Fit) -> Iterator[Importance]:
         own = items.columns.attributes == at
         weights, tastes = levels.by_column[own], slopes.by_item_column[own]
         squares = np.outer(weights, weights) + tastes @ slopes.total_covariance @ tastes.T
-        choice, reward = _is_shown(slopes.item_evidence[own]), _is_shown(levels.evidence[own])
+        choice, reward = slopes.need_of_items(own), _needs(levels.fitted, own)
         yield _rated(name, "arm", choice, reward, np.vdot(squares, covariance[own][:, own]))
 
 
-def _is_shown(evidence: Floats) -> bool:
-    """An attribute matters if all its columns together do, or if one stands out alone."""
-    if not len(evidence):
+def _needs(fitted: Fitted[Posterior] | None, columns: Flags) -> bool:
+    return fitted is not None and fitted.needs(columns)
+
+
+def _changes_the_best(fit: Fit, levels: Levels, arms: Indices, columns: Flags) -> bool:
+    """Slopes differ too if a feature merely doubles every arm's rate."""
+    if not len(arms):
         return False
-    return bool(max(evidence.sum(), evidence.max() - np.log(len(evidence))) > CLEAR_EVIDENCE)
+    rows = fit.typical_rows()
+    best, without = (
+        levels.means(arms, fit.effects(each, arms)).argmax(axis=1)
+        for each in (rows, np.where(columns, fit.slopes.centre, rows))
+    )
+    return bool((best != without).mean() >= _SOME_VISITORS)
 
 
 def _rated(

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from manyarms.regression.items import Items
-from manyarms.regression.priors import Priors
+from manyarms.regression.priors import Fitted, Priors
 from manyarms.regression.ridge import Proportional
 from manyarms.strategies import Summary
 from manyarms.strategies.arrays import Floats
@@ -22,7 +22,8 @@ class ItemLevels:
     def __init__(self, items: Items, summary: Summary, offsets: Floats, priors: Priors) -> None:
         """`offsets` are what their visitors' features have added to the arms' means."""
         self.by_arm = self.variances = np.zeros(len(offsets))
-        self.by_column = self.evidence = np.zeros(items.rows.shape[1])
+        self.by_column = np.zeros(items.rows.shape[1])
+        self.fitted: Fitted[Proportional] | None = None
         if items.rows.shape[1] and summary.plays.sum() > 0:
             self._fit(items, summary, offsets, priors)
 
@@ -41,9 +42,9 @@ class ItemLevels:
             totals = weights * (rewards - offsets) / unit
             products = totals @ items.rows - mean * totals.sum()
             solve = partial(Proportional, scatter, np.ones(1), products[None])
-            posterior, trust = priors.levels.fit(solve, items.columns, _EFFECT * usual / unit)
+            self.fitted = priors.levels.fit(solve, items.columns, _EFFECT * usual / unit)
+            posterior, trust = self.fitted.posterior, self.fitted.trust
             self.by_column = trust * unit * posterior.weights[0]
             self.by_arm = items.rows @ self.by_column - mean @ self.by_column
         places = items.rows @ posterior.axes - mean @ posterior.axes
         self.variances = trust * unit**2 * (places**2 @ posterior.left[0])
-        self.evidence = trust * posterior.evidence_by_column()

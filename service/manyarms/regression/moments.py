@@ -47,7 +47,7 @@ def moment_sums(period: int, arms: ArrayLike, inputs: Sequence[bytes], sums: Flo
     order = shown.argsort(kind="stable")
     played, starts = np.unique(shown[order], return_index=True)
     cells = np.append(columns, [_ONE, _REWARD]) * MAX_POSITION + played[:, None] % MAX_POSITION
-    places: list[Indices] = [(_OF_ARMS + 2 * cells[..., None] + [0, 1]).ravel()]
+    places: list[Indices] = [np.add.outer(_OF_ARMS + 2 * cells, [0, 1]).ravel()]
     values = [np.add.reduceat(terms[order], starts).ravel()]
     high, low = np.tril_indices(len(columns))
     pairs = _pair(columns[high], columns[low])

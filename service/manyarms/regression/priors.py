@@ -1,16 +1,17 @@
 """How large the effects of features are taken to be, and how far each fit is trusted."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Generic, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from manyarms.regression.encoding import MAX_DEGREE
-from manyarms.regression.ridge import Solved
-from manyarms.strategies.arrays import Floats, Indices
+from manyarms.regression.ridge import Posterior, Solved
+from manyarms.strategies.arrays import Flags, Floats, Indices
 
-CLEAR_EVIDENCE = 5.0
+_CLEAR_EVIDENCE = 5.0
 """The log Bayes factor from which an effect is reported."""
 
 _BY_KIND = np.array([1, 0.25, 0.1, 1])
@@ -34,6 +35,32 @@ class Columns(NamedTuple):
         """Each one's part of a variance that the attributes share equally."""
         shares: Floats = _BY_KIND[self.kinds] / len(np.unique(self.attributes))
         return shares
+
+
+@dataclass(frozen=True)
+class Fitted(Generic[Solved]):
+    solve: Callable[[Floats], Solved]
+    """From the prior variances."""
+    posterior: Solved
+
+    @property
+    def trust(self) -> float:
+        """How far it counts, from 0 to 1."""
+        trust = float(expit(self.posterior.evidence - _EVIDENCE_FOR_HALF))
+        return trust if trust > _NEGLIGIBLE else 0.0
+
+    @property
+    def is_clear(self) -> bool:
+        return self.posterior.evidence > _CLEAR_EVIDENCE
+
+    def needs(self, columns: Flags) -> bool:
+        """Whether it is clearly worse without these."""
+        if not (self.trust and columns.any()):
+            return False
+        return self.beats(self.solve(self.posterior.prior * np.where(columns, 1e-12, 1)))
+
+    def beats(self, other: Posterior) -> bool:
+        return self.posterior.evidence - other.evidence > _CLEAR_EVIDENCE
 
 
 class Prior:
@@ -60,8 +87,7 @@ class Prior:
 
     def fit(
         self, solve: Callable[[Floats], Solved], columns: Columns, effect: float
-    ) -> tuple[Solved, float]:
-        """The posterior, and how far to trust it, from 0 to 1."""
+    ) -> Fitted[Solved]:
         guess, groups = (
             _guess(columns, effect),
             columns.attributes * (MAX_DEGREE + 1) + columns.kinds,
@@ -75,8 +101,7 @@ class Prior:
                 shown, count = (np.bincount(labels, each)[labels] for each in (squares, measured))
                 ratios = (shown + pull * ratios) / (count + pull)
             self._ratios = dict(zip(columns.ids.tolist(), ratios.tolist(), strict=True))
-        trust = float(expit(posterior.evidence - _EVIDENCE_FOR_HALF))
-        return posterior, trust if trust > _NEGLIGIBLE else 0.0
+        return Fitted(solve, posterior)
 
 
 class Priors:

@@ -25,11 +25,8 @@ class Posterior(ABC):
         `origins` has a row for every regression, and must be the same in every call.
         """
 
-    def evidence_by_column(self) -> Floats:
-        return evidence_by_column(self.weights / np.sqrt(self.prior), 1 - self.measured)
 
-
-Solved = TypeVar("Solved", bound=Posterior)
+Solved = TypeVar("Solved", bound=Posterior, covariant=True)
 
 
 class Separate(Posterior):
@@ -97,8 +94,7 @@ class Proportional(Posterior):
         self.left = 1 / (1 + np.outer(counts, np.maximum(values, 0)))
         """The variances along the `axes`."""
         rotated = products @ self.axes
-        self.along_axes = rotated * self.left
-        self.weights = self.along_axes @ self.axes.T
+        self.weights = (rotated * self.left) @ self.axes.T
         self.measured = 1 - self.left @ (vectors**2).T
         self.evidence = float((rotated**2 * self.left + np.log(self.left)).sum()) / 2
         self._terms: Floats | None = None
@@ -111,13 +107,6 @@ class Proportional(Posterior):
         rotated = rows @ self.axes
         powers = np.hstack([rotated**2, rotated, np.ones((len(rows), 1))])
         return np.maximum(products_with(powers, self._terms, which), 0)
-
-
-def evidence_by_column(means: Floats, variances: Floats) -> Floats:
-    """Log Bayes factors by Savage and Dickey's ratio, for weights with a standard normal prior."""
-    variances = np.maximum(variances, 1e-12)
-    factors: Floats = (means**2 / variances + np.log(variances)).sum(axis=0) / 2
-    return factors
 
 
 def products_with(rows: Floats, table: Floats, which: Indices) -> Floats:

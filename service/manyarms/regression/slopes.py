@@ -13,9 +13,9 @@ import numpy as np
 from manyarms.regression import ridge
 from manyarms.regression.items import Items
 from manyarms.regression.moments import OWN_COVARIANCES, Moments
-from manyarms.regression.priors import CLEAR_EVIDENCE, Priors
+from manyarms.regression.priors import Fitted, Priors
 from manyarms.regression.ridge import Anchored, Posterior, Proportional, Separate
-from manyarms.strategies.arrays import Floats, Indices
+from manyarms.strategies.arrays import Flags, Floats, Indices
 
 _LEVELS_APART = 0.25
 """Arms' levels are taken to differ by this share of the mean reward."""
@@ -29,7 +29,7 @@ _LEAST_NOISE_SHARE = 0.02
 class Slopes:
     def __init__(self, moments: Moments, items: Items, priors: Priors) -> None:
         """Starts from the `priors`, and updates them."""
-        self._moments, self._priors = moments, priors
+        self._moments, self._items, self._priors = moments, items, priors
         plays, all_plays = moments.plays, max(moments.plays.sum(), 1e-9)
         self.centre = plays @ moments.means / all_plays
         self._apart = (moments.means - self.centre) * (plays > 0)[:, None]
@@ -39,31 +39,39 @@ class Slopes:
         self.by_arm = np.zeros(moments.means.shape)
         """In units of reward."""
         self.by_item_column = np.zeros((items.rows.shape[1], len(self.centre)))
-        self.shared_evidence, self.own_evidence, self.similar_evidence = np.zeros(
-            (3, len(self.centre))
-        )
-        """Log Bayes factors, by column."""
-        self.item_evidence = np.zeros(items.rows.shape[1])
-        self.differ = False
-        """Whether they are shown not to be the same for all arms."""
-        self._own: Posterior | None = None
+        self.shared: Fitted[Posterior] | None = None
+        self.similar: Fitted[Posterior] | None = None
+        self.own: Fitted[Posterior] | None = None
         if len(self.centre) and moments.residual > 1e-12 * (plays @ moments.rewards**2):
-            self._fit(items)
+            self._fit()
+
+    @property
+    def differ(self) -> bool:
+        """Whether they are shown not to be the same for all arms."""
+        return any(each and each.is_clear for each in (self.similar, self.own))
 
     def effects(self, rows: Floats, arms: Indices) -> Floats:
         return ridge.products_with(rows - self.centre, self.by_arm, arms)
 
     def variances(self, rows: Floats, arms: Indices) -> Floats | float:
-        if self._own is None:
+        if not (self.own and (trust := self.own.trust)):
             return 0.0
-        return self._explored * self._own.variances(rows - self.centre, self._origins, arms)
+        variances = self.own.posterior.variances(rows - self.centre, self._origins, arms)
+        return _EXPLORED * trust * self._unit**2 * variances
+
+    def need_of_items(self, columns: Flags) -> bool:
+        """Whether the fit is clearly worse without these columns of the arms' features."""
+        if not (self.similar and self.similar.trust and columns.any()):
+            return False
+        _, solve = self._along_axes(~columns)
+        return self.similar.beats(solve(self.similar.posterior.prior))
 
     def so_far(self) -> Floats:
         """What its visitors' features have added to each arm's mean reward."""
         effects: Floats = np.vecdot(self._apart, self.by_arm)
         return effects
 
-    def _fit(self, items: Items) -> None:
+    def _fit(self) -> None:
         moments, priors, plays = self._moments, self._priors, self._moments.plays
         # An arm's mean uses up one of its plays.
         spare = np.maximum(plays - 1, 0)
@@ -74,11 +82,12 @@ class Slopes:
         prior_plays = 1 / ((_LEVELS_APART * self._effect) ** 2 + 1 / _MOST_PRIOR_PLAYS)
         self._prior_plays = max(prior_plays, _LEAST_PRIOR_PLAYS)
         self._own_share = plays / (plays + self._prior_plays)
+        self._origins = self._apart * self._own_share[:, None]
         for _ in range(_FIRST_ROUNDS if priors.own.is_new else 1):
-            self.by_arm[:], self.differ = 0, False
+            self.by_arm[:] = 0
             self._fit_shared()
-            if items.rows.shape[1]:
-                self._fit_similar(items)
+            if len(self.by_item_column):
+                self._fit_similar()
             self._fit_own()
         explained = np.vdot(self.by_arm, moments.products) / moments.residual
         priors.noise_share = float(np.clip(1 - explained, _LEAST_NOISE_SHARE, 1))
@@ -91,26 +100,25 @@ class Slopes:
         else:
             scatter, products = moments.scatter.sum(axis=0), self._unexplained().sum(axis=0)
         solve = partial(Separate, scatter[None], products[None])
-        posterior, trust = priors.shared.fit(solve, moments.columns, self._effect)
-        self.by_arm += trust * self._unit * posterior.weights
-        self.shared_evidence = trust * posterior.evidence_by_column()
+        self.shared = priors.shared.fit(solve, moments.columns, self._effect)
+        self.by_arm += self._weights(self.shared)
 
-    def _fit_similar(self, items: Items) -> None:
-        """Along each principal axis of the arms' features, this is a regression like an arm's."""
-        mean, scatter = items.scatter(self._counts)
-        scale = np.sqrt(items.columns.shares())
-        counts, vectors = np.linalg.eigh(scatter * np.outer(scale, scale))
-        axes, left = vectors * scale[:, None], self._unexplained()
-        products = axes.T @ (items.rows.T @ left - np.outer(mean, left.sum(axis=0)))
-        solve = partial(Proportional, self.covariance, np.maximum(counts, 0), products)
-        posterior, trust = self._priors.similar.fit(solve, self._moments.columns, self._effect)
-        self.by_item_column = trust * self._unit * (axes @ posterior.weights)
-        self.by_arm += items.rows @ self.by_item_column - mean @ self.by_item_column
-        self.differ |= posterior.evidence > CLEAR_EVIDENCE
-        self.similar_evidence = trust * posterior.evidence_by_column()
-        self.item_evidence = trust * ridge.evidence_by_column(
-            (vectors @ posterior.along_axes).T, (vectors**2 @ posterior.left).T
-        )
+    def _fit_similar(self) -> None:
+        rows, left = self._items.rows, self._unexplained()
+        mean, self._item_scatter = self._items.scatter(self._counts)
+        self._item_products = rows.T @ left - np.outer(mean, left.sum(axis=0))
+        axes, solve = self._along_axes(np.ones(len(mean), np.bool_))
+        self.similar = self._priors.similar.fit(solve, self._moments.columns, self._effect)
+        self.by_item_column = axes @ self._weights(self.similar)
+        self.by_arm += rows @ self.by_item_column - mean @ self.by_item_column
+
+    def _along_axes(self, columns: Flags) -> tuple[Floats, Callable[[Floats], Posterior]]:
+        """Along each principal axis of the arms' features, there is a regression like an arm's."""
+        scale = np.sqrt(self._items.columns.shares()) * columns
+        counts, axes = np.linalg.eigh(self._item_scatter * np.outer(scale, scale))
+        axes *= scale[:, None]
+        products = axes.T @ self._item_products
+        return axes, partial(Proportional, self.covariance, np.maximum(counts, 0), products)
 
     def _fit_own(self) -> None:
         solve: Callable[[Floats], Posterior] = (
@@ -118,12 +126,11 @@ class Slopes:
             if self._has_own_covariances
             else partial(Proportional, self.covariance, self._counts, self._unexplained())
         )
-        posterior, trust = self._priors.own.fit(solve, self._moments.columns, self._effect)
-        self.by_arm += trust * self._unit * posterior.weights
-        self.differ |= posterior.evidence > CLEAR_EVIDENCE
-        self.own_evidence = trust * posterior.evidence_by_column()
-        self._own, self._explored = posterior if trust else None, _EXPLORED * trust * self._unit**2
-        self._origins = self._apart * self._own_share[:, None]
+        self.own = self._priors.own.fit(solve, self._moments.columns, self._effect)
+        self.by_arm += self._weights(self.own)
+
+    def _weights(self, fitted: Fitted[Posterior]) -> Floats:
+        return fitted.trust * self._unit * fitted.posterior.weights
 
     @property
     def _has_own_covariances(self) -> bool:

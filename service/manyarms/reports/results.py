@@ -1,7 +1,7 @@
 """The verdict, the arms' lifts, and what the experiment has earned."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -49,7 +49,7 @@ class _Serving:
     open: Flags
     favourites: Sequence[Favourite]
     slot_effects: list[float]
-    features: Sequence[Importance]
+    features: Callable[[], list[Importance]]
 
 
 async def results(
@@ -147,7 +147,7 @@ def _results(
         "metrics": metric_results(look, aggregates),
         "earnings": earnings_of(look, aggregates),
         "audiences": audiences(reader, look, aggregates, serving.favourites),
-        "features": [feature_result(each, binary=look.basis.binary) for each in serving.features],
+        "features": [feature_result(each, binary=look.basis.binary) for each in serving.features()],
         "slot_effects": serving.slot_effects,
         "warnings": [warning.model_dump() for warning in found],
         "notes": [note.model_dump() for note in notes(look, played, taken_off, shorter_wait)],

@@ -83,6 +83,10 @@ class Levels:
         self.prior_plays = pooled.plays / self._posterior.maturity
         """How many plays it is worth to know what the other arms' levels are like."""
 
+    def means(self, arms: Indices, effects: Floats) -> Floats:
+        """In units that serve only to compare the arms."""
+        return self._at(arms, effects, np.zeros(1)).mean
+
     def clearly_best(self, arms: Indices, effects: Floats, variances: Floats) -> Indices:
         """The `arms` that beat the best one for all, by a standard error, on some requests."""
         mean, variance, _ = self._at(arms, effects, variances)
