@@ -102,7 +102,7 @@ def test_erasure_forgets_a_users_features_and_keeps_what_was_learned(site):
     site.create(features=["spend"])
     teach(site, 8, user_id="u1")
     assert site.http.delete("/users/u1").is_success
-    assert {row.get("context.spend") for row in site.export()} <= {None, ""}
+    assert {row["context.spend"] for row in site.export()} <= {None, ""}
     site.restart()
     assert follows_spend(site)
     site.verify()
