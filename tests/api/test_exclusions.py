@@ -214,3 +214,19 @@ def test_the_results_say_when_new_decisions_are_being_excluded(site):
     ok(site.post("/experiments/ad/exclusions", **{"from": site.time(-60)}), 201)
     site.service.advance(0)
     assert [note["code"] for note in site.results()["notes"]] == ["excluding"]
+
+
+def test_a_win_outlasts_a_rebuild_unless_that_changes_what_it_rests_on(site):
+    def show(count, **one_in):
+        decisions = site.choose_many(count)
+        for arm, step in one_in.items():
+            site.reward_many([each for each in decisions if each["arm"] == arm][::step])
+        return site.results()["verdict"]["state"]
+
+    site.create(strategy="split", verdict=AT_ONCE)
+    assert [show(300, a=10, b=2), show(5000, a=4, b=4)] == ["winner"] * 2
+    site.change(metrics=[{"key": "cart", "type": "binary"}])
+    assert site.results()["verdict"]["state"] == "winner"
+    exclude(site, user_ids=["u"])
+    assert site.results()["verdict"]["state"] == "collecting"
+    site.verify()

@@ -6,6 +6,7 @@ that has been read comes in through the journal, so the result is exact as of th
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from manyarms.engine.aggregates import rollups
 from manyarms.engine.aggregates.basis import Basis, read_basis
 from manyarms.engine.aggregates.batch import Batch
+from manyarms.engine.aggregates.comparisons import COMPARISONS
 from manyarms.engine.aggregates.registry import (
     AllSums,
     aggregates_of,
@@ -182,9 +184,17 @@ def writes_for(
     arms = range(len(experiments.counters_of(snapshot, record.id)))
     save_counters(writes, record, totals + changes[rollups.TOTALS], arms)
     runs.rewrite(writes, run, basis=basis.to_json(), compacted_at=max(run.compacted_at, now))
+    standing = "{}" if _undermines_wins(correction) else record.standing
     return writes, revise_row(
-        writes, record, rebuilds=record.rebuilds + 1, standing="{}", due_at=now
+        writes, record, rebuilds=record.rebuilds + 1, standing=standing, due_at=now
     )
+
+
+def _undermines_wins(correction: Correction) -> bool:
+    """A new metric or half-life leaves the verdict's evidence as it was."""
+    evidence = attrgetter("wait_seconds", "clip", "exclusions")
+    is_same = evidence(correction.basis) == evidence(read_basis(correction.run.basis))
+    return bool(correction.changes[COMPARISONS]) or not is_same
 
 
 def _unchanged(snapshot: Snapshot, before: RunRecord | None) -> RunRecord:
