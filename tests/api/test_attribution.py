@@ -187,3 +187,21 @@ def test_the_first_file_of_a_late_upload_makes_no_winner(site):
     site.batch("/reward", [order(user, 40, f"{user}-2", time=time) for user in losers])
     site.service.advance(DAY)
     assert site.read()["winner"] == "a"
+
+
+def test_an_order_counts_once_when_its_retry_names_the_user_and_the_arm(site):
+    site.create(reward=REAL)
+    for item in site.rank(2, user_id="u"):
+        site.reward(item, 5, event_id="order")
+    site.rank(2, user_id="u")
+    assert {send(site, "u", 5, "order", arm=arm)["status"] for arm in "ab"} == {"duplicate"}
+    assert totals(site) == {"a": 5, "b": 5}
+
+
+def test_a_sticky_user_can_click_at_first_sight_however_old_their_decision(site):
+    site.create(["a"], sticky=True)
+    site.choose(user_id="u", defer=True)
+    site.service.advance(31 * DAY)
+    assert site.reward(site.choose(user_id="u", defer=True)) == "applied"
+    assert send(site, "u", 1, "order")["status"] == "applied"
+    assert site.counters() == {"a": (1, 1)}

@@ -26,7 +26,12 @@ def total_of(logged: Logged, metric: int = 0) -> float | None:
 
 def last_sight(logged: Logged, before: float) -> float:
     """The time of the decision, or of a later visit on which its user saw it again."""
-    sights = (each.time or 0 for each in logged.outcomes if each.amount is None)
+    sights = (
+        each.time or 0
+        for each in logged.outcomes
+        # Whatever first follows a deferred decision shows that it was seen.
+        if each.amount is None or (each.ordinal == 0 and not logged.decision.seen)
+    )
     return max([logged.decision.time, *(time for time in sights if time <= before)])
 
 

@@ -212,7 +212,8 @@ class _Applier:
         ):
             return False
         if logged and experiment.settings.sticky and logged.decision.user_id:
-            if event.reward is None:
+            # A sighting opens the window, and so does a reward that is the first sign of one.
+            if event.reward is None or not is_seen(logged):
                 return False
             start = last_sight(logged, time)
         return time - start > experiment.settings.reward.window_seconds

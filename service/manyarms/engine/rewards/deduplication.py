@@ -42,13 +42,19 @@ def _names(
     if event.decision:
         names = {"decision": event.decision.number}
     elif event.user_id and event.arm:
-        names = {"user and arm": f"{event.user_id}\0{event.arm}", "user": event.user_id}
+        names = _names_with(event.user_id, event.arm)
     else:
         names = {"user": event.user_id} if event.user_id else {"arm": event.arm}
     if decision:
         arm = experiment.arms[decision.arm].key
-        names.update(decision=decision.number, user=decision.user_id, arm=arm)
+        names.update(decision=decision.number, arm=arm)
+        if decision.user_id:
+            names |= _names_with(decision.user_id, arm)
     return names
+
+
+def _names_with(user: str, arm: str) -> dict[str, object]:
+    return {"user and arm": f"{user}\0{arm}", "user": user}
 
 
 def _digests(
@@ -62,12 +68,11 @@ def _digests(
     return [
         start + blake2b(f"{text}\0{way}\0{name}".encode(), digest_size=12).digest()
         for way, name in names.items()
-        if name is not None
     ]
 
 
 class EventIds:
-    """Each event is filed under its decision, that decision's user, and its arm.
+    """Each event is filed under its decision, that decision's user, its arm, and those two.
 
     An event repeats one that is filed under its own name. It also repeats one that was sent for its
     decision's user or arm, since those stand for all their decisions.
