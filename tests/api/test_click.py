@@ -5,6 +5,7 @@ import httpx
 import pytest
 
 from benchmarks.rig.processes import wait_until
+from manyarms.engine.writer import cache
 from manyarms.store.database import away
 from manyarms.testing import Service
 from tests.site import BROWSER, Site, ok, refused
@@ -167,3 +168,13 @@ def test_clicks_during_an_outage_count_once_it_is_over(sqlite_site, monkeypatch)
         for decision in decisions * 2:
             assert destination(click(site, decision)) == LINK
     wait_until(lambda: site.counters() == {"hats": (3, 1)}, "the clicks")
+
+
+def test_a_link_works_after_its_experiment_has_been_idle(site, monkeypatch):
+    site.create([HATS])
+    decision = site.choose()
+    monkeypatch.setattr(cache, "IDLE_SECONDS", 0)
+    wait_until(lambda: not site.service.app.engine.state.cache.live, "the eviction")
+    monkeypatch.undo()
+    assert click(site, decision).headers["location"] == LINK
+    assert site.counters() == {"hats": (1, 1)}

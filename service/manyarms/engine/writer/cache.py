@@ -17,7 +17,8 @@ _EVICTED_IN_A_STEP = 200
 _MOST_BYTES_OF_EVICTED = 48 * 2**20
 _BYTES_TO_LIST_ONE = 250
 
-_unpack = msgpack.Decoder(tuple[ExperimentRecord, list[ArmRecord], int | None]).decode
+# Not strict, because SQLite gives 0 or 1 for a boolean.
+_unpack = msgpack.Decoder(tuple[ExperimentRecord, list[ArmRecord], int | None], strict=False).decode
 
 
 class Cache:
