@@ -87,6 +87,20 @@ def test_context_is_shown_to_beat_every_fixed_arm(tmp_path):
     assert blind["interval"][0] < truths.max()
 
 
+def test_auto_learns_from_a_column_of_numbers(tmp_path):
+    rng = np.random.default_rng(3)
+    spends, arms = rng.lognormal(8, 1, 6_000).round(), rng.integers(2, size=6_000)
+    rewards = rng.random(6_000) < np.where(arms == (spends > np.exp(8)), 0.5, 0.1)
+    rows = (
+        f"{arm},0.5,{reward},{spend}"
+        for arm, reward, spend in zip(arms, rewards, spends, strict=True)
+    )
+    found = figures(tmp_path, "\n".join(["arm,probability,reward,spend", *rows]))
+    assert found["features"] == ["spend"]
+    assert found["strategies"]["auto"]["interval"][0] > 0.4
+    assert found["strategies"]["thompson"]["estimate"] < 0.34
+
+
 def test_it_says_when_the_log_cannot_tell(tmp_path):
     assert Judge(sample(60)).even_split().reason == "too_little_data"
     log = sample(5_000)

@@ -10,7 +10,7 @@ from manyarms.stats.earnings import earnings_by_weights
 def earnings_of(look: Look, aggregates: Aggregates) -> Earnings:
     if look.obstacle:
         return Earnings()
-    if not (look.basis.has_context and look.experiment.settings.strategy.uses_context):
+    if not look.experiment.settings.is_tailored:
         return look.comparison.earnings
     # One ratio between two arms would miss what is gained by giving each visitor their own.
     values = look.experiment.schedule(look.now).values

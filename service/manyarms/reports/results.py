@@ -126,9 +126,8 @@ def _results(
     played = rollups.by_arm(sums[rollups.TOTALS], len(keys), rollups.Kind.PLAYED)
     taken_off = discounts.by_arm(sums[discounts.DISCOUNTS], len(keys))
     lifts = [Lift()] * len(keys) if look.obstacle else look.comparison.lifts
-    is_tailored = settings.is_tailored
     shares = serving.shares
-    if is_tailored and record.status == "running":
+    if settings.is_tailored and record.status == "running":
         shares = _latest_shares(reader, aggregates, serving)
     by_value, plays = bool(np.ptp(experiment.schedule(look.now).values)), round(totals[0].sum())
     age = look.now - first_play_at(reader, experiment, aggregates)

@@ -42,7 +42,15 @@ def replay(
     """`watch` is given each batch of rows, and the probabilities of all arms in each."""
     rng, arm_count = np.random.default_rng(seed), len(log.arms.values)
     context = log.context if strategy.uses_context else {}
-    run = ContextualRun(strategy, np.ones(arm_count), rng, list(context), binary=log.is_binary)
+    features = log.features if strategy.uses_features else {}
+    run = ContextualRun(
+        strategy,
+        np.ones(arm_count),
+        rng,
+        list(context),
+        features=list(features),
+        binary=log.is_binary,
+    )
     if strategy.needs_verdict:
         if arm_count > MAX_COMPARED_ARMS:
             raise ValueError(f"{strategy.type} can compare at most {MAX_COMPARED_ARMS} arms.")
@@ -52,15 +60,15 @@ def replay(
     chances, learned_from = np.empty(len(log)), 0
     for rows in _batches(len(log), arm_count):
         run.now, arms = float(log.times[rows.start]), log.arms.codes[rows]
-        contexts, which = _distinct(context, rows)
+        contexts, which = _distinct({**context, **features}, rows)
         slates = run.draw(contexts)
         chances[rows] = slates.propensities[which, arms]
         (shown,) = (rng.random(len(arms)) < chances[rows] * scale[rows]).nonzero()
-        features = [slates.features[each][0] for each in which[shown].tolist()]
+        kept = [slates.features[each][0] for each in which[shown].tolist()]
         sums = reward_powers(rewards[rows][shown])
         sums[:, 3] = sums[:, 1] > 0
         if len(shown):
-            run.record(arms[shown], features, sums)
+            run.record(arms[shown], kept, sums)
         if run.verdicts:
             by_arm = sums.T @ np.eye(arm_count)[arms[shown]]
             run.verdicts.record(run.now, slates.propensities, by_arm[:, None], run.now)
