@@ -41,7 +41,7 @@ class Campaign:
         self.start = math.ceil(self.services[0].now() / DAY) * DAY
         # A service with the same seed would otherwise draw its arms from the visitors' numbers.
         [self._rng] = np.random.default_rng(self.seed).spawn(1)
-        self._rates = np.array(list(self.rates.values()))
+        self._shape = np.shape(list(self.rates.values()))
         self._turn = 0
         self._advance_to(self.start)
 
@@ -60,7 +60,7 @@ class Campaign:
             hour, mean = len(self.visitors), busy * self.visitors_per_day / 24 / self.steps_per_hour
             counts = self._rng.poisson(mean * _DAILY_CYCLE[hour % 24], self.steps_per_hour)
             self.visitors.append(int(counts.sum()))
-            self._plays.append(np.zeros(self._rates.shape))
+            self._plays.append(np.zeros(self._shape))
             for step, count in enumerate(counts.tolist()):
                 self._advance_to(self.start + (hour + (step + 0.5) / len(counts)) * HOUR)
                 for sent in range(0, count, MAX_BATCH):
@@ -93,7 +93,7 @@ class Campaign:
 
     def _visit(self, count: int) -> None:
         rng, positions = self._rng, {key: at for at, key in enumerate(self.rates)}
-        audiences = rng.integers(self._rates.shape[1], size=count).tolist()
+        audiences = rng.integers(self._shape[1], size=count).tolist()
         requests: list[dict[str, object]] = [
             {"experiment": "ad", "context": {"audience": each}, "defer": self.seen_share < 1}
             for each in audiences
@@ -109,10 +109,9 @@ class Campaign:
         answers = self._post("/choose/batch", requests=requests)["results"]
         for answer, audience in zip(answers, audiences, strict=True):
             if "arm" in answer and rng.random() < self.seen_share:
-                place = positions[answer["arm"]], audience
-                self._plays[-1][place] += 1
+                self._plays[-1][positions[answer["arm"]], audience] += 1
                 seen.append({"decision_id": answer["decision_id"]})
-                if rng.random() < self._rates[place]:
+                if rng.random() < self.rates[answer["arm"]][audience]:
                     clicks.append({**seen[-1], "reward": 1})
         if seen and self.seen_share < 1:
             self._post("/seen/batch", requests=seen)

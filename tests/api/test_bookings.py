@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.ads.campaign import DAY, Campaign
-from tests.site import at_once, ok, refused
+from tests.site import AT_ONCE, at_once, ok, refused
 
 pytestmark = pytest.mark.usefixtures("still_clock")
 
@@ -59,6 +59,15 @@ def test_a_lost_day_is_spread_over_those_that_are_left(sqlite_site, cause):
     assert campaign.worst_day("weak", 500, 4, skip=[1]) < 0.15
 
 
+def test_traffic_that_comes_once_a_day_is_learned(sqlite_site):
+    campaign = booked(sqlite_site, 3, sold={"weak": 300})
+    for _ in range(3):
+        campaign.run(9, busy=0)
+        campaign.run(1, busy=24)
+        campaign.run(14, busy=0)
+    assert 0.98 * 300 <= campaign.by_hour("weak").sum() <= 300
+
+
 def test_without_a_house_ad_the_bookings_are_still_spread(sqlite_site):
     campaign = booked(sqlite_site, 3, house=())
     campaign.run(3 * 24)
@@ -93,9 +102,23 @@ def test_a_booking_for_a_small_audience_is_met(sqlite_site):
     assert 0.98 * 700 <= campaign.plays[:, 1, 0].sum() == campaign.by_hour("paid").sum() <= 700
 
 
+def test_pacing_makes_no_winner_of_an_equal_arm(sqlite_site):
+    """The booking has a far larger share of the quiet day, on which everybody clicks more."""
+    site = sqlite_site
+    campaign = Campaign([site.service], {"house": [0.05], "paid": [0.05]}, 8000)
+    campaign.create(["house", campaign.booking("paid", 2400, 2)], verdict=AT_ONCE)
+    campaign.run(24)
+    campaign.rates = {"house": [0.4], "paid": [0.4]}
+    campaign.run(24, busy=0.25)
+    results = site.results()
+    house, paid = results["arms"]
+    assert paid["q"] > 2 * house["q"]
+    assert (results["verdict"]["state"], results["verdict"]["leader"]) == ("collecting", None)
+    assert paid["lift_interval"][0] < 0 < paid["lift_interval"][1]
+
+
 @pytest.mark.parametrize("strategy", ["auto", "thompson", "ucb1", "split"])
 def test_the_logged_probabilities_are_those_of_the_draws(sqlite_site, strategy):
-    """Then each arm's inverse probabilities add up to about the number of draws."""
     site = sqlite_site
     paid = {"key": "paid", "deliver": 20_000, "ends_at": site.time(DAY)}
     site.create(["house", paid], strategy=strategy)

@@ -57,3 +57,13 @@ def test_the_testing_guide_in_a_project_of_its_own(tmp_path):
     (tmp_path / "test_guide.py").write_text(Guide("testing.md").code("python"))
     options = ["--disable-plugin-autoload", "-p", "manyarms", "--import-mode=importlib"]
     assert pytest.main([str(tmp_path), "--assert=plain", *options]) == pytest.ExitCode.OK
+
+
+def test_the_guide_to_ads(site):
+    names = Guide("ads.md", site.service.url).run_python()
+    assert earned(site, "sidebar") == 1
+    assert (names["arm"].key, names["arm"].sold) == ("acme-boots", 20_000)
+    assert sum(day.planned for day in names["arm"].days) == pytest.approx(20_000, abs=1)
+    assert len(names["spreadsheet"].splitlines()) == len(names["arm"].days) + 1
+    [warning] = names["warnings"]
+    assert warning.startswith("“zeta-loans” is heading for a shortfall of about 3,")

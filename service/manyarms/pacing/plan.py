@@ -67,7 +67,7 @@ def pace(progress: Progress, traffic: Traffic, today: range, *, by_clock: bool) 
     rest = np.maximum(quota - (progress.before_replanned - progress.before_today), FEW)
 
     made = traffic.made_since(progress.replanned)
-    in_all = made + traffic.level * traffic.usual(now, night) + 1
+    in_all = made + traffic.to_come(progress.replanned, night) + 1
     past = made / in_all
     if by_clock:
         past = (now - progress.replanned) / np.maximum(night - progress.replanned, FEW)

@@ -11,13 +11,14 @@ QUARTER, HOUR, DAY = 900, 3_600, 86_400
 HISTORY_SECONDS = 7 * DAY
 
 _RECENT_HOURS = 6
+_LONG_PLAN = 6 * HOUR
 _SHORTEST_SECONDS = 5
 _QUIETEST = 0.02
 """Of the mean hour. Some traffic is expected at any time, so that every plan can be spread."""
 
 
 class Traffic:
-    """The forecast is the mean of the last week for each hour of the day.
+    """The forecast is the median of the last week for each hour of the day.
 
     Hours without any decision are left out of it, so an outage or a pause does not lower it.
     """
@@ -33,7 +34,7 @@ class Traffic:
         """When the first decision was made, as nearly as is known."""
         self._edges = np.maximum([*starts, now], self.since)
         self._made = np.cumsum([0.0, *(by_quarter.get(start, 0) for start in starts)])
-        usual, self.level = self._fit(first)
+        usual, self._level = self._fit(first)
         self._usual = np.concatenate([[0], np.maximum(usual, _QUIETEST * usual.mean()).cumsum()])
 
     def made_since(self, times: Floats) -> Floats:
@@ -46,6 +47,18 @@ class Traffic:
         """The decisions that usual days bring between those times."""
         return np.maximum(self._usual_until(ends) - self._usual_until(starts), 0)
 
+    def to_come(self, since: Floats, until: Floats) -> Floats:
+        """The decisions from now on, for plans that run between those times.
+
+        Traffic can come all at once, as a mailing does. So for a plan of several hours, the current
+        hour has only as much to come as it has not brought yet.
+        """
+        hour = self.now // HOUR * HOUR
+        rest = self._level * self.usual(self.now, np.minimum(hour + HOUR, until))
+        unmade = self._level * self.usual(hour, hour + HOUR) - self.made_since(np.array(hour))
+        rest = np.where(until - since > _LONG_PLAN, np.clip(unmade, 0, rest), rest)
+        return rest + self._level * self.usual(hour + HOUR, until)
+
     def _usual_until(self, times: ArrayLike) -> Floats:
         days, seconds = np.divmod(times, DAY)
         total: Floats = days * self._usual[-1] + np.interp(seconds / HOUR, range(25), self._usual)
@@ -56,13 +69,23 @@ class Traffic:
         mean = max(self._made[-1], 1) * HOUR / max(self.now - self.since, _SHORTEST_SECONDS)
         # The first hour may be only a part of one, and the current hour is.
         counts = np.diff(self._made[:-1][:: HOUR // QUARTER])[1:]
-        hours = (first // HOUR + 1 + np.arange(len(counts))) % 24
-        totals, days = np.bincount(hours, counts, 24), np.bincount(hours, counts > 0, 24)
-        usual = np.where(np.bincount(hours, minlength=24), totals / np.maximum(days, 1), mean)
-        lately, at = counts[-_RECENT_HOURS:], hours[-_RECENT_HOURS:]
-        comparable = (lately > 0) & (days[at] > 1)
-        lately, at = lately[comparable], at[comparable]
-        earlier = (totals[at] - lately) / (days[at] - 1)
-        return usual if usual.any() else usual + mean, (lately.sum() + mean) / (
-            earlier.sum() + mean
+        by_day = np.full(-(-len(counts) // 24) * 24, np.nan)
+        by_day[len(by_day) - len(counts) :] = np.where(counts > 0, counts, np.nan)
+        # The last column is the last whole hour, and the first is the current hour of the day.
+        by_day = by_day.reshape(-1, 24)
+        usual = np.where(np.arange(24) < 24 - len(counts), mean, np.nan_to_num(_medians(by_day)))
+        lately, earlier = (
+            by_day[-1:, -_RECENT_HOURS:].sum(0),
+            _medians(by_day[:-1])[-_RECENT_HOURS:],
         )
+        both = ~np.isnan(lately + earlier)
+        level = (lately[both].sum() + mean) / (earlier[both].sum() + mean)
+        return np.roll(usual if usual.any() else usual + mean, int(self.now // HOUR)), level
+
+
+def _medians(table: Floats) -> Floats:
+    """Of each column's numbers, or NaN. NumPy's own is slow, and warns of an empty column."""
+    ordered = np.sort(np.vstack([table, np.full(table.shape[1], np.nan)]), axis=0)
+    known, columns = np.count_nonzero(~np.isnan(table), axis=0), np.arange(table.shape[1])
+    medians: Floats = (ordered[(known - 1) // 2, columns] + ordered[known // 2, columns]) / 2
+    return medians

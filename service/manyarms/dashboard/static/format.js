@@ -76,6 +76,8 @@ export function strategyText({ type, ...settings }) {
   return given.length ? `${type} (${given.join(", ")})` : type;
 }
 
+export const frequencyText = ({ count: times, seconds }) => `${count(times)} in ${duration(seconds)}`;
+
 export const rewardsLabel = ({ reward }) => (reward.metric === "reward" ? "Rewards" : reward.metric);
 
 export const shareText = formatter({ style: "percent", maximumFractionDigits: 4 });

@@ -5,13 +5,14 @@ import { html } from "../dom.js";
 import { armPicker } from "../forms/arm-picker.js";
 import { connect } from "../forms/connect.js";
 import { formDialog } from "../forms/dialog.js";
-import { choice, moment, row } from "../forms/fields.js";
+import { choice, moment, row, text } from "../forms/fields.js";
 import { refresh } from "../live.js";
 import { attempt, button, toast } from "../parts.js";
+import { tagsOf } from "./delivery.js";
 
 export function actions(experiment, results, range) {
   const route = path`experiments/${experiment.key}`;
-  const exporting = button("Export", () => exportLog(route, range));
+  const exporting = button("Export", () => exportLog(route, range, tagsOf(experiment)));
   if (!session.isAdmin) return html.div({ class: "tools" }, exporting);
   return html.div({ class: "tools" },
     experiment.status === "running"
@@ -54,12 +55,16 @@ function finish(route, { arms }, { verdict }) {
   });
 }
 
-const exportLog = (route, range) => formDialog("Export the log", {
+const exportLog = (route, range, tags) => formDialog("Export the log", {
   intro: "Leave the times empty for all. Rewards are selected by when they arrived.",
   fields: [
     choice("table", "One row for each", {
       decisions: "Decision, with its arm, context and reward",
       rewards: "Reward, with its time and order id",
+      delivery: "Day of a booked or tagged arm, with its plays and rewards",
+    }),
+    tags.length > 0 && text("tag", "Only arms with the tag", {
+      placeholder: "Any", fault: (tag) => tag !== null && !tags.includes(tag) && "No arm has this tag.",
     }),
     choice("format", "Format", { csv: "CSV", ndjson: "JSON, one object a line" }),
     row(moment("from", "From"), moment("to", "To")),

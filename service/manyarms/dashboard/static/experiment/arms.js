@@ -3,7 +3,7 @@
 import { patch, path, session } from "../api.js";
 import { liftBars } from "../charts/lift.js";
 import { html } from "../dom.js";
-import { MEASURES, amount, asText, count, dateTime, percent, rewardsLabel, targetingText } from "../format.js";
+import { MEASURES, amount, asText, count, dateTime, frequencyText, percent, rewardsLabel, targetingText } from "../format.js";
 import { addArm, editArm } from "../forms/arm.js";
 import { refresh } from "../live.js";
 import {
@@ -73,6 +73,8 @@ function booking(arm) {
   return [
     arm.starts_at && `From ${dateTime(arm.starts_at)}`,
     arm.ends_at && `Until ${dateTime(arm.ends_at)}`,
+    arm.deliver != null && `${count(arm.deliver)} plays sold`,
+    arm.max_per_user && `Per user, ${frequencyText(arm.max_per_user)}`,
     used(arm.decisions, arm.max_decisions, "in all"),
     used(arm.decisions_today, arm.max_decisions_per_day, "today"),
     arm.targeting && `Only if ${targetingText(arm.targeting)}`,

@@ -1,7 +1,7 @@
 // The record of changes.
 
 import { html } from "../dom.js";
-import { asText, count, dateTime, layerText, plural, shareText, strategyText, sum, targetingText } from "../format.js";
+import { asText, count, dateTime, frequencyText, layerText, plural, shareText, strategyText, sum, targetingText } from "../format.js";
 import { FINISH_WHEN } from "../forms/experiment.js";
 import { refresh } from "../live.js";
 import { card, name, note, pager } from "../parts.js";
@@ -30,6 +30,8 @@ const DONE = { add: "added", change: "changed", archive: "archived" };
 const SETTINGS = {
   starts_at: ["Starts", dateTime],
   ends_at: ["Ends", dateTime],
+  deliver: ["Plays sold", count],
+  max_per_user: ["Cap per user", frequencyText],
   max_decisions: ["Cap in all", count],
   max_decisions_per_day: ["Cap per day", count],
   finish_when: ["Finishes by itself", (rule) => FINISH_WHEN[rule].toLowerCase()],

@@ -2,7 +2,7 @@ import { patch, path, post } from "../api.js";
 import { name, toast } from "../parts.js";
 import { asPatch, formDialog } from "./dialog.js";
 import { targetingField } from "./enrolment.js";
-import { choice, keyField, moment, number, payload, row, text } from "./fields.js";
+import { choice, keyField, list, moment, number, payload, row, text } from "./fields.js";
 import { TAKEN } from "./refusals.js";
 
 const EXAMPLE = '{"category": "boots", "price": 59.9}';
@@ -21,6 +21,24 @@ const featuresField = () => text("features", "Features", {
   },
 });
 
+const HOUR = 3_600;
+
+/** Two fields for one setting. */
+function frequencyCap() {
+  const fields = row(
+    number("count", "Cap per user", { min: 1, step: 1, placeholder: "None", hint: "The most times that one user sees it." }),
+    number("hours", "Within hours", { required: true, fault: (hours) => hours <= 0 && "This must be more than 0." }));
+  return {
+    ...fields,
+    read() {
+      const { count, hours } = fields.read();
+      return { max_per_user: count && { count, seconds: hours * HOUR } };
+    },
+    fill: ({ max_per_user: cap }) => fields.fill({ count: cap?.count, hours: cap ? cap.seconds / HOUR : 24 }),
+    find: ([setting, part]) => setting === "max_per_user" && fields.find([part === "seconds" ? "hours" : "count"]),
+  };
+}
+
 const terms = ({ strategy, time_zone }) => [
   payload("Payload", "Optional. It comes back with each decision, and /click goes to its url."),
   row(
@@ -31,6 +49,10 @@ const terms = ({ strategy, time_zone }) => [
     }),
     strategy.type === "split" && number("weight", "Weight", { required: true, hint: "Its part of the traffic." })),
   row(moment("starts_at", "Starts"), moment("ends_at", "Ends")),
+  row(
+    number("deliver", "Plays sold", { step: 1, placeholder: "None", hint: "They are spread evenly until it ends." }),
+    list("tags", "Tags", { hint: "Such as its advertiser, separated by commas.", show: (tags) => tags.join(", ") })),
+  frequencyCap(),
   row(
     number("max_decisions", "Cap in all", { step: 1, placeholder: "None", hint: "The most decisions it may get." }),
     number("max_decisions_per_day", "Cap per day", { step: 1, placeholder: "None", hint: `Days are in ${time_zone}.` })),

@@ -7,6 +7,7 @@ import { ArmList } from "../experiment/arm-list.js";
 import { armsCard } from "../experiment/arms.js";
 import { audiencesCard, slotsCard } from "../experiment/audiences.js";
 import { changesCard } from "../experiment/changes.js";
+import { deliveryCard, loadDelivery } from "../experiment/delivery.js";
 import { differences } from "../experiment/differences.js";
 import { enrolmentCard } from "../experiment/enrolment.js";
 import { exclusionsCard } from "../experiment/exclusions.js";
@@ -33,6 +34,7 @@ export function experimentPage(key) {
   const armList = new ArmList();
   const chartOptions = { cumulative: true };
   const segmentView = { by: null, metric: null, page: 0 };
+  const deliveryView = { tag: null, arm: null, armPage: 0, dayPage: 0 };
   const planner = new Planner();
   const changeCursors = [];
 
@@ -42,10 +44,11 @@ export function experimentPage(key) {
     if (!experiment.context.includes(segmentView.by)) {
       segmentView.by = experiment.arms.length <= FEW_ARMS ? experiment.context[0] : null;
     }
-    const [results, changes, excluded] = await Promise.all([
+    const [results, changes, excluded, delivery] = await Promise.all([
       get(`${route}/results`, { ...range?.limits, by: segmentView.by }),
       get(`${route}/changes`, { limit: CHANGES_PER_PAGE, cursor: changeCursors.at(-1) }),
       session.isAdmin && get(`${route}/exclusions`),
+      loadDelivery(route, experiment, deliveryView),
     ]);
     const listing = armList.arrange(experiment, results, currentSearch());
     // Naming no arm would ask for all of them.
@@ -58,10 +61,10 @@ export function experimentPage(key) {
     const plays = (rows) => sum(rows.map(({ n }) => n));
     const observed = range ? 0 : plays(listing.charted) - plays(history.points);
     const plan = await planner.load(route, experiment, results);
-    return { experiment, results, changes, excluded, listing, history, observed, plan, range };
+    return { experiment, results, changes, excluded, listing, history, observed, plan, range, delivery };
   }
 
-  const view = ({ experiment, results, changes, excluded, listing, history, observed, plan, range }) => [
+  const view = ({ experiment, results, changes, excluded, listing, history, observed, plan, range, delivery }) => [
     header({ class: "heading" },
       div({ class: "title" }, h1({}, name(key)), badge(experiment.status)),
       session.mayExport && actions(experiment, results, range)),
@@ -70,6 +73,7 @@ export function experimentPage(key) {
     rangeBar(range),
     overview(experiment, results, range),
     armsCard(experiment, results, listing, armList, differences(experiment, results, listing.charted, observed)),
+    delivery && deliveryCard(experiment, delivery, deliveryView),
     metricsCard(experiment, results, listing.rows),
     div({ class: "columns" }, plan && planCard(experiment, plan, planner), enrolmentCard(experiment)),
     experiment.context.length > 0 && segmentsCard(experiment, results, listing.charted, segmentView),
