@@ -16,6 +16,11 @@ def test_replicas_never_pass_a_booking(replicas, postgres_url):
             ok(replicas[number // 2 % 2].post("/seen", decision_id=decision["decision_id"]))
 
     at_once(visit, 120)
+    # A replica may have held back, for a place that it did not yet know was taken up.
+    for site in replicas:
+        site.counters()
+        site.service.advance(1)
+    at_once(visit, 20)
     assert one.counters("n")["paid"] == (20,)
     assert_verified(postgres_url)
 

@@ -35,7 +35,7 @@ class Eligibility(NamedTuple):
         if self.allowed is not None:
             listed = np.array(sorted(self.allowed - self.barred), dtype=np.intp)
             return listed[is_open[listed]]
-        return (is_open & flags_of([self], len(is_open))[0]).nonzero()[0]
+        return np.flatnonzero(is_open & flags_of([self], len(is_open)))
 
 
 ANY_ARM = Eligibility()

@@ -69,10 +69,9 @@ class Traffic:
         mean = max(self._made[-1], 1) * HOUR / max(self.now - self.since, _SHORTEST_SECONDS)
         # The first hour may be only a part of one, and the current hour is.
         counts = np.diff(self._made[:-1][:: HOUR // QUARTER])[1:]
-        by_day = np.full(-(-len(counts) // 24) * 24, np.nan)
-        by_day[len(by_day) - len(counts) :] = np.where(counts > 0, counts, np.nan)
+        whole_days = np.pad(counts, (-len(counts) % 24, 0))
         # The last column is the last whole hour, and the first is the current hour of the day.
-        by_day = by_day.reshape(-1, 24)
+        by_day = np.where(whole_days > 0, whole_days, np.nan).reshape(-1, 24)
         usual = np.where(np.arange(24) < 24 - len(counts), mean, np.nan_to_num(_medians(by_day)))
         lately, earlier = (
             by_day[-1:, -_RECENT_HOURS:].sum(0),
