@@ -117,6 +117,20 @@ def test_pacing_makes_no_winner_of_an_equal_arm(sqlite_site):
     assert paid["lift_interval"][0] < 0 < paid["lift_interval"][1]
 
 
+def test_a_booking_is_met_in_rankings_that_go_by_features(sqlite_site):
+    site, made = sqlite_site, []
+    arms = [{"key": str(number), "features": {"size": number}} for number in range(45)]
+    site.create([*arms, {"key": "paid", "deliver": 60, "ends_at": site.time(1000)}], features=["x"])
+    for step in range(100):
+        made += (page := site.rank(3, context={"x": step % 2}, exclude=[str(step % 45)]))
+        site.reward(page[step % 3], step % 2)
+        site.service.advance(10)
+    halves = [sum(each["arm"] == "paid" for each in half) for half in (made[:150], made[150:])]
+    assert sum(halves) == 60
+    assert 25 < halves[0] < 40
+    site.verify()
+
+
 @pytest.mark.parametrize("strategy", ["auto", "thompson", "ucb1", "split"])
 def test_the_logged_probabilities_are_those_of_the_draws(sqlite_site, strategy):
     site = sqlite_site
