@@ -66,14 +66,27 @@ def test_what_audiences_liked_stays_faded_after_a_restart(site, compacted, monke
 
 def test_the_verdict_keeps_an_arm_that_wins_for_some_audience(sqlite_site):
     site = sqlite_site
-    site.create(strategy="race", context=["country"], finish_when="winner", verdict=AT_ONCE)
+    site.create(strategy="split", context=["country"], verdict=AT_ONCE)
     teach_tastes(site, 15, countries=("DE", "DE", "DE", "FR"))
+    site.change(strategy="auto", finish_when="winner")
     results = site.results()
     assert results["status"] == "running"
     assert results["verdict"]["state"] == "collecting"
     assert "some audiences prefer “b”" in results["verdict"]["summary"]
     assert not any(arm["beaten"] for arm in results["arms"])
-    assert site.tally(100)["b"] > 30
+    assert site.tally(100, context={"country": "FR"})["b"] > 85
+
+
+@pytest.mark.parametrize("strategy", ["split", "race", "epsilon_greedy"])
+def test_a_strategy_that_serves_all_audiences_alike_gets_its_overall_winner(sqlite_site, strategy):
+    site = sqlite_site
+    site.create(strategy=strategy, context=["country"], verdict=AT_ONCE)
+    teach_tastes(site, 15, countries=("DE",) * 7 + ("FR",))
+    results = site.results()
+    assert (results["verdict"]["state"], results["verdict"]["arm"]) == ("winner", "a")
+    assert [arm["beaten"] for arm in results["arms"]] == [False, True]
+    if strategy == "race":
+        assert site.tally(100, context={"country": "FR"}) == {"a": 100}
 
 
 def test_a_winner_for_everybody_is_named_as_such(sqlite_site):

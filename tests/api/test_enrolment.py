@@ -194,3 +194,12 @@ def test_bad_settings_name_their_field(sqlite_site):
     ]:
         response = sqlite_site.post("/experiments", **{"key": "ad", "arms": ["a"], **settings})
         assert refused(response, 422, "invalid_request").startswith(field), settings
+
+
+@pytest.mark.parametrize("settings", [{"traffic": 0.1}, {"layer": layer(0, 0.1)}])
+def test_the_orders_of_those_left_out_raise_no_warning(sqlite_site, settings):
+    site = sqlite_site
+    site.create(strategy="split", **settings)
+    enrolled(site, users=USERS[:400])
+    site.batch("/reward", [{"experiment": "ad", "user_id": e, "reward": 1} for e in USERS[:400]])
+    assert site.results()["warnings"] == []

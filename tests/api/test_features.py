@@ -125,6 +125,8 @@ def test_no_arm_wins_while_some_visitors_prefer_another(sqlite_site):
     site = sqlite_site
     site.create(strategy="split", sticky=False, features=["spend"], verdict={"wait_seconds": 0})
     teach(site, 25, lambda c, arm: 0.5 if (c["spend"] > 12_000) == (arm == "b") else 0.1)
+    assert site.results()["verdict"]["arm"] == "a"
+    site.change(strategy="auto")
     verdict = site.results()["verdict"]
     assert verdict["state"] == "collecting"
     assert "prefer “b”" in verdict["summary"]

@@ -123,3 +123,22 @@ def test_one_user_with_many_errors_pauses_nothing(site):
         send(site, theirs[start : start + 100], "error")
     assert (states(site), statuses(site)) == ([None, "open"], ["active", "active"])
     assert_verified(site)
+
+
+def test_a_guardrail_that_can_compare_nothing_is_warned_of(sqlite_site):
+    def warnings():
+        return {each["code"]: each["message"] for each in site.results()["warnings"]}
+
+    site = sqlite_site
+    site.create("abc", strategy="split", sticky=False, metrics=[ERROR])
+    assert warnings() == {}
+    site.change_arm("a", status="archived")
+    assert "the control" in warnings()["idle_guardrails"]
+    site.change_arm("a", status="active")
+    past = [{"key": f"old-{number}", "status": "archived"} for number in range(98)]
+    ok(site.http.put("/experiments/ad/arms", json={"arms": past}))
+    visit(site, {"a": 0.1, "b": 0.9, "c": 0.1}, count=600)
+    assert "100 arms" in warnings()["idle_guardrails"]
+    assert pauses(site) == []
+    site.change(status="finished", winner="a")
+    assert warnings() == {}

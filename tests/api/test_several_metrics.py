@@ -220,3 +220,16 @@ def test_exclusions_erasure_and_retention_cover_metrics(database_url):
         assert [row["decision_id"] for row in site.export()] == [None]
         assert sums(site, "revenue") == (2, 9)
         assert_verified(site)
+
+
+def test_a_frequent_metric_does_not_make_rare_rewards_look_overdue(sqlite_site):
+    site = sqlite_site
+    site.create(metrics=[{"key": "scrolled"}])
+    decisions = site.choose_many(500)
+    send(site, decisions, "scrolled")
+    site.reward_many(decisions[:5])
+    site.service.advance(2 * 3_600)
+    site.choose_many(100)
+    assert site.results()["warnings"] == []
+    site.choose_many(2_000)
+    assert [each["code"] for each in site.results()["warnings"]] == ["no_rewards"]

@@ -128,6 +128,16 @@ def test_a_warning_is_announced_once_while_it_lasts(site, receiver):
     assert codes(receiver) == ["placeholder_user_ids"]
 
 
+def test_no_webhook_holds_an_order_id_that_erasure_could_not_reach(sqlite_site, receiver):
+    site = sqlite_site
+    site.create(strategy="split", reward={"type": "real", "clip": 100})
+    site.reward(site.choose(user_id="whale"), 50_000, event_id="order-1041")
+    site.service.advance(1)
+    [raised] = receiver.events("warning.raised")
+    assert raised["message"].startswith("One order of 50,000")
+    assert "order-1041" in site.results()["warnings"][0]["message"]
+
+
 def test_a_warning_that_comes_and_goes_is_news_only_after_an_hour(sqlite_site, receiver):
     site, counts = sqlite_site, []
     site.create(["a"])

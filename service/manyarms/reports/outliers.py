@@ -14,6 +14,7 @@ from manyarms.engine.aggregates.rollups import BY_SPAN, DAY, HOUR, MINUTE, Kind
 from manyarms.engine.decisions.history import tally_of, total_of
 from manyarms.engine.experiments.stopping import Look
 from manyarms.engine.reader import Reader
+from manyarms.reports.warnings import OrderWarning
 from manyarms.reports.wording import amount, moment
 from manyarms.schemas.results import WarningView
 from manyarms.store import scans
@@ -51,14 +52,16 @@ def outlying_reward(
     if abs(total) <= _OUTLYING_CLIPS * clip or total * total < least_square:
         return
     order = max(logged.outcomes, key=lambda each: abs(each.amount or 0))
-    name = f"The order “{order.event_id}”" if order.event_id else "One order"
-    yield WarningView(
-        code="outlying_reward",
-        message=f"{name} of {amount(order.amount or 0)}, for a decision on "
+    rest = (
+        f"of {amount(order.amount or 0)}, for a decision on "
         f"“{experiment.arms[decision.arm].key}” at "
         f"{moment(decision.time, experiment.settings.time_zone)}, is far larger than the rest. "
         f"It counts as {amount(np.copysign(clip, total))} in the verdict, the lifts and `auto`, "
-        "and in full in `q`. If it is a mistake, refund it or exclude its decision.",
+        "and in full in `q`. If it is a mistake, refund it or exclude its decision."
+    )
+    name = f"The order “{order.event_id}”" if order.event_id else "One order"
+    yield OrderWarning(
+        code="outlying_reward", message=f"{name} {rest}", anonymous_message=f"One order {rest}"
     )
 
 

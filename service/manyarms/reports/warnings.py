@@ -11,6 +11,8 @@ from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.aggregates.rollups import BY_SPAN, HOUR, Kind
 from manyarms.engine.experiments.stopping import Look
 from manyarms.schemas.results import WarningView
+from manyarms.stats import MAX_COMPARED_ARMS
+from manyarms.stats.comparison import CONTROL
 from manyarms.store.sums import Periods
 
 _DECISIONS_WITHOUT_ANY_REWARD = 1_000
@@ -25,6 +27,12 @@ class ArmWarning(WarningView):
     arm: str = Field(exclude=True)
 
 
+class OrderWarning(WarningView):
+    """One that may name an order. A webhook must not, since erasing its user cannot recall it."""
+
+    anonymous_message: str = Field(exclude=True)
+
+
 def warnings(
     look: Look, aggregates: Aggregates, plays: int, *, can_serve: bool
 ) -> Iterator[WarningView]:
@@ -33,6 +41,11 @@ def warnings(
             code="no_eligible_arm",
             message="No arm can be served, so /choose answers 409: each is paused, "
             "outside its dates, or held back by a cap.",
+        )
+    if cause := _why_guardrails_are_idle(look):
+        yield WarningView(
+            code="idle_guardrails",
+            message=f"The guardrails judge no new decisions, so harm can go unnoticed: {cause}.",
         )
     counts = aggregates.signals
     if degraded := sum(signals.lately_degraded(counts, look.now).values()):
@@ -45,6 +58,7 @@ def warnings(
         yield WarningView(code="no_rewards", message=message)
 
     late, unknown = counts[signals.LATE], counts[signals.UNKNOWN]
+    strangers = counts[signals.NO_DECISION]
     received = counts[signals.APPLIED] + late + unknown
     many = max(_FEWEST_STRAYS, _SHARE_OF_STRAYS * received)
     if late >= many:
@@ -60,8 +74,9 @@ def warnings(
             message=f"{unknown:,} of {received:,} rewards matched no decision: look for "
             "ids kept from before a reset, or for rewards by arm without a call to /choose.",
         )
-    elif (strangers := counts[signals.NO_DECISION]) >= max(_FEWEST_STRAYS, received):
+    elif look.experiment.is_for_everyone and strangers >= max(_FEWEST_STRAYS, received):
         # A checkout reports buyers who never met the experiment, so only a majority is suspect.
+        # Where users are left out on purpose, not even that is.
         yield WarningView(
             code="unknown_rewards",
             message=f"{strangers:,} of {received + strangers:,} rewards named a user who has no "
@@ -81,6 +96,18 @@ def warnings(
             message="An arm that was beaten has since done better than the arm that beat it: "
             "the rates have changed, so reset the experiment for a fresh verdict.",
         )
+
+
+def _why_guardrails_are_idle(look: Look) -> str | None:
+    experiment = look.experiment
+    if not experiment.settings.guardrail_count or experiment.record.status != "running":
+        return None
+    if len(experiment.arms) > MAX_COMPARED_ARMS:
+        return f"the experiment has had more than {MAX_COMPARED_ARMS} arms, archived ones included"
+    live = experiment.schedule(look.now).live
+    if live.any() and not live[CONTROL]:
+        return "they compare each arm with the control, which is not being served"
+    return None
 
 
 def _mistakes(counts: Counter[str], plays: int) -> Iterator[WarningView]:
@@ -131,13 +158,15 @@ def _silence(look: Look, aggregates: Aggregates) -> str | None:
             f"No reward has arrived in at least {_DECISIONS_WITHOUT_ANY_REWARD:,} decisions: "
             "unless yours take a while, check that your site calls /reward."
         )
-    plays, unrewarded = (
-        round(rollups.rows_of(aggregates.one(each), Kind.PLAYED)[2][:, 0].sum())
+    (plays, *_, successes), (unrewarded, *_) = (
+        rollups.rows_of(aggregates.one(each), Kind.PLAYED)[2].sum(axis=0).round()
         for each in (rollups.TOTALS, Periods(BY_SPAN[HOUR], last + 1))
     )
-    if unrewarded * aggregates.signals[signals.APPLIED] < _REWARDS_OVERDUE * (plays - unrewarded):
+    # The signal counts the other metrics' rewards too, which may be far more frequent.
+    rewards = successes if look.metrics else aggregates.signals[signals.APPLIED]
+    if unrewarded * rewards < _REWARDS_OVERDUE * (plays - unrewarded):
         return None
     return (
-        f"No reward has arrived for {(now - last) / HOUR:,.1f} hours and {unrewarded:,} plays: "
+        f"No reward has arrived for {(now - last) / HOUR:,.1f} hours and {unrewarded:,.0f} plays: "
         "check that your site still calls /reward."
     )

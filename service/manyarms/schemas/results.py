@@ -145,6 +145,7 @@ class WarningView(View):
         "misnamed_context",
         "numeric_context",
         "no_eligible_arm",
+        "idle_guardrails",
         "degraded_answers",
         "slow_rewards",
         "outlying_reward",

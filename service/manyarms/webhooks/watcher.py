@@ -16,7 +16,7 @@ from manyarms.engine.experiments.stopping import Look
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import UnknownDecision, UnknownExperiment
 from manyarms.reports.results import warnings_at
-from manyarms.reports.warnings import ArmWarning
+from manyarms.reports.warnings import ArmWarning, OrderWarning
 from manyarms.schemas.results import WarningView
 from manyarms.schemas.webhooks import WarningRaised
 from manyarms.store import watches
@@ -58,9 +58,13 @@ def _compare(
     now, present = look.now, {}
     for warning in warnings:
         arm = warning.arm if isinstance(warning, ArmWarning) else None
-        present[f"{warning.code}/{arm or ''}"] = WarningRaised(
-            experiment=look.experiment.record.key, arm=arm, **warning.model_dump()
+        message = (
+            warning.anonymous_message if isinstance(warning, OrderWarning) else warning.message
         )
+        present[f"{warning.code}/{arm or ''}"] = WarningRaised(
+            experiment=look.experiment.record.key, code=warning.code, arm=arm, message=message
+        )
+    # For each warning that has been announced: since when it has been gone, or None.
     gone_since = {
         name: since or now
         for name, since in json.loads(watch.warnings).items()

@@ -1,5 +1,6 @@
 """What the sequential test rests on: sums for each pair of arms that met in a draw."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.batch import Batch
 from manyarms.engine.aggregates.tallies import Tally, clipped, timely_total
 from manyarms.learning import PROPENSITY
-from manyarms.sums import Sums
+from manyarms.sums import ALL_TIME, Sums
 
 COMPARISONS = "comparisons"
 SINCE_PAUSES = "since_pauses"
@@ -70,6 +71,12 @@ def _postponement(arrival: float, wait_seconds: float) -> int:
 def compare_since_pauses(batch: Batch) -> Sums:
     """What a guardrail judges an arm by, once it has paused it."""
     return compare(batch, batch.basis.pauses) if batch.basis.pauses else Sums()
+
+
+def next_maturing(comparisons: Sums, basis: Basis, now: float) -> float:
+    """When more of the plays so far will have waited long enough to be judged."""
+    periods = comparisons.between(max(now - basis.wait_seconds, ALL_TIME + 1)).rows()[0]
+    return max(periods[0] + basis.wait_seconds, now + 1) if len(periods) else math.inf
 
 
 def lifetime(basis: Basis) -> float:

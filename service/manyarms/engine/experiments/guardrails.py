@@ -1,4 +1,7 @@
-"""A look at the metrics from 1 up, and the pausing of arms that breach their guardrails."""
+"""A look at the metrics beside the reward, and the pausing of arms that breach their guardrails.
+
+Metrics are numbered from 1, since the reward itself is number 0.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +13,7 @@ from msgspec.structs import replace
 
 from manyarms.engine.aggregates import sizes
 from manyarms.engine.aggregates.basis import Basis
-from manyarms.engine.aggregates.comparisons import COMPARISONS, SINCE_PAUSES
+from manyarms.engine.aggregates.comparisons import COMPARISONS, SINCE_PAUSES, next_maturing
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.aggregates.registry import name_for
 from manyarms.engine.announcing import announce
@@ -37,8 +40,8 @@ class MetricLook:
     """Has no play of an arm from before this guardrail last paused it."""
     breached: Flags
     safe: Flags
-    unheeded: Flags
-    """Breached on plays for which the arm has not been paused before."""
+    newly_breached: Flags
+    """On plays for which the arm has not been paused before."""
     matures_at: float
     """When the guardrail, if it waits, will have more plays to judge."""
 
@@ -70,7 +73,7 @@ def to_pause(
         # Sums that wait for a rebuild may hold an outlier, excluded plays or an earlier breach.
         if metric.basis == wanted.of_metric(metric.number):
             schedule = experiment.schedule(now)
-            for arm in (metric.unheeded & schedule.unarchived).nonzero()[0].tolist():
+            for arm in (metric.newly_breached & schedule.unarchived).nonzero()[0].tolist():
                 if np.delete(schedule.live, arm).any():
                     return metric, arm
     return None
@@ -128,22 +131,23 @@ def _look(
         for sums in (all_plays, later_plays)
     )
     is_breached, is_safe = _judge(experiment, settings, comparison)
-    unheeded = is_breached.copy()
+    newly_breached = is_breached.copy()
     for breach in experiment.breaches if settings.guardrail is not None else ():
         if breach.metric == number:
             arm, later = breach.arm, _judge(experiment, settings, since_pauses)
+            # Until the run is rebuilt, `since_pauses` still has the plays that caused the pause.
             is_current = (arm, breach.next_second) in basis.pauses
-            unheeded[arm] = is_current and later.breached[arm]
+            newly_breached[arm] = is_current and later.breached[arm]
+            # An arm that has been played since was resumed, even if it is now paused by hand.
             is_resumed = experiment.arms[arm].terms.status == "active" or (
                 is_current and since_pauses.standings.met[arm, 0]
             )
             is_cleared = is_current and later.safe[arm]
             is_breached[arm] = (
-                unheeded[arm] or not is_resumed or (is_breached[arm] and not is_cleared)
+                newly_breached[arm] or not is_resumed or (is_breached[arm] and not is_cleared)
             )
             is_safe[arm] = (is_safe[arm] or is_cleared) and not is_breached[arm]
     waits = settings.guardrail is not None and settings.wait_seconds
-    immature = all_plays.between(max(now - basis.wait_seconds, 1)) if waits else None
     return MetricLook(
         number,
         settings,
@@ -153,8 +157,8 @@ def _look(
         since_pauses,
         is_breached,
         is_safe,
-        unheeded,
-        max(immature.rows()[0][0] + basis.wait_seconds, now + 1) if immature else math.inf,
+        newly_breached,
+        next_maturing(all_plays, basis, now) if waits else math.inf,
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from manyarms import stats
 from manyarms.engine.aggregates import rollups, sizes
 from manyarms.engine.aggregates.basis import Basis
-from manyarms.engine.aggregates.comparisons import COMPARISONS
+from manyarms.engine.aggregates.comparisons import COMPARISONS, next_maturing
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.announcing import announce
 from manyarms.engine.experiments import guardrails
@@ -111,10 +111,7 @@ def take_look(reader: Reader, reference: Reference) -> Look:
         randomised=settings.strategy.overlaps,
         missing_is_zero=basis.missing_is_zero,
     )
-    nobody, immature = (
-        np.zeros(len(experiment.arms), np.bool_),
-        sums[COMPARISONS].between(max(now - basis.wait_seconds, 1)),
-    )
+    nobody = np.zeros(len(experiment.arms), np.bool_)
     look = Look(
         experiment,
         now,
@@ -124,7 +121,7 @@ def take_look(reader: Reader, reference: Reference) -> Look:
         comparison,
         unsuited or comparison.obstacle,
         _earliest_verdict(reader, experiment, aggregates),
-        max(immature.rows()[0][0] + basis.wait_seconds, now + 1) if immature else math.inf,
+        next_maturing(sums[COMPARISONS], basis, now),
         COLLECTING,
         None if unsuited else comparison.leader,
         nobody,
@@ -140,7 +137,7 @@ def needs_conclusion(look: Look) -> bool:
     """False if `conclude` would neither change the look nor write anything."""
     experiment = look.experiment
     return bool(
-        experiment.settings.attributes
+        experiment.settings.is_tailored
         or experiment.is_overdue(look.now)
         or _to_pause(look)
         or _meets_goal(look)
@@ -258,8 +255,9 @@ def _announce_verdict(transaction: Transaction, look: Look) -> None:
 
 
 def _sparing_audiences(experiment: LiveExperiment, look: Look) -> Look:
+    """Where each audience can be given its own arm, one winner for all would be a loss."""
     ahead = look.leader if look.verdict.arm is None else look.verdict.arm
-    if not (experiment.settings.attributes and (ahead is not None or look.beaten.any())):
+    if not (experiment.settings.is_tailored and (ahead is not None or look.beaten.any())):
         return look
     favoured = experiment.allocation(look.now).favoured
     look = replace(look, beaten=look.beaten & ~favoured)
@@ -271,8 +269,10 @@ def _sparing_audiences(experiment: LiveExperiment, look: Look) -> Look:
 def _best_guess(experiment: LiveExperiment, look: Look) -> int:
     now, breached = look.now, guardrails.breached(experiment, look.metrics)
     harmless = experiment.schedule(now).unarchived & ~breached
+    # This passes the latest rewards on to the learner.
     experiment.learner.expire()
-    contending = experiment.allocation(now).contending & harmless
+    experiment.allocation(now)
+    contending = experiment.schedule(now).contending & harmless
     # If every arm is paused, the best of them is still the one to name.
     allocation = experiment.learner.allocate(
         now,
