@@ -1,6 +1,7 @@
 """After an exclusion, everything is as if its decisions had never been made."""
 
 from random import Random
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -185,13 +186,10 @@ def test_choices_go_on_while_exclusions_and_the_wait_change(site):
 
 
 def test_the_results_say_that_a_rebuild_is_under_way(sqlite_site, monkeypatch):
-    async def still_going(*_, **__):
-        return False
-
     site = sqlite_site
     site.create(strategy="split", verdict=AT_ONCE)
     visit(site, BOTS, {"a": 0, "b": 1})
-    monkeypatch.setattr(Rebuilder, "rebuild", still_going)
+    monkeypatch.setattr(Rebuilder, "rebuild", AsyncMock(return_value=False))
     assert ok(site.post(PATH, user_ids=BOTS), 201)["state"] == "applying"
     results = site.results()
     assert results["verdict"]["state"] == "collecting"
@@ -199,6 +197,20 @@ def test_the_results_say_that_a_rebuild_is_under_way(sqlite_site, monkeypatch):
     monkeypatch.undo()
     site.service.advance(10)
     assert ok(site.http.get(PATH))["exclusions"][0]["state"] == "applied"
+
+
+def test_an_experiment_that_ends_during_a_rebuild_finishes_on_the_clean_data(site, monkeypatch):
+    site.create(strategy="split", verdict=AT_ONCE, ends_at=site.time(HOUR))
+    visit(site, [f"u{number}" for number in range(200)], {"a": 0.4, "b": 0})
+    visit(site, BOTS, {"a": 0, "b": 1})
+    monkeypatch.setattr(Rebuilder, "rebuild", AsyncMock(return_value=False))
+    ok(site.post(PATH, user_ids=BOTS), 201)
+    site.service.advance(2 * HOUR)
+    assert (site.choose()["reason"], site.read()["winner"]) == ("finished", None)
+    monkeypatch.undo()
+    site.service.advance(10)
+    assert (site.read()["winner"], site.read()["finished_by"]) == ("a", "verdict")
+    assert site.choose()["arm"] == "a"
 
 
 def test_a_rule_must_name_something_and_takes_an_admin(sqlite_site):
@@ -224,7 +236,7 @@ def test_a_win_outlasts_a_rebuild_unless_that_changes_what_it_rests_on(site):
         return site.results()["verdict"]["state"]
 
     site.create(strategy="split", verdict=AT_ONCE)
-    assert [show(300, a=10, b=2), show(5000, a=4, b=4)] == ["winner"] * 2
+    assert [show(300, b=2, a=10), show(5000, b=4, a=4)] == ["winner"] * 2
     site.change(metrics=[{"key": "cart", "type": "binary"}])
     assert site.results()["verdict"]["state"] == "winner"
     exclude(site, user_ids=["u"])

@@ -38,7 +38,7 @@ def choose(transaction: Transaction, requests: Sequence[ChooseRequest]) -> list[
     for key, indices in by_key.items():
         try:
             experiment = transaction.experiment(key)
-            if experiment.is_overdue(transaction.now):
+            if experiment.is_overdue(transaction.now) and not experiment.awaits_rebuild:
                 raise transaction.retry(Overdue(experiment.record.id))
             by_experiment[experiment] = indices
         except Retry as retry:

@@ -18,7 +18,7 @@ def _forced(_: Experiment, request: ChooseRequest) -> Reason | None:
 
 
 def _status(experiment: Experiment, request: ChooseRequest) -> Reason | None:
-    status = experiment.record.status
+    status = "finished" if experiment.awaits_rebuild else experiment.record.status
     if status == "running":
         return None
     # A winner is for all traffic, but only among those on whom it was tested.

@@ -68,6 +68,9 @@ def unknown_decision() -> UnknownDecision:
 
 
 class Experiment:
+    awaits_rebuild = False
+    """Whether it has ended, but cannot name its winner until its figures are worked out afresh."""
+
     def __init__(
         self,
         record: ExperimentRecord,

@@ -160,7 +160,8 @@ def conclude(transaction: Transaction, look: Look) -> Look | None:
     found = {"standing": standing.to_json(), "verdict": _stored_verdict(look)}
     if found["verdict"] != record.verdict:
         _announce_verdict(transaction, look)
-    if experiment.is_overdue(look.now):
+    experiment.awaits_rebuild = experiment.is_overdue(look.now) and look.is_rebuilding
+    if experiment.is_overdue(look.now) and not look.is_rebuilding:
         if look.verdict.state == "winner" and look.verdict.arm is not None:
             _finish(transaction, experiment, found, "ends_at", look.verdict.arm, "verdict")
         else:

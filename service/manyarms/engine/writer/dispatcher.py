@@ -48,7 +48,7 @@ class Dispatcher(ABC):
         self.queue: WriteQueue
 
     @abstractmethod
-    async def look_if_it_exists(self, experiment_id: int) -> None:
+    async def look_if_it_exists(self, experiment_id: int, *, patiently: bool = False) -> None:
         """Acts on the verdict, which finishes an experiment that is overdue."""
 
     def start(self) -> None:
@@ -82,9 +82,9 @@ class Dispatcher(ABC):
                 {e.reference for e in retries if type(e) is NotLoaded}, timeout
             )
             for experiment_id in {each.experiment_id for each in retries if type(each) is Overdue}:
-                await self._watched(
-                    asyncio.ensure_future(self.look_if_it_exists(experiment_id)), timeout
-                )
+                # An edit waits for any rebuild that holds up the finish, and a choice does not.
+                look = self.look_if_it_exists(experiment_id, patiently=alone)
+                await self._watched(asyncio.ensure_future(look), timeout)
             for at, retry in zip(again, retries, strict=True):
                 if type(retry) is NotLoaded and retry.reference in absent:
                     outcomes[at] = unknown(retry.reference)
