@@ -41,3 +41,21 @@ def test_visitors_keep_coming_whatever_the_user_changes():
         shop.trade(hours=0)
         added = ok(http.get("/experiments/headline"))["arms"][-1]
     assert added["q"] > 0
+
+
+def test_the_history_has_a_ramp_a_booking_an_exclusion_metrics_and_features():
+    with open_shop(hours=4) as shop:
+        http = shop.service.client()
+
+        def read(path):
+            return ok(http.get(f"/experiments/{path}"))
+
+        assert read("checkout")["traffic"] == 0.75
+        checkout = read("checkout/results?by=device")
+        assert {each["value"] for each in checkout["segments"]} == {"desktop", "phone"}
+        for metric in checkout["metrics"]:
+            assert sum(arm["reward_sum"] for arm in metric["arms"]) > 0
+        bookings = read("home-ad/delivery?tag=ski resort")["arms"]
+        assert [0 < arm["delivered"] < arm["sold"] for arm in bookings] == [True, True]
+        assert read("headline/exclusions")["exclusions"][0]["state"] == "applied"
+        assert "interest" in {each["name"] for each in read("product-shelf/results")["features"]}
