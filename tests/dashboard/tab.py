@@ -33,8 +33,11 @@ class Tab:
         self.press(action)
         self.page.wait_for_selector("dialog", state="detached")
 
+    def choose(self, name):
+        self.dialog.get_by_role("radio", name=name, exact=True).check()
+
     def finish_on(self, arm):
-        self.dialog.get_by_role("radio", name=arm, exact=True).check()
+        self.choose(arm)
         self.submit("Finish")
 
     def fault(self, label):

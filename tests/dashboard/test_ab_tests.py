@@ -31,11 +31,12 @@ def test_a_test_is_planned_created_and_ramped_up(site, tab):
     site.create(key="other", layer={"key": "checkout", "from": 0.5})
     tab.open()
     tab.press("New experiment")
+    tab.choose("A/B test")
     for section in "Who takes part", "How long will it take?":
         tab.dialog.get_by_text(section).click()
     for _ in range(3):
         tab.press("Add a condition")
-    tab.fill({"Key": "ad", "Arm 1": "a", "Arm 2": "b", "Strategy": "split"})
+    tab.fill({"Key": "ad", "Arm 1": "a", "Arm 2": "b"})
     tab.fill({"Attribute 1": "city", "Values 1": 'Wien, "Washington, D.C."'})
     tab.fill({"Attribute 2": "age", "Test 2": "min", "Values 2": "adult"})
     tab.fill({"Attribute 3": "age", "Test 3": "max", "Values 3": "65"})

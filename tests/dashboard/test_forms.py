@@ -18,7 +18,7 @@ def test_mistakes_in_a_new_experiment(site, tab):
     tab.open()
     tab.press("New experiment")
     tab.press("Another arm")
-    tab.dialog.get_by_text("Audiences, ending and more").click()
+    tab.dialog.get_by_text("More settings").click()
     for fields, faults in (
         ({"Key": " "}, {"Key": "Fill this in.", "Arm 1": "Fill this in."}),
         (
@@ -37,7 +37,8 @@ def test_mistakes_in_a_new_experiment(site, tab):
         ({"Key": "new", "Ends": "2020-01-01T00:00"}, {"Ends": "This time has passed."}),
     ):
         refuses(tab, "Create experiment", fields, faults)
-    tab.dialog.get_by_text("Audiences, ending and more").click()
+    tab.dialog.get_by_text("More settings").click()
+    tab.choose("Ad")
     refuses(tab, "Create experiment", {}, {"Ends": "This time has passed."})
     tab.submit("Create experiment", {"Ends": ""})
     assert [arm["key"] for arm in site.read("new")["arms"]] == ["a", "c"]

@@ -16,7 +16,7 @@ def test_creating_and_editing_an_experiment(site, tab, page):
     tab.open()
     tab.press("New experiment")
     tab.press("Another arm")
-    tab.dialog.get_by_text("Audiences, ending and more").click()
+    tab.dialog.get_by_text("More settings").click()
     settings = {
         "Key": "ad",
         "Arm 1": "a",

@@ -40,6 +40,8 @@ const timeFormatter = (options) => {
 };
 
 export const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+// A browser that cannot tell its zone gives a name that the service would refuse.
+export const knownTimeZone = Intl.supportedValuesOf("timeZone").includes(timeZone) ? timeZone : "UTC";
 export const clock = timeFormatter({ timeStyle: "short" });
 export const day = timeFormatter({ day: "numeric", month: "short" });
 export const date = timeFormatter({ dateStyle: "medium" });

@@ -3,8 +3,8 @@
 import { session } from "../api.js";
 import { direction, liftBars } from "../charts/lift.js";
 import { html } from "../dom.js";
-import { MEASURES, amount, count, dateTime, lift, range } from "../format.js";
-import { addMetric, editMetric, inPercent } from "../forms/metric.js";
+import { MEASURES, amount, count, dateTime, lift, range, shareText } from "../format.js";
+import { addMetric, editMetric } from "../forms/metric.js";
 import { badge, button, card, name, note, table } from "../parts.js";
 
 const { div, h3, header, p, section, strong } = html;
@@ -49,7 +49,7 @@ function finding({ shown, lift_interval: interval }, { better }) {
   return ["better", "worse"].includes(soFar) ? `Looks ${soFar} so far` : note("No clear difference");
 }
 
-const harm = ({ guardrail }) => (guardrail ? `more than ${inPercent.show(guardrail)}% worse than the control` : "worse than the control");
+const harm = ({ guardrail }) => (guardrail ? `more than ${shareText(guardrail)} worse than the control` : "worse than the control");
 
 const measured = ({ lift: estimate, lift_interval: interval }) =>
   (estimate == null ? "" : ` (${lift(estimate)}${interval?.[1] == null ? "" : `, likely ${range(interval, lift)}`})`);

@@ -26,6 +26,7 @@ export function form({ fields = [], initial = {}, action, danger, submit, notice
   reveal(read());
   const before = read();
   let busy = false;
+  oninput();
 
   /** Whether there is one. */
   function goToFault() {
@@ -62,7 +63,12 @@ export function form({ fields = [], initial = {}, action, danger, submit, notice
     }
   }
 
-  return html.form({ novalidate: true, onsubmit, oninput, onchange: ({ target }) => reveal({ [target.name]: target.value }) },
+  function onchange({ target }) {
+    reveal({ [target.name]: target.value });
+    oninput();
+  }
+
+  return html.form({ novalidate: true, onsubmit, oninput, onchange },
     element, problem, footer({}, html.button({ class: danger ? "danger" : "primary" }, action)));
 }
 

@@ -5,8 +5,7 @@ import { html } from "../dom.js";
 import { TESTS, conditionsOf, valuesText } from "../format.js";
 import { button, note } from "../parts.js";
 import { asPatch, formDialog } from "./dialog.js";
-import { choice, group, keyField, number, row, text } from "./fields.js";
-import { inPercent } from "./metric.js";
+import { choice, group, inPercent, keyField, number, row, text } from "./fields.js";
 
 const { div, fieldset, legend } = html;
 

@@ -43,7 +43,7 @@ function field(name, title, control, { hint, fault, parse = String, show = Strin
       label({ for: id }, title), control, problem, hint && small({ id: `${id}-hint` }, hint)),
     read: () => ({ [name]: value() }),
     fill(values) {
-      if (values[name] != null) control.value = show(values[name]);
+      if (values[name] != null) control.value = values[name] === "" ? "" : show(values[name]);
     },
     check: () => complain(findFault()),
     find: ([first]) => (first === name && !control.disabled ? { title, complain } : null),
@@ -62,8 +62,20 @@ export const keyField = (name, title, { fault, ...options } = {}) => text(name, 
 export const number = (name, title, options) =>
   text(name, title, { type: "number", min: 0, step: "any", parse: Number, ...options });
 
-export const list = (name, title, options) =>
-  text(name, title, { parse: (typed) => typed.split(",").map((item) => item.trim()).filter(Boolean), ...options });
+// Rounded, or 7% would come back as 7.000000000000001.
+const rounded = (value) => Number(value.toPrecision(12));
+const inUnitsOf = (size) => ({ parse: (typed) => rounded(typed * size), show: (value) => rounded(value / size) });
+
+/** Options for a number that is typed in another unit than the API's. */
+export const [inPercent, inHours, inDays] = [0.01, 3_600, 86_400].map(inUnitsOf);
+
+export const positive = (value) => value !== null && value <= 0 && "This must be more than 0.";
+
+export const list = (name, title, options) => text(name, title, {
+  parse: (typed) => typed.split(",").map((item) => item.trim()).filter(Boolean),
+  show: (items) => items.join(", "),
+  ...options,
+});
 
 export const lines = (name, title, hint) =>
   field(name, title, textarea({ rows: 3, spellcheck: "false" }), { hint, parse: (typed) => typed.split(/\s*\n\s*/) });
@@ -116,7 +128,7 @@ export function group(members, wrap = (elements) => div({ class: "fields" }, ele
   const fields = members.filter(Boolean);
   return {
     element: wrap(fields.map(({ element }) => element)),
-    read: () => Object.assign({}, ...fields.map((each) => each.read())),
+    read: () => Object.assign({}, ...fields.map((each) => each.read?.())),
     fill: (values) => fields.forEach((each) => each.fill?.(values)),
     reveal: (values) => fields.forEach((each) => each.reveal?.(values)),
     check: () => fields.forEach((each) => each.check?.()),

@@ -1,12 +1,6 @@
 import { patch, path } from "../api.js";
 import { asPatch, formDialog } from "./dialog.js";
-import { choice, keyField, number, onlyFor, row } from "./fields.js";
-
-const HOUR = 3_600;
-
-// Rounded, or 7% would come back as 7.000000000000001.
-const rounded = (value) => Number(value.toPrecision(12));
-export const inPercent = { parse: (typed) => rounded(typed / 100), show: (share) => rounded(100 * share) };
+import { choice, inHours, inPercent, keyField, number, onlyFor, row } from "./fields.js";
 
 function terms() {
   const better = choice("better", "Better is", { higher: "Higher, as for purchases", lower: "Lower, as for errors" });
@@ -21,8 +15,7 @@ function terms() {
         fault: (share) => isUnreachable(share) && "Where higher is better, this must be below 100.",
       }),
       number("wait_seconds", "Hours to wait", {
-        parse: (hours) => hours * HOUR,
-        show: (seconds) => seconds / HOUR,
+        ...inHours,
         placeholder: "None",
         hint: "For a slow metric, such as purchases: how long a visitor has before the guardrail judges.",
       })),

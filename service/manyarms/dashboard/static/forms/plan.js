@@ -5,10 +5,9 @@ import { html, update } from "../dom.js";
 import { PLANNED_STRATEGIES } from "../experiment/plan.js";
 import { count, plural } from "../format.js";
 import { note } from "../parts.js";
-import { folded, number, row } from "./fields.js";
-import { inPercent } from "./metric.js";
+import { folded, inPercent, number, row } from "./fields.js";
 
-const WEEK = 604_800;
+const [DAY, WEEK] = [86_400, 604_800];
 const TYPING_PAUSE_MS = 250;
 
 /** It adds nothing to the form's values, but its `preview(values)` follows them. */
@@ -29,10 +28,11 @@ export function planFields() {
   }
 
   const { element } = folded("How long will it take?", questions, { element: answer });
-  return { element, read: () => ({}), preview };
+  return { element, preview };
 }
 
-async function describe({ rate, lift, visitors }, { arms, type, reward, traffic, layer, window_seconds }) {
+async function describe({ rate, lift, visitors }, values) {
+  const { arms, type, reward, traffic, layer, window_seconds, wait_seconds, min_duration_seconds } = values;
   if (reward !== "binary") return note("There is a plan only for a yes-or-no reward.");
   if (!(rate > 0 && lift > 0)) return null;
   if (rate * (1 + lift) >= 1) return note("That would take the rate to 100% or more.");
@@ -41,10 +41,11 @@ async function describe({ rate, lift, visitors }, { arms, type, reward, traffic,
   const plan = await get("plan", {
     rate, lift, arms: armCount,
     visitors_per_day: visitors * share > 0 ? visitors * share : null,
-    wait_seconds: window_seconds && Math.min(window_seconds, WEEK),
+    wait_seconds: wait_seconds ?? Math.min(window_seconds ?? WEEK, WEEK),
   });
+  const days = (each) => Math.ceil(Math.max(each.days, min_duration_seconds / DAY));
   const line = (who, each) => html.p({}, `${who} show a leader by `, html.strong({}, `${count(each.visitors)} visitors`),
-    each.days != null && [", and a winner after ", html.strong({}, plural(Math.ceil(each.days), "day"))], ".");
+    each.days != null && [", and a winner after ", html.strong({}, plural(days(each), "day"))], ".");
   return [
     line("Half of such tests", plan),
     line("Four in five", plan.four_in_five),

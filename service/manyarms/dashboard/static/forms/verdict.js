@@ -3,10 +3,12 @@
 import { patch, path } from "../api.js";
 import { duration, inLargestUnit } from "../format.js";
 import { formDialog } from "./dialog.js";
-import { choice, number, row } from "./fields.js";
+import { choice, inDays, inPercent, number, row } from "./fields.js";
 
-const DAY = 86_400;
-const UNITS = { 1: "Seconds", 60: "Minutes", 3_600: "Hours", [DAY]: "Days" };
+const UNITS = { 1: "Seconds", 60: "Minutes", 3_600: "Hours", 86_400: "Days" };
+
+export const leastDurationField = (options) =>
+  number("min_duration_seconds", "Least duration in days", { ...inDays, hint: "7 lets every weekday have its say.", ...options });
 
 export function editVerdict({ key, verdict }, { suggested_wait_seconds: suggested }) {
   const { number: wait, size: unit } = inLargestUnit(verdict.wait_seconds);
@@ -18,12 +20,10 @@ export function editVerdict({ key, verdict }, { suggested_wait_seconds: suggeste
         number("wait_seconds", "Wait", { required: true, hint: `How long rewards take.${evidence}` }),
         choice("unit", "Unit", UNITS, { parse: Number })),
       row(
-        number("min_duration_seconds", "Least duration in days", {
-          required: true, parse: (days) => days * DAY, show: (seconds) => seconds / DAY,
-          hint: "7 lets every weekday have its say.",
-        }),
-        number("margin", "Margin in percent", {
-          required: true, parse: (typed) => typed / 100, show: (share) => Number((100 * share).toPrecision(12)),
+        leastDurationField({ required: true }),
+        number("margin", "Margin in %", {
+          ...inPercent,
+          required: true,
           fault: (share) => !(share > 0 && share < 1) && "This must be above 0 and below 100.",
           hint: "How near the best an arm must be to be good enough.",
         })),

@@ -18,7 +18,7 @@ import { currentRange, rangeBar } from "../experiment/range.js";
 import { segmentsCard } from "../experiment/segments.js";
 import { settingsCard } from "../experiment/settings.js";
 import { overview } from "../experiment/verdict.js";
-import { sum, timeZone } from "../format.js";
+import { knownTimeZone, sum } from "../format.js";
 import { badge, name, tagLinks } from "../parts.js";
 import { currentSearch } from "../place.js";
 
@@ -26,8 +26,6 @@ const { div, h1, header } = html;
 const CHANGES_PER_PAGE = 6;
 // With more, segments are a large answer, and wait until they are asked for.
 const FEW_ARMS = 20;
-// A browser that cannot tell its zone gives a name that the service would refuse.
-const CHARTED_ZONE = Intl.supportedValuesOf("timeZone").includes(timeZone) ? timeZone : "UTC";
 
 export function experimentPage(key) {
   const route = path`experiments/${key}`;
@@ -54,7 +52,7 @@ export function experimentPage(key) {
     // Naming no arm would ask for all of them.
     const history = listing.charted.length === 0 ? { points: [] } : await get(`${route}/timeseries`, {
       arm: listing.charted.map((arm) => arm.key),
-      time_zone: CHARTED_ZONE,
+      time_zone: knownTimeZone,
       ...range?.limits,
     });
     // Observations are in an arm's plays, and not in its time series.

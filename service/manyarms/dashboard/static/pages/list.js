@@ -1,7 +1,7 @@
 import { get, session } from "../api.js";
 import { html } from "../dom.js";
 import { MEASURES, count, date } from "../format.js";
-import { createExperiment } from "../forms/experiment.js";
+import { createExperiment } from "../forms/new-experiment.js";
 import { refresh } from "../live.js";
 import { badge, button, emptyState, name, note, pager, searchBox, table, tagLinks, toggle } from "../parts.js";
 import { currentSearch, experimentLink, place, setInPlace } from "../place.js";
