@@ -12,6 +12,7 @@ def outcome(experiment):
 
 
 def test_a_job_sets_the_strategy_and_the_wait_and_asks_for_little(site, tab):
+    tab.open()
     rewards = ["Reward", "Name of the reward", "Wait for a verdict", "Least duration in days"]
     for job, asked, expected in (
         ("Headline", ["Ends", "Finishes by itself"], ("auto", 600, 0)),
@@ -20,7 +21,7 @@ def test_a_job_sets_the_strategy_and_the_wait_and_asks_for_little(site, tab):
         ("Recommendation", ["Features"], ("auto", 600, WEEK)),
     ):
         key = job.replace("/", "")
-        tab.open()
+        tab.page.get_by_role("link", name="Experiments").click()
         tab.press("New experiment")
         tab.choose("Ad")
         tab.choose(job)

@@ -66,6 +66,20 @@ def test_a_script_that_failed_is_asked_for_again(site, tab, page):
     expect(page.get_by_text("No experiments yet")).to_be_visible()
 
 
+def test_a_refusal_of_the_previous_sign_in_does_not_end_a_new_one(site, tab, page):
+    site.create()
+    tab.open()
+    held = []
+    page.route("**/experiments/ad", lambda route: held.append(route), times=1)
+    with page.expect_request("**/experiments/ad"):
+        page.get_by_role("link", name="ad", exact=True).click()
+    tab.open()
+    with page.expect_event("requestfinished", lambda request: request.url.endswith("/ad")):
+        held[0].fulfill(status=401)
+    page.get_by_role("link", name="ad", exact=True).click()
+    expect(tab.card("Verdict")).to_be_visible()
+
+
 def test_an_export_that_fails_says_so(site, tab, page):
     site.create()
     tab.open(experiment="ad")

@@ -21,7 +21,7 @@ def test_a_leader_wins_once_the_wait_is_shortened(site, tab):
 
     tab.press("Shorten the wait")
     expect(tab.dialog).to_contain_text("Nearly all have come within 1 minute.")
-    tab.submit("Save", {"Wait": "10", "Unit": "Minutes", "Margin in percent": "5"})
+    tab.submit("Save", {"Wait": "10", "Unit": "Minutes", "Margin in %": "5"})
     expect(tab.card("Verdict")).to_contain_text("Winner: b")
     expect(tab.card("Settings")).to_contain_text("Wait for a verdict10 minutes")
     assert site.read()["verdict"] == {

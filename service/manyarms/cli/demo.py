@@ -12,7 +12,7 @@ from manyarms.cli.service import explained
 
 def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
-    hours: Annotated[int, typer.Option(min=0, help="How much history to simulate first.")] = 72,
+    hours: Annotated[int, typer.Option(min=0, help="How much history to simulate first.")] = 48,
 ) -> None:
     """Try the dashboard on a throwaway service with simulated visitors."""
     # A shell starts a background job with SIGINT ignored.

@@ -51,7 +51,9 @@ async function request(method, url, body, { headers = { "x-manyarms-proof": proo
   const { status } = response;
   const isProblem = response.headers.get("content-type") === "application/problem+json";
   const { code, detail = `The service answered with status ${status}.` } = isProblem ? JSON.parse(text) : {};
-  if (status === 401 && session.name) session.dispatchEvent(new Event("ended"));
+  // A request that was under way during a new sign-in says nothing about that one.
+  const isOfThisSignIn = headers.authorization || headers["x-manyarms-proof"] === proof();
+  if (status === 401 && session.name && isOfThisSignIn) session.dispatchEvent(new Event("ended"));
   throw Object.assign(new Error(detail), { status, code, temporary: status >= 500 || status === 429 });
 }
 
