@@ -197,6 +197,18 @@ def test_an_arm_can_be_booked_again(sqlite_site):
     assert len(ask_for_paid(site, 9)) == 3
 
 
+def test_putting_the_settings_back_leaves_a_booking_as_it_is(sqlite_site):
+    site = sqlite_site
+    short_booking(site)
+    site.change_arm("paid", tags=["acme"], max_per_user={"count": 9, "seconds": 60})
+    site.play("paid", 1)
+    before = site.read()
+    ok(site.http.put("/experiments/ad", json=before))
+    assert site.read() == before
+    site.service.advance(990)
+    assert len(ask_for_paid(site, 9)) == 4
+
+
 def test_a_booked_arm_is_never_served_uncounted(sqlite_site):
     short_booking(sqlite_site)
     sqlite_site.change(status="finished", winner="paid")

@@ -1,7 +1,7 @@
 from collections import Counter
 
 from benchmarks.ads.campaign import Campaign
-from tests.operations.tools import assert_verified, count
+from tests.operations.tools import assert_verified, count, sql
 from tests.site import at_once, ok
 
 
@@ -41,12 +41,13 @@ def test_replicas_never_pass_a_frequency_cap(replicas):
     assert paid == dict.fromkeys(range(5), 3)
 
 
-def test_a_user_has_one_row_until_their_showings_no_longer_count(database_url, serve):
+def test_a_user_has_one_small_row_until_their_showings_no_longer_count(database_url, serve):
     site = serve(database_url)
     site.create([{"key": "paid", "max_per_user": {"count": 2, "seconds": 60}}])
-    for _ in range(5):
+    for _ in range(20):
         site.service.advance(40)
         site.choose(user_id="u")
-    assert count(database_url, "frequencies") == 1
+    [[size]] = sql(database_url, "SELECT length(showings) FROM frequencies")
+    assert size < 50
     site.service.advance(3600)
     assert count(database_url, "frequencies") == 0
