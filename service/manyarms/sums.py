@@ -1,8 +1,9 @@
 """The one form that every aggregate has: a sparse table of sums, which add up in any order."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -22,6 +23,8 @@ _PERIOD_SHIFT = _PART_BITS + _INDEX_BITS
 # (Rump, Ogita and Oishi, Accurate floating-point summation, 2008). Taking a huge term out again
 # then leaves the small ones as they were.
 _UNITS = (2.0**16, 2.0**46, 2.0**76)
+_FEWEST_PACKED = 64
+"""For fewer rows, packing is not worth its time."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,12 +41,14 @@ class Sums:
     def of(cls, periods: ArrayLike, indices: ArrayLike, terms: ArrayLike) -> Self:
         """Adds up `terms`, shaped (n, 4). One period or index may stand for all of them."""
         values = np.asarray(terms, np.float64).reshape(-1, WIDTH)
+        if not len(values):
+            return cls()
         keys = np.empty(len(values), np.int64)
         keys[:] = periods
         keys <<= _INDEX_BITS
         keys |= np.asarray(indices, np.int64)
         keys <<= _PART_BITS
-        if len(values) and np.abs(values).max() >= _UNITS[0]:
+        if np.abs(values).max() >= _UNITS[0]:
             keys, values = _split(keys, values)
         return cls(*_merged(keys, values))
 
@@ -52,8 +57,8 @@ class Sums:
         some = [part for part in parts if part]
         if len(some) < 2:
             return some[0] if some else cls()
-        keys, values = (np.concatenate(each) for each in zip(*map(_arrays, some), strict=True))
-        return cls(*_merged(keys, values))
+        keys, values = [part.keys for part in some], [part.values for part in some]
+        return cls(*_merged(np.concatenate(keys), np.concatenate(values)))
 
     def __add__(self, other: Self) -> Self:
         return self.total([self, other])
@@ -90,7 +95,9 @@ class Sums:
 
     def between(self, start: float, end: float = END_OF_TIME) -> Self:
         """The periods from `start` up to, but not including, `end`."""
-        first, stop = self.keys.searchsorted([_first_key(start), _first_key(end)])
+        if not self:
+            return self
+        first, stop = self.keys.searchsorted([_first_key(start), _first_key(end)]).tolist()
         return type(self)(self.keys[first:stop], self.values[first:stop])
 
     @property
@@ -103,26 +110,43 @@ class Sums:
 
     def coarsened(self, span: int) -> Self:
         """In periods of `span` seconds."""
+        if not self:
+            return self
+        if (period := self.keys.item(0) >> _PERIOD_SHIFT) == self.keys.item(-1) >> _PERIOD_SHIFT:
+            return type(self)(self.keys - (period % span << _PERIOD_SHIFT), self.values)
         excess = (self.keys >> _PERIOD_SHIFT) % span
         if not excess.any():
             return self
         return type(self)(*_merged(self.keys - (excess << _PERIOD_SHIFT), self.values))
 
-    def blocks(self) -> Iterator[tuple[int, Self]]:
+    def blocks(self) -> list[tuple[int, Self]]:
         """Numbered parts of one period and at most 1,024 indices, for storing as rows."""
+        if not self:
+            return []
+        if self._is_one_block():
+            return [(self.keys.item(0) >> _BLOCK_BITS, self)]
         numbers = self.keys >> _BLOCK_BITS
-        starts = _starts(numbers).tolist()
-        for start, stop in zip(starts, [*starts[1:], None], strict=False):
-            yield numbers.item(start), type(self)(self.keys[start:stop], self.values[start:stop])
+        return [
+            (numbers.item(start), type(self)(self.keys[start:stop], self.values[start:stop]))
+            for start, stop in pairwise([*_starts(numbers).tolist(), len(numbers)])
+        ]
 
     def to_bytes(self) -> bytes:
-        return self.keys.astype("<i8").tobytes() + self.values.astype("<f8").tobytes()
+        keys, values = self.keys, self.values
+        if len(keys) >= _FEWEST_PACKED and self._is_one_block():
+            return _packed(keys, values)
+        return np.asarray(keys, "<i8").tobytes() + np.asarray(values, "<f8").tobytes()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        if int.from_bytes(data[:8], "little", signed=True) < 0:
+            return cls(*_unpacked(data))
         count = len(data) // (8 + 8 * WIDTH)
         values = np.frombuffer(data, "<f8", offset=8 * count).reshape(count, WIDTH)
         return cls(np.frombuffer(data, "<i8", count), values)
+
+    def _is_one_block(self) -> bool:
+        return self.keys.item(0) >> _BLOCK_BITS == self.keys.item(-1) >> _BLOCK_BITS
 
 
 def first_block(period: float) -> int:
@@ -138,8 +162,25 @@ def _first_key(period: float) -> int:
     return (math.ceil(min(max(period, 0), END_OF_TIME))) << _PERIOD_SHIFT
 
 
-def _arrays(sums: Sums) -> tuple[Integers, Floats]:
-    return sums.keys, sums.values
+def _packed(keys: Integers, values: Floats) -> bytes:
+    """Minus the count, the first key, each key's distance from it, and the values that are not 0.
+
+    Most plays earn nothing, so most rows have a single value. No plain form starts below 0.
+    """
+    used = values != 0
+    head, offsets = np.array([-len(keys), keys[0]], "<i8"), (keys - keys[0]).astype("<u2")
+    parts = head, offsets, np.packbits(used), values[used].astype("<f8")
+    return b"".join(part.tobytes() for part in parts)
+
+
+def _unpacked(data: bytes) -> tuple[Integers, Floats]:
+    head = np.frombuffer(data, "<i8", 2)
+    offsets = np.frombuffer(data, "<u2", -head[0], head.nbytes)
+    values, start = np.zeros((len(offsets), WIDTH)), head.nbytes + offsets.nbytes
+    bits = np.frombuffer(data, np.uint8, math.ceil(values.size / 8), start)
+    used = np.unpackbits(bits, count=values.size).view(np.bool_).nonzero()
+    values.ravel()[used] = np.frombuffer(data, "<f8", offset=start + bits.nbytes)
+    return offsets.astype(np.int64) + head[1], values
 
 
 def _split(keys: Integers, values: Floats) -> tuple[Integers, Floats]:
@@ -154,8 +195,8 @@ def _split(keys: Integers, values: Floats) -> tuple[Integers, Floats]:
 
 
 def _starts(ordered: Integers) -> NDArray[np.intp]:
-    is_first = np.ones(len(ordered), np.bool_)
-    is_first[1:] = ordered[1:] != ordered[:-1]
+    is_first = np.empty(len(ordered), np.bool_)
+    is_first[:1], is_first[1:] = True, ordered[1:] != ordered[:-1]
     return is_first.nonzero()[0]
 
 
@@ -164,6 +205,7 @@ def _merged(keys: Integers, values: Floats) -> tuple[Integers, Floats]:
     order = keys.argsort(kind="stable")
     keys = keys[order]
     starts = _starts(keys)
-    values = np.add.reduceat(values[order], starts)
-    used = values.any(axis=1)
-    return keys[starts][used], values[used]
+    values = np.add.reduceat(values.take(order, axis=0), starts)
+    # A row's four flags are read as one number, which is several times quicker than `any`.
+    (used,) = (values != 0).view(np.uint32).ravel().nonzero()
+    return keys[starts[used]], values.take(used, axis=0)

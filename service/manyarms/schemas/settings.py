@@ -162,7 +162,7 @@ class ExperimentSettings(Model):
     context: Annotated[
         tuple[Key, ...], Field(max_length=MAX_ATTRIBUTES), AfterValidator(without_repeats)
     ] = ()
-    """The attributes of visitors that `auto` and `thompson` learn from."""
+    """The attributes of visitors that `auto` and `thompson` learn from, and results can be `by`."""
     features: Annotated[
         tuple[Key, ...], Field(max_length=MAX_CONTEXT), AfterValidator(without_repeats)
     ] = ()

@@ -26,12 +26,13 @@ MINUTES_LIFETIME = 2 * DAY
 
 # An arm's rows: its four sums, its moments against the control, and the control's against it.
 _SUMS, _OWN, _CONTROLS, _ROWS = 0, 1, 3, 5
-# Indices run through a few arms for each cell, so that neither many arms nor many cells make
-# a stored block of each.
+# Indices run through a tile of a few arms for each cell, then through the next tile. So a stored
+# block holds many arms and many cells, and a batch touches few blocks.
 _ARMS_IN_A_TILE = 8
 _CELLS = MAX_CELLS + 1
 """Counted from 1, as 0 stands for none."""
-# Later arms come only where there are few cells, and their indices would not fit otherwise.
+# Indices have 28 bits. Only these first tiles have room for all cells, which is enough because
+# an experiment with more arms is allowed fewer cells.
 _WIDE_TILES = 1_280
 _FEW_CELLS = cell_limit(_WIDE_TILES * _ARMS_IN_A_TILE) + 1
 
@@ -50,10 +51,13 @@ def lifetime(_: Basis, span: int) -> float:
 
 
 def break_down(batch: Batch, span: int, *, every_play: bool = False) -> Sums:
-    """Unless for `every_play`, it leaves out those of which the rollups tell all there is."""
+    """A play with neither a cell nor propensities would only repeat the rollups by time.
+
+    So it is left out, unless `every_play` is asked for by a metric, which has no such rollups.
+    """
     minutes = batch.once(_of_every_play if every_play else _by_minute)
     coarse = minutes.coarsened(span)
-    if span != DAY:
+    if span != DAY or not _has_features(batch):
         return coarse
     in_all = coarse.coarsened(END_OF_TIME)
     return coarse + in_all.where(_tiles_and_cells(in_all.indices)[1] > 0)
@@ -80,30 +84,34 @@ def grouped(
     return Breakdown(table[_SUMS], table[_OWN:_CONTROLS], table[_CONTROLS:])
 
 
+def _has_features(batch: Batch) -> bool:
+    return any(each.features for each in batch.plays)
+
+
 def _of_every_play(batch: Batch) -> Sums:
     return _by_minute(batch, every_play=True)
 
 
 def _by_minute(batch: Batch, *, every_play: bool = False) -> Sums:
     plays, arms = batch.plays, batch.arms
-    if not plays:
-        return Sums()
-    cells = features.cells_in(features.from_bytes([each.features or b"" for each in plays])) + 1
-    drawn = np.array([bool(each.propensities) for each in plays])
+    cells = np.zeros(len(plays), np.int64)
+    if _has_features(batch):
+        cells = features.cells_in(features.from_bytes([each.features or b"" for each in plays])) + 1
+    drawn = np.array([bool(each.propensities) for each in plays], np.bool_)
     (counted,) = (drawn | (cells > 0) | every_play).nonzero()
+    if not len(counted):
+        return Sums()
     parts = [(counted, arms[counted], _SUMS, batch.sums[counted])]
     if drawn.any() and batch.basis.missing_is_zero:
         parts += _moments(batch, drawn.nonzero()[0])
-    times = batch.times // MINUTE * MINUTE
-    return Sums.of(
-        np.concatenate([times[rows] for rows, *_ in parts]),
-        np.concatenate([_indices(cells[rows], arm) + row for rows, arm, row, _ in parts]),
-        np.concatenate([terms for *_, terms in parts]),
-    )
+    rows, of_arms, kinds, terms = zip(*parts, strict=True)
+    at = np.concatenate(rows)
+    indices = _indices(cells[at], np.concatenate(of_arms)) + np.repeat(kinds, list(map(len, rows)))
+    return Sums.of(batch.times[at] // MINUTE * MINUTE, indices, np.concatenate(terms))
 
 
 def _moments(batch: Batch, rows: Integers) -> list[tuple[Integers, Integers, int, Floats]]:
-    """With the weights and the rewards that the verdict has."""
+    """Weighted as for the verdict. A part has plays, the arms to book them on, a row and terms."""
     tallies, arms = [batch.plays[row] for row in rows.tolist()], batch.arms[rows]
     chances = np.fmax(propensities_of(tallies), 0, dtype=np.float64)
     rewards = np.array(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -101,15 +101,20 @@ def kept_periods(name: str, basis: Basis, now: float) -> list[Periods]:
 
 
 def expired_periods(basis: Basis, now: float) -> list[Periods]:
-    lifetimes = {name: each.lifetime(basis) for name, each in aggregates_of(basis).items()}
-    return [Periods(name, ALL_TIME + 1, now - age) for name, age in lifetimes.items() if age < now]
+    return [Periods(name, ALL_TIME + 1, now - age) for name, age in _lifetimes(basis) if age < now]
 
 
 def without_expired(sums: AllSums, basis: Basis, now: float) -> AllSums:
     kept = dict(sums)
     for name, start, end in expired_periods(basis, now):
-        kept[name] = sums[name].between(ALL_TIME, start) + sums[name].between(end)
+        if sums[name].between(start, end):
+            kept[name] = sums[name].between(ALL_TIME, start) + sums[name].between(end)
     return kept
+
+
+@lru_cache(maxsize=1024)
+def _lifetimes(basis: Basis) -> list[tuple[str, float]]:
+    return [(name, each.lifetime(basis)) for name, each in aggregates_of(basis).items()]
 
 
 @cache

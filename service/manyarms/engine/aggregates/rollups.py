@@ -22,7 +22,11 @@ class Kind(IntEnum):
 
 
 def roll_up(batch: Batch, span: int = END_OF_TIME) -> Sums:
-    times, places = batch.times // span * span, batch.arms * _KINDS
+    return batch.once(_by_minute).coarsened(span)
+
+
+def _by_minute(batch: Batch) -> Sums:
+    times, places = batch.times // MINUTE * MINUTE, batch.arms * _KINDS
     played = Sums.of(
         np.concatenate([times, times]),
         np.concatenate([places + Kind.PLAYED, places + Kind.ROBUST]),
@@ -31,7 +35,7 @@ def roll_up(batch: Batch, span: int = END_OF_TIME) -> Sums:
     if not batch.observed:
         return played
     times, arms, sums = batch.observed.rows()
-    return played + Sums.of(times // span * span, arms * _KINDS + Kind.OBSERVED, sums)
+    return played + Sums.of(times // MINUTE * MINUTE, arms * _KINDS + Kind.OBSERVED, sums)
 
 
 def rows_of(rollup: Sums, kind: Kind) -> tuple[Integers, Integers, Floats]:

@@ -10,7 +10,7 @@ import numpy as np
 from manyarms.engine.aggregates.batch import Batch
 from manyarms.store.records import MICROSECONDS
 from manyarms.store.sums import Periods
-from manyarms.sums import ALL_TIME, Floats, Integers, Sums
+from manyarms.sums import ALL_TIME, END_OF_TIME, WIDTH, Floats, Integers, Sums
 
 VOLUME = "volume"
 QUARTER = 900
@@ -21,11 +21,12 @@ BY_QUARTER = Periods(VOLUME, ALL_TIME + 1)
 def count_decisions(batch: Batch) -> Sums:
     rows = [(each.time, each.arm, each.count, each.seen) for each in batch.decisions]
     times, arms, counts, seen = np.array(rows, np.int64).reshape(-1, 4).T
-    terms = np.outer(counts, [1, 1, 0, 0])
-    terms[:, 2] = counts * seen
+    terms = np.zeros((len(counts), WIDTH))
+    terms[:, :2], terms[:, 2] = counts[:, None], counts * seen
     if batch.basis.exclusions:
         terms[:, 3] = terms[:, 2] * [each.is_excluded(batch.basis) for each in batch.decisions]
-    return Sums.of(ALL_TIME, arms, terms) + Sums.of(times // QUARTER * QUARTER, arms, terms)
+    by_quarter = Sums.of(times // QUARTER * QUARTER, arms, terms)
+    return by_quarter.coarsened(END_OF_TIME) + by_quarter
 
 
 def for_caps(volume: Sums, arm_count: int, today: range) -> tuple[list[int], list[int]]:

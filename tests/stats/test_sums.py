@@ -1,0 +1,35 @@
+"""The form that every aggregate has."""
+
+import numpy as np
+import pytest
+
+from manyarms.sums import Sums
+
+
+def sparse(count, periods):
+    random = np.random.default_rng(count)
+    terms = random.normal(size=(count, 4)) * (random.random((count, 4)) < [1, 0.1, 0.1, 0.1])
+    terms[:1] = 1e30
+    return Sums.of(random.choice(periods, count), random.permutation(1024)[:count], terms)
+
+
+@pytest.mark.parametrize("periods", [[0], [2**32 - 60], [0, 60]])
+@pytest.mark.parametrize("count", [0, 1, 65, 1024])
+def test_stored_sums_come_back_exactly(count, periods):
+    sums = sparse(count, periods)
+    read = Sums.from_bytes(sums.to_bytes())
+    assert (read.keys.tolist(), read.values.tolist()) == (sums.keys.tolist(), sums.values.tolist())
+
+
+def test_a_block_of_plays_that_mostly_earn_nothing_is_stored_in_less_than_half_the_room():
+    sums = sparse(1024, [60])
+    assert len(sums.to_bytes()) < (sums.keys.nbytes + sums.values.nbytes) / 2
+
+
+@pytest.mark.parametrize("periods", [[3_660], [3_660, 3_720, 7_260]])
+def test_coarsened_sums_are_those_of_the_longer_periods(periods):
+    sums = sparse(100, periods)
+    times, indices, values = sums.rows()
+    expected = Sums.of(times // 3_600 * 3_600, indices, values).rows()
+    for found, right in zip(sums.coarsened(3_600).rows(), expected, strict=True):
+        assert found == pytest.approx(right)
