@@ -48,6 +48,20 @@ def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path / 'manyarms.db'}"
 
 
+@pytest.fixture(scope="session")
+def _migrated_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("migrated") / "manyarms.db"
+    with Service(database_url=f"sqlite:///{path}"):
+        pass
+    return path
+
+
+@pytest.fixture
+def migrated_sqlite_url(_migrated_file, tmp_path):
+    """Migrating is most of what it costs to start a service."""
+    return f"sqlite:///{shutil.copy(_migrated_file, tmp_path)}"
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def database_url(request):
     return request.getfixturevalue(f"{request.param}_url")

@@ -8,12 +8,24 @@ from fastapi import APIRouter
 from manyarms.api.routing import GuardedRoute, allow
 from manyarms.auth.access import READERS
 from manyarms.patterns import Patterns
-from tests.site import ok, refused
+from manyarms.testing import Service
+from tests.site import Site, ok, refused
 
 SECRET = "checkout"
 LAYER = {"key": "page", "from": 0, "to": 0.5}
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def sqlite_url(migrated_sqlite_url):
+    return migrated_sqlite_url
+
+
+@pytest.fixture
+def sqlite_site(sqlite_url):
+    with Site(Service(database_url=sqlite_url)) as running:
+        yield running
 
 
 def scoped(site, role="admin", patterns=("headline-*",), **more):
@@ -203,10 +215,10 @@ def test_a_sign_in_and_a_browser_key_have_the_scope_too(site, newsroom):
     refused(page.post("/choose", json={"experiment": SECRET}), 403, "forbidden")
 
 
-@pytest.mark.parametrize("patterns", [[], "headline-*", [""], ["a/*"], ["a* "], ["a"] * 101])
-def test_a_doubtful_scope_is_refused(sqlite_site, patterns):
-    response = sqlite_site.post("/keys", name="cms", role="admin", experiments=patterns)
-    assert "experiments" in refused(response, 422, "invalid_request")
+def test_a_doubtful_scope_is_refused(sqlite_site):
+    for patterns in ([], "headline-*", [""], ["a/*"], ["a* "], ["a"] * 101):
+        response = sqlite_site.post("/keys", name="cms", role="admin", experiments=patterns)
+        assert "experiments" in refused(response, 422, "invalid_request")
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,19 @@ CLEAR = {"a": 0.05, "b": 0.5}
 FINISH = {"status": "finished", "winner": "b"}
 
 
+@pytest.fixture(autouse=True)
+def _brisk_chores(monkeypatch):
+    """The tests would spend most of their time waiting for the chores' pauses to end."""
+    monkeypatch.setattr("manyarms.store.journal.TURN_SECONDS", 0.3)
+    monkeypatch.setattr("manyarms.maintenance.housekeeping.TIDY_SECONDS", 0.1)
+    monkeypatch.setattr("manyarms.webhooks.chores._REST_PER_CHECK", 0)
+
+
+@pytest.fixture
+def sqlite_url(migrated_sqlite_url):
+    return migrated_sqlite_url
+
+
 @pytest.fixture
 def receiver(started):
     return started(Receiver())
