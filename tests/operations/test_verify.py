@@ -80,12 +80,16 @@ def misplaced(sums):
 
 def fill_every_aggregate(site):
     site.create(
-        strategy="thompson", context=["country"], reward={"type": "real", "window_seconds": DAY}
+        strategy="thompson",
+        context=["country"],
+        features=["basket"],
+        reward={"type": "real", "window_seconds": DAY},
     )
     for day in range(4):
         site.service.advance(DAY)
         for country in ("DE", "FR"):
-            decisions = site.choose_many(20, context={"country": country}, user_id=country)
+            context = {"country": country, "basket": 10 * day + 5}
+            decisions = site.choose_many(20, context=context, user_id=country)
             site.reward_many(decisions[::3], 2.5 + day)
     site.choose(defer=True)
     # It takes two steps of compaction to drop what has expired.
