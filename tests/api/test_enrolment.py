@@ -203,3 +203,6 @@ def test_the_orders_of_those_left_out_raise_no_warning(sqlite_site, settings):
     enrolled(site, users=USERS[:400])
     site.batch("/reward", [{"experiment": "ad", "user_id": e, "reward": 1} for e in USERS[:400]])
     assert site.results()["warnings"] == []
+    site.service.advance(1)
+    site.change(clear=list(settings))
+    assert site.results()["warnings"] == []

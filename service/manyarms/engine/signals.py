@@ -35,10 +35,13 @@ def lately_degraded(counts: Counter[str], now: float) -> dict[str, int]:
     return {name: counts[name] for name in map(degraded_on, (now - _DAY, now)) if name in counts}
 
 
-def worth_keeping(counts: Counter[str], now: float) -> dict[str, int]:
+def worth_keeping(counts: Counter[str], settings: ExperimentSettings, now: float) -> dict[str, int]:
     """Names that hold a caller's text or a date could otherwise pile up without end."""
     misnamed = Counter({name: n for name, n in counts.items() if name.startswith(MISNAMED)})
     plain = {name: n for name, n in counts.items() if "/" not in name}
+    if not settings.is_for_everyone:
+        # The orders of those left out would look like a fault once everyone takes part.
+        plain.pop(NO_DECISION, None)
     return plain | dict(misnamed.most_common(_MOST_MISNAMED)) | lately_degraded(counts, now)
 
 

@@ -212,6 +212,10 @@ class ExperimentSettings(Model):
         return self.context + self.features
 
     @property
+    def is_for_everyone(self) -> bool:
+        return self.traffic == 1 and not (self.targeting or self.layer)
+
+    @property
     def is_tailored(self) -> bool:
         """Whether the arms' probabilities depend on the request's attributes."""
         by_context = self.context and self.strategy.uses_context

@@ -123,17 +123,19 @@ class Compactor:
         # It takes two steps to expire anything, so that one look at a wrong clock cannot.
         now = min(reader.now, run.compacted_at)
         aggregates = Aggregates(reader.snapshot, run, entries, now)
+        settings = read_settings(record.settings)
+        counts = signals.worth_keeping(aggregates.signals, settings, reader.now)
         compacted = replace(
             run,
             compacted=self._target,
             compacted_at=reader.now,
-            signals=orjson.dumps(signals.worth_keeping(aggregates.signals, reader.now)).decode(),
+            signals=orjson.dumps(counts).decode(),
             last_reward_at=aggregates.last_reward_at,
         )
         runs.save(writes, run, compacted)
         sums.drop(writes, run.id, expired_periods(aggregates.basis, now))
         rewarded = any(entry.rewarded_at for entry in entries)
-        if is_watched(read_settings(record.settings), record.status, rewarded=rewarded):
+        if is_watched(settings, record.status, rewarded=rewarded):
             writes.add_rows(experiments.MAKE_DUE, [(record.id, reader.now)])
         if reader.has_webhooks:
             watches.make_due(writes, record, reader.now)

@@ -150,7 +150,7 @@ class Experiment:
             positions = sorted({arm.position for arm in (*self.listed, *changed)})
             self.listed = [arm for at in positions if (arm := self.arms[at]).is_listed]
         self.targeting = Conditions(given) if (given := self.settings.targeting) else None
-        self.is_for_everyone = self.settings.traffic == 1 and not (given or self.settings.layer)
+        self.is_for_everyone = self.settings.is_for_everyone
         self.targeted_arms = targeted_arms(self.listed)
         self._end = self.settings.end
         self._schedule = None
