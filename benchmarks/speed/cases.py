@@ -16,6 +16,7 @@ from benchmarks.rig.load import post
 _ORIGIN = "https://shop.example"
 _BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
 _WARM_UP = 20_000
+_FEATURES = [f"x{number}" for number in range(20)]
 
 
 def user() -> str:
@@ -44,8 +45,12 @@ class Traffic:
         """Gives the strategies something to work on: plays, of which 2% to 8% are rewarded."""
         rates = {arm: self.random.uniform(0.02, 0.08) for arm in self.arms}
         for _ in range(_WARM_UP // 1000):
-            made = self.batch("/choose", [self.choice() for _ in range(1000)])
-            clicked = [each for each in made if self.random.random() < rates[each["arm"]]]
+            asked = [self.choice() for _ in range(1000)]
+            clicked = [
+                each
+                for request, each in zip(asked, self.batch("/choose", asked), strict=True)
+                if self.random.random() < rates[each["arm"]] * _liking(request, each["arm"])
+            ]
             self.batch("/reward", [self.reward(each) for each in clicked])
 
     def choice(self) -> dict[str, Any]:
@@ -151,6 +156,10 @@ def rankings(traffic: Traffic, count: int) -> list[bytes]:
     return [post("/rank", traffic.choice() | {"count": 5}) for _ in range(count)]
 
 
+def shelves(traffic: Traffic, count: int) -> list[bytes]:
+    return [post("/rank", traffic.choice() | {"count": 10}) for _ in range(count)]
+
+
 def flags(traffic: Traffic, count: int) -> list[bytes]:
     path = "/ofrep/v1/evaluate/flags/e0"
     return [post(path, {"context": {"targetingKey": user()}}) for _ in range(count)]
@@ -204,6 +213,23 @@ def _ten_booked(position: int) -> dict[str, Any]:
 def _regular(traffic: Traffic) -> dict[str, Any]:
     """One of so few users that they reach their frequency caps."""
     return {"user_id": f"user{traffic.random.randrange(3000)}"}
+
+
+def _features(traffic: Traffic) -> dict[str, Any]:
+    """Sixteen numbers and four categories."""
+    numbers = (round(traffic.random.lognormvariate(3, 1), 2) for _ in range(16))
+    categories = (f"c{traffic.random.randrange(5)}" for _ in range(4))
+    return {"context": dict(zip(_FEATURES, [*numbers, *categories], strict=True))}
+
+
+def _liking(request: dict[str, Any], arm: str) -> int:
+    """Features that did nothing would be ignored, and cost less than those that matter."""
+    category = request.get("context", {}).get(_FEATURES[-1])
+    return 4 if category == f"c{int(arm.removeprefix('arm')) % 5}" else 1
+
+
+def _item(place: int) -> dict[str, Any]:
+    return {"features": {"kind": f"k{place % 40}", "brand": f"b{place % 97}", "price": place % 211}}
 
 
 @contextmanager
@@ -289,6 +315,17 @@ FEATURES = [
     Case("sticky, new users", settings={"sticky": True}),
     Case("sticky, returning users", returning_users, settings={"sticky": True}),
     CONTEXT,
+    Case("20 features", settings={"features": _FEATURES}, extras=_features),
+    Case(
+        "/rank of 10 of 5,000 arms with features, one at a time",
+        shelves,
+        items=10,
+        arms=5000,
+        settings={"features": _FEATURES},
+        extras=_features,
+        terms=_item,
+        connections=1,
+    ),
     Case("five metrics, targeting and a layer", settings=_CHECKOUT_TEST, extras=_audience),
     Case("/track into three experiments", tracked_orders, experiments=3),
     Case("ten bookings in 40 arms, new users", arms=40, terms=_ten_booked),

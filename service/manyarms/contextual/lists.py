@@ -9,14 +9,16 @@ than the plain rate, so it takes over only as far as the two disagree.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from manyarms.contextual.cells import LISTED, RIVALS, CellSums
 from manyarms.contextual.features import RIVAL_COUNT, Features, rivals_in, set_rivals
 from manyarms.strategies.arrays import Floats, Indices
 
-_PRIOR_SHARE = 2 / 3
-"""Of the arms, those first guessed to have unusual visitors."""
+_SHARES = np.array([0, 0.1, 0.3, 0.7])
+_ODDS = np.array([0.7, 0.1, 0.1, 0.1])
+"""The shares of arms that may have unusual visitors, and how likely each is at first."""
+_BORNE = 2
 _PRIOR_VARIANCE = 0.5
 """Of the logarithm of those visitors' eagerness, where successes are rare."""
 _SMOOTHING = 0.25
@@ -108,13 +110,12 @@ def eagerness(
     spread = _PRIOR_VARIANCE * max(1 - _usual_rate(plays, successes), 0) ** 2
     trust = spread / (spread + variance)
     log_bayes_factor = (trust * gap**2 / variance + np.log1p(-trust)) / 2
-    share = _PRIOR_SHARE
-    for _ in range(4):
-        unusual = expit(log_bayes_factor + logit(share))
-        share = (2 * _PRIOR_SHARE + unusual @ trust) / (2 + trust.sum())
+    log_odds = log_bayes_factor + logit(_SHARES)[:, None]
+    likelihoods = (np.log1p(-_SHARES)[:, None] + np.logaddexp(0, log_odds)).sum(axis=1)
+    unusual = softmax(likelihoods + np.log(_ODDS)) @ expit(log_odds)
     uncertainty = plays * unusual * trust * (variance + (1 - unusual) * trust * gap**2)
     # Only plays of its rivals can settle the uncertainty about an arm, so they bear it.
-    borne = 2 * (uncertainty.sum() - uncertainty) / (plays.sum() + 1)
+    borne = _BORNE * (uncertainty.sum() - uncertainty) / (plays.sum() + 1)
     eager = np.exp(unusual * trust * gap)
     appeal = successes / (plays * worth * eager * _usual_rate(plays, successes) + 1e-9)
     return eager, borne * appeal

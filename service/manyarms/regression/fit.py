@@ -49,5 +49,5 @@ class Fit:
         """Made-up visitors with the mean and covariance of the real ones."""
         slopes, rng = self.slopes, np.random.default_rng(0)
         return rng.multivariate_normal(
-            slopes.centre, slopes.total_covariance, _TYPICAL_VISITORS, check_valid="ignore"
+            slopes.centre, slopes.covariance, _TYPICAL_VISITORS, check_valid="ignore"
         )

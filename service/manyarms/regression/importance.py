@@ -35,7 +35,7 @@ def _of_requests(fit: Fit, levels: Levels, arms: Indices) -> Iterator[Importance
     for at, name in enumerate(fit.moments.distributions.names):
         own = fit.moments.columns.attributes == at
         weights = slopes.by_arm[:, own]
-        variance = np.vecdot(weights @ slopes.total_covariance[own][:, own], weights).mean()
+        variance = np.vecdot(weights @ slopes.covariance[own][:, own], weights).mean()
         differs = _needs(slopes.own, own) or _needs(slopes.similar, own)
         choice = differs and _changes_the_best(fit, levels, arms, own)
         yield _rated(name, "request", choice, differs or _needs(slopes.shared, own), variance)
@@ -47,7 +47,7 @@ def _of_arms(fit: Fit) -> Iterator[Importance]:
     for at, name in enumerate(items.names):
         own = items.columns.attributes == at
         weights, tastes = levels.by_column[own], slopes.by_item_column[own]
-        squares = np.outer(weights, weights) + tastes @ slopes.total_covariance @ tastes.T
+        squares = np.outer(weights, weights) + tastes @ slopes.covariance @ tastes.T
         choice, reward = slopes.need_of_items(own), _needs(levels.fitted, own)
         yield _rated(name, "arm", choice, reward, np.vdot(squares, covariance[own][:, own]))
 

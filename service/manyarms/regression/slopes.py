@@ -33,9 +33,9 @@ class Slopes:
         plays, all_plays = moments.plays, max(moments.plays.sum(), 1e-9)
         self.centre = plays @ moments.means / all_plays
         self._apart = (moments.means - self.centre) * (plays > 0)[:, None]
-        self.covariance = moments.scatter.sum(axis=0) / all_plays
-        """Of the features, among the visitors of one arm."""
-        self.total_covariance = self.covariance + (self._apart.T * plays) @ self._apart / all_plays
+        between = (self._apart.T * plays) @ self._apart
+        self.covariance = (moments.scatter.sum(axis=0) + between) / all_plays
+        """Of all visitors. Where it stands in for an arm's own, that errs toward small slopes."""
         self.by_arm = np.zeros(moments.means.shape)
         """In units of reward."""
         self.by_item_column = np.zeros((items.rows.shape[1], len(self.centre)))
@@ -74,8 +74,7 @@ class Slopes:
     def _fit(self) -> None:
         moments, priors, plays = self._moments, self._priors, self._moments.plays
         # An arm's mean uses up one of its plays.
-        spare = np.maximum(plays - 1, 0)
-        self._counts = spare * (plays.sum() / max(spare.sum(), 1e-9))
+        self._counts = spare = np.maximum(plays - 1, 0)
         self._unit = float(np.sqrt(priors.noise_share * moments.residual / max(spare.sum(), 1)))
         # Features are first guessed to move a reward by about its mean.
         self._effect = plays @ moments.rewards / plays.sum() / self._unit
@@ -89,7 +88,9 @@ class Slopes:
             if len(self.by_item_column):
                 self._fit_similar()
             self._fit_own()
+        # A stand-in covariance can seem to explain more than there is, which would feed on itself.
         explained = np.vdot(self.by_arm, moments.products) / moments.residual
+        explained *= self._has_own_covariances
         priors.noise_share = float(np.clip(1 - explained, _LEAST_NOISE_SHARE, 1))
 
     def _fit_shared(self) -> None:
