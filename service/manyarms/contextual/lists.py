@@ -16,9 +16,8 @@ from manyarms.contextual.features import RIVAL_COUNT, Features, rivals_in, set_r
 from manyarms.strategies.arrays import Floats, Indices
 
 _SHARES = np.array([0, 0.1, 0.3, 0.7])
-_ODDS = np.array([0.7, 0.1, 0.1, 0.1])
+_ODDS = np.array([0.4, 0.2, 0.2, 0.2])
 """The shares of arms that may have unusual visitors, and how likely each is at first."""
-_BORNE = 2
 _PRIOR_VARIANCE = 0.5
 """Of the logarithm of those visitors' eagerness, where successes are rare."""
 _SMOOTHING = 0.25
@@ -115,7 +114,7 @@ def eagerness(
     unusual = softmax(likelihoods + np.log(_ODDS)) @ expit(log_odds)
     uncertainty = plays * unusual * trust * (variance + (1 - unusual) * trust * gap**2)
     # Only plays of its rivals can settle the uncertainty about an arm, so they bear it.
-    borne = _BORNE * (uncertainty.sum() - uncertainty) / (plays.sum() + 1)
+    borne = 2 * (uncertainty.sum() - uncertainty) / (plays.sum() + 1)
     eager = np.exp(unusual * trust * gap)
     appeal = successes / (plays * worth * eager * _usual_rate(plays, successes) + 1e-9)
     return eager, borne * appeal

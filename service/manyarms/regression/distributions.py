@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from manyarms.regression.encoding import (
     COLUMNS,
@@ -12,7 +13,7 @@ from manyarms.regression.encoding import (
     Encoded,
     rank_codes,
 )
-from manyarms.strategies.arrays import Floats, Indices
+from manyarms.strategies.arrays import Flags, Floats, Indices
 
 MAX_CATEGORIES = 64
 """Of all attributes together, so many of the most frequent have a place in the regression."""
@@ -63,6 +64,10 @@ class Distributions:
         usual = _usual(attributes, sums[~is_bin, 0])
         self.categories = np.sort(attributes[usual] * COLUMNS + columns[usual])
         """The codes of those that have a place."""
+        self._known = self.categories
+        # While categories are few, a new one is counted from its first play. Left out until it was
+        # usual, it would make the early visitors look like a kind of their own.
+        self._spare = MAX_CATEGORIES if len(columns) < 2 * MAX_CATEGORIES else 0
 
     def encode(self, requests: Sequence[Attributes | None]) -> Encoded:
         encoded = Encoded.of(self.names, requests)
@@ -70,11 +75,20 @@ class Distributions:
         at = np.arange(bins.shape[1]), bins
         within = ((mantissas - self._means[at]) / self._widths[at] + 0.5).clip(0, 1)
         codes = encoded.categories
-        if codes.size and len(known := self.categories):
-            is_known = known[known.searchsorted(codes) % len(known)] == codes
-            codes = codes + is_known * np.uint32(KNOWN)
+        if codes.size:
+            codes = codes + self._are_known(codes) * np.uint32(KNOWN)
         ranks = rank_codes(self._below[at] + self._shares[at] * within)
         return Encoded(encoded.numbers, ranks, codes)
+
+    def _are_known(self, codes: NDArray[np.uint32]) -> Flags:
+        known = np.append(self._known, KNOWN)
+        are_known: Flags = known[known.searchsorted(codes)] == codes
+        if not (self._spare and len(new := codes[~are_known & (codes > 0)])):
+            return are_known
+        new, counts = np.unique(new, return_counts=True)
+        new = new[np.argsort(-counts, kind="stable")[: self._spare]]
+        self._known, self._spare = np.union1d(self._known, new), self._spare - len(new)
+        return self._are_known(codes)
 
 
 def _binned(numbers: Floats) -> tuple[Indices, Floats]:

@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+from scipy.stats import chisquare, multivariate_normal, rankdata
+
+from manyarms.learning import DrawRequest
+from manyarms.regression import moment_sums, moments
+from manyarms.regression.ridge import Anchored, Proportional, Separate
+from manyarms.simulation.contextual_run import ContextualRun
+from manyarms.strategies.auto import Auto
+from manyarms.sums import Sums
+
+
+def read(sums, names, arm_count=1):
+    return moments.read(names, arm_count, *sums.rows()[1:])
+
+
+def summed(encoded, arms, rewards):
+    terms = np.stack([np.ones(len(arms)), rewards, rewards**2, rewards > 0], axis=1)
+    return moment_sums(0, arms, encoded.to_bytes(), terms)
+
+
+def distributions_after(requests):
+    names, zeros = list(requests[0]), np.zeros(len(requests))
+    encoded = read(Sums(), names).distributions.encode(requests)
+    return read(summed(encoded, zeros, zeros), names).distributions
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rng: np.round(rng.lognormal(8, 3, 2000)),
+        lambda rng: np.append(rng.normal(size=1999), 1e300),
+        lambda rng: rng.uniform(52.3, 52.6, 2000),
+        lambda rng: rng.integers(2000, 2028, 2000),
+        lambda rng: rng.integers(2, size=2000),
+    ],
+)
+def test_a_number_is_encoded_as_about_its_rank(make):
+    values = make(np.random.default_rng(0))
+    requests = [{"x": each} for each in values.tolist()]
+    ranks = distributions_after(requests).encode(requests).ranks[:, 0] / 255
+    assert ranks == pytest.approx(rankdata(values) / len(values), abs=0.05)
+
+
+def test_the_sums_give_each_arms_scatter_and_add_up_in_any_parts():
+    rng = np.random.default_rng(0)
+    requests = [{"x": rng.normal(), "kind": str(rng.integers(3))} for _ in range(300)]
+    arms, rewards = rng.integers(3, size=300), rng.normal(size=300)
+    distributions = distributions_after(requests)
+    parts = (
+        summed(distributions.encode(requests[some]), arms[some], rewards[some])
+        for some in (slice(0, 7), slice(7, None))
+    )
+    found = read(Sums.total(parts), ["x", "kind"], 3)
+    rows = distributions.encode(requests).rows(found.columns.ids)
+    assert rows.shape == (300, 6)
+    for arm in range(3):
+        own = np.column_stack([rows, rewards])[arms == arm]
+        scatter = np.cov(own.T) * (len(own) - 1)
+        assert found.scatter[arm] == pytest.approx(scatter[:-1, :-1])
+        assert found.products[arm] == pytest.approx(scatter[-1, :-1])
+
+
+def test_the_evidence_is_the_ratio_of_the_marginal_likelihoods():
+    rng = np.random.default_rng(0)
+    x, y, prior = rng.normal(size=(30, 4)), rng.normal(size=30), rng.uniform(0.1, 1, 4)
+    with_weights = multivariate_normal(cov=np.eye(30) + x * prior @ x.T).logpdf(y)
+    expected = with_weights - multivariate_normal(cov=np.eye(30)).logpdf(y)
+    separate = Separate((x.T @ x)[None], (y @ x)[None], prior)
+    proportional = Proportional(x.T @ x / 30, np.array([30]), (y @ x)[None], prior)
+    assert [separate.evidence, proportional.evidence] == pytest.approx([expected] * 2)
+    assert proportional.weights == pytest.approx(separate.weights)
+    asked = x[:5], x[5:6], np.zeros(1, int)
+    assert proportional.variances(*asked) == pytest.approx(separate.variances(*asked))
+
+
+def test_anchored_slopes_are_those_of_one_regression_with_random_intercepts():
+    rng, count, prior_plays = np.random.default_rng(0), 20, 5
+    x, y, prior = rng.normal(1, 1, (3, count, 2)), rng.normal(2, 1, (3, count)), np.array([0.5, 2])
+    apart = x - x.mean(axis=1, keepdims=True)
+    counts = np.full(3, count * prior_plays / (count + prior_plays))
+    sums = apart.mT @ apart, np.vecmat(y, apart), x.mean(axis=1), y.mean(axis=1), counts
+    which = np.repeat(np.eye(3), count, axis=0)
+    slopes = np.repeat(which, 2, axis=1) * np.tile(x.reshape(-1, 2), 3)
+    design = np.column_stack([slopes, which, np.ones(3 * count)])
+    penalty = np.diag([*np.tile(1 / prior, 3), *[prior_plays] * 3, 0])
+    expected = np.linalg.solve(design.T @ design + penalty, design.T @ y.ravel())
+    assert Anchored(*sums, prior).weights.ravel() == pytest.approx(expected[:6])
+
+
+def taught(arm_count, rates_of, rounds=10, items=()):
+    rng = np.random.default_rng(0)
+    run = ContextualRun(Auto(), np.ones(arm_count), rng, features=["x"])
+    run.learner.describe_arms(items)
+    for _ in range(rounds):
+        x = rng.normal(size=(300, 1))
+        slates = run.draw([{"x": each} for each in x.ravel().tolist()])
+        run.settle(slates, rng.binomial(1, rates_of(x, slates.arms)).astype(float))
+    return run.allocation(), rng
+
+
+@pytest.mark.parametrize("arm_count", [3, 50])
+def test_the_logged_probability_is_the_one_that_was_drawn_from(arm_count):
+    allocation, rng = taught(arm_count, lambda x, arms: 0.3 + 0.1 * np.sign(x) * (-1) ** arms)
+    slates = allocation.draw([DrawRequest(context={"x": 0.1})] * 20_000, rng)
+    [chances] = allocation.slates([{"x": 0.1}], rng).propensities
+    arms, logged = np.array([slate[0][:2] for slate in slates]).T
+    assert logged == pytest.approx(chances[arms.astype(int)])
+    counts = np.bincount(arms.astype(int), minlength=arm_count)
+    assert chisquare(counts, chances * len(arms)).pvalue > 0.001
+
+
+def test_a_feature_that_raises_every_rate_is_not_said_to_change_the_choice():
+    allocation, _ = taught(2, lambda x, arms: (0.1 + 0.2 * arms) * np.where(x > 0, 2, 1), 20)
+    [feature] = allocation.importances()()
+    assert feature.affects == "reward"
+
+
+@pytest.mark.parametrize("rate", [0, 1])
+@pytest.mark.parametrize("arm_count", [1, 50])
+def test_rewards_that_never_vary_leave_the_odds_even(arm_count, rate):
+    items = [{"kind": str(arm % 3), "price": arm} for arm in range(arm_count)]
+    allocation, _ = taught(arm_count, lambda x, arms: np.full(arms.shape, rate), 3, items)
+    assert allocation.shares() == pytest.approx(Auto().probabilities(allocation.summary))
