@@ -18,6 +18,7 @@ from manyarms.sums import Sums
 # A learner adds in plain floats, so taking back a total this large leaves it too few digits.
 _CANCELLING_TOTAL = 1e5
 _MOST_HELD_BACK = 500
+_DAYS_BY_HOUR = 7
 
 
 class Trainer:
@@ -46,7 +47,7 @@ class Trainer:
         """Periods as far back as age matters, the coarser the older, and the rest in one sum."""
         learner, horizon = self.learner, self.learner.horizon(now)
         days_from = (now - horizon) // DAY * DAY
-        hours_from = max(days_from, (now - DAY) // DAY * DAY)
+        hours_from = max(days_from, (now - _DAYS_BY_HOUR * DAY) // DAY * DAY)
         minutes_from = max(hours_from, (now - HOUR) // HOUR * HOUR)
         recent = {
             DAY: Periods(BY_SPAN[DAY], days_from, hours_from),
@@ -71,7 +72,8 @@ class Trainer:
         for span, periods in recent.items():
             for kind in (played, Kind.OBSERVED):
                 starts, arms, sums = rollups.rows_of(found[periods.aggregate], kind)
-                settled = kind == Kind.OBSERVED or not self._basis.missing_is_zero
+                # A day's sum has no hour, and would be taken for plays at noon.
+                settled = span == DAY or kind == Kind.OBSERVED or not self._basis.missing_is_zero
                 learner.record(starts + span // 2, arms, sums, now=now, settled=settled)
                 np.subtract.at(earlier, arms, sums)
         (arms,) = earlier[:, 0].nonzero()
