@@ -140,7 +140,7 @@ def test_damage_to_every_aggregate_is_named_and_repaired(database_url, serve, pa
 
 
 def test_a_huge_reward_and_its_refund_leave_every_aggregate_as_it_was(database_url, serve):
-    site = serve(database_url)
+    site = serve(database_url, seed=0)
     fill_every_aggregate(site)
     decision = site.choose(context={"country": "DE"})
     site.reward(decision, 2.5)
