@@ -17,7 +17,7 @@ from manyarms.store.bulk import Bulk, Conflict, Rows, Writes
 from manyarms.store.database import Database, Snapshot, Stopwatch, WritingSession
 
 _OLDEST_VERSION = (3, 35)
-_ROWS_BETWEEN_CHECKPOINTS = 400
+_ROWS_BETWEEN_CHECKPOINTS = 2_000
 _WRITER_SETTINGS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
