@@ -114,7 +114,7 @@ class Housekeeper:
     def _rest(self, chore: Chore, started: float, behind_since: float) -> float:
         """Chores give way to traffic: compaction ever less, or the journal could outgrow it."""
         now = time.monotonic()
-        rest = _REST_PER_WORK * (now - started) * self._engine.is_busy
+        rest = _REST_PER_WORK * (now - started) * self._engine.queue.is_busy
         if chore == self._compactor.step:
             rest *= max(1 - (now - behind_since) / _LONGEST_COMPACTION_SECONDS, 0)
         return rest

@@ -1,21 +1,22 @@
 """How long rewards take to arrive, estimated from the experiment's own."""
 
-from bisect import bisect_right
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from manyarms.strategies.arrays import Floats
 
 DELAY_BUCKETS = 32
 """The first bucket is under a second, and each later one ends at twice the one before."""
 
-_ENDS = [2.0**bucket for bucket in range(DELAY_BUCKETS)]
 _LOG_ENDS = np.arange(DELAY_BUCKETS, dtype=np.float64)
+_ENDS = 2 ** _LOG_ENDS[:-1]
 
 
-def delay_bucket(seconds: float) -> int:
+def delay_bucket(seconds: ArrayLike) -> Any:
     """The histogram bucket for a first reward that came this long after its decision."""
-    return min(bisect_right(_ENDS, seconds), DELAY_BUCKETS - 1)
+    return np.searchsorted(_ENDS, np.asarray(seconds), "right")
 
 
 def arrived_share(histogram: Floats, ages: Floats, plays: Floats, at: Floats) -> Floats:

@@ -7,9 +7,9 @@ uncounted decision needs no row.
 
 import secrets
 import struct
-from typing import NamedTuple
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from msgspec import Struct
 
 from manyarms.schemas.fields import MAX_ARMS_EVER
 from manyarms.store.records import MICROSECONDS, ArmRecord
@@ -31,7 +31,7 @@ def new_nonce() -> int:
     return 1 + secrets.randbelow(2**15 - 1)
 
 
-class DecisionReference(NamedTuple):
+class DecisionReference(Struct, frozen=True, gc=False):
     """What an id says. A made-up id says nonsense, and names no experiment that has its arm."""
 
     experiment_id: int

@@ -238,7 +238,8 @@ class _Applier:
     ) -> bool:
         """False if the event says nothing new."""
         settings = experiment.settings.rewards_of(event.metric)
-        old_total, outcomes = total_of(logged, event.metric), outcomes_of(logged, event.metric)
+        outcomes = outcomes_of(logged, event.metric)
+        old_total = outcomes[-1].total if outcomes else None
         total = amounts.add(settings, old_total, reward)
         if event.event_id is not None:
             if reward < 0 and settings.min is not None and total < settings.min:
@@ -256,7 +257,7 @@ class _Applier:
                     "To add to it, or to take a refund off it, send an `event_id`."
                 )
         time = _time_of(event, logged, self._now)
-        is_first_gain = reward > 0 and all((each.amount or 0) <= 0 for each in outcomes)
+        is_first_gain = reward > 0 and (not outcomes or all((e.amount or 0) <= 0 for e in outcomes))
         outcome = self._amendments.add(experiment, logged, reward, total, time, event.attribution)
         outcome.event_id, outcome.metric = event.event_id, event.metric
         outcome.refunds = event.refunds

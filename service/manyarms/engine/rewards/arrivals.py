@@ -9,11 +9,12 @@ from manyarms.engine.experiments.experiment import Experiment
 from manyarms.engine.experiments.revising import revise_row
 from manyarms.engine.rewards.events import CLOCK_SKEW_SECONDS
 from manyarms.engine.writer.transaction import Transaction
+from manyarms.store.records import MICROSECONDS
 
 
 def arrival_time(experiment: Experiment, now: float) -> float:
     """In whole microseconds, as an export writes it."""
-    return max(round(now, 6), experiment.record.exported_to or 0.0)
+    return max(round(now * MICROSECONDS) / MICROSECONDS, experiment.record.exported_to or 0.0)
 
 
 def close_before(transaction: Transaction, key: str, end: float) -> None:

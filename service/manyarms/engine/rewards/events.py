@@ -1,6 +1,6 @@
 """A reward, a click or a sighting, as it waits for the writer."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from manyarms.engine.decisions.ids import DecisionIds, DecisionReference
 from manyarms.engine.experiments.experiment import Reference, unknown_decision
@@ -16,8 +16,7 @@ _OWN_ID = "\x01"
 """No caller can send a control character, so ids that start with one are free."""
 
 
-@dataclass(slots=True)
-class RewardEvent:
+class RewardEvent(Struct, gc=False):
     """It names its decision by `decision`, or by `user_id`, `arm` or both."""
 
     experiment: Reference

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from manyarms.engine.experiments.experiment import read_settings
 from manyarms.engine.rewards.events import RewardEvent

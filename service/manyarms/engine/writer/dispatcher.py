@@ -62,11 +62,6 @@ class Dispatcher(ABC):
     def database_is_up(self) -> bool:
         return self._writer.healthy and self.database.waiting.seconds <= self.timeout
 
-    @property
-    def is_busy(self) -> bool:
-        """Whether several requests are waiting for the writer."""
-        return len(self.queue) > 3
-
     async def finish(
         self,
         handler: Handler,
@@ -137,7 +132,7 @@ class Dispatcher(ABC):
             if not results:
                 return
             yield results[0]
-            if self.is_busy:
+            if self.queue.is_busy:
                 await asyncio.sleep(seconds * (1 / share - 1))
 
     async def commit(self, writes: Writes, edited: Collection[int] = ()) -> bool:

@@ -23,6 +23,8 @@ _WATCH_SECONDS = 0.02
 _LONGEST_PAUSE = 0.004
 _FEWEST_JOBS_TO_SPLIT = 16
 _ROUNDS_TO_GATHER = 4
+_FEW_JOBS = 3
+_BUSY_SECONDS = 0.1
 
 
 class WriteQueue:
@@ -37,6 +39,7 @@ class WriteQueue:
         self._waiting_items = 0
         self._serving: list[Job] = []
         self._idle = True
+        self._crowded_at = -math.inf
         self._watching = False
         self._gave_up = False
         """Whether a job of the commit under way has timed out."""
@@ -46,6 +49,11 @@ class WriteQueue:
 
     def __len__(self) -> int:
         return len(self._waiting) + len(self._serving)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether several requests have just shared a commit, or are waiting for one."""
+        return len(self) > _FEW_JOBS or self._loop.time() - self._crowded_at < _BUSY_SECONDS
 
     def submit(
         self, handler: Handler, items: Sequence[Any], timeout: float, alone: bool = False
@@ -76,6 +84,8 @@ class WriteQueue:
     def _take_turn(self, result: Served) -> None:
         """Answers the batch that has just been committed, and starts the next."""
         served, self._serving = self._serving, []
+        if len(served) > _FEW_JOBS:
+            self._crowded_at = self._loop.time()
         if self._gave_up:
             self._withdraw(served, result)
         if self._database.shared:

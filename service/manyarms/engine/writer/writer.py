@@ -5,8 +5,9 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from manyarms.engine.decisions.choosing import choose
 from manyarms.engine.decisions.withdrawals import Withdrawals
@@ -28,8 +29,7 @@ _MOST_ATTEMPTS = 50
 logger = logging.getLogger(__name__)
 
 
-@dataclass(slots=True, eq=False)
-class Job:
+class Job(Struct, eq=False):
     handler: Handler
     items: Sequence[Any]
     timeout: float
