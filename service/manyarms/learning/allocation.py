@@ -57,9 +57,6 @@ class Allocation:
         self._open_arms = self.open.nonzero()[0]
         self._drawn_ahead: list[Sequence[Draw]] = []
         self._prices: Prices | None = None
-        if (context.segments or features.names) and (summary.beaten | summary.trailing).any():
-            summary.beaten = summary.beaten & ~self.favoured
-            summary.trailing = summary.trailing & ~self.favoured
 
     def follow(self, pace: Pace) -> None:
         """From now on the booked arms are drawn by their pace, and the strategy has the rest."""

@@ -4,10 +4,15 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.tallies import Entry, Rewards, Tally
+from manyarms.learning import PROPENSITY
+from manyarms.strategies.arrays import Flags
 from manyarms.sums import WIDTH, Floats, Integers, Sums
+
+_NOT_ELIGIBLE = np.array(np.nan, PROPENSITY).tobytes()
 
 
 class Batch:
@@ -62,8 +67,43 @@ class Batch:
         return np.array([tally.arm for tally in self.plays], np.int64)
 
     @cached_property
+    def counts(self) -> Floats:
+        return np.array([tally.count for tally in self.plays], np.float64)
+
+    @cached_property
+    def totals(self) -> Floats:
+        return np.array([e.rewards.total if e.rewards else 0.0 for e in self.plays], np.float64)
+
+    @cached_property
     def sums(self) -> Floats:
-        return np.array([tally.sums() for tally in self.plays], np.float64).reshape(-1, WIDTH)
+        counts, totals = self.counts, self.totals
+        earned = counts * totals
+        return np.column_stack([counts, earned, earned * totals, counts * (totals > 0)])
+
+    @cached_property
+    def propensities(self) -> NDArray[np.float32]:
+        """NaN where none was logged, as for the arms that were added after a decision."""
+        vectors = [each.propensities or b"" for each in self.plays]
+        width = max(lengths := set(map(len, vectors)), default=0)
+        if len(lengths) > 1:
+            padding = _NOT_ELIGIBLE * (width // PROPENSITY.itemsize)
+            vectors = [each + padding[len(each) :] for each in vectors]
+        table = np.frombuffer(b"".join(vectors), PROPENSITY)
+        return table.reshape(len(vectors), width // PROPENSITY.itemsize)
+
+    @cached_property
+    def is_comparable(self) -> Flags:
+        """Whether the play has propensities."""
+        return np.array([bool(each.propensities) for each in self.plays], np.bool_)
+
+    def for_verdict(self, totals: Floats) -> Floats:
+        """Clipped and weighted."""
+        clip = self.basis.clip
+        return self._weights * (totals if clip is None else totals.clip(-clip, clip))
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.array([e.rewards.weight if e.rewards else 1.0 for e in self.plays], np.float64)
 
     @cached_property
     def robust_sums(self) -> Floats:

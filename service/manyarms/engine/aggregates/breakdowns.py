@@ -12,9 +12,7 @@ from manyarms.contextual import features
 from manyarms.contextual.segments import MAX_CELLS, cell_limit
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.batch import Batch
-from manyarms.engine.aggregates.comparisons import propensities_of
 from manyarms.engine.aggregates.rollups import BY_SPAN, DAY, MINUTE
-from manyarms.engine.aggregates.tallies import clipped
 from manyarms.stats.comparison import CONTROL
 from manyarms.stats.moments import overlap_weights
 from manyarms.sums import END_OF_TIME, WIDTH, Floats, Integers, Sums
@@ -97,7 +95,7 @@ def _by_minute(batch: Batch, *, every_play: bool = False) -> Sums:
     cells = np.zeros(len(plays), np.int64)
     if _has_features(batch):
         cells = features.cells_in(features.from_bytes([each.features or b"" for each in plays])) + 1
-    drawn = np.array([bool(each.propensities) for each in plays], np.bool_)
+    drawn = batch.is_comparable
     (counted,) = (drawn | (cells > 0) | every_play).nonzero()
     if not len(counted):
         return Sums()
@@ -112,14 +110,8 @@ def _by_minute(batch: Batch, *, every_play: bool = False) -> Sums:
 
 def _moments(batch: Batch, rows: Integers) -> list[tuple[Integers, Integers, int, Floats]]:
     """Weighted as for the verdict. A part has plays, the arms to book them on, a row and terms."""
-    tallies, arms = [batch.plays[row] for row in rows.tolist()], batch.arms[rows]
-    chances = np.fmax(propensities_of(tallies), 0, dtype=np.float64)
-    rewards = np.array(
-        [
-            given.weight * clipped(given.total, batch.basis) if (given := each.rewards) else 0.0
-            for each in tallies
-        ]
-    )
+    arms, rewards = batch.arms[rows], batch.for_verdict(batch.totals)[rows]
+    chances = np.fmax(batch.propensities[rows], 0, dtype=np.float64)
     powers = np.column_stack([np.ones(len(rows)), rewards, rewards * rewards, rewards != 0])
     powers *= batch.sums[rows, :1]
     (treated,), (controls,) = (arms != CONTROL).nonzero(), (arms == CONTROL).nonzero()

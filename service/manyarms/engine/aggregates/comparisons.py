@@ -1,23 +1,20 @@
 """What the sequential test rests on: sums for each pair of arms that met in a draw."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from manyarms import stats
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.batch import Batch
-from manyarms.engine.aggregates.tallies import Tally, clipped, timely_total
-from manyarms.learning import PROPENSITY
+from manyarms.engine.aggregates.tallies import timely_total
 from manyarms.sums import ALL_TIME, Sums
 
 COMPARISONS = "comparisons"
 SINCE_PAUSES = "since_pauses"
 
 _UPLOAD_SECONDS = 6 * 3600
-_NOT_ELIGIBLE = np.array(np.nan, PROPENSITY).tobytes()
 
 
 def compare(batch: Batch, starts: Iterable[tuple[int, int]] = ()) -> Sums:
@@ -29,38 +26,29 @@ def compare(batch: Batch, starts: Iterable[tuple[int, int]] = ()) -> Sums:
 
 def plays_of(batch: Batch, starts: Iterable[tuple[int, int]] = ()) -> stats.Plays | None:
     """Those that can be compared, if there are any."""
-    basis = batch.basis
-    rows = [row for row, tally in enumerate(batch.plays) if tally.propensities]
-    if not (rows and basis.missing_is_zero):
+    basis, rows = batch.basis, batch.is_comparable
+    if not (rows.any() and basis.missing_is_zero):
         return None
-    tallies = [batch.plays[row] for row in rows]
-    rewards, times = np.zeros((2, len(rows))), batch.times[rows]
-    for row, tally in enumerate(tallies):
-        if given := tally.rewards:
-            totals = given.total, timely_total(given, basis)
-            rewards[:, row] = [given.weight * clipped(total, basis) for total in totals]
-            if totals[1] and given.arrival and given.arrival > basis.wait_seconds:
-                times[row] += _postponement(given.arrival, basis.wait_seconds)
-    propensities = propensities_of(tallies)
+    timely, times, wait = batch.totals.copy(), batch.times.copy(), basis.wait_seconds
+    for row, tally in enumerate(batch.plays) if wait else ():
+        given = tally.rewards
+        # Most often there is one reward, which arrived within the wait.
+        if given and (given.arrival is None or given.arrival > wait or len(given.amounts) > 1):
+            timely[row] = timely_total(given, basis)
+            if timely[row] and given.arrival and given.arrival > wait:
+                times[row] += _postponement(given.arrival, wait)
+    propensities = batch.propensities[rows]
     for arm, start in starts:
         propensities[batch.times[rows] < start, arm : arm + 1] = np.nan
     return stats.Plays(
-        count=batch.sums[rows, 0],
-        time=times,
+        count=batch.counts[rows],
+        time=times[rows],
         arm=batch.arms[rows],
         propensities=propensities,
-        reward=rewards[0],
-        timely_reward=rewards[1],
-        deferred=np.array([each.deferred for each in tallies]),
+        reward=batch.for_verdict(batch.totals)[rows],
+        timely_reward=batch.for_verdict(timely)[rows],
+        deferred=np.array([each.deferred for each in batch.plays])[rows],
     )
-
-
-def propensities_of(tallies: Sequence[Tally]) -> NDArray[np.float32]:
-    """Shaped (tallies, arms). Arms that were added after a decision were not eligible in it."""
-    vectors = [each.propensities or b"" for each in tallies]
-    padding = _NOT_ELIGIBLE * (max(map(len, vectors)) // PROPENSITY.itemsize)
-    joined = b"".join([each + padding[len(each) :] for each in vectors])
-    return np.frombuffer(bytearray(joined), PROPENSITY).reshape(len(tallies), -1)
 
 
 def _postponement(arrival: float, wait_seconds: float) -> int:

@@ -5,6 +5,8 @@ reset. The second is of this run alone. The third and fourth are for bookings, a
 too: the decisions that were seen, and those of them that are excluded.
 """
 
+from operator import attrgetter
+
 import numpy as np
 
 from manyarms.engine.aggregates.batch import Batch
@@ -19,8 +21,10 @@ BY_QUARTER = Periods(VOLUME, ALL_TIME + 1)
 
 
 def count_decisions(batch: Batch) -> Sums:
-    rows = [(each.time, each.arm, each.count, each.seen) for each in batch.decisions]
-    times, arms, counts, seen = np.array(rows, np.int64).reshape(-1, 4).T
+    times, arms, counts, seen = (
+        np.fromiter(map(attrgetter(name), batch.decisions), np.int64)
+        for name in ("time", "arm", "count", "seen")
+    )
     terms = np.zeros((len(counts), WIDTH))
     terms[:, :2], terms[:, 2] = counts[:, None], counts * seen
     if batch.basis.exclusions:

@@ -152,14 +152,13 @@ class LiveExperiment(Experiment):
     def _allocate(self, now: float) -> Allocation:
         self._trainer.flush(now)
         schedule = self.schedule(now)
-        contending, beaten, trailing = schedule.contending, None, None
+        beaten = trailing = None
         if self.settings.strategy.needs_verdict:
             beaten, trailing = map(self._flags, (self.standing.beaten, self.standing.trailing))
-            contending = contending & ~beaten
         return self.learner.allocate(
             now,
             open=schedule.live & ~self._flags(self._used_up | self._ahead_of_plan),
-            contending=contending,
+            contending=schedule.contending,
             weights=schedule.weights,
             values=schedule.values,
             beaten=beaten,
