@@ -24,6 +24,8 @@ class Tab:
     def fill(self, fields):
         for label, value in fields.items():
             control = self._front().get_by_label(label, exact=True)
+            for fold in control.locator("xpath=ancestor::details[not(@open)]/summary").all():
+                fold.click()
             is_choice = control.evaluate("control => control.matches('select')")
             (control.select_option if is_choice else control.fill)(value)
 

@@ -54,7 +54,7 @@ def test_adding_editing_and_pausing_an_arm(site, tab):
     booking = {"Value": "3", "Cap in all": "500", "Cap per day": "0", "Starts": "2020-01-02T03:04"}
     tab.submit("Add arm", {"Key": "c", "Payload": '"42"', **booking})
     expect(tab.page.get_by_role("status")).to_have_text("Added the arm c.")
-    expect(tab.cells("Booking").last).to_have_text(
+    expect(tab.card("Arms").locator(".terms").last).to_have_text(
         "From 2 Jan 2020, 03:040 of 500 in all0 of 0 today"
     )
     expect(tab.card("Arms")).to_contain_text("Judged by value × rate")

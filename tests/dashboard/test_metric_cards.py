@@ -15,7 +15,7 @@ def test_a_guardrail_from_its_form_to_its_breach(site, tab):
     expect(tab.fault("Guardrail in %")).to_contain_text("below 100")
     tab.submit("Add metric", {"Key": "error", "Better is": "lower", "Guardrail in %": "7"})
     assert site.read()["metrics"][1]["guardrail"] == 0.07
-    expect(tab.cells("Guardrail", "error")).to_have_text(["", "too early to tell"])
+    expect(tab.cells("Finding", "error").last).to_contain_text("Guardrail: too early to tell")
 
     visit(site, {"a": 0.05, "b": 0.25})
     tab.refreshes_to(tab.card("error"), "breached")
@@ -27,4 +27,4 @@ def test_a_guardrail_from_its_form_to_its_breach(site, tab):
     tab.press("Edit the metric error")
     tab.submit("Save", {"Guardrail in %": ""})
     expect(tab.card("Changes")).to_contain_text("Guardrail: 7% → none")
-    expect(tab.cells("Guardrail", "error")).to_have_count(0)
+    expect(tab.cells("Finding", "error").last).not_to_contain_text("Guardrail")

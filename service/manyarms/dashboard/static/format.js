@@ -80,8 +80,6 @@ export function strategyText({ type, ...settings }) {
 
 export const frequencyText = ({ count: times, seconds }) => `${count(times)} in ${duration(seconds)}`;
 
-export const rewardsLabel = ({ reward }) => (reward.metric === "reward" ? "Rewards" : reward.metric);
-
 export const shareText = formatter({ style: "percent", maximumFractionDigits: 4 });
 export const layerText = ({ key, from = 0, to = 1 }) => `${range([from, to], shareText)} of “${key}”`;
 

@@ -48,6 +48,12 @@ export async function refresh() {
   update(main, page.view(shown.data));
 }
 
+/** Changes what a page remembers between refreshes, such as which rows are on show. */
+export function adjust(view, changes) {
+  Object.assign(view, changes);
+  refresh();
+}
+
 const warn = (message) =>
   update(trouble, message, shown && ` These figures are from ${dateTime(shown.time)}.`, " Still trying…");
 

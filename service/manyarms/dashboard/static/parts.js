@@ -31,9 +31,9 @@ export const card = (title, tools, ...content) =>
   section({ class: "card", "aria-label": title },
     header({}, h2({}, title), div({ class: "tools" }, tools)), content);
 
-/** `known` maps labels to what they say. */
+/** `known` maps labels to what they say. One that says nothing is left out. */
 export const facts = (known) =>
-  dl({ class: "facts" }, Object.entries(known).map(([label, fact]) => [dt({}, label), dd({}, fact)]));
+  dl({ class: "facts" }, Object.entries(known).filter(([, fact]) => fact).map(([label, fact]) => [dt({}, label), dd({}, fact)]));
 
 export const emptyState = (title, text, action) =>
   div({ class: "empty", "data-key": title }, h2({}, title), p({}, text), action);
@@ -55,12 +55,6 @@ export const toggle = (label, choices, chosen, onChoose) =>
     Object.entries(choices).map(([text, value]) =>
       button(text, () => onChoose(value), "", { "aria-pressed": String(value === chosen) })));
 
-/** A step that cannot be taken is falsy. Its button stays focusable, so the keyboard keeps its place. */
-export const pager = (text, previous, next) =>
-  (previous || next) && div({ class: "pager" }, note(text),
-    Object.entries({ Previous: previous, Next: next }).map(([label, step]) =>
-      button(label, step || null, "", { "aria-disabled": String(!step), "data-repeats": true })));
-
 /** A column has a `label` and `cell(row)`, and may have a `kind`, a `heading` and an `order`. */
 export function table(columns, rows, keyOf = () => null) {
   const shown = columns.filter(Boolean);
@@ -74,10 +68,13 @@ export function table(columns, rows, keyOf = () => null) {
 export const controlsColumn = (cell) =>
   ({ label: "", heading: span({ class: "unseen" }, "Actions"), kind: "controls", cell });
 
+/** A button in a row. Every row has one, so its name for a screen reader says whose it is. */
+export const rowButton = (label, subject, onclick) => button(label, onclick, "quiet", { "aria-label": `${label} ${subject}` });
+
 export const meter = (share, text) =>
   span({ class: "meter" },
     svg.svg({ "aria-hidden": "true" }, svg.rect({ width: `${100 * share}%`, height: "100%" })),
-    span({}, text));
+    text && span({}, text));
 
 export function toast(...message) {
   const element = document.querySelector("#toast");

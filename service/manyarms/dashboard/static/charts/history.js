@@ -2,7 +2,7 @@
 
 import { svg } from "../dom.js";
 import { MEASURES, amount, count, percent, plural, sum } from "../format.js";
-import { refresh } from "../live.js";
+import { adjust } from "../live.js";
 import { card, emptyState, note, toggle } from "../parts.js";
 import { periodText, timeAxis, toPeriods } from "./periods.js";
 import { legend, plot, roundAxis, through } from "./plot.js";
@@ -16,10 +16,7 @@ const STEADY_PLAYS = 200;
 /** `options` says whether means are `cumulative`. The toggle changes it. */
 export function historyCharts(experiment, arms, history, options) {
   const measure = MEASURES[experiment.reward.type];
-  function setAverage(cumulative) {
-    options.cumulative = cumulative;
-    refresh();
-  }
+  const setAverage = (cumulative) => adjust(options, { cumulative });
   const periods = history.points.length ? toPeriods(history) : null;
   const quiet = () => emptyState("Nothing to draw", "These arms had no decisions in this time.");
   return [

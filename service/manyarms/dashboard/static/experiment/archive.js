@@ -2,16 +2,16 @@
 
 import { get, patch, path, session } from "../api.js";
 import { html, update } from "../dom.js";
-import { MEASURES, count } from "../format.js";
 import { openDialog } from "../forms/dialog.js";
 import { refresh } from "../live.js";
-import { button, controlsColumn, name, note, pager, table } from "../parts.js";
+import { cursorPager } from "../paging.js";
+import { controlsColumn, name, note, rowButton, table } from "../parts.js";
+import { playsColumn, rewardColumns } from "./columns.js";
 
 const PAGE_SIZE = 20;
 
 export function showArchive({ key, reward }) {
   const route = path`experiments/${key}/arms`;
-  const measure = MEASURES[reward.type];
   const [listing, problem] = [html.div({}), html.p({ class: "problem", role: "alert" })];
   const trying = (action) => () => action().then(() => update(problem), (error) => update(problem, error.message));
 
@@ -24,16 +24,13 @@ export function showArchive({ key, reward }) {
     });
     const columns = [
       { label: "Arm", kind: "subject", cell: (arm) => name(arm.key) },
-      { label: "Plays", kind: "number", cell: ({ n }) => count(n) },
-      { label: measure.label, kind: "number", cell: ({ n, q }) => measure.format(n ? q : null) },
-      session.isAdmin && controlsColumn((arm) =>
-        button("Restore", restore(arm), "quiet", { "aria-label": `Restore ${arm.key}` })),
+      playsColumn,
+      ...rewardColumns(reward).slice(1),
+      session.isAdmin && controlsColumn((arm) => rowButton("Restore", arm.key, restore(arm))),
     ];
     update(listing,
       arms.length ? table(columns, arms, (arm) => arm.key) : note("There are no more."),
-      pager(`Page ${cursors.length + 1}`,
-        cursors.length && trying(() => show(cursors.slice(0, -1))),
-        next && trying(() => show([...cursors, next]))));
+      cursorPager(cursors, next, (others) => trying(() => show(others))()));
   }
 
   openDialog("Archived arms", note("They keep their history. A restored arm comes back paused."), listing, problem);

@@ -1,6 +1,7 @@
 // Which arms are on show. Their order changes only on request, so no row moves from under a click.
 
 import { matcher } from "../format.js";
+import { pageOf } from "../paging.js";
 
 const PAGE_SIZE = 20;
 const COLOURS = 8;
@@ -23,11 +24,10 @@ export class ArmList {
     if (this.sortedBy === undefined) this.sortedBy = few ? null : "n";
     const matches = matcher(few ? "" : search);
     const found = this.#ordered(arms).filter((arm) => matches(arm.key));
-    const first = this.page * PAGE_SIZE;
-    const rows = found.slice(first, first + PAGE_SIZE);
+    const { rows, pager } = pageOf(found, PAGE_SIZE, this.page);
     const charted = rows.slice(0, COLOURS);
     charted.forEach((arm, index) => (arm.colour = `colour-${few ? arm.position : index}`));
-    return { rows, charted, page: this.page, first, found: found.length, searchable: !few };
+    return { rows, charted, pager, searchable: !few };
   }
 
   #ordered(arms) {

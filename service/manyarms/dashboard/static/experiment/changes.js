@@ -1,10 +1,11 @@
 // The record of changes.
 
 import { html } from "../dom.js";
-import { asText, count, dateTime, frequencyText, layerText, plural, shareText, strategyText, sum, targetingText } from "../format.js";
+import { asText, count, dateTime, duration, frequencyText, layerText, plural, shareText, strategyText, sum, targetingText } from "../format.js";
 import { FINISH_WHEN } from "../forms/experiment.js";
-import { refresh } from "../live.js";
-import { card, name, note, pager } from "../parts.js";
+import { adjust } from "../live.js";
+import { cursorPager } from "../paging.js";
+import { card, name, note } from "../parts.js";
 import { pauseReason } from "./metrics.js";
 
 const { bdi, li, ol, p } = html;
@@ -26,6 +27,12 @@ const HEADINGS = {
 const WITH_SETTINGS = ["change", "add_arm", "change_arm", "put"];
 const DONE = { add: "added", change: "changed", archive: "archived" };
 
+const verdictTerms = ({ wait_seconds: wait, min_duration_seconds: least, margin }) => Object.fromEntries([
+  wait != null && ["wait", duration(wait)],
+  least != null && ["least duration", duration(least)],
+  margin != null && ["margin", shareText(margin)],
+].filter(Boolean));
+
 /** The label that the forms give a setting, and how its value is written. */
 const SETTINGS = {
   starts_at: ["Starts", dateTime],
@@ -37,6 +44,9 @@ const SETTINGS = {
   finish_when: ["Finishes by itself", (rule) => FINISH_WHEN[rule].toLowerCase()],
   strategy: ["Strategy", strategyText],
   winner: ["Arm to serve"],
+  wait_seconds: ["Wait", duration],
+  tags: ["Tags", (tags) => tags.join(", ") || null],
+  verdict: ["Verdict's", verdictTerms],
   guardrail: ["Guardrail", shareText],
   traffic: ["Traffic", shareText],
   layer: ["Layer", layerText],
@@ -91,18 +101,11 @@ function excerpts(...texts) {
   return [one, other].map((text) => `${start ? "…" : ""}${text.slice(start, end).join("")}${text[end] ? "…" : ""}`);
 }
 
-/** `cursors` leads to the page on show, and is changed to turn it. */
-export function changesCard({ changes, next }, cursors) {
-  const depth = cursors.length;
-  const turn = (kept, ...added) => () => {
-    cursors.splice(kept, Infinity, ...added);
-    refresh();
-  };
-  return card("Changes", null,
-    ol({ class: "changes" }, changes.map(({ action, details, before, time, by }) =>
-      li({},
-        p({}, HEADINGS[action]?.(details) ?? inWords(action)),
-        WITH_SETTINGS.includes(action) && settingLines(details, before),
-        note(dateTime(time), " by ", name(by))))),
-    pager("Newest first", depth && turn(depth - 1), next && turn(depth, next)));
-}
+/** `view` has the `cursors` of the page that is wanted, and `cursors` led to this one. */
+export const changesCard = ({ changes, next, cursors }, view) => card("Changes", null,
+  ol({ class: "changes" }, changes.map(({ action, details, before, time, by }) =>
+    li({},
+      p({}, HEADINGS[action]?.(details) ?? inWords(action)),
+      WITH_SETTINGS.includes(action) && settingLines(details, before),
+      note(dateTime(time), " by ", name(by))))),
+  cursorPager(cursors, next, (others) => adjust(view, { cursors: others })));

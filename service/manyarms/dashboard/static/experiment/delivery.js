@@ -3,9 +3,11 @@
 import { get } from "../api.js";
 import { dayOf, deliveryChart } from "../charts/delivery.js";
 import { html } from "../dom.js";
-import { MEASURES, amount, count, percent, rewardsLabel } from "../format.js";
-import { refresh } from "../live.js";
-import { button, card, emptyState, meter, name, note, pager, table } from "../parts.js";
+import { percent } from "../format.js";
+import { adjust } from "../live.js";
+import { pageOf } from "../paging.js";
+import { button, card, emptyState, meter, name, note, table } from "../parts.js";
+import { figureColumn, rewardColumns } from "./columns.js";
 
 const { div, h3, option, select } = html;
 const ARMS_PER_PAGE = 10;
@@ -25,36 +27,26 @@ export async function loadDelivery(route, experiment, view) {
 }
 
 export function deliveryCard(experiment, { arms, refusal }, view) {
-  const show = (changes) => {
-    Object.assign(view, changes);
-    refresh();
-  };
-  const measure = MEASURES[experiment.reward.type];
-  const figure = (label, field, format = count) => ({ label, kind: "number", cell: (row) => format(row[field]) });
-  const earned = [figure(rewardsLabel(experiment), "reward_sum", amount), figure(measure.label, "q", measure.format)];
+  const show = (changes) => adjust(view, changes);
+  const earned = rewardColumns(experiment.reward);
   const chosen = arms.find(({ key }) => key === view.arm) ?? arms[0];
   const columns = [
     {
       label: "Arm", kind: "subject",
-      cell: ({ key }) => button(name(key), () => show({ arm: key, dayPage: 0 }), "quiet", { "aria-pressed": String(key === chosen.key) }),
+      cell: ({ key }) => button(name(key), () => show({ arm: key, dayPage: 0 }), "link", { "aria-pressed": String(key === chosen.key) }),
     },
-    figure("Sold", "sold"),
-    figure("Delivered", "delivered"),
+    figureColumn("Sold", "sold"),
+    figureColumn("Delivered", "delivered"),
     { label: "Of what was sold", kind: "wide", cell: ({ sold, delivered }) => sold > 0 && meter(delivered / sold, percent(delivered / sold)) },
-    figure("Expected", "expected"),
+    figureColumn("Expected", "expected"),
     ...earned,
   ];
   const paged = (shownColumns, rows, size, field) => {
-    const page = view[field] * size < rows.length ? view[field] : 0;
-    const [first, last] = [page * size, Math.min((page + 1) * size, rows.length)];
-    const turn = (step) => () => show({ [field]: page + step });
-    return [
-      table(shownColumns, rows.slice(first, last)),
-      pager(`${count(first + 1)}–${count(last)} of ${count(rows.length)}`, first && turn(-1), last < rows.length && turn(1)),
-    ];
+    const { rows: shown, pager } = pageOf(rows, size, view[field]);
+    return [table(shownColumns, shown), pager((page) => show({ [field]: page }))];
   };
   const today = new Date().toLocaleDateString("sv", { timeZone: experiment.time_zone });
-  const dayColumns = [{ label: "Day", kind: "subject", cell: dayOf }, figure("Plan", "planned"), figure("That day", "delivered"), ...earned];
+  const dayColumns = [{ label: "Day", kind: "subject", cell: dayOf }, figureColumn("Plan", "planned"), figureColumn("That day", "delivered"), ...earned];
   const tags = tagsOf(experiment);
   return card("Delivery",
     [

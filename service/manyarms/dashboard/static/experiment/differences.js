@@ -16,7 +16,8 @@ export function differences(experiment, results, charted, observed) {
       + "The verdict, the lifts and the charts over time leave them out.",
     results.slot_effects.length > 1 && `An arm's ${mean} mixes all its slots, so it also depends on where the arm `
       + "was placed. “Traffic now” is for the top slot, and the charts count every slot.",
-    experiment.context.length > 0 && `An arm's ${mean} also depends on which audiences it was shown to.`,
+    experiment.context.length + experiment.features.length > 0 && experiment.strategy.type !== "split"
+      && `An arm's ${mean} also depends on which audiences it was shown to.`,
     hasLifts(results) && "The lifts and the verdict compare arms only where either could have been shown, "
       + `so they can differ from what the ${mean}s suggest. Go by the lifts.`,
   ].filter(Boolean).map((line) => note(line));

@@ -9,8 +9,9 @@ export function featuresCard({ features }) {
   const strongest = Math.max(...features.map(({ effect }) => effect)) || 1;
   const columns = [
     { label: "Feature", kind: "subject", cell: (feature) => name(feature.name) },
-    { label: "Affects", kind: "wide", cell: ({ effect, affects }) => meter(effect / strongest, AFFECTS[affects]) },
-    { label: "In words", cell: ({ summary }) => summary },
+    { label: "Affects", cell: ({ affects }) => AFFECTS[affects] },
+    { label: "How strongly", kind: "wide", cell: ({ effect }) => meter(effect / strongest) },
+    { label: "In words", kind: "prose", cell: ({ summary }) => note(summary) },
   ];
   return card("Which features matter", note("Estimates, not verdicts"), table(columns, features));
 }

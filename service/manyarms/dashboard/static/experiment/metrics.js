@@ -1,13 +1,14 @@
 // What is measured beside the reward, and where each guardrail stands.
 
 import { session } from "../api.js";
-import { direction, liftBars } from "../charts/lift.js";
+import { direction } from "../charts/lift.js";
 import { html } from "../dom.js";
-import { MEASURES, amount, count, dateTime, lift, range, shareText } from "../format.js";
+import { dateTime, lift, range, shareText } from "../format.js";
 import { addMetric, editMetric } from "../forms/metric.js";
-import { badge, button, card, name, note, table } from "../parts.js";
+import { badge, button, card, name, note, rowButton, table } from "../parts.js";
+import { armColumn, liftColumn, playsColumn, rewardColumns } from "./columns.js";
 
-const { div, h3, header, p, section, strong } = html;
+const { h3, header, p, section, strong } = html;
 
 const GUARDRAIL = { safe: ["safe", "winner"], breached: ["breached"], open: ["too early to tell", "plain"] };
 
@@ -21,25 +22,26 @@ export function metricsCard(experiment, { metrics }, rows) {
 }
 
 function metricSection(experiment, metric, rows) {
-  const measure = MEASURES[metric.type];
-  const byKey = new Map(metric.arms.map((arm, position) => [arm.key, { ...arm, position }]));
-  const arms = rows.map(({ key }) => byKey.get(key)).filter(Boolean);
+  const byKey = new Map(metric.arms.map((arm) => [arm.key, arm]));
+  const arms = rows.filter(({ key }) => byKey.has(key)).map(({ key, colour, position }) => ({ ...byKey.get(key), colour, position }));
   const guarded = metric.guardrail != null;
   const columns = [
-    { label: "Arm", kind: "subject", cell: (arm) => div({ class: "arm" }, name(arm.key), !arm.position && badge("control", "plain")) },
-    { label: "Plays", kind: "number", cell: (arm) => count(arm.n) },
-    { label: "In all", kind: "number", cell: (arm) => amount(arm.reward_sum) },
-    { label: measure.label, kind: "number", cell: (arm) => measure.format(arm.n ? arm.q : null) },
-    { label: "Change from the control", kind: "wide", cell: liftBars(arms, metric.better) },
-    { label: "Finding", cell: (arm) => arm.position > 0 && finding(arm, metric) },
-    guarded && { label: "Guardrail", cell: (arm) => arm.guardrail && badge(...GUARDRAIL[arm.guardrail]) },
+    armColumn,
+    playsColumn,
+    ...rewardColumns(metric),
+    liftColumn(arms, metric.better),
+    {
+      label: "Finding",
+      kind: "finding",
+      cell: (arm) => arm.position > 0 && [p({}, finding(arm, metric)), guarded && arm.guardrail && note("Guardrail: ", badge(...GUARDRAIL[arm.guardrail]))],
+    },
   ];
   const limit = guarded ? ` An arm that is shown to be ${harm(metric)} is paused.` : "";
   return section({ class: "metric", "aria-label": metric.key, "data-key": metric.key },
     header({},
       h3({}, name(metric.key)),
       note(`${metric.better === "lower" ? "Lower" : "Higher"} is better.${limit}`),
-      session.isAdmin && button("Edit", () => editMetric(experiment, metric.key), "quiet", { "aria-label": `Edit the metric ${metric.key}` })),
+      session.isAdmin && rowButton("Edit", `the metric ${metric.key}`, () => editMetric(experiment, metric.key))),
     arms.length ? table(columns, arms, (arm) => arm.key) : note("Its figures are being worked out."));
 }
 

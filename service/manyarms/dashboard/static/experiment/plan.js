@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { DAY, MINUTE } from "../charts/periods.js";
 import { MEASURES, count, date, percent, plural, sum } from "../format.js";
-import { refresh } from "../live.js";
+import { adjust } from "../live.js";
 import { card, meter, note, table, toggle } from "../parts.js";
 
 const LIFTS = { "2%": 0.02, "5%": 0.05, "10%": 0.1, "20%": 0.2, "50%": 0.5 };
@@ -54,10 +54,7 @@ async function planFrom(points, control, arms, lift) {
 }
 
 export function planCard(experiment, known, planner) {
-  function choose(lift) {
-    planner.lift = lift;
-    refresh();
-  }
+  const choose = (lift) => adjust(planner, { lift });
   return card("Plan", [note("If one arm is better by"), toggle("Lift to find", LIFTS, planner.lift, choose)],
     known.plan ? progress(experiment, known) : note(known.obstacle));
 }

@@ -1,25 +1,26 @@
 import { session } from "../api.js";
-import { amount, dateTime, duration, strategyText } from "../format.js";
+import { amount, dateTime, duration, shareText, strategyText } from "../format.js";
 import { FINISH_WHEN, deleteExperiment, editExperiment, resetExperiment } from "../forms/experiment.js";
 import { editVerdict } from "../forms/verdict.js";
 import { button, card, facts } from "../parts.js";
 
 export function settingsCard(experiment, results) {
-  const { strategy, reward, sticky, context, time_zone, ends_at, finish_when, verdict } = experiment;
+  const { strategy, reward, sticky, context, features, time_zone, ends_at, finish_when, verdict } = experiment;
   const settings = {
     "Strategy": strategyText(strategy),
-    "Reward": `${reward.type}, within ${duration(reward.window_seconds)}`,
-    "Name of the reward": reward.metric,
+    "Reward": `${reward.type === "binary" ? "Yes or no" : "An amount"}, within ${duration(reward.window_seconds)}`,
+    "Name of the reward": reward.metric !== "reward" && reward.metric,
     "Without a reward": reward.missing === "zero" ? "A play that earned 0" : "Not a play",
     "Returning users": sticky ? "Keep their arm" : "Get a new decision",
-    "Context": [...context, ...experiment.features].join(", ") || "None",
+    "Context": context.join(", "),
+    "Features": features.join(", "),
     "Time zone": time_zone,
     "Ends": ends_at ? dateTime(ends_at) : "No date",
     "Finishes by itself": FINISH_WHEN[finish_when ?? ""],
     "Wait for a verdict": verdict.wait_seconds ? duration(verdict.wait_seconds) : "None",
     "Least duration": verdict.min_duration_seconds ? duration(verdict.min_duration_seconds) : "None",
-    "Good enough": `Within ${amount(100 * verdict.margin)}% of the best`,
-    ...(results.clip && { "A reward counts for": `${amount(results.clip)} at most` }),
+    "Good enough": `Within ${shareText(verdict.margin)} of the best`,
+    "A reward counts for": results.clip && `${amount(results.clip)} at most`,
   };
   const tools = session.isAdmin && [
     button("Reset", () => resetExperiment(experiment), "quiet"),

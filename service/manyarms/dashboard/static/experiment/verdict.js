@@ -8,6 +8,7 @@ import { button, name, note } from "../parts.js";
 import { breachWarnings } from "./metrics.js";
 
 const { dd, div, dl, dt, h2, p, section, strong } = html;
+const WEEK = 604_800;
 
 /** With a `span` of time, the arms' figures in `results` are of that time alone. */
 export function overview(experiment, results, span) {
@@ -53,10 +54,11 @@ function advice({ status, winner }, { arms }, hasPlays) {
 }
 
 const shorterWait = (experiment, verdict) => note(
-  `Nearly all rewards came within ${duration(verdict.suggested_wait_seconds)}, but a decision is judged only after `
-    + `${duration(experiment.verdict.wait_seconds)}. If you shorten that for a choice that is meant to last, `
-    + "also set a least duration of a week.",
-  session.isAdmin && button("Shorten the wait", () => editVerdict(experiment, verdict), "quiet"));
+  `Nearly all rewards came within ${duration(verdict.suggested_wait_seconds)}, but a decision is judged only after `,
+  `${duration(experiment.verdict.wait_seconds)}. `,
+  experiment.verdict.min_duration_seconds < WEEK
+    && "If you shorten that for a choice that is meant to last, also set a least duration of a week. ",
+  session.isAdmin && button("Shorten the wait", () => editVerdict(experiment, verdict), "link"));
 
 const figure = (label, value, detail) => div({}, dt({}, label), dd({}, strong({}, value), note(detail)));
 

@@ -2,7 +2,7 @@ import { patch, path, post } from "../api.js";
 import { name, toast } from "../parts.js";
 import { asPatch, formDialog } from "./dialog.js";
 import { targetingField } from "./enrolment.js";
-import { choice, keyField, list, moment, number, payload, row, text } from "./fields.js";
+import { choice, folded, inHours, keyField, list, moment, number, payload, positive, row, text } from "./fields.js";
 import { TAKEN } from "./refusals.js";
 
 const EXAMPLE = '{"category": "boots", "price": 59.9}';
@@ -21,21 +21,16 @@ const featuresField = () => text("features", "Features", {
   },
 });
 
-const HOUR = 3_600;
-
 /** Two fields for one setting. */
 function frequencyCap() {
   const fields = row(
     number("count", "Cap per user", { min: 1, step: 1, placeholder: "None", hint: "The most times that one user sees it." }),
-    number("hours", "Within hours", { required: true, fault: (hours) => hours <= 0 && "This must be more than 0." }));
+    number("seconds", "Within hours", { ...inHours, required: true, fault: positive }));
   return {
     ...fields,
-    read() {
-      const { count, hours } = fields.read();
-      return { max_per_user: count && { count, seconds: hours * HOUR } };
-    },
-    fill: ({ max_per_user: cap }) => fields.fill({ count: cap?.count, hours: cap ? cap.seconds / HOUR : 24 }),
-    find: ([setting, part]) => setting === "max_per_user" && fields.find([part === "seconds" ? "hours" : "count"]),
+    read: () => ({ max_per_user: fields.read().count && fields.read() }),
+    fill: ({ max_per_user: cap }) => fields.fill(cap ?? { seconds: inHours.parse(24) }),
+    find: ([setting, part = "count"]) => setting === "max_per_user" && fields.find([part]),
   };
 }
 
@@ -45,19 +40,22 @@ const terms = ({ strategy, time_zone }) => [
     number("value", "Value", {
       required: true,
       hint: "What one unit of its reward is worth.",
-      fault: (value) => value !== null && value <= 0 && "This must be more than 0. To stop serving an arm, pause it.",
+      fault: (value) => positive(value) && "This must be more than 0. To stop serving an arm, pause it.",
     }),
     strategy.type === "split" && number("weight", "Weight", { required: true, hint: "Its part of the traffic." })),
-  row(moment("starts_at", "Starts"), moment("ends_at", "Ends")),
-  row(
-    number("deliver", "Plays sold", { step: 1, placeholder: "None", hint: "They are spread evenly until it ends." }),
-    list("tags", "Tags", { hint: "Such as its advertiser, separated by commas.", show: (tags) => tags.join(", ") })),
-  frequencyCap(),
-  row(
-    number("max_decisions", "Cap in all", { step: 1, placeholder: "None", hint: "The most decisions it may get." }),
-    number("max_decisions_per_day", "Cap per day", { step: 1, placeholder: "None", hint: `Days are in ${time_zone}.` })),
-  featuresField(),
-  targetingField("It is served only to visitors whose context meets all of these."),
+  folded("Dates, booking and tags",
+    row(moment("starts_at", "Starts"), moment("ends_at", "Ends")),
+    row(
+      number("deliver", "Plays sold", { step: 1, placeholder: "None", hint: "They are spread evenly until it ends." }),
+      list("tags", "Tags", { hint: "Such as its advertiser, separated by commas." }))),
+  folded("Caps",
+    row(
+      number("max_decisions", "Cap in all", { step: 1, placeholder: "None", hint: "The most decisions it may get." }),
+      number("max_decisions_per_day", "Cap per day", { step: 1, placeholder: "None", hint: `Days are in ${time_zone}.` })),
+    frequencyCap()),
+  folded("Features and targeting",
+    featuresField(),
+    targetingField("It is served only to visitors whose context meets all of these.")),
 ];
 
 export const addArm = (experiment) => formDialog("Add an arm", {
@@ -78,10 +76,10 @@ export const addArm = (experiment) => formDialog("Add an arm", {
 
 export const editArm = (experiment, arm, route) => formDialog(`Edit ${arm.key}`, {
   fields: [
-    ...terms(experiment),
     choice("status", "Status", { active: "Active", paused: "Paused", archived: "Archived" }, {
       hint: "An archived arm keeps its history, and counts toward no limit.",
     }),
+    ...terms(experiment),
   ],
   initial: arm,
   action: "Save",

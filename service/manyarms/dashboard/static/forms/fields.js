@@ -138,8 +138,15 @@ export function group(members, wrap = (elements) => div({ class: "fields" }, ele
 
 export const row = (...fields) => group(fields, (elements) => div({ class: "row" }, elements));
 
-export const folded = (title, ...fields) =>
-  group(fields, (elements) => details({}, summary({}, title), div({ class: "fields" }, elements)));
+/** It opens by itself if it is filled with anything. */
+export function folded(title, ...members) {
+  const fields = group(members, (elements) => details({}, summary({}, title), div({ class: "fields" }, elements)));
+  function fill(values) {
+    fields.fill(values);
+    fields.element.open = Object.values(fields.read()).some((value) => value !== null);
+  }
+  return { ...fields, fill };
+}
 
 /** A field that exists only while the choice `name` has one of the `wanted` values. */
 export const onlyFor = (name, wanted, inner) => ({

@@ -14,7 +14,7 @@ function terms() {
         hint: "An arm that is shown to be worse than the control by more than this is paused.",
         fault: (share) => isUnreachable(share) && "Where higher is better, this must be below 100.",
       }),
-      number("wait_seconds", "Hours to wait", {
+      number("wait_seconds", "Wait in hours", {
         ...inHours,
         placeholder: "None",
         hint: "For a slow metric, such as purchases: how long a visitor has before the guardrail judges.",

@@ -22,7 +22,7 @@ import { knownTimeZone, sum } from "../format.js";
 import { badge, name, tagLinks } from "../parts.js";
 import { currentSearch } from "../place.js";
 
-const { div, h1, header } = html;
+const { div, h1, h2, header } = html;
 const CHANGES_PER_PAGE = 6;
 // With more, segments are a large answer, and wait until they are asked for.
 const FEW_ARMS = 20;
@@ -34,17 +34,18 @@ export function experimentPage(key) {
   const segmentView = { by: null, metric: null, page: 0 };
   const deliveryView = { tag: null, arm: null, armPage: 0, dayPage: 0 };
   const planner = new Planner();
-  const changeCursors = [];
+  const changesView = { cursors: [] };
 
   async function load() {
     const range = currentRange();
+    const { cursors } = changesView;
     const experiment = await get(route);
     if (!experiment.context.includes(segmentView.by)) {
       segmentView.by = experiment.arms.length <= FEW_ARMS ? experiment.context[0] : null;
     }
     const [results, changes, excluded, delivery] = await Promise.all([
       get(`${route}/results`, { ...range?.limits, by: segmentView.by }),
-      get(`${route}/changes`, { limit: CHANGES_PER_PAGE, cursor: changeCursors.at(-1) }),
+      get(`${route}/changes`, { limit: CHANGES_PER_PAGE, cursor: cursors.at(-1) }).then((page) => ({ ...page, cursors })),
       session.isAdmin && get(`${route}/exclusions`),
       loadDelivery(route, experiment, deliveryView),
     ]);
@@ -64,28 +65,32 @@ export function experimentPage(key) {
 
   const view = ({ experiment, results, changes, excluded, listing, history, observed, plan, range, delivery }) => [
     header({ class: "heading" },
-      div({ class: "title" }, h1({}, name(key)), badge(experiment.status)),
-      session.mayExport && actions(experiment, results, range)),
-    (experiment.description || experiment.tags.length > 0) && div({},
-      html.p({ class: "description" }, name(experiment.description)), tagLinks(experiment.tags)),
+      div({ class: "title" }, h1({}, name(key)), badge(experiment.status), tagLinks(experiment.tags)),
+      session.mayExport && actions(experiment, results, range),
+      experiment.description && html.p({ class: "description" }, name(experiment.description))),
     rangeBar(range),
     overview(experiment, results, range),
     armsCard(experiment, results, listing, armList, differences(experiment, results, listing.charted, observed)),
     delivery && deliveryCard(experiment, delivery, deliveryView),
-    metricsCard(experiment, results, listing.rows),
-    div({ class: "columns" }, plan && planCard(experiment, plan, planner), enrolmentCard(experiment)),
+    div({ class: "columns" }, (range || results.arms.some((arm) => arm.n))
+      && historyCharts(experiment, listing.charted, history, chartOptions)),
+    results.metrics.length > 0 && metricsCard(experiment, results, listing.rows),
     experiment.context.length > 0 && segmentsCard(experiment, results, listing.charted, segmentView),
-    div({ class: "columns" },
-      (range || results.arms.some((arm) => arm.n)) && [
-        historyCharts(experiment, listing.charted, history, chartOptions),
-        !range && posteriorChart(experiment, listing.charted),
-      ],
-      // Like the posteriors, slots and audiences are known only for the whole experiment.
-      !range && slotsCard(results)),
+    // These are known only for the whole experiment.
     !range && experiment.context.length > 0 && audiencesCard(experiment, results),
     !range && featuresCard(results),
-    div({ class: "columns" }, settingsCard(experiment, results), changesCard(changes, changeCursors)),
+    div({ class: "columns" },
+      plan && planCard(experiment, plan, planner),
+      !range && results.arms.some((arm) => arm.n) && posteriorChart(experiment, listing.charted),
+      !range && slotsCard(results)),
+    h2({ class: "part" }, "Setup"),
+    div({ class: "columns" },
+      settingsCard(experiment, results),
+      div({ class: "stack" },
+        enrolmentCard(experiment),
+        results.metrics.length === 0 && metricsCard(experiment, results, listing.rows))),
     excluded && exclusionsCard(`${route}/exclusions`, excluded.exclusions),
+    changesCard(changes, changesView),
   ];
 
   return { title: key, load, view };

@@ -2,8 +2,9 @@ import { get, session } from "../api.js";
 import { html } from "../dom.js";
 import { MEASURES, count, date } from "../format.js";
 import { createExperiment } from "../forms/new-experiment.js";
-import { refresh } from "../live.js";
-import { badge, button, emptyState, name, note, pager, searchBox, table, tagLinks, toggle } from "../parts.js";
+import { adjust } from "../live.js";
+import { cursorPager } from "../paging.js";
+import { badge, button, emptyState, name, note, searchBox, table, tagLinks, toggle } from "../parts.js";
 import { currentSearch, experimentLink, place, setInPlace } from "../place.js";
 
 const { a, div, h1, header, section } = html;
@@ -16,12 +17,11 @@ const preview = ([...text]) => text.slice(0, DESCRIPTION_PREVIEW).join("") + (te
 const COLUMNS = [
   {
     label: "Experiment",
-    kind: "subject",
+    kind: "subject described",
     cell: ({ key, winner, description, tags }) => [
-      a({ href: experimentLink(key) }, name(key)),
+      div({ class: "title" }, a({ href: experimentLink(key) }, name(key)), tagLinks(tags)),
       description && note(name(preview(description))),
       winner && note("Finished on ", name(winner)),
-      tagLinks(tags),
     ],
   },
   { label: "Status", cell: ({ status }) => badge(status) },
@@ -33,12 +33,8 @@ const COLUMNS = [
 ];
 
 export function listPage() {
-  let cursors = [];
-
-  function turnTo(path) {
-    cursors = path;
-    refresh();
-  }
+  const wanted = { cursors: [] };
+  const turnTo = (cursors) => adjust(wanted, { cursors });
 
   function filterBy(field, value) {
     setInPlace(field, value);
@@ -47,7 +43,8 @@ export function listPage() {
 
   async function load() {
     const filters = { search: currentSearch().trim(), status: place().get("status"), tag: place().get("tag") };
-    return { filters, ...await get("experiments", { ...filters, cursor: cursors.at(-1), limit: PAGE_SIZE }) };
+    const { cursors } = wanted;
+    return { filters, cursors, ...await get("experiments", { ...filters, cursor: cursors.at(-1), limit: PAGE_SIZE }) };
   }
 
   const nothing = ({ search, status, tag }) => search || status || tag
@@ -59,7 +56,7 @@ export function listPage() {
   return {
     title: "Experiments",
     load,
-    view: ({ filters, experiments, next }) => [
+    view: ({ filters, cursors, experiments, next }) => [
       header({ class: "heading" }, h1({}, "Experiments"),
         div({ class: "tools" },
           filters.tag && button([name(filters.tag), " ×"], () => filterBy("tag", null), "",
@@ -69,9 +66,7 @@ export function listPage() {
           session.isAdmin && button("New experiment", createExperiment, "primary"))),
       section({ class: "card" },
         experiments.length ? table(COLUMNS, experiments, ({ key }) => key) : nothing(filters),
-        pager(`Page ${cursors.length + 1}`,
-          cursors.length && (() => turnTo(cursors.slice(0, -1))),
-          next && (() => cursors.at(-1) !== next && turnTo([...cursors, next])))),
+        cursorPager(cursors, next, turnTo)),
     ],
   };
 }
