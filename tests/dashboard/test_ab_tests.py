@@ -68,6 +68,7 @@ def test_a_test_is_planned_created_and_ramped_up(site, tab):
     expect(tab.card("Changes")).to_contain_text("Traffic: 10% → 50%")
     assert site.read()["targeting"] == settings["targeting"] | {"age": {"min": 18, "max": 70}}
     tab.press("Edit b")
+    tab.dialog.get_by_text("Features and targeting").click()
     tab.press("Add a condition")
     tab.submit("Save", {"Attribute 1": "device", "Test 1": "not", "Values 1": "tv"})
     expect(tab.card("Arms")).to_contain_text("Only if device is none of tv")

@@ -1,5 +1,7 @@
 """The leader, the verdict's settings and exclusions."""
 
+import re
+
 from playwright.sync_api import expect
 
 BOTS = [f"bot-{number}" for number in range(200)]
@@ -17,6 +19,7 @@ def test_a_leader_wins_once_the_wait_is_shortened(site, tab):
     tab.open(experiment="ad")
     expect(tab.card("Verdict")).to_contain_text("Leading so far: b")
     expect(tab.card("Verdict")).to_contain_text("with 95% confidence")
+    expect(tab.card("Verdict")).to_contain_text(re.compile(r"at about \d+ \w+ \d{4}, \d\d:\d\d,"))
     expect(tab.card("Arms")).to_contain_text("at least +")
 
     tab.press("Shorten the wait")
@@ -24,6 +27,7 @@ def test_a_leader_wins_once_the_wait_is_shortened(site, tab):
     tab.submit("Save", {"Wait": "10", "Unit": "Minutes", "Margin in %": "5"})
     expect(tab.card("Verdict")).to_contain_text("Winner: b")
     expect(tab.card("Settings")).to_contain_text("Wait for a verdict10 minutes")
+    expect(tab.card("Changes")).to_contain_text("Verdict's wait: 7 days → 10 minutes")
     assert site.read()["verdict"] == {
         "wait_seconds": 600,
         "margin": 0.05,

@@ -32,8 +32,8 @@ class Scene:
 
 HEADLINE = Scene(
     "headline",
-    {"Winter collection": 0.08, "Never be cold again": 0.125, "Wool, done well": 0.088},
-    visitors_per_hour=100,
+    {"Winter collection": 0.08, "Never be cold again": 0.14, "Wool, done well": 0.095},
+    visitors_per_hour=150,
     settings={
         "description": "Which headline gets the most readers into the winter collection?",
         "tags": ["home page"],
@@ -65,7 +65,7 @@ SOLD_PER_DAY = {"ski-pass": 400, "ski-hire": 200}
 
 CHECKOUT = Scene(
     "checkout",
-    {"three-steps": 0.30, "one-page": 0.33, "express": 0.31},
+    {"three-steps": 0.30, "one-page": 0.35, "express": 0.31},
     visitors_per_hour=150,
     settings={
         "description": "Does a shorter checkout sell more? A guardrail watches for errors.",

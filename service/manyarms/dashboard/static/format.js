@@ -47,6 +47,11 @@ export const day = timeFormatter({ day: "numeric", month: "short" });
 export const date = timeFormatter({ dateStyle: "medium" });
 export const dateTime = timeFormatter({ dateStyle: "medium", timeStyle: "short" });
 
+/** The service's sentences give times in UTC. */
+export const withLocalTimes = (text) =>
+  text.replace(/(\d{4}-\d\d-\d\d) (\d\d:\d\d) UTC/g, (words, ymd, time) =>
+    (Date.parse(`${ymd}T${time}Z`) ? dateTime(`${ymd}T${time}Z`) : words));
+
 export function inLargestUnit(seconds) {
   const units = [["day", 86_400], ["hour", 3_600], ["minute", 60]];
   const [unit, size] = units.find(([, size]) => seconds % size === 0) ?? ["second", 1];

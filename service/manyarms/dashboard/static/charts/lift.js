@@ -30,7 +30,7 @@ export function liftBars(arms, better = "higher") {
         : note("baseline"));
 }
 
-const saysNothing = (interval) => !interval || (interval[0] <= -1 && interval[1] == null);
+export const saysNothing = (interval) => !interval || (interval[0] <= -1 && interval[1] == null);
 
 function figures(estimate, interval) {
   if (saysNothing(interval)) return note("too little data");

@@ -1,9 +1,10 @@
 // Says why the table's plain means may seem to contradict the verdict, the lifts or the charts.
 
+import { saysNothing } from "../charts/lift.js";
 import { MEASURES, plural } from "../format.js";
 import { note } from "../parts.js";
 
-export const hasLifts = ({ arms }) => arms.some((arm) => arm.lift != null || arm.lift_interval);
+export const hasLifts = ({ arms }) => arms.some((arm) => !saysNothing(arm.lift_interval));
 
 /** `observed` counts the plays of the charted arms that came as observations. */
 export function differences(experiment, results, charted, observed) {

@@ -3,7 +3,7 @@
 import { session } from "../api.js";
 import { direction } from "../charts/lift.js";
 import { html } from "../dom.js";
-import { dateTime, lift, range, shareText } from "../format.js";
+import { dateTime, lift, shareText } from "../format.js";
 import { addMetric, editMetric } from "../forms/metric.js";
 import { badge, button, card, name, note, rowButton, table } from "../parts.js";
 import { armColumn, liftColumn, playsColumn, rewardColumns } from "./columns.js";
@@ -53,8 +53,7 @@ function finding({ shown, lift_interval: interval }, { better }) {
 
 const harm = ({ guardrail }) => (guardrail ? `more than ${shareText(guardrail)} worse than the control` : "worse than the control");
 
-const measured = ({ lift: estimate, lift_interval: interval }) =>
-  (estimate == null ? "" : ` (${lift(estimate)}${interval?.[1] == null ? "" : `, likely ${range(interval, lift)}`})`);
+const measured = ({ lift: estimate }) => (estimate == null ? "" : ` (${lift(estimate)})`);
 
 /** One for each arm and guardrail that it has breached. */
 export const breachWarnings = ({ metrics }, withLifts) => metrics.flatMap((metric) =>

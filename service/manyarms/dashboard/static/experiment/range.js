@@ -38,7 +38,7 @@ export function rangeBar(range) {
   return html.div({ class: "tools range" },
     toggle("Time range", CHOICES, range?.name ?? null, choose),
     note(range ? inWords(range.limits) : "The whole experiment", `, in ${timeZone} time.`,
-      range && " The verdict and the guardrails still go by the whole experiment."));
+      range && " The verdict and the guardrails still go by the whole experiment, and some cards show only under All."));
 }
 
 const inWords = ({ from, to }) =>

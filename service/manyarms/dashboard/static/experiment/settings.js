@@ -1,4 +1,5 @@
 import { session } from "../api.js";
+import { html } from "../dom.js";
 import { amount, dateTime, duration, shareText, strategyText } from "../format.js";
 import { FINISH_WHEN, deleteExperiment, editExperiment, resetExperiment } from "../forms/experiment.js";
 import { editVerdict } from "../forms/verdict.js";
@@ -23,10 +24,10 @@ export function settingsCard(experiment, results) {
     "A reward counts for": results.clip && `${amount(results.clip)} at most`,
   };
   const tools = session.isAdmin && [
-    button("Reset", () => resetExperiment(experiment), "quiet"),
-    button("Delete", () => deleteExperiment(experiment), "quiet"),
     button("Edit verdict", () => editVerdict(experiment, results.verdict)),
     button("Edit settings", () => editExperiment(experiment)),
   ];
-  return card("Settings", tools, facts(settings));
+  return card("Settings", tools, facts(settings), session.isAdmin && html.div({ class: "tools discarding" },
+    button("Reset", () => resetExperiment(experiment), "quiet"),
+    button("Delete", () => deleteExperiment(experiment), "quiet")));
 }

@@ -2,7 +2,7 @@
 
 import { session } from "../api.js";
 import { html } from "../dom.js";
-import { MEASURES, amount, count, duration, gain, plural, range, sum } from "../format.js";
+import { MEASURES, amount, count, duration, gain, plural, range, sum, withLocalTimes } from "../format.js";
 import { editVerdict } from "../forms/verdict.js";
 import { button, name, note } from "../parts.js";
 import { breachWarnings } from "./metrics.js";
@@ -21,14 +21,14 @@ export function overview(experiment, results, span) {
   return [
     div({ class: "warnings" },
       breachWarnings(results, !span),
-      results.warnings.map(({ message }) => p({ class: "warning" }, strong({}, "Warning. "), message))),
+      results.warnings.map(({ message }) => p({ class: "warning" }, strong({}, "Warning. "), withLocalTimes(message)))),
     section({ class: `card verdict ${results.verdict.state}`, "aria-label": "Verdict" },
       div({ class: "finding" },
         h2({}, headline(results.verdict, hasPlays)),
-        p({}, results.verdict.summary),
+        p({}, withLocalTimes(results.verdict.summary)),
         advice(experiment, results, hasPlays),
         results.notes.map(({ code, message }) =>
-          (code === "shorter_wait" ? shorterWait(experiment, results.verdict) : note(message)))),
+          (code === "shorter_wait" ? shorterWait(experiment, results.verdict) : note(withLocalTimes(message))))),
       dl({ class: "figures" },
         figure(span ? "Plays in this range" : "Plays", count(plays), `over ${plural(results.arms.length, "arm")}`),
         figure(measure.label, measure.format(plays ? rewards / plays : null), `${amount(rewards)} in rewards`),

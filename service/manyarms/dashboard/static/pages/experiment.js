@@ -47,7 +47,7 @@ export function experimentPage(key) {
       get(`${route}/results`, { ...range?.limits, by: segmentView.by }),
       get(`${route}/changes`, { limit: CHANGES_PER_PAGE, cursor: cursors.at(-1) }).then((page) => ({ ...page, cursors })),
       session.isAdmin && get(`${route}/exclusions`),
-      loadDelivery(route, experiment, deliveryView),
+      !range && loadDelivery(route, experiment, deliveryView),
     ]);
     const listing = armList.arrange(experiment, results, currentSearch());
     // Naming no arm would ask for all of them.
