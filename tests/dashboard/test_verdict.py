@@ -27,7 +27,7 @@ def test_a_leader_wins_once_the_wait_is_shortened(site, tab):
     tab.submit("Save", {"Wait": "10", "Unit": "Minutes", "Margin in %": "5"})
     expect(tab.card("Verdict")).to_contain_text("Winner: b")
     expect(tab.card("Settings")).to_contain_text("Wait for a verdict10 minutes")
-    expect(tab.card("Changes")).to_contain_text("Verdict's wait: 7 days → 10 minutes")
+    expect(tab.card("Changes")).to_contain_text("Verdict's wait: the default → 10 minutes")
     assert site.read()["verdict"] == {
         "wait_seconds": 600,
         "margin": 0.05,

@@ -28,7 +28,7 @@ const WITH_SETTINGS = ["change", "add_arm", "change_arm", "put"];
 const DONE = { add: "added", change: "changed", archive: "archived" };
 
 const verdictTerms = ({ wait_seconds: wait, min_duration_seconds: least, margin }) => Object.fromEntries([
-  wait != null && ["wait", duration(wait)],
+  ["wait", wait == null ? "the default" : duration(wait)],
   least != null && ["least duration", duration(least)],
   margin != null && ["margin", shareText(margin)],
 ].filter(Boolean));
