@@ -9,7 +9,7 @@ from manyarms.regression import moments
 from manyarms.regression.encoding import Attributes
 from manyarms.regression.fit import Fit
 from manyarms.regression.items import Items
-from manyarms.regression.priors import Prior, Priors
+from manyarms.regression.priors import Priors
 from manyarms.strategies import Summary
 from manyarms.strategies.periods import HALF_LIVES_KEPT
 from manyarms.sums import ALL_TIME, Sums
@@ -39,7 +39,7 @@ class FeatureModel:
         if features != self._described:
             self._described, self._items = features, None
             self.is_used = bool(self.names) or any(features)
-            self._priors.levels = Prior()
+            self._priors.forget_items()
 
     def record(self, sums: Sums, now: float) -> None:
         """Adds what `moment_sums` made. Under a half-life, it is as of its periods' starts."""

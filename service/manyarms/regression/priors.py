@@ -22,7 +22,8 @@ _TOWARDS_GUESS, _TOWARDS_KIND = 1.0, 4.0
 _FIRST_STEPS, _LATER_STEPS = 4, 2
 _EVIDENCE_FOR_HALF = 1.0
 """The log Bayes factor at which a fit counts half."""
-_NEGLIGIBLE = 0.05
+_LEAST_FOR_SLOPES, _LEAST_FOR_LEVELS = 2.0, -2.0
+"""Below these it counts for nothing. Slopes need more, since doubt about them costs exploration."""
 
 
 class Columns(NamedTuple):
@@ -42,12 +43,15 @@ class Fitted(Generic[Solved]):
     solve: Callable[[Floats], Solved]
     """From the prior variances."""
     posterior: Solved
+    least_evidence: float
 
     @property
     def trust(self) -> float:
         """How far it counts, from 0 to 1."""
-        trust = float(expit(self.posterior.evidence - _EVIDENCE_FOR_HALF))
-        return trust if trust > _NEGLIGIBLE else 0.0
+        evidence = self.posterior.evidence
+        return (
+            float(expit(evidence - _EVIDENCE_FOR_HALF)) if evidence > self.least_evidence else 0.0
+        )
 
     @property
     def is_clear(self) -> bool:
@@ -71,7 +75,8 @@ class Prior:
     hardly shrunk. Each fit goes on from where the last one got to.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, least_evidence: float) -> None:
+        self._least_evidence = least_evidence
         self._ratios: dict[int, float] = {}
         """To the guess, by column."""
 
@@ -101,16 +106,21 @@ class Prior:
                 shown, count = (np.bincount(labels, each)[labels] for each in (squares, measured))
                 ratios = (shown + pull * ratios) / (count + pull)
             self._ratios = dict(zip(columns.ids.tolist(), ratios.tolist(), strict=True))
-        return Fitted(solve, posterior)
+        return Fitted(solve, posterior, self._least_evidence)
 
 
 class Priors:
     """Those of the regressions in a `Fit`."""
 
     def __init__(self) -> None:
-        self.shared, self.similar, self.own, self.levels = (Prior() for _ in range(4))
+        self.shared, self.similar, self.own = (Prior(_LEAST_FOR_SLOPES) for _ in range(3))
+        self.forget_items()
         self.noise_share = 1.0
         """Of the variance of an arm's rewards, the share that features leave unexplained."""
+
+    def forget_items(self) -> None:
+        """For when the columns of the arms' features have changed."""
+        self.levels = Prior(_LEAST_FOR_LEVELS)
 
 
 def _guess(columns: Columns, effect: float) -> Floats:
