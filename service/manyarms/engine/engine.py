@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from manyarms.engine import signals
 from manyarms.engine.aggregates.rebuilder import Rebuilder
-from manyarms.engine.decisions import choosing, fallback
+from manyarms.engine.decisions import choosing, fallback, leaving
 from manyarms.engine.decisions.fallback import Slate
 from manyarms.engine.decisions.ids import DecisionIds
 from manyarms.engine.experiments import stopping
@@ -30,6 +31,9 @@ from manyarms.store import Database
 _REWARD_TIMEOUTS = 5
 """A reward has no degraded answer, so it waits this many times as long as a choice."""
 _SECONDS_BETWEEN_LOG_LINES = 10.0
+_MOST_KEPT = 100_000
+"""Of each kind of thing that waits in memory for `flush`."""
+_CAUGHT_UP_AT_ONCE = 500
 
 logger = logging.getLogger(__name__)
 
@@ -50,8 +54,10 @@ class Engine(Dispatcher):
         self.ids = DecisionIds(self.secret)
         self.rebuilder = Rebuilder(self)
         self.postponed = Postponed(self.apply, database.folder, self.secret)
-        self._degraded: Counter[int] = Counter()
-        """By experiment, the degraded answers that its warnings do not know of yet."""
+        self._signals: Counter[tuple[Reference, str]] = Counter()
+        """By experiment and name, what its warnings do not know of yet."""
+        self._departures: dict[tuple[int, str], float] = {}
+        """By experiment and user, the times of those that degraded answers could not log."""
         self._quiet_until = 0.0
 
     def last_known(self, reference: Reference) -> Experiment | None:
@@ -70,6 +76,7 @@ class Engine(Dispatcher):
             if outcomes is None:
                 raise
             return [refusal if isinstance(each, Retry) else each for each in outcomes]
+        self._check_targeted_names(requests)
         slates: Sequence[Slate | Problem] = outcomes
         return slates
 
@@ -87,8 +94,11 @@ class Engine(Dispatcher):
     async def track(self, events: Sequence[RewardEvent]) -> list[dict[str, Receipt | Problem]]:
         """For each event, what became of it in each experiment that it reached."""
         spread = await self.serve(tracking.spread, events, self.timeout * _REWARD_TIMEOUTS)
-        receipts = iter(await self.apply([each for rewards in spread for each in rewards]))
-        return [{each.experiment: next(receipts) for each in rewards} for rewards in spread]
+        receipts = iter(await self.apply([each for rewards, _ in spread for each in rewards]))
+        for _, near_misses in spread:
+            for key, name in near_misses:
+                self._signal(key, name)
+        return [{each.experiment: next(receipts) for each in rewards} for rewards, _ in spread]
 
     async def click(self, event: RewardEvent) -> None:
         """Waits no longer than a choice does. What cannot be committed now is tried again later."""
@@ -121,28 +131,48 @@ class Engine(Dispatcher):
         with suppress(UnknownDecision, UnknownExperiment):
             await self.look(experiment_id, patiently=patiently)
 
-    async def report_degraded(self) -> None:
-        """Has the experiments' warnings take in the degraded answers so far."""
-        if counts := self._degraded.copy():
-            await self.serve(
-                _signal_degraded, list(counts.items()), self.timeout * _REWARD_TIMEOUTS
-            )
-            self._degraded -= counts
+    async def flush(self) -> None:
+        """Writes down what has been kept in memory, since it could not have a write of its own."""
+        timeout = self.timeout * _REWARD_TIMEOUTS
+        while some := list(islice(self._departures.items(), _CAUGHT_UP_AT_ONCE)):
+            departures = [leaving.Departure(*who, when) for who, when in some]
+            await self.serve(leaving.log_afterwards, departures, timeout)
+            for who, _ in some:
+                self._departures.pop(who, None)
+        if counts := self._signals.copy():
+            await self.serve(_write_signals, list(counts.items()), timeout)
+            self._signals -= counts
+
+    def _signal(self, reference: Reference, name: str) -> None:
+        if len(self._signals) < _MOST_KEPT:
+            self._signals[reference, name] += 1
+
+    def _check_targeted_names(self, requests: Sequence[ChooseRequest]) -> None:
+        live = self.state.cache.live
+        for request in requests:
+            if (context := request.get("context")) and (known := live.get(request["experiment"])):
+                for name in signals.near_misses(
+                    signals.IN_TARGETING, known.targeted_names, context
+                ):
+                    self._signal(known.record.id, name)
 
     def _degrade(
         self, requests: Sequence[ChooseRequest], outcomes: list[Any], outage: DatabaseAway
     ) -> list[Any]:
         """Answers from memory whatever has no answer yet."""
         now, keys = self.clock(), {each["experiment"] for each in requests}
-        known = {key: self.last_known(key) for key in keys}
+        known, has_degraded = {key: self.last_known(key) for key in keys}, False
         for index, request in enumerate(requests):
             if isinstance(outcomes[index], Retry):
                 outcomes[index] = outage
                 if experiment := known[request["experiment"]]:
                     outcomes[index] = fallback.degraded(self.ids, experiment, request, now)
-                    self._degraded[experiment.record.id] += 1
+                    self._signal(experiment.record.id, signals.degraded_on(now))
                     self.metrics.degraded.inc()
-        if self._degraded and time.monotonic() > self._quiet_until:
+                    has_degraded, user = True, leaving.leaver(experiment, request, now)
+                    if user and len(self._departures) < _MOST_KEPT:
+                        self._departures.setdefault((experiment.record.id, user), now)
+        if has_degraded and time.monotonic() > self._quiet_until:
             self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
             logger.warning("The database is slow or away, so choices are degraded and not counted")
         return outcomes
@@ -170,13 +200,11 @@ def _open(transaction: Transaction, references: Sequence[Reference]) -> list[Ret
     return outcomes
 
 
-def _signal_degraded(
-    transaction: Transaction, counts: Sequence[tuple[int, int]]
+def _write_signals(
+    transaction: Transaction, counts: Sequence[tuple[tuple[Reference, str], int]]
 ) -> list[Retry | None]:
-    outcomes = _open(transaction, [experiment_id for experiment_id, _ in counts])
-    for (experiment_id, count), retry in zip(counts, outcomes, strict=True):
+    outcomes = _open(transaction, [reference for (reference, _), _ in counts])
+    for ((reference, name), count), retry in zip(counts, outcomes, strict=True):
         if retry is None:
-            transaction.signal(
-                transaction.experiment(experiment_id), signals.degraded_on(transaction.now), count
-            )
+            transaction.signal(transaction.experiment(reference), name, count)
     return outcomes

@@ -1,7 +1,7 @@
 """What leaves no row in the log, but is counted for the warnings."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -17,6 +17,9 @@ NO_USER = "no_user"
 NO_DECISION = "no_decision"
 MISNAMED = "misnamed"
 """Counted as `misnamed/<the experiment's attribute>/<the name that was sent>`."""
+IN_TARGETING = "misnamed_in_targeting"
+IN_TRACK = "misnamed_in_track"
+"""Both are counted as `MISNAMED` is, and share its limit."""
 NUMERIC = "numeric:"
 """Followed by an attribute in the experiment's `context`."""
 DEGRADED = "degraded"
@@ -60,12 +63,17 @@ def in_choice(settings: ExperimentSettings, request: ChooseRequest) -> Iterator[
         for attribute in settings.context:
             if type(context.get(attribute)) in (int, float):
                 yield NUMERIC + attribute
-        for attribute in settings.attributes:
-            if attribute not in context:
-                for sent in context:
-                    if sent not in settings.attributes and _resembles(sent, attribute):
-                        yield f"{MISNAMED}/{attribute}/{sent}"
-                        break
+        yield from near_misses(MISNAMED, settings.attributes, context)
+
+
+def near_misses(kind: str, wanted: Collection[str], sent: Collection[str]) -> Iterator[str]:
+    """A signal for each wanted name that is missing, if one like it was sent."""
+    for name in wanted:
+        if name not in sent:
+            for other in sent:
+                if other not in wanted and _resembles(other, name):
+                    yield f"{kind}/{name}/{other}"
+                    break
 
 
 @lru_cache(maxsize=4096)

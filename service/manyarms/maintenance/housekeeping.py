@@ -87,6 +87,8 @@ class Housekeeper:
 
     async def catch_up(self) -> None:
         """Does all that is due, without pauses."""
+        async with self._chores[self._free_memory]:
+            await self._engine.flush()
         async with self._chores[self._compactor.step]:
             await self._compactor.catch_up()
         while await self._look_at_due(patiently=True):
@@ -151,7 +153,7 @@ class Housekeeper:
         return await purging.step(self._engine) or await self._retention.step()
 
     async def _free_memory(self) -> bool:
-        await self._engine.report_degraded()
+        await self._engine.flush()
         return await self._engine.run(_evict, alone=False)
 
 

@@ -19,6 +19,10 @@ _DECISIONS_WITHOUT_ANY_REWARD = 1_000
 _REWARDS_OVERDUE = 20
 _FEWEST_STRAYS = 10
 _SHARE_OF_STRAYS = 0.05
+_USES_OF_ATTRIBUTES = {
+    signals.MISNAMED: "that the experiment learns from",
+    signals.IN_TARGETING: "in the `targeting`",
+}
 
 
 class ArmWarning(WarningView):
@@ -83,7 +87,7 @@ def warnings(
             "decision: check that /choose and /reward get the same `user_id`, and that no "
             "reward's `time` is too early, as in a wrong time zone.",
         )
-    yield from _mistakes(counts, plays)
+    yield from _mistakes(counts, plays, many)
     if look.comparison.sample_ratio_mismatch:
         yield WarningView(
             code="skewed_counts",
@@ -110,7 +114,7 @@ def _why_guardrails_are_idle(look: Look) -> str | None:
     return None
 
 
-def _mistakes(counts: Counter[str], plays: int) -> Iterator[WarningView]:
+def _mistakes(counts: Counter[str], plays: int, many_rewards: float) -> Iterator[WarningView]:
     many = max(_FEWEST_STRAYS, _SHARE_OF_STRAYS * plays)
     if (count := counts[signals.PLACEHOLDER_USER]) >= _FEWEST_STRAYS:
         yield WarningView(
@@ -132,13 +136,20 @@ def _mistakes(counts: Counter[str], plays: int) -> Iterator[WarningView]:
                 ", and `context` makes a separate audience of each value. For a quantity, start an "
                 "experiment that names it in `features`. Send codes as text.",
             )
-        if name.startswith(signals.MISNAMED) and count >= many:
-            _, attribute, sent = name.split("/", 2)
-            yield WarningView(
-                code="misnamed_context",
-                message=f"{count:,} choices had “{sent}” in their context but not “{attribute}”, "
-                "which is the name that the experiment learns from.",
-            )
+        if name.startswith(signals.MISNAMED):
+            kind, wanted, sent = name.split("/", 2)
+            if kind in _USES_OF_ATTRIBUTES and count >= many:
+                yield WarningView(
+                    code="misnamed_context",
+                    message=f"{count:,} choices had “{sent}” in their context but not “{wanted}”, "
+                    f"which is the name {_USES_OF_ATTRIBUTES[kind]}.",
+                )
+            if kind == signals.IN_TRACK and count >= many_rewards:
+                yield WarningView(
+                    code="misnamed_metric",
+                    message=f"{count:,} events sent to /track had the metric “{sent}”, which "
+                    f"reached no experiment. This one measures “{wanted}”.",
+                )
 
 
 def _silence(look: Look, aggregates: Aggregates) -> str | None:

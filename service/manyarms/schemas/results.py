@@ -143,6 +143,7 @@ class WarningView(View):
         "placeholder_user_ids",
         "missing_user_ids",
         "misnamed_context",
+        "misnamed_metric",
         "numeric_context",
         "no_eligible_arm",
         "idle_guardrails",

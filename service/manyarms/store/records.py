@@ -7,7 +7,8 @@ from msgspec import Struct
 MICROSECONDS = 1_000_000
 ALL_NUMBERS = range(2**62)
 
-Attribution = Literal["id", "user", "arm"]
+Attribution = Literal["id", "user", "arm", "left"]
+"""How an outcome named its decision, or that its user `left` the test for the winner."""
 
 
 class ExperimentRecord(Struct, array_like=True, frozen=True, gc=False):

@@ -288,7 +288,8 @@ outcomes = Table(
     # When it happened and when it arrived. In format 0001: null, and the time of its decision.
     Column("time", Double),
     Column("arrived_at", Double),
-    # Whether it named its decision by `id`, `user` or `arm`.
+    # Whether it named its decision by `id`, `user` or `arm`; or `left`, for a sticky user's
+    # return after the finish.
     _required("attribution", Text),
     # Empty where there was one that has been erased.
     Column("event_id", Text),

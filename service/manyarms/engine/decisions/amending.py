@@ -1,7 +1,7 @@
 """Adds outcomes to decisions, and works out what that changes for the aggregates."""
 
 from manyarms.engine.aggregates.tallies import Tally
-from manyarms.engine.decisions.history import is_seen, last_sight, tally_of, total_of
+from manyarms.engine.decisions.history import has_left, is_seen, last_sight, tally_of, total_of
 from manyarms.engine.experiments.experiment import Experiment
 from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.rewards.arrivals import arrival_time
@@ -79,6 +79,12 @@ class Amendments:
             return None
         return self.add(experiment, logged, None, total_of(logged), self._transaction.now)
 
+    def leave(self, experiment: Experiment, logged: Logged, time: float) -> None:
+        """Logs that its user was served the winner, unless they have seen their own arm since."""
+        latest = last_sight(logged, self._transaction.now)
+        if is_seen(logged) and not has_left(logged) and latest <= time:
+            self.add(experiment, logged, None, total_of(logged), time, "left")
+
     def flush(self) -> None:
         """Has the strategy and the journal take in the changes so far."""
         changes: dict[Experiment, list[Tally]] = {}
@@ -98,6 +104,8 @@ class Amendments:
     def _is_notable_return(self, experiment: Experiment, logged: Logged) -> bool:
         if not (experiment.settings.sticky and logged.decision.user_id):
             return False
+        if has_left(logged):
+            return experiment.record.status == "running"
         transaction, window = self._transaction, experiment.settings.reward.window_seconds
         away = transaction.now - last_sight(logged, transaction.now)
         # An outcome keeps the replica that made it from withdrawing what this user is now shown.

@@ -8,7 +8,7 @@ import orjson
 
 from manyarms.engine import signals
 from manyarms.engine.aggregates.tallies import Tally
-from manyarms.engine.decisions import fallback, gates
+from manyarms.engine.decisions import fallback, gates, leaving
 from manyarms.engine.decisions.amending import Amendments
 from manyarms.engine.decisions.fallback import Slate
 from manyarms.engine.decisions.history import is_seen, tallies_of
@@ -69,7 +69,8 @@ class _Chooser:
         users = {
             (user, experiment.record.run)
             for experiment, indices in by_experiment.items()
-            if experiment.settings.sticky and experiment.record.status == "running"
+            if (experiment.settings.sticky and experiment.record.status == "running")
+            or leaving.is_winding_down(experiment, self._now)
             for index in indices
             if (user := signals.user_of(self._requests[index]))
         }
@@ -141,6 +142,9 @@ class _Chooser:
         assigned = self._assigned[user, experiment.record.run] if user else ()
         if reason := gates.why_uncounted(experiment, request, bool(assigned)):
             self._slates[index] = self._uncounted(experiment, request, reason)
+            if assigned and leaving.leaver(experiment, request, self._now):
+                for logged in assigned:
+                    self._amendments.leave(experiment, logged, self._now)
             return None
         eligibility, slots = gates.eligibility_of(experiment, request), fallback.slot_count(request)
         if assigned:

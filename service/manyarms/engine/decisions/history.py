@@ -1,5 +1,6 @@
 """A decision with its outcomes, and what they amount to."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from manyarms.engine.aggregates.tallies import Rewards, Tally
@@ -31,8 +32,17 @@ def last_sight(logged: Logged, before: float) -> float:
         for each in logged.outcomes
         # Whatever first follows a deferred decision shows that it was seen.
         if each.amount is None or (each.ordinal == 0 and not logged.decision.seen)
+        if each.attribution != "left"
     )
     return max([logged.decision.time, *(time for time in sights if time <= before)])
+
+
+def has_left(logged: Logged, time: float = math.inf) -> bool:
+    """Whether its user's last visit up to that time was to the finished experiment."""
+    for outcome in reversed(logged.outcomes):
+        if outcome.amount is None and (outcome.time or 0) <= time:
+            return outcome.attribution == "left"
+    return False
 
 
 def tally_of(logged: Logged, exclusions: Sequence[Exclusion], count: int = 1) -> Tally:

@@ -152,6 +152,8 @@ class Experiment:
         self.targeting = Conditions(given) if (given := self.settings.targeting) else None
         self.is_for_everyone = self.settings.is_for_everyone
         self.targeted_arms = targeted_arms(self.listed)
+        self.targeted_names = {name for each, _ in self.targeted_arms for name in each.names}
+        self.targeted_names.update(self.settings.targeting or ())
         self._end = self.settings.end
         self._schedule = None
 

@@ -13,6 +13,7 @@ from manyarms.schemas.fields import as_text
 
 class Conditions:
     def __init__(self, targeting: Mapping[str, Any]) -> None:
+        self.names = frozenset(targeting)
         self._among: list[tuple[str, frozenset[str]]] = []
         self._not_among: list[tuple[str, frozenset[str]]] = []
         self._between: list[tuple[str, float, float]] = []

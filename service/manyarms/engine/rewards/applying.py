@@ -1,11 +1,12 @@
 """Applies rewards and sightings, each exactly once."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from manyarms.engine import signals
 from manyarms.engine.decisions.amending import Amendments
-from manyarms.engine.decisions.history import is_seen, last_sight, outcomes_of, total_of
+from manyarms.engine.decisions.history import has_left, is_seen, last_sight, outcomes_of, total_of
 from manyarms.engine.experiments.experiment import unknown_decision
 from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.rewards import amounts
@@ -115,10 +116,7 @@ class _Applier:
         named, logged = event.decision, self._attribution.named_by(experiment, event)
         self._check(experiment, event, logged)
         if named and not named.counted:
-            return {
-                **self._receipt("ignored", experiment, event, named.arm, named.number),
-                "reason": "uncounted",
-            }
+            return self._ignored("uncounted", experiment, event, named.arm, named.number)
         if event.user_id in PLACEHOLDER_IDS:
             return self._no_decision(experiment, signals.PLACEHOLDER_USER)
         if event.event_id and (repeat := self._as_repeat(experiment, event, logged)):
@@ -134,15 +132,14 @@ class _Applier:
             logged = self._waiting_on(experiment, event)
         if not (target := logged.decision if logged else named):
             return self._no_decision(experiment, signals.NO_DECISION)
+        if logged and _came_after_leaving(event, logged):
+            return self._ignored("uncounted", experiment, event, target.arm, target.number)
         # Retention may have pruned a late decision, which must not make its id unknown.
         is_late = self._is_late(experiment, event, target.number, logged)
         if is_late and event.reward is not None:
             self._transaction.signal(experiment, signals.LATE)
         if is_late or (logged and self._has_lost_its_place(experiment, event, logged)):
-            return {
-                **self._receipt("ignored", experiment, event, target.arm, target.number),
-                "reason": "late",
-            }
+            return self._ignored("late", experiment, event, target.arm, target.number)
         if logged is None:
             raise self._unmatched(experiment, unknown_decision())
         if event.reward is None:
@@ -205,11 +202,7 @@ class _Applier:
         self, experiment: LiveExperiment, event: RewardEvent, number: int, logged: Logged | None
     ) -> bool:
         time, start = event.time or self._now, number / MICROSECONDS
-        if (
-            logged
-            and event.is_refund
-            and (event.refunds or (total_of(logged, event.metric) or 0) > 0)
-        ):
+        if logged and _corrects_an_order(event, logged):
             return False
         if logged and experiment.settings.sticky and logged.decision.user_id:
             # A sighting opens the window, and so does a reward that is the first sign of one.
@@ -278,6 +271,16 @@ class _Applier:
         self._transaction.signal(experiment, signals.UNKNOWN)
         return problem
 
+    def _ignored(
+        self,
+        reason: Literal["uncounted", "late"],
+        experiment: LiveExperiment,
+        event: RewardEvent,
+        position: int,
+        number: int,
+    ) -> Receipt:
+        return {**self._receipt("ignored", experiment, event, position, number), "reason": reason}
+
     def _receipt(
         self,
         status: Literal["applied", "duplicate", "ignored"],
@@ -290,6 +293,18 @@ class _Applier:
         if event.decision is None or event.decision.number != number:
             decision_id = self._transaction.state.ids.issue(arm.record, number)
         return {"status": status, "decision_id": decision_id, "arm": arm.key}
+
+
+def _corrects_an_order(event: RewardEvent, logged: Logged) -> bool:
+    return event.is_refund and bool(event.refunds or (total_of(logged, event.metric) or 0) > 0)
+
+
+def _came_after_leaving(event: RewardEvent, logged: Logged) -> bool:
+    return (
+        event.attribution == "user"
+        and has_left(logged, event.time or math.inf)
+        and not _corrects_an_order(event, logged)
+    )
 
 
 def _time_of(event: RewardEvent, logged: Logged, now: float) -> float:

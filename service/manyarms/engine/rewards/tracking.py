@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from manyarms.engine import signals
 from manyarms.engine.experiments.experiment import read_settings
 from manyarms.engine.rewards.events import RewardEvent
 from manyarms.engine.writer.transaction import Transaction
@@ -12,7 +14,13 @@ from manyarms.schemas.settings import ExperimentSettings
 from manyarms.store import log
 
 
-def spread(transaction: Transaction, events: Sequence[RewardEvent]) -> list[list[RewardEvent]]:
+class Spread(NamedTuple):
+    rewards: list[RewardEvent]
+    near_misses: list[tuple[str, str]]
+    """If none of its user's experiments has its metric: keys and signals for those like it."""
+
+
+def spread(transaction: Transaction, events: Sequence[RewardEvent]) -> list[Spread]:
     """It goes by the users' own decisions, so other experiments cost nothing and stay unloaded."""
     theirs: defaultdict[str | None, list[tuple[str, ExperimentSettings]]] = defaultdict(list)
     users = {each.user_id for each in events if each.user_id}
@@ -20,21 +28,26 @@ def spread(transaction: Transaction, events: Sequence[RewardEvent]) -> list[list
         map(tuple, log.experiments_of_users(transaction.session, users))
     ):
         theirs[user].append((key, read_settings(settings)))
-    return [
-        [
-            reward
-            for key, settings in theirs[event.user_id]
-            if (reward := _as_reward(event, key, settings))
-        ]
-        for event in events
+    return [_spread_over(theirs[event.user_id], event) for event in events]
+
+
+def _spread_over(theirs: Sequence[tuple[str, ExperimentSettings]], event: RewardEvent) -> Spread:
+    metric = event.metric_key or ""
+    in_reach = {key: each for key, each in theirs if not event.within or key in event.within}
+    if measuring := {key: each for key, each in in_reach.items() if metric in each.metric_keys}:
+        rewards = (_as_reward(event, key, settings) for key, settings in measuring.items())
+        return Spread([each for each in rewards if each], [])
+    near_misses = [
+        (key, name)
+        for key, settings in in_reach.items()
+        for name in signals.near_misses(signals.IN_TRACK, settings.metric_keys, [metric])
     ]
+    return Spread([], near_misses)
 
 
 def _as_reward(event: RewardEvent, key: str, settings: ExperimentSettings) -> RewardEvent | None:
     keys, value = settings.metric_keys, event.reward or 0.0
-    if event.metric_key not in keys or (event.within and key not in event.within):
-        return None
-    if settings.rewards_of(keys.index(event.metric_key)).type == "real":
+    if settings.rewards_of(keys.index(event.metric_key or "")).type == "real":
         return replace(event, experiment=key)
     # A conversion stays one when its order is refunded.
     return None if value < 0 else replace(event, experiment=key, reward=float(value > 0))
