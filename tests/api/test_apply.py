@@ -90,6 +90,7 @@ def test_a_file_means_the_same_however_it_was_saved(site):
         ("a.yaml", b"key: ad\narms:\n\t- a", "line 3"),
         ("a.json", b'{"key": "ad", "arms": [1], "arms": [2]}', "'arms' twice"),
         ("a.yaml", b"key: ad\nkey: other", "duplicate key"),
+        ("a.yaml", b"&a {key: ad, arms: [*a]}", "nests too deeply"),
         ("a.yaml", b"# Nothing yet", "no experiment"),
         ("a.json", [FLAG, FLAG], "'ad' is listed twice"),
         ("a.json", [FLAG, {"arms": ["a"]}], "Experiment 2 should be an object with a `key`"),
@@ -121,3 +122,46 @@ def test_it_says_what_is_wrong_with_the_key(site, monkeypatch):
     apply({**FLAG, "key": "headline-1"})
     monkeypatch.delenv("MANYARMS_KEY")
     assert "Set MANYARMS_KEY" in apply(FLAG, exit_code=1)
+
+
+def test_names_stay_as_they_were_typed(site):
+    file = b"""
+    key: 1.10
+    tags: [01, 2.0]
+    traffic: 0.50
+    targeting: {zip: [01067, 10115], app: {not: [1.10], min: 1.0}, 1.20: 1e3}
+    arms:
+      - 007
+      - 0x1F
+      - &arm {key: 1.10, weight: 1.50, payload: {zip: 01067, price: 9.90}, targeting: {v: 2.0}}
+      - {<<: *arm, key: 1_000}
+    """
+    apply(file, name="a.yaml")
+    found = site.read("1.10")
+    assert [arm["key"] for arm in found["arms"]] == ["007", "0x1F", "1.10", "1_000"]
+    assert (set(found["tags"]), found["traffic"]) == ({"01", "2.0"}, 0.5)
+    assert found["targeting"] == {
+        "zip": ["01067", 10115],
+        "app": {"not": ["1.10"], "min": 1},
+        "1.20": ["1e3"],
+    }
+    arm = found["arms"][3]
+    assert (arm["weight"], arm["targeting"]) == (1.5, {"v": ["2.0"]})
+    assert arm["payload"] == {"zip": "01067", "price": 9.9}
+    assert "no change" in apply(file, name="a.yaml")
+
+
+def test_a_guardrail_is_shown_as_a_percentage(site):
+    def flag(**metric):
+        return {**FLAG, "metrics": [{"key": "bounce", **metric}]}
+
+    assert "as a share: 0.1 is 10% worse" in apply(flag(guardrail=10), exit_code=1)
+    assert "bounce: pauses an arm over 1,000% worse" in apply(flag(guardrail=10, better="lower"))
+    assert "bounce: pauses an arm over 7% worse" in apply(flag(guardrail=0.07, better="lower"))
+
+
+def test_a_saved_list_needs_whole_experiments(site):
+    whole = site.create()
+    listed = site.http.get("/experiments").json()
+    assert "Save GET /experiments/ad instead" in apply(listed, exit_code=1)
+    assert "ad: no change" in apply({**listed, "experiments": [whole]})

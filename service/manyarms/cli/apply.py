@@ -35,7 +35,7 @@ def apply(
     with _connect() as client:
         previews = _preview(client, experiments)
         for key, preview in previews.items():
-            typer.echo("\n".join(_describe(key, preview)))
+            typer.echo("\n".join(_describe(key, preview, experiments[key])))
         if not dry_run:
             _put(client, experiments, previews)
     counts = Counter(each.action for each in previews.values())
@@ -91,7 +91,7 @@ def _put(client: "Client", experiments: dict[str, Any], previews: dict[str, "Pre
                 _fail(f"{key}: {error.detail}\nStill to be applied: {', '.join(sorted(waiting))}.")
 
 
-def _describe(key: str, preview: "Preview") -> Iterator[str]:
+def _describe(key: str, preview: "Preview", experiment: dict[str, Any]) -> Iterator[str]:
     if preview.action == "create":
         yield f"{key}: create, with the arms {_some([each.key for each in preview.arms])}"
     else:
@@ -100,6 +100,11 @@ def _describe(key: str, preview: "Preview") -> Iterator[str]:
         for arm in preview.arms:
             yield f"  {arm.action} arm {arm.key}"
             yield from (f"    {line}" for line in _differences(arm.before, arm.after))
+    for metric in (experiment if preview.action == "create" else preview.after).get(
+        "metrics"
+    ) or ():
+        if (share := metric.get("guardrail")) is not None:
+            yield f"  guardrail on {metric['key']}: pauses an arm over {share * 100:,g}% worse"
     if preview.obstacle:
         yield f"  Warning: {preview.obstacle}"
 

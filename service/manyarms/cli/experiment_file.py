@@ -1,40 +1,98 @@
 """Reads a file of experiments."""
 
 import json
+import re
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.reader import ReaderError
 
 _NOT_UNICODE = "It is not Unicode text. Save it as UTF-8."
+_NAMES = {
+    (),
+    ("key",),
+    ("winner",),
+    ("description",),
+    ("tags",),
+    ("context",),
+    ("features",),
+    ("layer", "key"),
+    ("reward", "metric"),
+    ("metrics", "key"),
+}
+"""The fields that hold names, from an experiment or an arm down."""
+_ZERO_PADDED = re.compile(r"0\d+")
 
 
-class _TimesAsText(SafeConstructor):
-    """So that a payload stays as it was written, and the service says if a time lacks its zone."""
+@dataclass(frozen=True)
+class _Numeral:
+    """Text such as `1.10`, which is a number or a name according to where it stands."""
+
+    text: str
+    number: float
 
 
-_TimesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+class _AsTyped(SafeConstructor):
+    def construct_numeral(self, node: ScalarNode) -> int | str | _Numeral:
+        text: str = node.value
+        if _ZERO_PADDED.fullmatch(text):
+            return text
+        number = SafeConstructor.yaml_constructors[node.tag](self, node)
+        return number if type(number) is int and str(number) == text else _Numeral(text, number)
+
+
+_AsTyped.add_constructor("tag:yaml.org,2002:int", _AsTyped.construct_numeral)
+_AsTyped.add_constructor("tag:yaml.org,2002:float", _AsTyped.construct_numeral)
+# So that a payload stays as it was written, and the service says if a time lacks its zone.
+_AsTyped.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
 def read_experiments(path: Path) -> dict[str, dict[str, Any]]:
     """By key. A `ValueError` names any fault."""
+    try:
+        listed = [_settled(each) for document in _documents(path) for each in _listed(document)]
+    except RecursionError:
+        raise ValueError("It nests too deeply.") from None
     found: dict[str, dict[str, Any]] = {}
-    for document in _documents(path):
-        if isinstance(document, dict) and document.keys() == {"experiments"}:
-            document = document["experiments"]
-        for each in document if isinstance(document, list) else [document]:
-            if not (isinstance(each, dict) and type(each.get("key")) in (str, int)):
-                raise ValueError(f"Experiment {len(found) + 1} should be an object with a `key`.")
-            if (key := str(each["key"])) in found:
-                raise ValueError(f"Experiment {key!r} is listed twice.")
-            found[key] = each
+    for each in listed:
+        if not (isinstance(each, dict) and type(each.get("key")) in (str, int)):
+            raise ValueError(f"Experiment {len(found) + 1} should be an object with a `key`.")
+        if (key := str(each["key"])) in found:
+            raise ValueError(f"Experiment {key!r} is listed twice.")
+        if "arm_count" in each and "arms" not in each:
+            raise ValueError(
+                f"Experiment {key!r} has no `arms`, since the list at GET /experiments leaves "
+                f"them out. Save GET /experiments/{key} instead."
+            )
+        found[key] = each
     if not found:
         raise ValueError("It holds no experiment.")
     return found
+
+
+def _listed(document: Any) -> list[Any]:
+    if isinstance(document, dict) and document.keys() - {"next"} == {"experiments"}:
+        document = document["experiments"]
+    return document if isinstance(document, list) else [document]
+
+
+def _settled(value: Any, path: tuple[Any, ...] = ()) -> Any:
+    """With each numeral as the name or the number that is meant."""
+    if isinstance(value, list):
+        return [_settled(each, path) for each in value]
+    if isinstance(value, dict):
+        return {_settled(name): _settled(each, (*path, name)) for name, each in value.items()}
+    if not isinstance(value, _Numeral):
+        return value
+    field = path[1:] if path[:1] == ("arms",) else path
+    is_name = field in _NAMES or (field[0] == "targeting" and field[2:] in ((), ("not",)))
+    return value.text if is_name else value.number
 
 
 def _documents(path: Path) -> list[Any]:
@@ -42,7 +100,7 @@ def _documents(path: Path) -> list[Any]:
     data = path.read_bytes()
     # This reads YAML 1.2, in which `on`, `off` and the country `NO` are text.
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _TimesAsText
+    yaml.Constructor = _AsTyped
     try:
         if path.suffix.lower() == ".json":
             return [json.loads(data, object_pairs_hook=_without_repeats)]
@@ -51,8 +109,6 @@ def _documents(path: Path) -> list[Any]:
         raise ValueError(_NOT_UNICODE) from None
     except json.JSONDecodeError as error:
         raise ValueError(f"Invalid JSON: {error}") from None
-    except RecursionError:
-        raise ValueError("It nests too deeply.") from None
     except YAMLError as error:
         raise ValueError(str(error).strip()) from None
 
