@@ -208,3 +208,34 @@ def test_the_services_export_is_read_as_it_is(sqlite_site, tmp_path):
     assert (found["decisions"], found["context"], found["features"]) == (901, ["page"], ["spend"])
     assert holds(found["arms"]["=a"], 0.1)
     assert holds(found["arms"]["b"], 0.4)
+
+
+@pytest.mark.parametrize("amounts", [(19.9, 29.9), (0.1, 0.7), (-3.3, 1e6 / 3), (9.99, 9.99)])
+@pytest.mark.parametrize("copies", [100, 333])
+def test_an_even_split_is_neither_better_nor_worse_than_itself(amounts, copies):
+    rows = "a,0.5,0\nb,0.5,0\na,0.5,{}\nb,0.5,{}\n".format(*amounts)
+    found = Judge(read_log(f"arm,probability,reward\n{rows * copies}".encode())).even_split()
+    assert found.gain_interval[0] <= found.gain == 0 <= found.gain_interval[1]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(("arm", "sign"), [("A", "€"), ("Größe", "€"), ("Été", "€"), ("niño", "£")])
+def test_currency_signs_and_accents_are_read(encoding, arm, sign):
+    for copies in (1, 100):
+        rows = f"{arm};0,5;0\nB;0,5;0\n{arm};0,5;12,50 {sign}\nB;0,5;9,90 {sign}\n" * copies
+        log = read_log(f"arm;probability;reward\n{rows}".encode(encoding))
+        assert (set(log.arms.values), set(log.rewards)) == ({arm, "B"}, {0, 12.5, 9.9})
+
+
+@pytest.mark.parametrize("cost", [1, 2.5])
+def test_lower_can_be_better(tmp_path, cost):
+    random = np.random.default_rng(3)
+    rates = {"buggy": 0.3, "sound": 0.1}
+    arms = random.choice(list(rates), 3_000)
+    rows = (f"{arm},0.5,{cost * (random.random() < rates[arm])}\n" for arm in arms)
+    text = "arm,probability,reward\n" + "".join(rows)
+    found = figures(tmp_path, text, "--better", "lower")
+    assert all(0 < each["estimate"] < 0.15 * cost for each in found["strategies"].values())
+    table = run(tmp_path, text, "--better", "lower", "--strategy", "split").stdout
+    first, second = (line for line in table.splitlines() if "always" in line)
+    assert ("sound" in first, "better" in first, "worse" in second) == (True, True, True)

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -29,6 +29,9 @@ def replay(
         list[str] | None,
         Option(help="What the log calls arm, probability, reward, time or user_id: 'arm=Item'."),
     ] = None,
+    better: Annotated[
+        Literal["higher", "lower"], Option(help="Which rewards are better: lower, for errors.")
+    ] = "higher",
     context: Annotated[
         str | None, Option(help="Columns that tell audiences apart: country,device.")
     ] = None,
@@ -61,20 +64,22 @@ def replay(
         )
     for note in notes:
         typer.echo(note, err=True)
+    taught = read.inverted() if better == "lower" else read
     with progress_bar("Replaying", len(strategies) * len(read)) as advance, scenario.blaming(None):
         runs = {
-            name: replaying.replay(each, read, seed, advance) for name, each in strategies.items()
+            name: replaying.replay(each, taught, seed, advance) for name, each in strategies.items()
         }
     judge = replaying.Judge(read)
     findings = {name: judge.policy(run.chances) for name, run in runs.items()}
     learned_from = {name: run.learned_from for name, run in runs.items()}
     even_split, arms = judge.even_split(), judge.fixed_arms()
     if not as_json:
-        print_findings(read, findings, learned_from, even_split, arms)
+        print_findings(read, findings, learned_from, even_split, arms, better)
         return
     figures = {
         "decisions": len(read),
         "logged": float(read.rewards.mean()),
+        "better": better,
         "context": list(read.context),
         "features": list(read.features),
         "strategies": {

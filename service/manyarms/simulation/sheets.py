@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -14,13 +15,21 @@ from charset_normalizer import from_bytes
 _DELIMITERS = ",;\t|"
 _MOST_ROWS_ABOVE_HEADER = 1_000
 
+WESTERN = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252")
+"""For a sheet with amounts of money. Given more, the detector takes € or £ for a letter."""
+
 
 class Sheet:
     """A `ValueError` names any fault."""
 
-    def __init__(self, data: bytes, columns: Sequence[str], advice: str) -> None:
-        """The header is the first row that names all the `columns`. If none does: `advice`."""
-        self._text = unicodedata.normalize("NFC", _decoded(data))
+    def __init__(
+        self, data: bytes, columns: Sequence[str], advice: str, encodings: Sequence[str] = ()
+    ) -> None:
+        """The header is the first row that names all the `columns`. If none does: `advice`.
+
+        Without `encodings`, it may be in any.
+        """
+        self._text = unicodedata.normalize("NFC", _decoded(data, encodings))
         self.line_count = self._text.count("\n") or self._text.count("\r")
         self.header, self._reader = self._find_header(columns, advice)
 
@@ -71,7 +80,7 @@ class Sheet:
         has = f" The likeliest header is: {', '.join(likeliest):.300}." if likeliest else ""
         raise ValueError(
             f"No row names the columns {', '.join(missing)}.{has} "
-            f"Save the sheet as CSV, and {advice}"
+            f"Save the sheet as CSV in UTF-8, and {advice}"
         )
 
 
@@ -79,12 +88,13 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFC", cell).lower())
 
 
-def _decoded(data: bytes) -> str:
+def _decoded(data: bytes, encodings: Sequence[str]) -> str:
     """Left to guess, the detector takes some UTF-8 for Korean. A NUL is a sign of UTF-16."""
     with suppress(UnicodeDecodeError):
         if b"\0" not in data:
             return data.decode("utf-8-sig")
-    return str(from_bytes(data).best() or "")
+    # Rows of figures and signs are nothing like prose, so no reading is too messy to be ranked.
+    return str(from_bytes(data, cp_isolation=list(encodings), threshold=math.inf).best() or "")
 
 
 def _stripped(cells: Sequence[str]) -> list[str]:

@@ -20,6 +20,8 @@ _FEWEST_REWARDS = 5
 # Weights have a mean of 1. It may miss by chance, once in a thousand times, and by rounding.
 _CHANCE_ERRORS, _ROUNDING = 3.3, 0.02
 _TINY = 1e-300
+# Means that differ by less, relative to the rewards, are one sum taken in two orders.
+_PRECISION = 1e-9
 
 Obstacle = Literal["not_covered", "wrong_probabilities", "too_little_data"]
 
@@ -64,6 +66,7 @@ def counterfactual(moments: Floats, fewest_rewards: float = _FEWEST_REWARDS) -> 
     shared = wrr - (mean + logged) * wr + mean * logged * w
     paired = residuals / mean_weight**2 - 2 * shared / mean_weight + n * spread
     effective = w * w / ww
+    is_alike = abs(mean - logged) <= _PRECISION * math.sqrt(max(squares, 0.0) / n)
 
     obstacle: Obstacle | None = None
     is_binary = math.isclose(total, rewarded) and math.isclose(squares, rewarded)
@@ -76,7 +79,7 @@ def counterfactual(moments: Floats, fewest_rewards: float = _FEWEST_REWARDS) -> 
     return Counterfactual(
         mean,
         math.sqrt(max(residuals, ww * spread)) / w,
-        mean - logged,
+        0.0 if is_alike else mean - logged,
         math.sqrt(max(paired, (ww / mean_weight**2 - n) * spread, 0.0)) / n,
         effective,
         mean_weight,

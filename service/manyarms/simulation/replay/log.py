@@ -1,7 +1,7 @@
 """Logged decisions, as columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -43,3 +43,7 @@ class Log:
     @cached_property
     def is_binary(self) -> bool:
         return bool(np.isin(self.rewards, (0, 1)).all())
+
+    def inverted(self) -> "Log":
+        """With rewards that are higher where these are lower, and binary if these are."""
+        return replace(self, rewards=1 - self.rewards if self.is_binary else -self.rewards)

@@ -10,7 +10,7 @@ from manyarms.simulation.replay.attributes import as_context, as_feature, sort_o
 from manyarms.simulation.replay.columns import Columns
 from manyarms.simulation.replay.log import Column, Log
 from manyarms.simulation.replay.numbers import read_numbers, read_times
-from manyarms.simulation.sheets import Sheet, column_name
+from manyarms.simulation.sheets import WESTERN, Sheet, column_name
 from manyarms.strategies.arrays import Flags, Floats, Indices
 
 REQUIRED = ("arm", "probability", "reward")
@@ -39,7 +39,7 @@ def read_log(
     """
     names = {name: name for name in COLUMNS} | dict(headings or {})
     advice = f"say which of its columns are {', '.join(REQUIRED)}, as in --column 'arm=Item'."
-    sheet = Sheet(data, [names[name] for name in (*REQUIRED, *(headings or ()))], advice)
+    sheet = Sheet(data, [names[name] for name in (*REQUIRED, *(headings or ()))], advice, WESTERN)
     present = set(map(column_name, sheet.header))
     at = {name: sheet.position(own) for name, own in names.items() if column_name(own) in present}
     is_export = present.issuperset(_OF_EXPORT)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.table import Column, Table
 
+from manyarms.schemas.views import Better
 from manyarms.simulation.replay.estimates import Finding
 from manyarms.simulation.replay.log import Log
 from manyarms.stats import CONFIDENCE
@@ -19,9 +20,10 @@ def print_findings(
     learned_from: Mapping[str, int],
     even_split: Finding,
     arms: Mapping[str, Finding],
+    better: Better,
 ) -> None:
     style = ".2%" if log.is_binary else ",.4g"
-    best = sorted(arms, key=lambda key: -(arms[key].interval or [-math.inf])[0])[:_MOST_ARMS]
+    best = sorted(arms, key=lambda key: -_at_worst(arms[key].interval, better))[:_MOST_ARMS]
     rows = [
         *((name, each, f"{learned_from[name]:,}") for name, each in strategies.items()),
         ("an even split", even_split, ""),
@@ -34,7 +36,7 @@ def print_findings(
         title=f"{len(log):,} decisions, which earned {log.rewards.mean():{style}} each",
     )
     for name, finding, plays in rows:
-        table.add_row(name, *_cells(finding, style), plays)
+        table.add_row(name, *_cells(finding, style, better), plays)
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(table)
     if len(arms) > len(best):
@@ -47,9 +49,17 @@ def print_findings(
             console.print(f"Cannot tell for {name}. {finding.message}")
 
 
-def _cells(finding: Finding, style: str) -> tuple[str, str, str]:
+def _at_worst(interval: tuple[float, float] | None, better: Better) -> float:
+    """The interval's worse end, with the sign that makes more better."""
+    if interval is None:
+        return -math.inf
+    return interval[0] if better == "higher" else -interval[1]
+
+
+def _cells(finding: Finding, style: str, better: Better) -> tuple[str, str, str]:
     if finding.interval is None or finding.gain_interval is None:
         return "cannot tell", "", ""
     (low, high), (least, most) = finding.interval, finding.gain_interval
-    verdict = "better" if least > 0 else "worse" if most < 0 else "unclear"
+    side = "higher" if least > 0 else "lower" if most < 0 else None
+    verdict = "unclear" if side is None else "better" if side == better else "worse"
     return f"{finding.estimate:{style}}", f"{low:{style}} to {high:{style}}", verdict
