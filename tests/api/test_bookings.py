@@ -210,9 +210,79 @@ def test_putting_the_settings_back_leaves_a_booking_as_it_is(sqlite_site):
 
 
 def test_a_booked_arm_is_never_served_uncounted(sqlite_site):
-    short_booking(sqlite_site)
-    sqlite_site.change(status="finished", winner="paid")
-    assert sqlite_site.tally(5) == {"house": 5}
+    site = sqlite_site
+    site.create(["house", "paid"])
+    site.change(status="finished", winner="paid")
+    site.change_arm("paid", deliver=5, ends_at=site.time(DAY))
+    assert site.tally(5) == {"house": 5}
+
+
+def test_finishing_by_hand_takes_a_house_ad_and_warns_of_the_bookings(sqlite_site):
+    site = sqlite_site
+    short_booking(site)
+    response = site.http.patch("/experiments/ad", json={"status": "finished", "winner": "paid"})
+    assert "is a booking" in refused(response, 422, "invalid_request")
+    site.change(status="finished", winner="house")
+    assert [each["code"] for each in site.results()["warnings"]] == ["booking_shortfall"]
+
+
+def outdone_house_ads(site, **settings):
+    """After six hours, in which the booking has beaten both."""
+    paid = {"key": "paid", "deliver": 4000, "ends_at": site.time(DAY)}
+    site.create(["poor", "good", paid], verdict=AT_ONCE, sticky=False, **settings)
+    random = np.random.default_rng(0)
+    for _ in range(6):
+        site.run_traffic({"poor": 0.02, "good": 0.4, "paid": 0.9}, 1, random, 400)
+        site.service.advance(3600)
+        verdict = site.results()["verdict"]
+    assert (verdict["state"], verdict["arm"]) == ("winner", "paid")
+
+
+def test_finishing_on_a_verdict_waits_for_the_bookings(sqlite_site):
+    site = sqlite_site
+    outdone_house_ads(site, strategy="split", finish_when="winner")
+    assert site.tally(200)["paid"] > 0
+    site.change(status="finished", winner="good")
+    assert site.change(status="running")["status"] == "running"
+    site.service.advance(DAY)
+    assert site.tally(5) == {"good": 5}
+    assert site.read()["status"] == "finished"
+
+
+def test_an_experiment_that_ends_goes_on_with_its_best_house_ad(sqlite_site):
+    site = sqlite_site
+    outdone_house_ads(site, strategy="split", ends_at=site.time(DAY / 2))
+    site.service.advance(DAY / 2)
+    assert site.tally(5) == {"good": 5}
+
+
+def test_house_ads_race_each_other_though_a_booking_has_beaten_them_all(sqlite_site):
+    outdone_house_ads(sqlite_site, strategy="race")
+    assert set(sqlite_site.tally(400)) == {"good", "paid"}
+
+
+def test_a_booking_without_a_start_keeps_its_first_days_in_the_report(sqlite_site):
+    site = sqlite_site
+    site.create(["house", {"key": "paid", "deliver": 200, "ends_at": site.time(20 * DAY)}])
+    for _ in range(10):
+        site.service.advance(DAY)
+        site.choose_many(30)
+    (played,) = site.counters("n")["paid"]
+    site.change_arm("paid", payload="new")
+    ok(site.post("/experiments/ad/reset"))
+    [report] = ok(site.http.get("/experiments/ad/delivery"))["arms"]
+    assert report["delivered"] == played > 0
+    site.verify()
+
+
+def test_an_ad_on_show_counts_after_its_booking_is_archived(sqlite_site):
+    site = sqlite_site
+    site.create([*range(300), {"key": "paid", "deliver": 50, "ends_at": site.time(3000)}])
+    decision = site.choose(arms=["paid"], defer=True)
+    site.change_arm("paid", status="archived")
+    assert site.reward(decision) == "applied"
+    assert "paid" not in site.tally(50)
+    site.verify()
 
 
 def test_a_booking_needs_an_end(sqlite_site):

@@ -174,6 +174,17 @@ def test_warnings_for_many_late_or_unknown_rewards(sqlite_site):
     assert codes(site) == ["late_rewards", "unknown_rewards"]
 
 
+def test_orders_long_after_the_finish_raise_no_warning(sqlite_site):
+    site = sqlite_site
+    site.create(reward={"metric": "order", "window_seconds": 60})
+    site.choose(user_id="regular")
+    site.change(status="finished", winner="a")
+    site.service.advance(61)
+    for _ in range(12):
+        assert "late" in site.post("/track", user_id="regular", metric="order").text
+    assert codes(site) == []
+
+
 @pytest.mark.parametrize(("seen_of_b", "expected"), [(0.7, []), (0.3, ["skewed_counts"])])
 def test_a_warning_when_one_arm_is_seen_less(sqlite_site, seen_of_b, expected):
     site, dice = sqlite_site, random.Random(0)

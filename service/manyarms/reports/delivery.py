@@ -42,7 +42,7 @@ def delivery(
     aggregates, by_arm, expected = reader.aggregates(experiment.record.run), {}, {}
     # The outlook needs the other advertisers' bookings too.
     if booked := [*booked, *(arm for arm in arms if arm.booked and not arm.is_listed)]:
-        bookings = Bookings(reader.snapshot, experiment, booked, aggregates, now)
+        bookings = Bookings(reader.snapshot, experiment, booked, aggregates, now, every_day=True)
         by_arm = bookings.by_arm
         expected = {at: each.expected for at, each in outlooks(experiment, bookings, now).items()}
 

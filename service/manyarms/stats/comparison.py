@@ -1,7 +1,7 @@
 """One look at an experiment's sums."""
 
 from collections.abc import Iterator, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Literal
 
@@ -105,6 +105,11 @@ class Comparison:
     def trailing(self) -> Mask:
         """The arms that are beaten, or behind a contender on the rewards so far."""
         return self._for_all_arms(self.standings.trailing)
+
+    def without(self, arms: Mask) -> tuple[Mask, Mask]:
+        """`beaten` and `trailing` as they would be if these arms did not contend."""
+        standings = replace(self.standings, contending=self._contending & ~arms[: self._size])
+        return self._for_all_arms(standings.beaten), self._for_all_arms(standings.trailing)
 
     @cached_property
     def verdict(self) -> Verdict:

@@ -35,13 +35,21 @@ def hold_seconds(arm: Arm) -> float:
 
 
 def current(experiment: Experiment, now: float) -> list[Arm]:
-    """The booked arms whose decisions may yet be seen."""
-    return [arm for arm in experiment.listed if arm.booked and now < arm.ends + _SEEN_AFTER_END]
+    """The booked arms whose decisions may yet be seen, archived ones included."""
+    return [arm for arm in experiment.arms if arm.booked and now < arm.ends + _SEEN_AFTER_END]
 
 
-def history_needed(arms: Iterable[Arm], now: float) -> Periods:
-    """The part of the volume that their bookings are worked out from."""
-    starts = [arm.starts for arm in arms if arm.booked and arm.terms.starts_at]
+def has_open_booking(experiment: Experiment, now: float) -> bool:
+    """Whether finishing the experiment would cut a booking short. A paused one may be resumed."""
+    return any(a.booked and now < a.ends and not a.record.archived for a in experiment.listed)
+
+
+def history_needed(arms: Iterable[Arm], now: float, *, every_day: bool) -> Periods:
+    """The part of the volume that their bookings are worked out from.
+
+    Pacing a booking without a `starts_at` takes only its total. A report needs `every_day` of it.
+    """
+    starts = [max(a.starts, 0) for a in arms if a.booked and (every_day or a.terms.starts_at)]
     earliest = min([now - pacing.HISTORY_SECONDS - 4 * QUARTER, *starts])
     return Periods(volume.VOLUME, max(_quarter_of(earliest), ALL_TIME + 1))
 
@@ -75,10 +83,11 @@ class Booking:
         self._unseen: Counter[int] = Counter()
         self._oldest_held = -math.inf
         self.stored = 0
-        """What the row of plays was last known to hold."""
+        """How many were seen on all replicas together, as last read from `caps`."""
         self.allowance = 0.0
+        """How many more decisions it may have before the pace is set anew."""
         self.turns = (self.counts_from, *map(_quarter_of, (self.lately, self.replanned, today[0])))
-        """The times at which a decision begins to count differently."""
+        """The times that `add` compares with. Counts between two of them can be added at once."""
 
     def add(self, time: int, decisions: int, seen: int, excluded: int) -> None:
         first, lately, replanned, today = self.turns
@@ -137,11 +146,13 @@ class Bookings:
         booked: Sequence[Arm],
         aggregates: Aggregates,
         now: float,
+        *,
+        every_day: bool = False,
     ) -> None:
         record = experiment.record
         edits = experiments.edit_times(session, record.id, {a.record.revision for a in booked})
         self.today = experiment.schedule(now).today
-        history = history_needed(booked, now)
+        history = history_needed(booked, now, every_day=every_day)
         found = aggregates.read(volume.IN_ALL, history, holds.HOLDS)
         periods, arms, _ = found[volume.VOLUME].between(history.start).rows()
         self.by_arm: dict[int, Booking] = {}
@@ -161,7 +172,7 @@ class Bookings:
             booking.release_lapsed(now)
 
     def count(self, tallies: Iterable[Tally]) -> None:
-        """Committed or not."""
+        """Also for tallies that are not committed yet, so that the next draw allows for them."""
         for tally in tallies:
             self._by_quarter[tally.time // QUARTER * QUARTER] += tally.count
             self._decisions_left -= tally.count

@@ -18,6 +18,7 @@ from manyarms.engine.experiments.experiment import Experiment, Standing, basis_f
 from manyarms.engine.experiments.live import LiveExperiment
 from manyarms.engine.experiments.metrics import changed_metrics
 from manyarms.engine.experiments.revising import edit
+from manyarms.engine.experiments.stopping import meets_goal
 from manyarms.engine.writer.retries import Overdue
 from manyarms.engine.writer.transaction import Transaction
 from manyarms.errors import ArmExists, InvalidRequest
@@ -50,7 +51,7 @@ def change(
     status = request.status or record.status
     winner = winner_of(experiment, request.winner, status, experiment.arms_by_key.get, now)
     if record.status == "finished" and status != "finished":
-        _check_resumable(settings, verdict, now)
+        _check_resumable(experiment, settings, verdict, now)
     if (settings, status, winner and winner.position) == (old, record.status, record.winner):
         return
     was = {**old.model_dump(), "status": record.status, "winner": experiment.winner_key}
@@ -119,7 +120,8 @@ def reset(transaction: Transaction, by: str, key: str) -> None:
     aggregates = Aggregates(
         session, old, transaction.state.journal.entries(old.id, old.compacted), now
     )
-    used = aggregates.read(volume.IN_ALL, history_needed(experiment.listed, now))[volume.VOLUME]
+    history = history_needed(experiment.arms, now, every_day=True)
+    used = aggregates.read(volume.IN_ALL, history)[volume.VOLUME]
     run = RunRecord(new_id(), record.id, basis_for(settings).to_json(), compacted_at=now)
     runs.rewrite(writes, old, purge_at=0.0)
     writes.add(runs.ADD, [run])
@@ -170,18 +172,22 @@ def winner_of(
         raise InvalidRequest("To finish an experiment, name the arm to serve as its `winner`.")
     if (winner := arm_named(key)) is None:
         raise InvalidRequest(f"Experiment {experiment.record.key!r} has no arm {key!r}.")
-    if winner.position != experiment.record.winner and not winner.is_contending(now):
+    is_new = winner.position != experiment.record.winner
+    if is_new and (winner.booked or not winner.is_contending(now)):
+        state = "is a booking" if winner.booked else "is paused or has ended"
         raise InvalidRequest(
-            f"Arm {key!r} is paused or has ended, so it could not be served. "
+            f"Arm {key!r} {state}, so it could not be served. "
             "Change the arm first, or name another `winner`."
         )
     return winner
 
 
-def _check_resumable(settings: ExperimentSettings, verdict: str | None, now: float) -> None:
+def _check_resumable(
+    experiment: Experiment, settings: ExperimentSettings, verdict: str | None, now: float
+) -> None:
     is_met = {
         "ends_at": settings.end <= now,
-        "finish_when": bool(settings.finish_when) and verdict in ("winner", settings.finish_when),
+        "finish_when": meets_goal(experiment, settings, verdict, now),
     }
     for setting in filter(is_met.get, is_met):
         raise InvalidRequest(

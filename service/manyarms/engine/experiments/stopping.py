@@ -14,6 +14,7 @@ from manyarms.engine.aggregates.comparisons import COMPARISONS, next_maturing
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.announcing import announce
 from manyarms.engine.experiments import guardrails
+from manyarms.engine.experiments.bookings import has_open_booking
 from manyarms.engine.experiments.experiment import Experiment, Reference, Standing
 from manyarms.engine.experiments.guardrails import MetricLook
 from manyarms.engine.experiments.live import LiveExperiment
@@ -89,6 +90,14 @@ def is_watched(settings: ExperimentSettings, status: str, *, rewarded: bool) -> 
     return (acts_on_verdict and status == "running") or (finds_clip and rewarded)
 
 
+def meets_goal(
+    experiment: Experiment, settings: ExperimentSettings, verdict: str | None, now: float
+) -> bool:
+    """Whether `finish_when` ends it. That waits for its bookings, which it would stop serving."""
+    goal = settings.finish_when
+    return bool(goal) and verdict in ("winner", goal) and not has_open_booking(experiment, now)
+
+
 def take_look(reader: Reader, reference: Reference) -> Look:
     record, now = reader.record(reference), reader.now
     experiment, aggregates = reader.experiment_of(record), reader.aggregates(record.run)
@@ -140,7 +149,7 @@ def needs_conclusion(look: Look) -> bool:
         experiment.settings.is_tailored
         or experiment.is_overdue(look.now)
         or _to_pause(look)
-        or _meets_goal(look)
+        or _must_finish(look)
         or _standing(look) != experiment.standing
         or _stored_verdict(look) != experiment.record.verdict
         or _next_look(look) != look.due_at
@@ -162,13 +171,14 @@ def conclude(transaction: Transaction, look: Look) -> Look | None:
         _announce_verdict(transaction, look)
     experiment.awaits_rebuild = experiment.is_overdue(look.now) and look.is_rebuilding
     if experiment.is_overdue(look.now) and not look.is_rebuilding:
-        if look.verdict.state == "winner" and look.verdict.arm is not None:
-            _finish(transaction, experiment, found, "ends_at", look.verdict.arm, "verdict")
+        winner = look.verdict.arm if look.verdict.state == "winner" else None
+        if winner is not None and not experiment.arms[winner].booked:
+            _finish(transaction, experiment, found, "ends_at", winner, "verdict")
         else:
             guess = _best_guess(experiment, look)
             _finish(transaction, experiment, found, "ends_at", guess, "best_guess")
         return None
-    if _meets_goal(look) and look.verdict.arm is not None:
+    if _must_finish(look) and look.verdict.arm is not None:
         _finish(transaction, experiment, found, "finish_when", look.verdict.arm, "verdict")
         return None
     if (standing, found["verdict"]) != (experiment.standing, record.verdict):
@@ -202,29 +212,34 @@ def _standing(look: Look) -> Standing:
     before = look.experiment.standing
     if look.is_rebuilding:
         return before
-    comparison, races = look.comparison, look.experiment.settings.strategy.needs_verdict
-    beaten, trailing = (
-        frozenset(each.nonzero()[0].tolist()) for each in (look.beaten, comparison.trailing)
-    )
-    return Standing(
-        wins=comparison.wins if look.may_conclude else before.wins,
-        overturned=before.overturned or comparison.overturned,
-        beaten=beaten if races else frozenset(),
-        trailing=trailing if races else frozenset(),
-    )
+    comparison = look.comparison
+    wins = comparison.wins if look.may_conclude else before.wins
+    overturned = before.overturned or comparison.overturned
+    if not look.experiment.settings.strategy.needs_verdict:
+        return Standing(wins, overturned)
+    beaten, trailing = look.beaten, comparison.trailing
+    # A booking cannot take over the traffic of an arm that it has beaten.
+    if (booked := _booked(look.experiment)).any():
+        beaten, trailing = comparison.without(booked)
+    return Standing(wins, overturned, _positions(beaten & look.beaten), _positions(trailing))
+
+
+def _booked(experiment: Experiment) -> Flags:
+    return np.array([arm.booked for arm in experiment.arms])
+
+
+def _positions(arms: Flags) -> frozenset[int]:
+    return frozenset(arms.nonzero()[0].tolist())
 
 
 def _to_pause(look: Look) -> tuple[MetricLook, int] | None:
     return guardrails.to_pause(look.experiment, look.metrics, look.wanted_basis, look.now)
 
 
-def _meets_goal(look: Look) -> bool:
-    goal = look.experiment.settings.finish_when
-    return (
-        bool(goal)
-        and look.experiment.record.status == "running"
-        and look.verdict.state in ("winner", goal)
-    )
+def _must_finish(look: Look) -> bool:
+    experiment = look.experiment
+    is_running = experiment.record.status == "running"
+    return is_running and meets_goal(experiment, experiment.settings, look.verdict.state, look.now)
 
 
 def _next_look(look: Look) -> float | None:
@@ -270,6 +285,9 @@ def _sparing_audiences(experiment: LiveExperiment, look: Look) -> Look:
 def _best_guess(experiment: LiveExperiment, look: Look) -> int:
     now, breached = look.now, guardrails.breached(experiment, look.metrics)
     harmless = experiment.schedule(now).unarchived & ~breached
+    # A finished experiment serves no booking.
+    if (unbooked := harmless & ~_booked(experiment)).any():
+        harmless = unbooked
     # This passes the latest rewards on to the learner.
     experiment.learner.expire()
     experiment.allocation(now)

@@ -11,6 +11,7 @@ from manyarms.engine.aggregates.tallies import Entry, Tally, negated
 from manyarms.engine.decisions.frequencies import Frequencies
 from manyarms.engine.experiments.experiment import Experiment, Reference
 from manyarms.engine.experiments.live import LiveExperiment
+from manyarms.engine.signals import LATE
 from manyarms.engine.writer.retries import NotLoaded, Retry
 from manyarms.engine.writer.state import WriterState
 from manyarms.store import experiments
@@ -79,6 +80,9 @@ class Transaction:
             live.learn(tallies, self.now)
 
     def signal(self, experiment: Experiment, name: str, count: int = 1) -> None:
+        # /track goes on sending a finished experiment its users' orders, however long after.
+        if name == LATE and experiment.record.status == "finished":
+            return
         signals = self.entry(experiment).signals
         signals[name] = signals.get(name, 0) + count
 
