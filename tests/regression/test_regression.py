@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import chisquare, multivariate_normal, rankdata
 
 from manyarms.learning import DrawRequest
-from manyarms.regression import moment_sums, moments
+from manyarms.regression import FeatureModel, moment_sums, moments, period_seconds
 from manyarms.regression.ridge import Anchored, Proportional, Separate
 from manyarms.simulation.contextual_run import ContextualRun
 from manyarms.strategies.auto import Auto
@@ -11,7 +11,7 @@ from manyarms.sums import Sums
 
 
 def read(sums, names, arm_count=1):
-    return moments.read(names, arm_count, *sums.rows()[1:])
+    return moments.read(names, arm_count, sums)
 
 
 def summed(encoded, arms, rewards):
@@ -122,3 +122,21 @@ def test_rewards_that_never_vary_leave_the_odds_even(arm_count, rate):
     items = [{"kind": str(arm % 3), "price": arm} for arm in range(arm_count)]
     allocation, _ = taught(arm_count, lambda x, arms: np.full(arms.shape, rate), 3, items)
     assert allocation.shares() == pytest.approx(Auto().probabilities(allocation.summary))
+
+
+@pytest.mark.parametrize("half_life", [None, 1000.5])
+def test_arms_are_learned_however_many_came_before(half_life):
+    """The three are as far apart as one period's indices reach."""
+    arms, count = np.array([40, 40 + 2**16, 40 + 2**17]), 41 + 2**17
+    rng, now = np.random.default_rng(0), 900_000 * 2001
+    xs, which = rng.normal(size=900), rng.integers(3, size=900)
+    rewards = 1.0 * np.choose(which, [xs > 0, xs < 0, xs < 9])
+    requests = [{"x": x} for x in xs.tolist()]
+    inputs = distributions_after(requests).encode(requests).to_bytes()
+    terms = np.stack([np.ones(900), rewards, rewards, rewards], axis=1)
+    model, span = FeatureModel(["x"], half_life), period_seconds(half_life)
+    model.record(moment_sums(now // span * span, arms[which], inputs, terms), now)
+    fit = model.fitted(ContextualRun(Auto(), np.ones(count), rng).allocation().summary, now)
+    assert fit.moments.plays[arms] == pytest.approx(np.bincount(which))
+    low, high = fit.effects(fit.encode([{"x": -1}, {"x": 1}])[0], arms)
+    assert np.sign((high - low).round()).tolist() == [1, -1, 0]

@@ -12,7 +12,7 @@ from manyarms.regression.items import Items
 from manyarms.regression.priors import Priors
 from manyarms.strategies import Summary
 from manyarms.strategies.periods import HALF_LIVES_KEPT
-from manyarms.sums import ALL_TIME, Sums
+from manyarms.sums import Sums
 
 _REFIT_AFTER = 0.03
 """The share by which the plays or the successes must change, unless the fit is old anyway."""
@@ -58,8 +58,7 @@ class FeatureModel:
         is_old = abs(now - self._fitted_at) > _OLD_SECONDS
         allowed = 0 if is_old else _REFIT_AFTER * self._fitted_on
         if self._fit is None or (np.abs(size - self._fitted_on) > allowed).any():
-            _, indices, sums = self._faded(now).rows()
-            found = moments.read(self.names, arm_count, indices, sums)
+            found = moments.read(self.names, arm_count, self._faded(now))
             self._fit = Fit(found, self._items, summary, self._priors)
             self._fitted_at, self._fitted_on = now, size
         return self._fit
@@ -76,5 +75,6 @@ class FeatureModel:
         if not self._half_life:
             return total
         periods, indices, sums = total.rows()
-        weights = 2 ** (np.minimum(periods - now, 0) / self._half_life)
-        return Sums.of(ALL_TIME, indices, sums * weights[:, None])
+        pages = periods % moments.period_seconds(self._half_life)
+        weights = 2 ** (np.minimum(periods - pages - now, 0) / self._half_life)
+        return Sums.of(pages, indices, sums * weights[:, None])

@@ -2,6 +2,9 @@
 
 Each arm has Σx and Σxy. Each of the first arms also has its Σxxᵀ, and the rest share one, so that a
 catalogue takes room in proportion to its items times the columns, and not their square.
+
+The indices of one period have room for 65,536 arms. Each further 65,536 are on a page of their own,
+whose number is added to the period.
 """
 
 from collections.abc import Sequence
@@ -21,18 +24,22 @@ from manyarms.regression.encoding import (
 from manyarms.regression.priors import Columns
 from manyarms.strategies.arrays import Floats, Indices
 from manyarms.strategies.periods import groups
-from manyarms.sums import WIDTH, Sums
+from manyarms.sums import END_OF_TIME, WIDTH, Sums
 
 OWN_COVARIANCES = 32
-MAX_POSITION = 2**16
-"""The plays of later arms are left out. Those arms are still judged by what others have shown."""
 
+_PAGE = 2**16
 _ONE, _REWARD = NUMERIC_COLUMNS - 2, NUMERIC_COLUMNS - 1
 """Columns that no attribute has. They give each arm's plays, total reward and squared rewards."""
 _PAIRS = COLUMNS * (COLUMNS + 1) // 2
 # Where each part of the table begins, counted in single sums.
 _OF_ARMS = WIDTH * MAX_ATTRIBUTES * PLACES
-_OF_PAIRS = _OF_ARMS + 2 * COLUMNS * MAX_POSITION
+_OF_PAIRS = _OF_ARMS + 2 * COLUMNS * _PAGE
+
+
+def period_seconds(half_life: float | None) -> int:
+    """The length of the periods by which sums are kept. Without a half-life, there is only one."""
+    return max(int(2 * half_life), 1) if half_life else END_OF_TIME
 
 
 def moment_sums(period: int, arms: ArrayLike, inputs: Sequence[bytes], sums: Floats) -> Sums:
@@ -40,13 +47,14 @@ def moment_sums(period: int, arms: ArrayLike, inputs: Sequence[bytes], sums: Flo
     shown, encoded = np.asarray(arms, np.intp), Encoded.from_bytes(inputs)
     columns = encoded.known_columns()
     rows = encoded.rows(columns)
-    plays, totals, squares = sums[:, :3].T * (shown < MAX_POSITION)
+    plays, totals, squares = sums[:, :3].T
     terms = np.empty((len(rows), len(columns) + 2, 2))
     terms[:, :-2] = rows[:, :, None] * np.stack([plays, totals], axis=1)[:, None]
     terms[:, -2:] = np.stack([plays, totals, 0 * plays, squares], axis=1).reshape(-1, 2, 2)
     order = shown.argsort(kind="stable")
     played, starts = np.unique(shown[order], return_index=True)
-    cells = np.append(columns, [_ONE, _REWARD]) * MAX_POSITION + played[:, None] % MAX_POSITION
+    pages, on_page = np.divmod(played, _PAGE)
+    cells = np.append(columns, [_ONE, _REWARD]) * _PAGE + on_page[:, None]
     places: list[Indices] = [np.add.outer(_OF_ARMS + 2 * cells, [0, 1]).ravel()]
     values = [np.add.reduceat(terms[order], starts).ravel()]
     high, low = np.tril_indices(len(columns))
@@ -57,7 +65,9 @@ def moment_sums(period: int, arms: ArrayLike, inputs: Sequence[bytes], sums: Flo
     indices, lanes = np.divmod(np.concatenate(places), WIDTH)
     spread = np.concatenate(values)[:, None] * np.eye(WIDTH)[lanes]
     of_values, counts = value_sums(encoded, sums[:, 0])
-    return Sums.of(period, np.concatenate([of_values, indices]), np.concatenate([counts, spread]))
+    periods = np.full(len(indices) + len(of_values), period)
+    periods[: len(places[0])] += pages.repeat(2 * cells.shape[1])
+    return Sums.of(periods, np.concatenate([indices, of_values]), np.concatenate([spread, counts]))
 
 
 class Moments(NamedTuple):
@@ -78,12 +88,16 @@ class Moments(NamedTuple):
     """Σ(y − ȳ)² of all arms."""
 
 
-def read(names: Sequence[str], arm_count: int, indices: Indices, sums: Floats) -> Moments:
-    """From the table's rows, in order and each once."""
-    of_arms, of_pairs = indices.searchsorted([_OF_ARMS // WIDTH, _OF_PAIRS // WIDTH])
-    distributions = Distributions(names, indices[:of_arms], sums[:of_arms])
+def read(names: Sequence[str], arm_count: int, by_page: Sums) -> Moments:
+    """From the sums of all periods together, with the page's number in place of the period."""
+    pages, indices, sums = by_page.rows()
+    first_page = slice(pages.searchsorted(1))
+    start, stop = indices[first_page].searchsorted([_OF_ARMS // WIDTH, _OF_PAIRS // WIDTH])
+    distributions = Distributions(names, indices[:start], sums[:start])
+    of_arms = np.r_[start:stop, first_page.stop : len(pages)]
     # A row holds one column's two sums for two arms.
-    in_column, arms = np.divmod(2 * (indices[of_arms:of_pairs] - _OF_ARMS // WIDTH), MAX_POSITION)
+    in_column, arms = np.divmod(2 * (indices[of_arms] - _OF_ARMS // WIDTH), _PAGE)
+    arms += pages[of_arms] * _PAGE
     is_seen = np.bincount(in_column, minlength=COLUMNS) > 0
     owners = np.full(COLUMNS, -1)
     owners[:_ONE] = np.arange(_ONE) % max(len(names), 1)
@@ -93,13 +107,14 @@ def read(names: Sequence[str], arm_count: int, indices: Indices, sums: Floats) -
     place = np.full(COLUMNS, len(columns) + 2)
     place[np.append(columns, [_ONE, _REWARD])] = np.arange(len(columns) + 2)
     table = np.zeros((len(columns) + 3, max(arm_count, arms.max(initial=0)) // 2 + 1, WIDTH))
-    table[place[in_column], arms // 2] = sums[of_arms:of_pairs]
+    table[place[in_column], arms // 2] = sums[of_arms]
     by_plays, by_rewards = table.reshape(len(table), -1, 2)[:-1, :arm_count].T
     plays = np.where(by_plays[:, -2] > 1e-6, by_plays[:, -2], 0)
     share = np.divide(1, plays, out=np.zeros(arm_count), where=plays > 0)
     means, totals = by_plays[:, :-2] * share[:, None], by_rewards[:, -2]
     products = (by_rewards[:, :-2] - means * totals[:, None]) * (plays > 0)[:, None]
-    scatter = _squares(columns, min(arm_count, OWN_COVARIANCES + 1), indices, sums)
+    group_count = min(arm_count, OWN_COVARIANCES + 1)
+    scatter = _squares(columns, group_count, indices[first_page], sums[first_page])
     for group, square in enumerate(scatter):
         own = slice(group, None if group == OWN_COVARIANCES else group + 1)
         square -= (means[own].T * plays[own]) @ means[own]

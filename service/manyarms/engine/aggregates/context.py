@@ -13,8 +13,9 @@ from manyarms.contextual.segments import MAX_CELLS, cell_limit
 from manyarms.engine.aggregates.basis import Basis
 from manyarms.engine.aggregates.batch import Batch
 from manyarms.learning import feature_sums
+from manyarms.regression import period_seconds
 from manyarms.strategies.arrays import Flags
-from manyarms.sums import ALL_TIME, Floats, Integers, Sums
+from manyarms.sums import Floats, Integers, Sums
 
 CONTEXT, FEATURES = "context", "features"
 
@@ -76,14 +77,13 @@ def _cells_of(group: _Group) -> Sums:
 
 
 def _groups(batch: Batch, is_wanted: Callable[[bytes], object]) -> Iterator[_Group]:
-    half_life = batch.basis.half_life
-    span = max(int(2 * half_life), 1) if half_life else 0
+    span = period_seconds(batch.basis.half_life)
     groups = defaultdict(list)
     for row, tally in enumerate(batch.plays):
         if tally.features and is_wanted(tally.features):
             # A group is added up in plain floats, so a large total goes alone.
             alone = tally.rewards is not None and abs(tally.rewards.total) > _LARGE_TOTAL
-            groups[tally.time // span * span if span else ALL_TIME, alone and row + 1].append(row)
+            groups[tally.time // span * span, alone and row + 1].append(row)
     return (_group(batch, period, rows) for (period, _), rows in groups.items())
 
 
