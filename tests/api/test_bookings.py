@@ -288,3 +288,31 @@ def test_an_ad_on_show_counts_after_its_booking_is_archived(sqlite_site):
 def test_a_booking_needs_an_end(sqlite_site):
     response = sqlite_site.post("/experiments", key="ad", arms=[{"key": "a", "deliver": 5}])
     assert "`ends_at`" in refused(response, 422, "invalid_request")
+
+
+def test_bookings_hold_among_sticky_rankings_erasures_exclusions_and_a_reset(site):
+    random, shown, end = np.random.default_rng(3), [], site.time(3000)
+    capped = {"max_per_user": {"count": 2, "seconds": 400}, "starts_at": site.time(0)}
+    paid = [{"key": "p", "deliver": 30, **capped}, {"key": "q", "deliver": 20}]
+    arms = ["house", "other", *(each | {"ends_at": end} for each in paid)]
+    site.create(arms, sticky=True, context=["section"], features=["x"])
+    for step in range(149):
+        user, context = f"u{random.integers(300)}", {"section": "ab"[step % 2], "x": step}
+        shown += site.rank(1 + step % 2, user_id=user, defer=step % 3 > 0, context=context)
+        site.reward(shown.pop(random.integers(len(shown))), step % 2)
+        if step % 40 == 7:
+            ok(site.http.delete(f"/users/{user}"), 204)
+        if step % 40 == 11:
+            ok(site.post("/experiments/ad/exclusions", user_ids=[user]), 201)
+        if step % 40 == 13:
+            ok(site.http.put("/experiments/ad", json=site.read() | {"description": str(step)}))
+        if step == 60:
+            ok(site.post("/experiments/ad/reset"))
+            shown.clear()
+        site.service.advance(20)
+    site.restart()
+    for decision in shown:
+        see(site, decision)
+    report = ok(site.http.get("/experiments/ad/delivery"))["arms"]
+    assert [each["delivered"] for each in report] == [30, 20]
+    site.verify()

@@ -8,7 +8,7 @@ from manyarms.strategies.arrays import Floats
 
 _STEPS = 50
 _STARVED = 0.85
-"""Of its due. A booking that gets less, though its price has risen, can get no more."""
+"""A booking that gets under this share of its due, though its price has risen, can get no more."""
 
 
 def observed_reach(

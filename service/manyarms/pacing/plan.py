@@ -14,9 +14,9 @@ _TOLERANCE = 0.02
 _MOST_BEHIND = 8.0
 """In tolerances. All that are further behind count alike, and so share in proportion."""
 _MOST_AHEAD = 0.06
-"""Of the day's plays."""
+"""The share of the day's plays by which a booking may lead its plan before it must wait."""
 FEW = 1e-9
-"""Stands in for no decisions, where those divide."""
+"""Added to a count of decisions, so that dividing by it is safe."""
 
 
 class Progress(NamedTuple):

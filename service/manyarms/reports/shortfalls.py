@@ -20,7 +20,7 @@ _MET = 0.98
 _DAY_OVER_NIGHT = 4.0
 """How much busier a whole day may be than the first hours that are known of it."""
 _ENOUGH_TO_JUDGE = 0.05
-"""Of the time that the bookings have left, or else an hour."""
+"""Traffic is forecast once it is known for an hour, or for this share of the time that is left."""
 
 
 class Outlook(NamedTuple):
@@ -47,7 +47,7 @@ def outlooks(experiment: Experiment, bookings: Bookings, now: float) -> dict[int
         found = pacing.expected_delivery(progress, traffic, most, capacity * busier, until)
         return list(np.minimum(found, progress.delivered + in_all * progress.seen_rate))
 
-    busier = _doubt(now - traffic.since, progress.ends.max() - now)
+    busier = _upper_factor(now - traffic.since, progress.ends.max() - now)
     hoped = expected(busier)
     likely = hoped if math.isinf(busier) else expected(1)
     return {
@@ -78,7 +78,7 @@ def shortfalls(
             )
 
 
-def _doubt(known: float, ahead: float) -> float:
+def _upper_factor(known: float, ahead: float) -> float:
     """How many times the forecast the traffic may yet be, with so many seconds `known`."""
     if known < min(HOUR, _ENOUGH_TO_JUDGE * ahead):
         return math.inf

@@ -21,7 +21,7 @@ from manyarms.store.records import MICROSECONDS
 class _Showing(Struct, array_like=True, gc=False):
     arm: int
     number: int
-    """Its decision's."""
+    """The number of the decision that was shown."""
     time: float
     seen: bool
 
@@ -39,7 +39,7 @@ _encode = msgpack.Encoder().encode
 
 
 def digest_of(user: str, secret: bytes) -> bytes:
-    """So that no user id is left behind by an experiment that has been deleted."""
+    """Rows hold this in place of the user's id, since they outlast a deleted experiment."""
     return blake2b(user.encode(), digest_size=16, key=secret, person=b"frequencies").digest()
 
 
@@ -83,7 +83,7 @@ class Frequencies:
         return holds_place or arm not in self.used_up(experiment, user)
 
     def take(self, experiment: Experiment, user: str, arm: int, number: int, *, seen: bool) -> None:
-        """It takes over the place that the decision holds, if any."""
+        """Adds a showing. If the decision was deferred, that replaces the place that it held."""
         row = self._row(experiment, user)
         row.showings = [each for each in row.showings if each.seen or each.number != number]
         row.showings.append(_Showing(arm, number, self._now, seen))

@@ -74,7 +74,7 @@ class ArmEdits:
             self.by_key[key] = ArmEdit(old, new)
 
     def status_when_listed(self, key: str, given: ArmStatus | None) -> ArmStatus:
-        """For a list that is sent again and again, and must not undo what happened in between."""
+        """A list may be sent again and again, so leaving `status` out does not undo a pause."""
         old = self.old(key)
         if old is None or old.terms.status == "active":
             return given or "active"

@@ -137,7 +137,7 @@ class Booking:
 
 
 class Bookings:
-    """It holds for one day and one revision of the booked arms."""
+    """All of one experiment. They are loaded afresh each day, and when one of them is edited."""
 
     def __init__(
         self,
@@ -250,7 +250,7 @@ class Bookings:
         quarters, places = np.unique(periods, return_inverse=True)
         totals = np.bincount(places, sums[:, 0]).astype(np.int64)
         self._by_quarter = Counter(dict(zip(quarters.tolist(), totals.tolist(), strict=True)))
-        # The rest is older than any booking's start, if that has one.
+        # What came before the history counts only for bookings without a `starts_at`.
         earlier = counts.between(ALL_TIME, ALL_TIME + 1) - Sums.of(ALL_TIME, arms, sums)
         turns = np.unique([ALL_TIME, *(t for each in self.by_arm.values() for t in each.turns)])
         by_turn = Sums.of(turns[turns.searchsorted(periods, "right") - 1], arms, sums)

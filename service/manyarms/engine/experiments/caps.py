@@ -32,7 +32,7 @@ class CapUsage:
             counts += [0] * (arm_count - len(counts))
 
     def count(self, tallies: Iterable[Tally]) -> None:
-        """For those that have been committed."""
+        """Adds committed decisions. Until the commit, they are in `uncommitted`."""
         in_all, on_the_day, today = self._in_all, self._today, self.today
         for tally in tallies:
             in_all[tally.arm] += tally.count

@@ -26,7 +26,7 @@ _Differences = tuple[dict[str, Any], dict[str, Any]]
 
 @dataclass(frozen=True)
 class Plan:
-    """It holds for this revision of the experiment only."""
+    """What an edit will change. It is valid only for this revision of the experiment."""
 
     experiment: Experiment
     settings: ExperimentSettings
