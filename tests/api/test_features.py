@@ -154,3 +154,15 @@ def test_bad_features_are_refused(sqlite_site, settings, cause):
     response = sqlite_site.post("/experiments", **{"key": "ad", "arms": ["a"], **settings})
     refused(response, 422, "invalid_request")
     assert cause in response.text
+
+
+def test_new_items_alone_are_chosen_by_their_features_beside_context(sqlite_site):
+    site = sqlite_site
+    sizes = {**{str(number): number for number in range(40)}, "small": 2, "large": 38}
+    arms = [{"key": key, "features": {"size": size}} for key, size in sizes.items()]
+    site.create(arms, context=["section"])
+    request = {"context": {"section": "home"}}
+    for _ in range(4):
+        shown = site.choose_many(200, exclude=["small", "large"], **request)
+        site.reward_many([each for each in shown if sizes[each["arm"]] >= 20])
+    assert site.tally(100, arms=["small", "large"], **request)["large"] > 70

@@ -299,7 +299,8 @@ class Allocation:
         effects = fit.predict(rows, arms)
         if not view.segments:
             return self._levels.rule(arms, *effects)
-        return Levels(view.summary, fit.offsets[arms], fit.noise_share).rule(slice(None), *effects)
+        levels = Levels(view.summary, fit.offsets[arms], fit.noise_share, self._levels)
+        return levels.rule(slice(None), *effects)
 
     def _propensities(self, arms: Indices, chances: Floats) -> bytes | None:
         if len(self.open) > MAX_COMPARED_ARMS:

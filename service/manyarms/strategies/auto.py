@@ -70,9 +70,15 @@ def _rule(posterior: "_Posterior", remaining: float | None) -> Rule:
 class Levels:
     """What each arm earns beyond what its features, and those of its visitors, account for."""
 
-    def __init__(self, summary: Summary, offsets: Floats, noise_share: float) -> None:
-        """`offsets` are what features have added to each arm's mean reward."""
-        pooled = pool(summary)
+    def __init__(
+        self, summary: Summary, offsets: Floats, noise_share: float, whole: "Levels | None" = None
+    ) -> None:
+        """`offsets` are what features have added to each arm's mean reward.
+
+        If the `summary` is of some arms only, `whole` are the levels of all.
+        """
+        self._pooled: Pooled = pool(summary)
+        pooled = self._pooled.or_else(whole._pooled) if whole else self._pooled
         self._unit, self._remaining = pooled.unit, summary.remaining
         self._value = np.maximum(in_proportion(summary.value), 1e-30)
         rest = pooled._replace(

@@ -8,6 +8,7 @@ from manyarms.strategies.arrays import TINY, Floats, across, highest
 from manyarms.strategies.summary import Summary
 
 _FEWEST_PLAYS = 1e-9
+_NEGLIGIBLE = 1e-9
 LEAST_VARIANCE = 1e-15
 
 
@@ -22,6 +23,12 @@ class Pooled(NamedTuple):
     variance: Floats
     """Of one reward about its arm's mean; more than 0."""
     unit: Floats
+
+    def or_else(self, whole: "Pooled") -> "Pooled":
+        """Arms that have earned nothing give no scale, so they take that of the `whole`."""
+        is_blank = self.unit < _NEGLIGIBLE * whole.unit
+        rest = (np.where(is_blank, *pair) for pair in zip(whole[1:], self[1:], strict=True))
+        return Pooled(self.total * ~is_blank, *rest)
 
 
 def pool(summary: Summary) -> Pooled:
