@@ -1,10 +1,11 @@
 """Requests a second, under wrk."""
 
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -30,39 +31,50 @@ class Run:
     megabytes: float
 
 
-def yardstick(name: str, seconds: int) -> Load:
+@contextmanager
+def _serving(name: str) -> Iterator[Callable[[int], Load]]:
+    """Gives a way to load that yardstick for some seconds."""
     port = free_port()
     app = ["--app-dir", str(_ROOT), f"benchmarks.yardsticks.{name}:app", "--port", str(port)]
     command = [sys.executable, "-m", "uvicorn", *app, *_UVICORN.split()]
     requests = [post("/choose", {"experiment": "e0", "user_id": user()}) for _ in range(1000)]
     with TemporaryDirectory() as folder, Server(command, port, Path(folder)) as server:
-        return wrk(server.url, requests, seconds)
+        yield partial(wrk, server.url, requests)
 
 
-def measure(case: Case, service: Manyarms, seconds: int) -> Run:
-    """The ceiling is measured just before, since a shared machine's speed drifts."""
+def yardstick(name: str, seconds: int) -> Load:
+    with _serving(name) as load:
+        return load(seconds)
+
+
+def measure(
+    case: Case, service: Manyarms, load_ceiling: Callable[[int], Load], seconds: int, rounds: int
+) -> Iterator[Run]:
+    """The ceiling is measured before each round, since a shared machine's speed drifts."""
     with service.client() as http:
         traffic = Traffic(http, case)
         traffic.warm_up()
-        ceiling = yardstick("ceiling", 1).rate
-        most_a_second = ceiling * (0.9 if case.items == 1 else 3.5 / case.items)
-        requests = case.requests(traffic, int(most_a_second * seconds))
-        load = wrk(service.url, requests, seconds, case.connections)
-        if load.requests > len(requests):
-            raise RuntimeError(f"{case.name}: the requests ran out, and some were sent twice")
-        if "manyarms_degraded_choices_total 0.0" not in http.get("/metrics").text:
-            raise RuntimeError(f"{case.name}: some answers were degraded, not committed")
-    return Run(load, load.rate * case.items, ceiling, service.peak_megabytes())
+        for _ in range(rounds):
+            ceiling = load_ceiling(1).rate
+            most_a_second = ceiling * (0.9 if case.items == 1 else 3.5 / case.items)
+            requests = case.requests(traffic, int(most_a_second * seconds))
+            load = wrk(service.url, requests, seconds, case.connections)
+            if load.requests > len(requests):
+                raise RuntimeError(f"{case.name}: the requests ran out, and some were sent twice")
+            if "manyarms_degraded_choices_total 0.0" not in http.get("/metrics").text:
+                raise RuntimeError(f"{case.name}: some answers were degraded, not committed")
+            yield Run(load, load.rate * case.items, ceiling, service.peak_megabytes())
 
 
 def compare(cases: Sequence[Case], services: Services, seconds: int, rounds: int) -> Table:
-    runs: defaultdict[tuple[str, str], list[Run]] = defaultdict(list)
-    for _ in range(rounds):
-        for case in cases:
-            for database, start in services.items():
-                with start() as service:
-                    runs[case.name, database].append(run := measure(case, service, seconds))
-                print(f"{case.name} on {database}: {run.rate:,.0f}/s", file=sys.stderr)
+    runs: dict[tuple[str, str], list[Run]] = {}
+    with _serving("ceiling") as load_ceiling:
+        for case, (database, start) in product(cases, services.items()):
+            with start() as service:
+                each = list(measure(case, service, load_ceiling, seconds, rounds))
+            runs[case.name, database] = each
+            rates = " ".join(f"{run.rate:,.0f}" for run in each)
+            print(f"{case.name} on {database}: {rates}", file=sys.stderr)
 
     def rate(case: str, database: str) -> float:
         return median(run.rate for run in runs[case, database])

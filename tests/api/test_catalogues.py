@@ -6,7 +6,7 @@ import pytest
 from manyarms.contextual import features
 from manyarms.contextual.segments import cell_limit
 from manyarms.engine.aggregates import breakdowns, context
-from manyarms.engine.decisions.ids import DecisionIds
+from manyarms.engine.decisions.ids import DecisionIds, DecisionReference
 from manyarms.engine.experiments import checks, planning
 from manyarms.schemas.fields import MAX_ARMS_EVER
 from manyarms.store.experiments import RECENT_ARMS
@@ -189,7 +189,7 @@ def test_an_archived_arm_is_neither_paused_by_a_guardrail_nor_the_best_guess(sql
 def test_an_id_holds_any_position(position):
     ids, number = DecisionIds(bytes(16)), 2**58 - 1
     read = ids.read(ids.issue(ArmRecord(7, position, 0, "a", 9, "{}", "null"), number))
-    assert read == (7, position, True, number, 9)
+    assert read == DecisionReference(7, position, True, number, 9)
 
 
 @pytest.mark.parametrize("arm", [0, 10_239, 10_240, 2**14 - 1, 2**14, 2**16, MAX_ARMS_EVER - 1])

@@ -65,6 +65,7 @@ def tour(client):
     assert {point.arm for point in client.timeseries("ad", arms=["a", "b"]).points} == {"a", "b"}
     assert client.timeseries("ad", step=3600, time_zone="Asia/Kolkata").points[0].time.minute == 30
     assert sum(arm.n for arm in client.results("ad", start=tomorrow).arms) == 0
+    assert client.delivery("ad").arms == []
     plan = client.plan(0.1, 0.5, visitors_per_day=100)
     assert 7 < plan.days < plan.four_in_five.days
     assert decision.decision_id not in client.export("ad", start=tomorrow)
