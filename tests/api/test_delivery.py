@@ -41,18 +41,18 @@ def test_the_report_goes_by_the_experiments_days(site):
     site.play("paid", 1)
     report = get(site, "delivery")
     [arm] = report["arms"]
-    assert (report["time_zone"], arm["sold"], arm["delivered"]) == ("Asia/Kathmandu", 4800, 3)
+    assert (report["time_zone"], arm["sold"], arm["delivered"]) == ("Asia/Kathmandu", 4800, 4)
     assert [tuple(day.values()) for day in arm["days"]] == [
-        ("2027-01-15", 925, 2, 1, 0.5),
-        ("2027-01-16", 2400, 1, 1, 1),
-        ("2027-01-17", 1475, 0, 0, None),
+        ("2027-01-15", 925, 3, 2, 2 / 3, 1),
+        ("2027-01-16", 2400, 1, 1, 1, 0),
+        ("2027-01-17", 1475, 0, 0, None, 0),
     ]
     [later] = get(site, "delivery", **{"from": site.time(0), "to": site.time(1)})["arms"]
     assert (later["delivered"], len(later["days"])) == (1, 1)
     site.verify()
     ok(site.post("/experiments/ad/reset"))
     [arm] = get(site, "delivery")["arms"]
-    assert (arm["delivered"], arm["reward_sum"]) == (3, 0)
+    assert (arm["delivered"], arm["earlier"], arm["reward_sum"]) == (4, 1, 0)
 
 
 def test_a_tag_narrows_every_report(site):
@@ -70,8 +70,8 @@ def test_a_tag_narrows_every_report(site):
         assert [row["arm"] for row in site.export(tag="acme", table=table)] == ["=a", "=a"]
     text = site.http.get("/experiments/ad/export?table=delivery&tag=acme").text
     assert list(csv.reader(text.splitlines())) == [
-        ["arm", "date", "sold", "planned", "delivered", "reward_sum", "q"],
-        ["'=a", "2027-01-15", "", "", "2", "2.0", "1.0"],
+        ["arm", "date", "sold", "planned", "delivered", "reward_sum", "q", "earlier"],
+        ["'=a", "2027-01-15", "", "", "2", "2.0", "1.0", "0"],
     ]
     for report, rows in (("results", "arms"), ("timeseries", "points"), ("delivery", "arms")):
         assert get(site, report, tag="nobody")[rows] == []
@@ -125,6 +125,7 @@ def test_a_booking_that_too_few_can_get_is_warned_of(sqlite_site):
         [message] = shortfalls(sqlite_site)
         assert expected_in(message) == pytest.approx(2500, rel=0.2)
         assert "`targeting`" in message
+        assert "`max_per_user`" not in message
         campaign.run(2)
 
 
@@ -144,3 +145,65 @@ def test_terms_that_rule_a_booking_out_are_warned_of_at_once(
     sqlite_site.create(["house", paid], **settings)
     [message] = shortfalls(sqlite_site)
     assert (expected_in(message), cause in message) == (expected, True)
+
+
+def test_a_future_booking_expects_only_the_decisions_that_get_seen(sqlite_site):
+    site = sqlite_site
+    dates = {"starts_at": site.time(3 * DAY), "ends_at": site.time(4 * DAY)}
+    site.create(["house", {"key": "paid", "deliver": 400, **dates}])
+    for _ in range(30):
+        shown = site.choose_many(20, defer=True)[::2]
+        site.batch("/seen", [{"decision_id": each["decision_id"]} for each in shown])
+        site.service.advance(HOUR)
+    [arm] = get(site, "delivery")["arms"]
+    [message] = shortfalls(site)
+    assert arm["expected"] == expected_in(message) == pytest.approx(240, rel=0.03)
+
+
+def test_booking_an_arm_again_keeps_what_it_has_delivered(sqlite_site):
+    site = sqlite_site
+    dates = {"starts_at": site.time(0), "ends_at": site.time(HOUR)}
+    site.create(["house", {"key": "paid", "deliver": 900, **dates}])
+    site.play("paid", 1)
+    site.service.advance(20 * DAY)
+    site.change_arm("paid", deliver=600, starts_at=site.time(0), ends_at=site.time(HOUR))
+    site.play("paid", 0)
+    assert [row["reward_sum"] for row in site.export(table="delivery")] == [1, 0]
+    for _ in range(2):
+        assert [
+            (row["date"], row["sold"], row["planned"], row["delivered"], row["earlier"])
+            for row in site.export(table="delivery")
+        ] == [("2027-01-15", None, None, 1, 1), ("2027-02-04", 600, 600, 1, 0)]
+        site.verify()
+        ok(site.post("/experiments/ad/reset"))
+
+
+def test_a_booking_that_was_crowded_out_is_expected_to_catch_up(sqlite_site):
+    campaign = Campaign([sqlite_site.service], RATES, 1000)
+    campaign.create(
+        ["house", campaign.booking("paid", 1500, 4), campaign.booking("other", 20_000, 2)]
+    )
+    campaign.run(2 * 24 + 8)
+    assert not shortfalls(sqlite_site)
+    assert get(sqlite_site, "delivery")["arms"][0]["expected"] == 1500
+    campaign.run(40)
+    assert campaign.by_hour("paid").sum() >= 0.98 * 1500
+
+
+def test_plain_dates_select_the_experiments_own_days(sqlite_site):
+    site = sqlite_site
+    paid = {"key": "paid", "deliver": 900, "ends_at": site.time(9 * DAY)}
+    site.create(["house", paid], time_zone="America/New_York")
+    days = {"from": "2027-01-17", "to": "2027-01-18"}
+    assert [row["date"] for row in site.export(table="delivery", **days)] == [*days.values()]
+    with manyarms.Client(site.service.url, site.service.admin_key, timeout=60) as api:
+        [arm] = api.delivery("ad", start="2027-01-17", end="2027-01-17").arms
+    assert [day.date for day in arm.days] == [date(2027, 1, 17)]
+    for query, cause in {
+        "delivery?from=2027-01-18&to=2027-01-17": "is after",
+        "delivery?from=2027-02-30": "out of range",
+        "delivery?to=9999-12-31": "year",
+        "delivery?from=2027-01-17T00:00:00": "no time zone",
+        "export?from=2027-01-17": "time zone",
+    }.items():
+        assert cause in refused(site.http.get(f"/experiments/ad/{query}"), 422, "invalid_request")

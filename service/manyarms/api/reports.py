@@ -1,6 +1,6 @@
 """Results, time series and exports."""
 
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
@@ -20,7 +20,7 @@ from manyarms.reports.delivery import DeliveryTable, delivery
 from manyarms.reports.export import Decisions, Rewards
 from manyarms.reports.formats import Table, as_csv, as_ndjson
 from manyarms.reports.segments import Selection
-from manyarms.schemas.fields import Key, RangeLimit, Tag, TimeZone
+from manyarms.schemas.fields import DayLimit, Key, RangeLimit, Tag, TimeZone
 from manyarms.schemas.plans import Plan, PlanRequest
 from manyarms.schemas.results import Delivery, Results, Timeseries
 
@@ -29,6 +29,9 @@ router = new_router("results")
 _WHEN = "RFC 3339, or epoch milliseconds."
 From = Annotated[RangeLimit | None, Query(alias="from", description=_WHEN)]
 To = Annotated[RangeLimit | None, Query(description=_WHEN)]
+_DAY = f"{_WHEN} For delivery also a date in the experiment's time zone, which is included."
+FromDay = Annotated[DayLimit | None, Query(alias="from", description=_DAY)]
+ToDay = Annotated[DayLimit | None, Query(description=_DAY)]
 OnlyTag = Annotated[Tag | None, Query(description="Only the arms with this tag.")]
 
 _MEDIA_TYPES = {"csv": "text/csv", "ndjson": "application/x-ndjson"}
@@ -99,13 +102,12 @@ async def read_timeseries(
     "/experiments/{key}/delivery", response_model=Delivery, **allow(READERS, UnknownExperiment)
 )
 async def read_delivery(
-    call: Call, key: ExperimentKey, start: From = None, to: To = None, tag: OnlyTag = None
+    call: Call, key: ExperimentKey, start: FromDay = None, to: ToDay = None, tag: OnlyTag = None
 ) -> Response:
     """Sold, delivered and earned by day in the experiment's time zone.
 
     Without a `tag` it has the booked arms. By default it reaches a year back and a year ahead.
     """
-    _check_range(start, to)
     return _json(await call.engine.read(lambda reader: delivery(reader, key, tag, start, to)))
 
 
@@ -115,8 +117,8 @@ async def export(
     key: ExperimentKey,
     format: Literal["csv", "ndjson"] = "csv",
     table: Literal["decisions", "rewards", "delivery"] = "decisions",
-    start: From = None,
-    to: To = None,
+    start: FromDay = None,
+    to: ToDay = None,
     tag: OnlyTag = None,
     bom: Annotated[
         bool, Query(description="Starts a CSV with a byte-order mark, for Excel.")
@@ -128,14 +130,17 @@ async def export(
     that consecutive ranges miss none. With `table=delivery`, one row for each arm and day.
     """
     engine = call.engine
-    _check_range(start, to)
-    if table == "rewards" and to:
-        await engine.run(partial(close_before, key=key, end=to.timestamp()))
+    since, until = (None, None) if table == "delivery" else map(_as_moment, (start, to))
+    _check_range(since, until)
+    if table == "rewards" and until:
+        await engine.run(partial(close_before, key=key, end=until.timestamp()))
 
     def read(reader: Reader) -> Table:
         if table == "delivery":
             return DeliveryTable(delivery(reader, key, tag, start, to))
-        return (Rewards if table == "rewards" else Decisions)(reader, engine, key, start, to, tag)
+        return (Rewards if table == "rewards" else Decisions)(
+            reader, engine, key, since, until, tag
+        )
 
     rows, name = await engine.read(read), key if table == "decisions" else f"{key}-{table}"
     chunks = as_csv(rows, bom=bom) if format == "csv" else as_ndjson(rows)
@@ -143,6 +148,14 @@ async def export(
         engine.in_background(chunks, _SHARE_WHEN_BUSY),
         media_type=_MEDIA_TYPES[format],
         headers={"content-disposition": f"attachment; filename*=UTF-8''{quote(name)}.{format}"},
+    )
+
+
+def _as_moment(limit: date | None) -> datetime | None:
+    if limit is None or isinstance(limit, datetime):
+        return limit
+    raise InvalidRequest(
+        f"Only `table=delivery` goes by days. Add a time and a time zone, as in {limit}T00:00:00Z."
     )
 
 

@@ -360,6 +360,7 @@ class DeliveryDay(Answer):
     delivered: int
     reward_sum: float
     q: float | None
+    earlier: int
 
 
 class ArmDelivery(Answer):
@@ -370,6 +371,7 @@ class ArmDelivery(Answer):
     delivered: int
     reward_sum: float
     q: float | None
+    earlier: int
     days: list[DeliveryDay]
 
 

@@ -57,7 +57,10 @@ class Reports:
 
     @operation
     def delivery(self, experiment: Name, **options: Unpack[ReportOptions]) -> Call[Delivery]:
-        """Sold, delivered and earned by day, for the booked arms or those with a `tag`."""
+        """Sold, delivered and earned by day, for the booked arms or those with a `tag`.
+
+        `start` and `end` may be dates, such as "2027-01-06". Both days are included.
+        """
         return _report(experiment, "delivery", Delivery.model_validate_json, options)
 
     @operation

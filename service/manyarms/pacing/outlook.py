@@ -23,7 +23,9 @@ def observed_reach(
     left = np.maximum(progress.sold - progress.delivered, 0) / progress.seen_rate + decisions
     needed = is_on * left / (traffic.usual(since, progress.ends) + FEW)
     made = traffic.made_since(since)
-    due = needed * min(capacity / (needed.sum() + FEW), 1) * made
+    has_ended_since = (since[:, None] < progress.ends) & (progress.ends <= traffic.now)
+    free = np.maximum(made - has_ended_since @ decisions, 0)
+    due = needed * min(capacity / (needed.sum() + FEW), 1) * free
     # A day's plan follows that day's traffic, and so takes a smaller share of a busy one.
     due = np.minimum(due, needed * traffic.usual(since, traffic.now))
     is_starved = decisions < _STARVED * due - 3 * np.sqrt(due)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -20,7 +20,7 @@ from manyarms.reports.shortfalls import outlooks
 from manyarms.reports.tags import tagged
 from manyarms.reports.timeseries import MAX_POINTS, local_edges, rollup_between
 from manyarms.store.sums import Periods
-from manyarms.sums import Floats
+from manyarms.sums import ALL_TIME, Floats, Sums
 
 _YEAR = 366 * DAY
 _MOST_DAYS = 4_000
@@ -29,11 +29,15 @@ Row = dict[str, Any]
 
 
 def delivery(
-    reader: Reader, key: str, tag: str | None, start: datetime | None, end: datetime | None
+    reader: Reader, key: str, tag: str | None, start: date | None, end: date | None
 ) -> Row:
     """A `Delivery`, of the arms with that `tag` or else of the booked ones."""
     experiment, now = reader.experiment(key), reader.now
     zone = ZoneInfo(experiment.settings.time_zone)
+    earliest = _instant(start, zone) if start else now - _YEAR
+    latest = _instant(end, zone, days_later=1) if end else now + _YEAR
+    if start and end and (earliest > latest if isinstance(end, datetime) else earliest >= latest):
+        raise InvalidRequest("`from` is after `to`.")
     booked = [arm for arm in experiment.listed if arm.booked]
     arms = booked if tag is None else tagged(reader, experiment, tag)
     report: Row = {"time_zone": zone.key, "arms": []}
@@ -44,14 +48,18 @@ def delivery(
     if booked := [*booked, *(arm for arm in arms if arm.booked and not arm.is_listed)]:
         bookings = Bookings(reader.snapshot, experiment, booked, aggregates, now, every_day=True)
         by_arm = bookings.by_arm
-        expected = {at: each.expected for at, each in outlooks(experiment, bookings, now).items()}
+        found = outlooks(experiment, bookings, aggregates, now)
+        expected = {at: each.expected for at, each in found.items()}
 
     created_at = experiment.record.created_at
-    earliest = start.timestamp() if start else now - _YEAR
-    latest = end.timestamp() if end else now + _YEAR
     spans = [_span(arm, by_arm.get(arm.position), created_at, now) for arm in arms]
-    first = math.floor(max(min(begins for begins, _ in spans), earliest))
-    last = math.ceil(min(max(ends for _, ends in spans), latest))
+    # An arm's dates can be changed, and what it had outside the present ones was delivered too.
+    whole_days = max(int(earliest) - 2 * DAY, ALL_TIME + 1), int(latest) + 2 * DAY
+    by_quarter = aggregates.one(Periods(volume.VOLUME, *whole_days))
+    periods, places, plays = volume.delivered(by_quarter)
+    busy = periods[np.isin(places, [arm.position for arm in arms]) & (plays[:, 0] > 0)]
+    times = np.concatenate([np.ravel(spans), busy, busy + 1])
+    first, last = math.floor(max(times.min(), earliest)), math.ceil(min(times.max(), latest))
     if (days := (last - first) / DAY) > _MOST_DAYS or days * len(arms) > MAX_POINTS:
         raise InvalidRequest(
             f"That could be more than {_MOST_DAYS} days or {MAX_POINTS} rows. "
@@ -59,12 +67,12 @@ def delivery(
         )
     midnights = local_edges(first, last, DAY, zone) if first < last else [first]
     dates = [datetime.fromtimestamp(each, zone).date().isoformat() for each in midnights]
-    counts = _counts(aggregates, arms, by_arm, midnights)
+    counts = _counts(aggregates, by_quarter, arms, by_arm, midnights)
     for arm, (begins, ends), own in zip(arms, spans, counts, strict=True):
         booking = by_arm.get(arm.position)
         seconds = np.diff(np.clip(midnights, begins, ends))
         (shown,) = np.nonzero((seconds > 0) | own.any(axis=1))
-        planned = booking.sold * seconds / max(ends - begins, 1) if booking else None
+        per_second = booking.sold / max(ends - begins, 1) if booking else 0
         report["arms"].append(
             {
                 "key": arm.key,
@@ -75,7 +83,9 @@ def delivery(
                 "days": [
                     {
                         "date": dates[day],
-                        "planned": None if planned is None else round(planned.item(day), 2),
+                        "planned": round(per_second * seconds.item(day), 2)
+                        if booking and seconds[day]
+                        else None,
                         **_figures(own[day]),
                     }
                     for day in shown.tolist()
@@ -90,13 +100,23 @@ class DeliveryTable:
 
     def __init__(self, report: Row) -> None:
         self._arms = report["arms"]
-        own = "date", "sold", "planned", "delivered", "reward_sum", "q"
+        own = "date", "sold", "planned", "delivered", "reward_sum", "q", "earlier"
         self.columns: dict[str, Kind] = {"arm": "text", **dict.fromkeys(own, "own")}
 
     def pages(self) -> Iterator[Page]:
         for arm in self._arms:
-            rows = [{"arm": arm["key"], "sold": arm["sold"], **day} for day in arm["days"]]
+            rows = [
+                {"arm": arm["key"], "sold": None if day["planned"] is None else arm["sold"], **day}
+                for day in arm["days"]
+            ]
             yield [[row[name] for row in rows] for name in self.columns]
+
+
+def _instant(limit: date, zone: ZoneInfo, days_later: int = 0) -> float:
+    """A plain date stands for a midnight in that zone."""
+    if isinstance(limit, datetime):
+        return limit.timestamp()
+    return datetime.combine(limit + timedelta(days_later), time(), zone).timestamp()
 
 
 def _span(arm: Arm, booking: Booking | None, created_at: float, now: float) -> tuple[float, float]:
@@ -106,25 +126,37 @@ def _span(arm: Arm, booking: Booking | None, created_at: float, now: float) -> t
 
 
 def _counts(
-    aggregates: Aggregates, arms: Sequence[Arm], by_arm: dict[int, Booking], midnights: list[int]
+    aggregates: Aggregates,
+    by_quarter: Sums,
+    arms: Sequence[Arm],
+    by_arm: dict[int, Booking],
+    midnights: list[int],
 ) -> Floats:
-    """By arm and day: the decisions that were seen, the plays of this run, and their rewards."""
+    """By arm and day: the decisions that were seen, this run's plays, and their rewards.
+
+    The last column has those of the first that came before the arm's present booking.
+    """
     first, last = midnights[0], midnights[-1]
-    counts = np.zeros((len(arms), len(midnights) - 1, 3))
-    # What an arm had before its booking began is no part of that, even on the same day.
+    counts = np.zeros((len(arms), len(midnights) - 1, 4))
     begins = np.array([by_arm[arm.position].counts_from if arm.booked else 0 for arm in arms])
-    edges = np.unique(np.clip([*midnights, *begins], first, last)).tolist()
     positions = np.array([arm.position for arm in arms])
-    played = rollups.rows_of(rollup_between(aggregates, edges, first, last), rollups.Kind.PLAYED)
-    seen = volume.delivered(aggregates.one(Periods(volume.VOLUME, first, last)))
-    for (periods, places, sums), into in ((seen, counts[..., :1]), (played, counts[..., 1:])):
+    played = rollups.rows_of(
+        rollup_between(aggregates, midnights, first, last), rollups.Kind.PLAYED
+    )
+    seen = volume.delivered(by_quarter.between(first, last))
+    for (periods, places, sums), into, until in (
+        (seen, counts[..., :1], np.full(len(arms), last)),
+        (played, counts[..., 1:3], np.full(len(arms), last)),
+        (seen, counts[..., 3:], begins),
+    ):
         rows = np.minimum(positions.searchsorted(places), len(arms) - 1)
-        wanted = (positions[rows] == places) & (periods >= begins[rows])
+        wanted = (positions[rows] == places) & (periods < until[rows])
         days = np.searchsorted(midnights, periods, "right") - 1
         np.add.at(into, (rows[wanted], days[wanted]), sums[wanted, : into.shape[-1]])
     return counts
 
 
 def _figures(counts: Floats) -> Row:
-    seen, plays, total = counts.tolist()
-    return {"delivered": round(seen), "reward_sum": total, "q": total / plays if plays else None}
+    seen, plays, total, earlier = counts.tolist()
+    q = total / plays if plays else None
+    return {"delivered": round(seen), "reward_sum": total, "q": q, "earlier": round(earlier)}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms import pacing
+from manyarms.engine.aggregates import holds, volume
 from manyarms.engine.aggregates.reading import Aggregates
 from manyarms.engine.aggregates.rollups import DAY, HOUR
 from manyarms.engine.experiments.bookings import Booking, Bookings, current, has_unbooked_arm
@@ -15,6 +16,7 @@ from manyarms.engine.reader import Reader
 from manyarms.reports.warnings import ArmWarning
 from manyarms.reports.wording import moment
 from manyarms.schemas.results import WarningView
+from manyarms.store.sums import Periods
 
 _MET = 0.98
 _DAY_OVER_NIGHT = 4.0
@@ -29,13 +31,13 @@ class Outlook(NamedTuple):
     """Of its shortfall, once that is fairly sure."""
 
 
-def outlooks(experiment: Experiment, bookings: Bookings, now: float) -> dict[int, Outlook]:
+def outlooks(
+    experiment: Experiment, bookings: Bookings, aggregates: Aggregates, now: float
+) -> dict[int, Outlook]:
     """By arm."""
-    each, progress, traffic = (
-        bookings.by_arm.values(),
-        bookings.progress(),
-        bookings.traffic(now),
-    )
+    each, traffic, usual = bookings.by_arm.values(), bookings.traffic(now), _seen_rate(aggregates, now)
+    seen_rates = np.array([one.seen_rate_given(prior=usual) for one in each])
+    progress = bookings.progress()._replace(seen_rate=seen_rates)
     capacity = 1.0 if has_unbooked_arm(experiment, now) else math.inf
     since, decisions = np.array([(one.lately, one.decisions_lately) for one in each]).T
     reach = pacing.observed_reach(progress, traffic, since, decisions, capacity)
@@ -53,9 +55,13 @@ def outlooks(experiment: Experiment, bookings: Bookings, now: float) -> dict[int
     return {
         one.arm.position: Outlook(
             round(count),
-            _cause(experiment, one, now, count, is_starved) if most < _MET * one.sold else None,
+            _cause(experiment, one, now, count, seen_rate, is_starved)
+            if most < _MET * one.sold
+            else None,
         )
-        for one, count, most, is_starved in zip(each, likely, hoped, reach < capacity, strict=True)
+        for one, count, most, seen_rate, is_starved in zip(
+            each, likely, hoped, seen_rates, reach < capacity, strict=True
+        )
     }
 
 
@@ -63,12 +69,15 @@ def shortfalls(
     reader: Reader, experiment: Experiment, aggregates: Aggregates, tag: str | None
 ) -> Iterator[WarningView]:
     now = reader.now
-    if not (arms := [arm for arm in current(experiment, now) if now < arm.ends]):
+    # One that has just ended may be why the others are behind.
+    arms = [arm for arm in current(experiment, now) if now < arm.ends + 2 * DAY]
+    if all(arm.ends <= now for arm in arms):
         return
     bookings = Bookings(reader.snapshot, experiment, arms, aggregates, now)
-    for position, (expected, cause) in outlooks(experiment, bookings, now).items():
+    for position, (expected, cause) in outlooks(experiment, bookings, aggregates, now).items():
         arm, sold = experiment.arms[position], bookings.by_arm[position].sold
-        if cause and not arm.record.archived and (tag is None or tag in arm.terms.tags):
+        is_open = now < arm.ends and not arm.record.archived
+        if cause and is_open and (tag is None or tag in arm.terms.tags):
             yield ArmWarning(
                 arm=arm.key,
                 code="booking_shortfall",
@@ -76,6 +85,15 @@ def shortfalls(
                 f"plays: {expected:,} of the {sold:,} that were sold, by "
                 f"{moment(arm.ends, experiment.settings.time_zone)}. {cause}",
             )
+
+
+def _seen_rate(aggregates: Aggregates, now: float) -> float:
+    """The share of all arms' decisions that were seen, in the last day that had any."""
+    settled = int(now) - holds.LONGEST_SECONDS - volume.QUARTER
+    week = Periods(volume.VOLUME, settled - pacing.HISTORY_SECONDS, settled)
+    periods, _, sums = aggregates.one(week).rows()
+    decisions, _, seen, _ = sums[periods > periods.max(initial=0) - DAY].sum(axis=0)
+    return float((seen + 1) / (decisions + 1))
 
 
 def _upper_factor(known: float, ahead: float) -> float:
@@ -97,7 +115,12 @@ def _limits(booking: Booking) -> tuple[float, float]:
 
 
 def _cause(
-    experiment: Experiment, booking: Booking, now: float, expected: float, is_starved: bool
+    experiment: Experiment,
+    booking: Booking,
+    now: float,
+    expected: float,
+    seen_rate: float,
+    is_starved: bool,
 ) -> str:
     arm, (by_day, in_all) = booking.arm, _limits(booking)
     if experiment.record.status != "running":
@@ -107,11 +130,10 @@ def _cause(
     if experiment.settings.end < arm.ends:
         return "The experiment's `ends_at` comes first."
     capped = min(by_day * (arm.ends - max(now, booking.starts)) / DAY, in_all)
-    if booking.delivered + _MET * capped * booking.seen_rate <= expected:
+    if booking.delivered + _MET * capped * seen_rate <= expected:
         return "Its cap on decisions is too low."
     if is_starved:
-        return (
-            "Too few requests can get it: look at its `targeting` and `max_per_user`, "
-            "and at the requests' `arms` and `exclude`."
-        )
+        limits = [f"`{name}`" for name in ("targeting", "max_per_user") if getattr(arm.terms, name)]
+        own = f"its {' and '.join(limits)}, and at " if limits else ""
+        return f"Too few requests can get it: look at {own}the requests' `arms` and `exclude`."
     return "There is too little traffic for what is booked, so the bookings share it in proportion."

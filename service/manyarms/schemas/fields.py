@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cache
 from typing import Annotated, Any
 from zoneinfo import available_timezones
@@ -15,6 +15,8 @@ from pydantic import (
     Field,
     GetPydanticSchema,
     JsonValue,
+    PlainValidator,
+    TypeAdapter,
     WithJsonSchema,
 )
 from pydantic_core import core_schema, to_json
@@ -165,6 +167,12 @@ def _from_query(value: Any) -> Any:
     return _EARLIEST if value == "0" else re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)", "+", value)
 
 
+def _day_or_moment(value: Any) -> date:
+    if not (isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value)):
+        return _RANGE_LIMIT.validate_python(value)
+    return _check_moment(datetime.fromisoformat(value).replace(tzinfo=UTC)).date()
+
+
 @cache
 def _zones() -> set[str]:
     return available_timezones() - {"localtime"}
@@ -209,6 +217,9 @@ Payload = Annotated[JsonValue, AfterValidator(_check_payload)]
 Moment = Annotated[datetime, BeforeValidator(_from_milliseconds), AfterValidator(_check_moment)]
 RangeLimit = Annotated[Moment, BeforeValidator(_from_query)]
 """In a query, where `from=0` is a usual way to ask for everything."""
+_RANGE_LIMIT: TypeAdapter[datetime] = TypeAdapter(RangeLimit)
+DayLimit = Annotated[date, PlainValidator(_day_or_moment, json_schema_input_type=datetime | date)]
+"""A `RangeLimit`, or a plain date."""
 TimeZone = Annotated[str, Field(max_length=64), AfterValidator(_check_zone)]
 Amount = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD, allow_inf_nan=False)]
 RewardValue = Annotated[

@@ -209,13 +209,15 @@ class Timeseries(View):
 class DeliveryDay(View):
     date: date
     planned: float | None
-    """Its even share of what was sold."""
+    """Its even share of what was sold. Null outside the present booking."""
     delivered: int
     """The decisions that were seen, but for excluded ones. A reset keeps them."""
     reward_sum: float
     """What they earned, such as clicks."""
     q: float | None
     """Their mean reward, such as the click rate."""
+    earlier: int
+    """Of `delivered`, those from before the present booking. They do not count toward `sold`."""
 
 
 class ArmDelivery(View):
@@ -225,9 +227,10 @@ class ArmDelivery(View):
     expected: int | None
     """What the whole booking will come to, if the traffic goes on as it has."""
     delivered: int
-    """On the days shown, as are `reward_sum` and `q`."""
+    """On the days shown, as are `reward_sum`, `q` and `earlier`."""
     reward_sum: float
     q: float | None
+    earlier: int
     days: list[DeliveryDay]
 
 

@@ -47,9 +47,11 @@ def has_open_booking(experiment: Experiment, now: float) -> bool:
 def history_needed(arms: Iterable[Arm], now: float, *, every_day: bool) -> Periods:
     """The part of the volume that their bookings are worked out from.
 
-    Pacing a booking without a `starts_at` takes only its total. A report needs `every_day` of it.
+    Pacing a booking without a `starts_at` takes only its total. A report needs `every_day`, also
+    of the arm's earlier bookings.
     """
-    starts = [max(a.starts, 0) for a in arms if a.booked and (every_day or a.terms.starts_at)]
+    booked = [arm for arm in arms if arm.booked]
+    starts = [0.0] if every_day and booked else [a.starts for a in booked if a.terms.starts_at]
     earliest = min([now - pacing.HISTORY_SECONDS - 4 * QUARTER, *starts])
     return Periods(volume.VOLUME, max(_quarter_of(earliest), ALL_TIME + 1))
 
@@ -113,8 +115,11 @@ class Booking:
 
     @property
     def seen_rate(self) -> float:
+        return self.seen_rate_given(prior=1)
+
+    def seen_rate_given(self, prior: float) -> float:
         settled = max(self.decisions_lately - self.held, self.seen_lately)
-        return (self.seen_lately + _PRIOR_DECISIONS) / (settled + _PRIOR_DECISIONS)
+        return (self.seen_lately + prior * _PRIOR_DECISIONS) / (settled + _PRIOR_DECISIONS)
 
     @property
     def most_seen(self) -> int:

@@ -13,6 +13,13 @@ const { div, h3, option, select } = html;
 const ARMS_PER_PAGE = 10;
 const DAYS_PER_PAGE = 7;
 
+const towardSold = ({ delivered, earlier }) => delivered - earlier;
+
+function presentBooking(arm) {
+  const days = arm.days.filter((day) => day.planned != null || !day.earlier).map((day) => ({ ...day, delivered: towardSold(day) }));
+  return days.length ? { ...arm, days } : arm;
+}
+
 export const tagsOf = ({ arms }) => [...new Set(arms.flatMap(({ tags }) => tags))].sort();
 
 /** Null if no arm has a booking or a tag. `view` has the `tag`, the `arm` and the pages on show. */
@@ -37,7 +44,8 @@ export function deliveryCard(experiment, { arms, refusal }, view) {
     },
     figureColumn("Sold", "sold"),
     figureColumn("Delivered", "delivered"),
-    { label: "Of what was sold", kind: "wide", cell: ({ sold, delivered }) => sold > 0 && meter(delivered / sold, percent(delivered / sold)) },
+    arms.some(({ earlier }) => earlier) && figureColumn("Before this booking", "earlier"),
+    { label: "Of what was sold", kind: "wide", cell: (arm) => arm.sold > 0 && meter(towardSold(arm) / arm.sold, percent(towardSold(arm) / arm.sold)) },
     figureColumn("Expected", "expected"),
     ...earned,
   ];
@@ -57,6 +65,6 @@ export function deliveryCard(experiment, { arms, refusal }, view) {
     ],
     chosen ? paged(columns, arms, ARMS_PER_PAGE, "armPage") : emptyState("Nothing to show", refusal),
     chosen?.days.length > 0 && div({ class: "delivery" },
-      div({}, h3({}, name(chosen.key)), deliveryChart(chosen, today)),
+      div({}, h3({}, name(chosen.key)), deliveryChart(presentBooking(chosen), today)),
       div({}, paged(dayColumns, chosen.days.filter(({ date }) => date <= today).reverse(), DAYS_PER_PAGE, "dayPage"))));
 }
