@@ -242,3 +242,27 @@ def test_memory_keeps_the_features_of_recent_archived_arms_only(site):
     site.restart()
     assert remembered() == [(None, "null"), ({"price": 5}, "null")]
     assert page(site, cursor=100, limit=1)["arms"][0]["features"] == {"price": 5}
+
+
+def test_archiving_an_unknown_key_adds_nothing_and_says_so(sqlite_site):
+    sqlite_site.create()
+    assert archive(sqlite_site, ["typo", "b"]) == {"archived": 1, "unknown": ["typo"]}
+    assert list(sqlite_site.counters()) == ["a", "b"]
+
+
+def test_results_total_the_archived_arms_that_they_leave_out(sqlite_site):
+    def unlisted(**query):
+        return ok(site.http.get("/experiments/ad/results", params=query))["unlisted"]
+
+    site = sqlite_site
+    site.create([*map(str, range(100)), "old", {"key": "paid", "tags": ["acme"]}])
+    site.play("old", 1)
+    site.service.advance(120)
+    later = site.time(-60)
+    for arm, reward in (("1", 1), ("old", 0), ("paid", 1), ("paid", 0)):
+        site.play(arm, reward)
+    archive(site, ["1", "old", "paid"])
+    assert unlisted() == {"arm_count": 2, "n": 4, "q": 0.5, "reward_sum": 2}
+    assert unlisted(**{"from": later}) == {"arm_count": 2, "n": 3, "q": 1 / 3, "reward_sum": 1}
+    assert unlisted(tag="acme") == {"arm_count": 1, "n": 2, "q": 0.5, "reward_sum": 1}
+    site.verify()

@@ -166,3 +166,30 @@ def test_new_items_alone_are_chosen_by_their_features_beside_context(sqlite_site
         shown = site.choose_many(200, exclude=["small", "large"], **request)
         site.reward_many([each for each in shown if sizes[each["arm"]] >= 20])
     assert site.tally(100, arms=["small", "large"], **request)["large"] > 70
+
+
+def test_numbers_sent_as_text_are_warned_of_by_name(sqlite_site):
+    arms = [{"key": n, "features": {"price": f"{n}.99", "aisle": "12"}} for n in range(4)]
+    sqlite_site.create(arms, features=["spend", "zip", "tier", "age"])
+    sqlite_site.choose_many(20, context={"spend": "1999", "zip": "01067", "tier": "2", "age": 34})
+    found = sqlite_site.results()["warnings"]
+    assert [each["code"] for each in found] == ["numbers_as_text"] * 2
+    assert "20 choices had a number in quotes for the feature “spend”" in found[0]["message"]
+    assert "4 arms had a number in quotes for the feature “price”" in found[1]["message"]
+    sqlite_site.verify()
+
+
+def test_a_feature_that_multiplies_every_items_rate_does_not_change_the_choice(sqlite_site):
+    def make(dice):
+        return {"browsed": dice.choice("abcde"), "desk": dice.random() < 0.5}
+
+    def rate(context, arm):
+        suits, is_cheap = context["browsed"] == items[arm]["kind"], items[arm]["cents"] < 8000
+        return (0.25 if suits else 0.04) * (1.5 if context["desk"] else 0.6) * (1 + is_cheap)
+
+    items = {str(n): {"kind": "abcde"[n % 5], "cents": 67 * n} for n in range(300)}
+    arms = [{"key": key, "features": features} for key, features in items.items()]
+    sqlite_site.create(arms, features=["browsed", "desk"])
+    teach(sqlite_site, 100, rate, make)
+    found = affected(sqlite_site)
+    assert (found["browsed"], found["desk"]) == ("choice", "reward")

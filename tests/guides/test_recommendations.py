@@ -15,4 +15,7 @@ def test_the_shelf_learns_tastes_and_applies_them_to_new_products(
         "spent_cents": "nothing",
         "cents": "nothing",
     }
+    rewards = sqlite_site.export("shelf", table="rewards")
+    bought = {row["arm"]: row["reward"] for row in rewards if row["metric"] == "revenue"}
+    assert bought == {names["first"].arm: 5_900, names["second"].arm: 1_200}
     sqlite_site.verify()

@@ -182,12 +182,14 @@ async def list_arms(
 async def put_arms(call: Call, key: ExperimentKey, body: ArmUpserts) -> ArmCounts:
     """Adds or changes these arms, all or none. An archived one that has no `status` comes back."""
     make = partial(planning.plan_upserts, key=key, request=body)
-    counts = (await planning.carry_out(call.engine, call.caller.name, make)).arms.counts()
+    arms = (await planning.carry_out(call.engine, call.caller.name, make)).arms
+    counts, unknown = arms.counts(), [each.key for each in body.arms if not arms.new(each.key)]
     return ArmCounts(
         added=counts["add"],
         changed=counts["change"],
         archived=counts["archive"],
-        unchanged=len(body.arms) - counts.total(),
+        unchanged=len(body.arms) - counts.total() - len(unknown),
+        unknown=unknown,
     )
 
 

@@ -161,6 +161,7 @@ class ArmCounts(Answer):
     changed: int
     archived: int
     unchanged: int
+    unknown: list[str] = []
 
 
 class ArmPreview(Answer):
@@ -313,6 +314,13 @@ class Note(Answer):
     message: str
 
 
+class Unlisted(Answer):
+    arm_count: int = 0
+    n: int = 0
+    q: float = 0.0
+    reward_sum: float = 0.0
+
+
 class Results(Answer):
     experiment: str
     status: str
@@ -320,6 +328,7 @@ class Results(Answer):
     ranked_by: str
     clip: float | None = None
     arms: list[ArmResult]
+    unlisted: Unlisted = Unlisted()
     metrics: list[MetricResult] = []
     segments: list[SegmentResult] = []
     exploratory: bool = False

@@ -1,5 +1,6 @@
 """What leaves no row in the log, but is counted for the warnings."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
@@ -22,11 +23,14 @@ IN_TRACK = "misnamed_in_track"
 """Both are counted as `MISNAMED` is, and share its limit."""
 NUMERIC = "numeric:"
 """Followed by an attribute in the experiment's `context`."""
+AS_TEXT = "as_text:"
+"""Followed by one of the experiment's `features`."""
 DEGRADED = "degraded"
 """Counted as `degraded/<day>`."""
 
 _DAY = 86_400
 _MOST_MISNAMED = 32
+_QUANTITY = re.compile(r"-?([1-9]\d+|\d+[.,]\d+)")
 
 
 def degraded_on(time: float) -> str:
@@ -63,7 +67,15 @@ def in_choice(settings: ExperimentSettings, request: ChooseRequest) -> Iterator[
         for attribute in settings.context:
             if type(context.get(attribute)) in (int, float):
                 yield NUMERIC + attribute
+        for attribute in settings.features:
+            if is_number_as_text(context.get(attribute)):
+                yield AS_TEXT + attribute
         yield from near_misses(MISNAMED, settings.attributes, context)
+
+
+def is_number_as_text(value: object) -> bool:
+    """A leading zero marks a code, and single digits are few enough to learn as categories."""
+    return type(value) is str and _QUANTITY.fullmatch(value) is not None
 
 
 def near_misses(kind: str, wanted: Collection[str], sent: Collection[str]) -> Iterator[str]:

@@ -14,6 +14,8 @@ from manyarms.strategies.auto import Levels
 Affects = Literal["choice", "reward", "nothing"]
 
 _SOME_VISITORS = 0.05
+_LEAST_GAIN = 0.1
+"""Of how far a feature moves the reward, what choosing by it must gain."""
 
 
 class Importance(NamedTuple):
@@ -57,15 +59,20 @@ def _needs(fitted: Fitted[Posterior] | None, columns: Flags) -> bool:
 
 
 def _changes_the_best(fit: Fit, levels: Levels, arms: Indices, columns: Flags) -> bool:
-    """Slopes differ too if a feature merely doubles every arm's rate."""
+    """Slopes differ too if a feature merely doubles every arm's rate.
+
+    Their errors then swap arms that are nearly tied, but that gains next to nothing.
+    """
     if not len(arms):
         return False
     rows = fit.typical_rows()
-    best, without = (
-        levels.means(arms, fit.effects(each, arms)).argmax(axis=1)
+    means, without = (
+        levels.means(arms, fit.effects(each, arms))
         for each in (rows, np.where(columns, fit.slopes.centre, rows))
     )
-    return bool((best != without).mean() >= _SOME_VISITORS)
+    chosen = np.arange(len(rows)), without.argmax(axis=1)
+    gains, moved = means.max(axis=1) - means[chosen], (means - without)[chosen]
+    return bool((gains > 0).mean() >= _SOME_VISITORS and gains.mean() >= _LEAST_GAIN * moved.std())
 
 
 def _rated(

@@ -136,6 +136,9 @@ def _results(
     when = None if any(each.code == "slow_rewards" for each in found) else look.confirmable_at
     summary = look.obstacle or summarise(look, by_value, plays, when, can_hasten=bool(shorter_wait))
     verdict = _verdict(look, summary, when, shorter_wait)
+    arms = experiment.arms if tag is None else tags.tagged(reader, experiment, tag)
+    unlisted = [arm.position for arm in arms if not arm.is_listed]
+    together = segments.counts(totals[:, unlisted].sum(axis=1).tolist())
     report = {
         "experiment": record.key,
         "status": record.status,
@@ -143,6 +146,7 @@ def _results(
         "ranked_by": "value" if by_value else "reward",
         "clip": look.basis.clip,
         "arms": _arms(look, totals, shares, lifts),
+        "unlisted": {"arm_count": len(unlisted), **together},
         "metrics": metric_results(look, aggregates),
         "earnings": earnings_of(look, aggregates),
         "audiences": audiences(reader, look, aggregates, serving.favourites),
@@ -151,7 +155,7 @@ def _results(
         "warnings": [warning.model_dump() for warning in found],
         "notes": [note.model_dump() for note in notes(look, played, taken_off, shorter_wait)],
     }
-    segments.narrow(report, reader, look, aggregates, selection)
+    segments.narrow(report, reader, look, aggregates, selection, unlisted)
     if tag is not None:
         tags.narrow(report, experiment, tag)
     return report

@@ -43,7 +43,12 @@ def in_all_time(aggregates: Aggregates, metric: int = 0) -> Sums:
 
 
 def narrow(
-    results: Row, reader: Reader, look: Look, aggregates: Aggregates, selection: Selection
+    results: Row,
+    reader: Reader,
+    look: Look,
+    aggregates: Aggregates,
+    selection: Selection,
+    unlisted: list[int],
 ) -> None:
     """Gives the arms of `results` their figures in the range, and adds the segments."""
     experiment, (start, end, by) = look.experiment, selection
@@ -57,6 +62,7 @@ def narrow(
             reader, experiment, aggregates, (start, end), [rollups.BY_SPAN, *names]
         )
         played = rollups.by_arm(rollup, len(experiment.arms), rollups.Kind.PLAYED)
+        results["unlisted"] |= counts(played[:, unlisted].sum(axis=1).tolist())
         for metric, report in zip(metrics, [results, *results["metrics"]], strict=False):
             whole = grouped(sums[metric], None, 1, len(experiment.arms))
             [rows] = _rows(look, metric, whole if metric else whole._replace(sums=played[:, None]))

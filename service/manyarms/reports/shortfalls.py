@@ -35,7 +35,11 @@ def outlooks(
     experiment: Experiment, bookings: Bookings, aggregates: Aggregates, now: float
 ) -> dict[int, Outlook]:
     """By arm."""
-    each, traffic, usual = bookings.by_arm.values(), bookings.traffic(now), _seen_rate(aggregates, now)
+    each, traffic, usual = (
+        bookings.by_arm.values(),
+        bookings.traffic(now),
+        _seen_rate(aggregates, now),
+    )
     seen_rates = np.array([one.seen_rate_given(prior=usual) for one in each])
     progress = bookings.progress()._replace(seen_rate=seen_rates)
     capacity = 1.0 if has_unbooked_arm(experiment, now) else math.inf

@@ -1,6 +1,6 @@
 """Signs that an experiment is wired wrongly. Each needs enough evidence to be real trouble."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from pydantic import Field
@@ -88,6 +88,7 @@ def warnings(
             "reward's `time` is too early, as in a wrong time zone.",
         )
     yield from _mistakes(counts, plays, many)
+    yield from _arms_with_numbers_as_text(look)
     if look.comparison.sample_ratio_mismatch:
         yield WarningView(
             code="skewed_counts",
@@ -136,6 +137,8 @@ def _mistakes(counts: Counter[str], plays: int, many_rewards: float) -> Iterator
                 ", and `context` makes a separate audience of each value. For a quantity, start an "
                 "experiment that names it in `features`. Send codes as text.",
             )
+        if name.startswith(signals.AS_TEXT) and count >= many:
+            yield _numbers_as_text(f"{count:,} choices", name.removeprefix(signals.AS_TEXT))
         if name.startswith(signals.MISNAMED):
             kind, wanted, sent = name.split("/", 2)
             if kind in _USES_OF_ATTRIBUTES and count >= many:
@@ -150,6 +153,28 @@ def _mistakes(counts: Counter[str], plays: int, many_rewards: float) -> Iterator
                     message=f"{count:,} events sent to /track had the metric “{sent}”, which "
                     f"reached no experiment. This one measures “{wanted}”.",
                 )
+
+
+def _arms_with_numbers_as_text(look: Look) -> Iterator[WarningView]:
+    texts: defaultdict[str, list[object]] = defaultdict(list)
+    for arm in look.experiment.listed:
+        if arm.terms.features and not arm.record.archived:
+            for name, value in arm.terms.features.items():
+                if signals.is_number_as_text(value):
+                    texts[name].append(value)
+    for name, values in texts.items():
+        # Values that many arms share are learned well enough as categories.
+        if len(set(values)) > max(len(values) / 4, 1):
+            yield _numbers_as_text(f"{len(values):,} arms", name)
+
+
+def _numbers_as_text(senders: str, feature: str) -> WarningView:
+    return WarningView(
+        code="numbers_as_text",
+        message=f"{senders} had a number in quotes for the feature “{feature}”. Text is a "
+        "category, so its size teaches nothing: send a quantity as a JSON number. If it is a "
+        "code, a letter in front ends this warning.",
+    )
 
 
 def _silence(look: Look, aggregates: Aggregates) -> str | None:

@@ -40,6 +40,15 @@ class ArmResult(View):
     """Its upper end is null while it has none."""
 
 
+class Unlisted(View):
+    """The archived arms that `arms` leaves out, together."""
+
+    arm_count: int
+    n: int
+    q: float
+    reward_sum: float
+
+
 class MetricArmResult(View):
     key: str
     n: int
@@ -145,6 +154,7 @@ class WarningView(View):
         "misnamed_context",
         "misnamed_metric",
         "numeric_context",
+        "numbers_as_text",
         "no_eligible_arm",
         "idle_guardrails",
         "degraded_answers",
@@ -172,6 +182,7 @@ class Results(View):
     clip: float | None
     """The most that one decision's total counts for in the verdict, the lifts and `auto`."""
     arms: list[ArmResult]
+    unlisted: Unlisted
     metrics: list[MetricResult]
     segments: list[SegmentResult]
     """For each value of `by`, the largest first."""

@@ -137,6 +137,8 @@ class ArmCounts(View):
     changed: int
     archived: int
     unchanged: int
+    unknown: list[str]
+    """The keys that were to be archived, but that no arm has. They were passed over."""
 
 
 class ArmPreview(View):

@@ -50,6 +50,8 @@ def plan_upserts(reader: Reader, key: str, request: ArmUpserts) -> Plan:
     defaults = ArmTerms()
     for index, given in enumerate(request.arms):
         old, status = arms.old(given.key), arms.status_when_listed(given.key, given.status)
+        if old is None and status == "archived":
+            continue
         try:
             terms = editing.patched(old.terms if old else defaults, given, status=status)
             arms.put(given.key, terms, editing.patched_payload(old, given))

@@ -10,9 +10,9 @@ export const hasLifts = ({ arms }) => arms.some((arm) => !saysNothing(arm.lift_i
 export function differences(experiment, results, charted, observed) {
   const mean = MEASURES[experiment.reward.type].label.toLowerCase();
   const extent = charted.length < experiment.arms.length ? "at least " : "";
-  const unlisted = experiment.archived_count - experiment.arms.filter((arm) => arm.status === "archived").length;
+  const { arm_count: unlisted, n } = results.unlisted;
   return [
-    unlisted > 0 && `The totals, the table and the charts leave out ${plural(unlisted, "archived arm")}.`,
+    unlisted > 0 && `The table and the charts leave out ${plural(unlisted, "archived arm")}, with ${plural(n, "play")}.`,
     observed > 0 && `The table includes ${extent}${plural(observed, "play")} from a warm start. `
       + "The verdict, the lifts and the charts over time leave them out.",
     results.slot_effects.length > 1 && `An arm's ${mean} mixes all its slots, so it also depends on where the arm `

@@ -12,9 +12,10 @@ const WEEK = 604_800;
 
 /** With a `span` of time, the arms' figures in `results` are of that time alone. */
 export function overview(experiment, results, span) {
-  const hasPlays = (span ? experiment : results).arms.some((arm) => arm.n);
-  const plays = sum(results.arms.map((arm) => arm.n));
-  const rewards = sum(results.arms.map((arm) => arm.n * arm.q));
+  const all = [...results.arms, results.unlisted];
+  const plays = sum(all.map(({ n }) => n));
+  const rewards = sum(all.map(({ n, q }) => n * q));
+  const hasPlays = plays > 0 || experiment.arms.some((arm) => arm.n);
   const measure = MEASURES[experiment.reward.type];
   const unit = results.ranked_by === "value" ? "value" : "reward";
   const whole = span ? ", since the start" : "";
@@ -30,7 +31,7 @@ export function overview(experiment, results, span) {
         results.notes.map(({ code, message }) =>
           (code === "shorter_wait" ? shorterWait(experiment, results.verdict) : note(withLocalTimes(message))))),
       dl({ class: "figures" },
-        figure(span ? "Plays in this range" : "Plays", count(plays), `over ${plural(results.arms.length, "arm")}`),
+        figure(span ? "Plays in this range" : "Plays", count(plays), `over ${plural(results.arms.length + results.unlisted.arm_count, "arm")}`),
         figure(measure.label, measure.format(plays ? rewards / plays : null), `${amount(rewards)} in rewards`),
         earning(`Extra ${unit} over the control${whole}`, results.earnings.over_control),
         earning(`Extra ${unit} over an even split${whole}`, results.earnings.over_even_split))),
