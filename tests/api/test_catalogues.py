@@ -236,8 +236,10 @@ def test_memory_keeps_the_features_of_recent_archived_arms_only(site):
     described = {"status": "archived", "features": {"price": 5}, "payload": 1}
     site.create([*range(100), *({"key": key, **described} for key in (100, 101))])
     assert remembered() == [({"price": 5}, "null")] * 2
-    archive(site, range(102, 10_102))
-    archive(site, range(10_102, 101 + RECENT_ARMS))
+    for start in range(102, 101 + RECENT_ARMS, 7_000):
+        keys = range(start, min(start + 7_000, 101 + RECENT_ARMS))
+        ok(put_arms(site, keys))
+        archive(site, keys)
     assert remembered() == [(None, "null"), ({"price": 5}, "null")]
     site.restart()
     assert remembered() == [(None, "null"), ({"price": 5}, "null")]

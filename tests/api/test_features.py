@@ -190,6 +190,6 @@ def test_a_feature_that_multiplies_every_items_rate_does_not_change_the_choice(s
     items = {str(n): {"kind": "abcde"[n % 5], "cents": 67 * n} for n in range(300)}
     arms = [{"key": key, "features": features} for key, features in items.items()]
     sqlite_site.create(arms, features=["browsed", "desk"])
-    teach(sqlite_site, 100, rate, make)
-    found = affected(sqlite_site)
-    assert (found["browsed"], found["desk"]) == ("choice", "reward")
+    teach(sqlite_site, 40, rate, make)
+    expected = {"browsed": "choice", "kind": "choice", "desk": "reward", "cents": "reward"}
+    assert affected(sqlite_site) == expected

@@ -8,13 +8,13 @@ import numpy as np
 from manyarms.regression.fit import Fit
 from manyarms.regression.priors import Fitted
 from manyarms.regression.ridge import Posterior
-from manyarms.strategies.arrays import Flags, Indices
+from manyarms.strategies.arrays import Flags, Floats, Indices
 from manyarms.strategies.auto import Levels
 
 Affects = Literal["choice", "reward", "nothing"]
 
 _SOME_VISITORS = 0.05
-_LEAST_GAIN = 0.1
+_LEAST_GAIN = 0.2
 """Of how far a feature moves the reward, what choosing by it must gain."""
 
 
@@ -28,7 +28,7 @@ class Importance(NamedTuple):
 
 def importances(fit: Fit, levels: Levels, arms: Indices) -> list[Importance]:
     """For a choice among `arms`, the largest effect first. It changes nothing that draws use."""
-    found = [*_of_requests(fit, levels, arms), *_of_arms(fit)]
+    found = [*_of_requests(fit, levels, arms), *_of_arms(fit, levels, arms)]
     return sorted(found, key=lambda each: -each.effect)
 
 
@@ -43,14 +43,16 @@ def _of_requests(fit: Fit, levels: Levels, arms: Indices) -> Iterator[Importance
         yield _rated(name, "request", choice, differs or _needs(slopes.shared, own), variance)
 
 
-def _of_arms(fit: Fit) -> Iterator[Importance]:
-    items, slopes, levels = fit.items, fit.slopes, fit.levels
+def _of_arms(fit: Fit, levels: Levels, arms: Indices) -> Iterator[Importance]:
+    items, slopes = fit.items, fit.slopes
     _, covariance = items.scatter(np.full(len(fit.offsets), 1 / len(fit.offsets)))
     for at, name in enumerate(items.names):
         own = items.columns.attributes == at
-        weights, tastes = levels.by_column[own], slopes.by_item_column[own]
+        weights, tastes = fit.levels.by_column[own], slopes.by_item_column[own]
         squares = np.outer(weights, weights) + tastes @ slopes.covariance @ tastes.T
-        choice, reward = slopes.need_of_items(own), _needs(levels.fitted, own)
+        differs = slopes.need_of_items(own)
+        choice = differs and _suits_some_visitors(fit, levels, arms, own)
+        reward = differs or _needs(fit.levels.fitted, own)
         yield _rated(name, "arm", choice, reward, np.vdot(squares, covariance[own][:, own]))
 
 
@@ -59,10 +61,7 @@ def _needs(fitted: Fitted[Posterior] | None, columns: Flags) -> bool:
 
 
 def _changes_the_best(fit: Fit, levels: Levels, arms: Indices, columns: Flags) -> bool:
-    """Slopes differ too if a feature merely doubles every arm's rate.
-
-    Their errors then swap arms that are nearly tied, but that gains next to nothing.
-    """
+    """Slopes differ too if a feature merely doubles every arm's rate."""
     if not len(arms):
         return False
     rows = fit.typical_rows()
@@ -70,9 +69,34 @@ def _changes_the_best(fit: Fit, levels: Levels, arms: Indices, columns: Flags) -
         levels.means(arms, fit.effects(each, arms))
         for each in (rows, np.where(columns, fit.slopes.centre, rows))
     )
-    chosen = np.arange(len(rows)), without.argmax(axis=1)
-    gains, moved = means.max(axis=1) - means[chosen], (means - without)[chosen]
-    return bool((gains > 0).mean() >= _SOME_VISITORS and gains.mean() >= _LEAST_GAIN * moved.std())
+    return _gains(means, without, size=_of_the_best(means - without, without).std())
+
+
+def _suits_some_visitors(fit: Fit, levels: Levels, arms: Indices, columns: Flags) -> bool:
+    """An arm's feature that doubles its rate for everyone doubles its slopes too."""
+    own = fit.items.rows[arms][:, columns].toarray()
+    if not np.diff(own, axis=0).any():
+        return True  # These arms cannot tell, so the fit to all arms stands.
+    own -= own.mean(axis=0)
+    rows = fit.typical_rows()
+    effects = fit.effects(rows, arms)
+    tastes = (rows - fit.slopes.centre) @ (own @ fit.slopes.by_item_column[columns]).T
+    means, without, plain = (
+        levels.means(arms, effects - part)
+        for part in (0, tastes, tastes + own @ fit.levels.by_column[columns])
+    )
+    return _gains(means, without, size=(means - plain).std())
+
+
+def _gains(means: Floats, without: Floats, size: float) -> bool:
+    """Errors in the slopes swap arms that are nearly tied, but that gains next to nothing."""
+    gains = means.max(axis=1) - _of_the_best(means, without)
+    return bool((gains > 0).mean() >= _SOME_VISITORS and gains.mean() >= _LEAST_GAIN * size)
+
+
+def _of_the_best(values: Floats, means: Floats) -> Floats:
+    """For each visitor, the value of the arm with the highest mean."""
+    return values[np.arange(len(values)), means.argmax(axis=1)]
 
 
 def _rated(
