@@ -18,10 +18,10 @@ def by_spend(context, arm):
     return 0.5 if (context["spend"] > 2981) == (arm == "b") else 0.1
 
 
-def teach(site, rounds, rate_of=by_spend, make=visitor, reward=1, **more):
+def teach(site, rounds, rate_of=by_spend, make=visitor, reward=1, size=100, **more):
     dice = random.Random(0)
     for _ in range(rounds):
-        contexts = [make(dice) for _ in range(100)]
+        contexts = [make(dice) for _ in range(size)]
         made = site.batch("/choose", [{"experiment": "ad", "context": c, **more} for c in contexts])
         pairs = zip(contexts, made, strict=True)
         site.reward_many([d for c, d in pairs if dice.random() < rate_of(c, d["arm"])], reward)
@@ -190,6 +190,6 @@ def test_a_feature_that_multiplies_every_items_rate_does_not_change_the_choice(s
     items = {str(n): {"kind": "abcde"[n % 5], "cents": 67 * n} for n in range(300)}
     arms = [{"key": key, "features": features} for key, features in items.items()]
     sqlite_site.create(arms, features=["browsed", "desk"])
-    teach(sqlite_site, 40, rate, make)
+    teach(sqlite_site, 10, rate, make, size=400)
     expected = {"browsed": "choice", "kind": "choice", "desk": "reward", "cents": "reward"}
     assert affected(sqlite_site) == expected

@@ -96,7 +96,7 @@ def _gains(means: Floats, without: Floats, size: float) -> bool:
 
 def _of_the_best(values: Floats, means: Floats) -> Floats:
     """For each visitor, the value of the arm with the highest mean."""
-    return values[np.arange(len(values)), means.argmax(axis=1)]
+    return np.take_along_axis(values, means.argmax(axis=1, keepdims=True), axis=1).ravel()
 
 
 def _rated(
