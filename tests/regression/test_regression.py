@@ -1,12 +1,15 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.stats import chisquare, multivariate_normal, rankdata
 
 from manyarms.learning import DrawRequest
 from manyarms.regression import FeatureModel, moment_sums, moments, period_seconds
+from manyarms.regression.priors import Columns, Prior
 from manyarms.regression.ridge import Anchored, Proportional, Separate
 from manyarms.simulation.contextual_run import ContextualRun
-from manyarms.strategies.auto import Auto
+from manyarms.strategies.auto import Auto, Levels
 from manyarms.sums import Sums
 
 
@@ -140,3 +143,19 @@ def test_arms_are_learned_however_many_came_before(half_life):
     assert fit.moments.plays[arms] == pytest.approx(np.bincount(which))
     low, high = fit.effects(fit.encode([{"x": -1}, {"x": 1}])[0], arms)
     assert np.sign((high - low).round()).tolist() == [1, -1, 0]
+
+
+def test_features_have_no_say_once_every_reward_is_gone():
+    run = ContextualRun(Auto(), np.ones(2), np.random.default_rng(0))
+    run.learner.record([0, 0], [0, 1], [[5, 0, 0, 0]] * 2, now=0)
+    effects = np.array([0.3, -0.2])
+    rule = Levels(run.allocation().summary, effects, 1).rule(slice(None), effects, effects**2)
+    assert rule(np.ones(2, np.bool_)) == pytest.approx([0.5, 0.5])
+
+
+def test_plays_that_measure_nothing_leave_the_prior_finite():
+    solve = partial(Proportional, np.eye(1), np.zeros(40), np.ones((40, 1)))
+    prior, columns = Prior(0), Columns(*np.zeros((3, 1), np.intp))
+    for _ in range(20):
+        fitted = prior.fit(solve, columns, 1)
+    assert np.isfinite(fitted.posterior.weights).all()

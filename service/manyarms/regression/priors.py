@@ -17,6 +17,8 @@ _CLEAR_EVIDENCE = 5.0
 _BY_KIND = np.array([1, 0.25, 0.1, 1])
 """The guess for each degree of a polynomial, and for a category."""
 _LEAST_GUESS, _LARGEST_GUESS = 1e-4, 3.0
+_LARGEST_VARIANCE = 1e4
+"""The updates can diverge once the plays have faded so far that they measure nothing."""
 _TOWARDS_GUESS, _TOWARDS_KIND = 1.0, 4.0
 """How many well-measured weights it takes to leave the guess, and to differ from similar groups."""
 _FIRST_STEPS, _LATER_STEPS = 4, 2
@@ -105,6 +107,7 @@ class Prior:
             for labels, pull in (columns.kinds, _TOWARDS_GUESS), (groups, _TOWARDS_KIND):
                 shown, count = (np.bincount(labels, each)[labels] for each in (squares, measured))
                 ratios = (shown + pull * ratios) / (count + pull)
+            ratios = np.minimum(ratios, _LARGEST_VARIANCE / guess)
             self._ratios = dict(zip(columns.ids.tolist(), ratios.tolist(), strict=True))
         return Fitted(solve, posterior, self._least_evidence)
 

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 
 from manyarms.strategies.arrays import (
+    TINY,
     Flags,
     Floats,
     Indices,
@@ -77,8 +78,13 @@ class Levels:
 
         If the `summary` is of some arms only, `whole` are the levels of all.
         """
-        self._pooled: Pooled = pool(summary)
-        pooled = self._pooled.or_else(whole._pooled) if whole else self._pooled
+        pooled = pool(summary)
+        if whole:
+            pooled = pooled.or_else(whole._pooled)
+        else:
+            # Once all rewards have faded or been refunded, what is left of the fit has no say.
+            pooled = pooled._replace(unit=np.where(pooled.unit > TINY, pooled.unit, np.inf))
+        self._pooled: Pooled = pooled
         self._unit, self._remaining = pooled.unit, summary.remaining
         self._value = np.maximum(in_proportion(summary.value), 1e-30)
         rest = pooled._replace(
