@@ -19,8 +19,8 @@ def test_replicas_never_pass_a_booking(replicas, postgres_url):
     # A replica may have held back, for a place that it did not yet know was taken up.
     for site in replicas:
         site.counters()
-        site.service.advance(1)
-    at_once(visit, 20)
+        site.service.advance(90)
+    at_once(visit, 40)
     assert one.counters("n")["paid"] == (20,)
     assert_verified(postgres_url)
 
