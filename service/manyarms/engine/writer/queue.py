@@ -157,7 +157,10 @@ class WriteQueue:
     def _write(self) -> None:
         loop = self._loop
         while work := self._batches.get():
-            result = self._writer.serve(*work)
+            batch, let_the_loop_go = work
+            result = self._writer.serve(batch, let_the_loop_go)
+            # A batch that writes nothing, as of returning users, never starts a commit.
+            let_the_loop_go()
             # A database that hung may come back after the loop has closed.
             with suppress(RuntimeError):
                 # One round later, so that requests already read can join the next batch.
