@@ -135,8 +135,9 @@ def test_a_guardrail_that_can_compare_nothing_is_warned_of(sqlite_site):
     site.change_arm("a", status="archived")
     assert "the control" in warnings()["idle_guardrails"]
     site.change_arm("a", status="active")
-    past = [{"key": f"old-{number}", "status": "archived"} for number in range(98)]
-    ok(site.http.put("/experiments/ad/arms", json={"arms": past}))
+    for status in ("paused", "archived"):
+        past = [{"key": f"old-{number}", "status": status} for number in range(98)]
+        ok(site.http.put("/experiments/ad/arms", json={"arms": past}))
     visit(site, {"a": 0.1, "b": 0.9, "c": 0.1}, count=600)
     assert "100 arms" in warnings()["idle_guardrails"]
     assert pauses(site) == []

@@ -1,5 +1,6 @@
 """What a host's settings and PostgreSQL's own log must not spoil."""
 
+import gc
 from contextlib import closing
 
 import pytest
@@ -67,3 +68,13 @@ def test_a_conflict_logs_no_user_id(cluster, url, serve, started):
     assert USER not in cluster.log.read_text()
     commit(log.tie_to_user, replace(theirs, number=2, user_id="bob"))
     assert sql(url, "SELECT user_id FROM decisions ORDER BY number") == [(USER,), ("bob",)]
+
+
+def test_a_database_that_was_never_closed_leaves_no_connection_open(postgres_url):
+    database = database_at(postgres_url)
+    with database.read() as snapshot:
+        driver = snapshot.connection.connection.driver_connection
+    assert not driver.closed
+    del database, snapshot
+    gc.collect()
+    assert driver.closed

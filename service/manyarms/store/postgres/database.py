@@ -4,6 +4,7 @@ Behind a pooler a connection carries no state between transactions (no prepared 
 settings or session locks), so PgBouncer's transaction mode works.
 """
 
+import weakref
 from typing import Any
 
 import psycopg
@@ -60,9 +61,15 @@ class Postgres(Database):
             **pool,
         )
 
+        # A stop gives up on a call that hangs, so some connections can outlive `close`.
+        opened: set[PostgresConnection] = set()
+        weakref.finalize(self, _close_all, opened).atexit = False
+
         @event.listens_for(engine, "do_connect")
         def connect(_dialect: Any, _record: Any, arguments: Any, options: Any) -> Any:
             connection = PostgresConnection.connect(*arguments, **options)
+            opened.difference_update([each for each in opened.copy() if each.closed])
+            opened.add(connection)
             # A migration may take any time, so a writing connection gets its limit with a session.
             if not writing:
                 connection.time_limit = _TIME_LIMIT_SECONDS
@@ -80,3 +87,8 @@ class Postgres(Database):
 
     def claim(self) -> None:
         """Every process may write: unique keys and revisions keep them apart."""
+
+
+def _close_all(connections: set[PostgresConnection]) -> None:
+    for connection in connections:
+        connection.close()
