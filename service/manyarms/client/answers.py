@@ -228,13 +228,16 @@ class ArmResult(Answer):
     lift_interval: tuple[float, float | None] | None
 
 
-class MetricArmResult(Answer):
+class ArmFigures(Answer):
     key: str
     n: int
     q: float
     reward_sum: float
     lift: float | None
     lift_interval: tuple[float, float | None] | None
+
+
+class MetricArmResult(ArmFigures):
     shown: str | None
     guardrail: str | None
     paused_at: datetime | None
@@ -258,23 +261,14 @@ class EarningsView(Answer):
     over_control: Gain | None
 
 
-class SegmentArm(Answer):
-    key: str
-    n: int
-    q: float
-    reward_sum: float
-    lift: float | None
-    lift_interval: tuple[float, float | None] | None
-
-
 class SegmentMetric(Answer):
     key: str
-    arms: list[SegmentArm]
+    arms: list[ArmFigures]
 
 
 class SegmentResult(Answer):
     value: str | None
-    arms: list[SegmentArm]
+    arms: list[ArmFigures]
     metrics: list[SegmentMetric]
 
 

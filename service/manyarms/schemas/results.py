@@ -49,7 +49,7 @@ class Unlisted(View):
     reward_sum: float
 
 
-class MetricArmResult(View):
+class ArmFigures(View):
     key: str
     n: int
     q: float
@@ -57,6 +57,9 @@ class MetricArmResult(View):
     lift: float | None
     """Over the control, on all rewards so far: 0.1 is 10% higher, whichever way is better."""
     lift_interval: tuple[float, float | None] | None
+
+
+class MetricArmResult(ArmFigures):
     shown: Literal["better", "worse"] | None
     """Than the control, by the decisions that have matured as well."""
     guardrail: Literal["safe", "breached", "open"] | None
@@ -86,24 +89,15 @@ class EarningsView(View):
     over_control: Gain | None
 
 
-class SegmentArm(View):
-    key: str
-    n: int
-    q: float
-    reward_sum: float
-    lift: float | None
-    lift_interval: tuple[float, float | None] | None
-
-
 class SegmentMetric(View):
     key: str
-    arms: list[SegmentArm]
+    arms: list[ArmFigures]
 
 
 class SegmentResult(View):
     value: str | None
     """Null stands for the values that are missing or rare."""
-    arms: list[SegmentArm]
+    arms: list[ArmFigures]
     metrics: list[SegmentMetric]
 
 
