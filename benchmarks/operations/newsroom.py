@@ -21,7 +21,7 @@ import httpx
 import typer
 
 from benchmarks.rig.processes import Manyarms
-from manyarms.aggregates.rollups import DAY, HOUR
+from manyarms.durations import DAY, HOUR
 from manyarms.maintenance.verifying import check_all
 from manyarms.store.tables import metadata
 from manyarms.testing import Service

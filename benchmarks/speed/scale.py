@@ -20,7 +20,7 @@ from benchmarks.rig.processes import Manyarms
 from benchmarks.speed.cases import CONTEXT, PLAIN, Case, Requests, Traffic, choices, rewards
 from benchmarks.speed.latency import milliseconds
 from benchmarks.speed.throughput import Services
-from manyarms.aggregates.rollups import DAY
+from manyarms.durations import DAY
 from manyarms.store import SQLite, database_at
 from manyarms.store.tables import decisions
 

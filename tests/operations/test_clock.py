@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from manyarms.aggregates.rollups import DAY, HOUR
+from manyarms.durations import DAY, HOUR
 from manyarms.maintenance import housekeeping
 from manyarms.maintenance.retention import Retention
 from tests.operations.tools import assert_verified, count, on_the_loop, tidy

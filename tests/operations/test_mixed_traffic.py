@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from benchmarks.rig.proxies import PgBouncer
-from manyarms.aggregates.rollups import DAY, HOUR
+from manyarms.durations import DAY, HOUR
 from tests.operations.tools import assert_verified, needs, tidy
 from tests.site import ok
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from manyarms.aggregates.rollups import DAY
+from manyarms.durations import DAY
 from manyarms.maintenance import housekeeping
 from manyarms.store.postgres import sessions
 from tests.operations.tools import count, sql, tidy

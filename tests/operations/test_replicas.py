@@ -9,7 +9,7 @@ import pytest
 from benchmarks.rig.ledger import Traffic
 from benchmarks.rig.processes import Manyarms, is_listening, wait_until
 from benchmarks.rig.proxies import PgBouncer
-from manyarms.aggregates.rollups import DAY, HOUR
+from manyarms.durations import DAY, HOUR
 from manyarms.maintenance import housekeeping
 from manyarms.operations import compact
 from tests.operations.tools import PATIENT, assert_exact, count, manyarms, needs, tidy

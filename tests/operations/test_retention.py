@@ -7,7 +7,7 @@ from collections.abc import Sized
 import pytest
 
 from benchmarks.rig.processes import wait_until
-from manyarms.aggregates.rollups import DAY, HOUR, MINUTE
+from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.maintenance import housekeeping
 from manyarms.maintenance.retention import STEP, Retention
 from manyarms.reports.export import DecisionTable

@@ -8,7 +8,8 @@ from benchmarks.rig.ledger import Traffic
 from manyarms.aggregates.clusters import CLUSTERS_SINCE_PAUSES
 from manyarms.aggregates.comparisons import COVARIATES, SINCE_PAUSES
 from manyarms.aggregates.registry import AGGREGATES
-from manyarms.aggregates.rollups import BY_SPAN, DAY, TOTALS
+from manyarms.aggregates.rollups import BY_SPAN, TOTALS
+from manyarms.durations import DAY
 from manyarms.maintenance import verifying
 from manyarms.store import database_at
 from manyarms.sums import Sums

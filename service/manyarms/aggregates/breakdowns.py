@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from manyarms.aggregates import clusters
 from manyarms.aggregates.batch import Batch
-from manyarms.aggregates.rollups import BY_SPAN, DAY, MINUTE
+from manyarms.aggregates.rollups import BY_SPAN
 from manyarms.arrays import Floats, Integers
 from manyarms.domain.basis import Basis
+from manyarms.durations import DAY, MINUTE
 from manyarms.models.contextual.segments import MAX_CELLS, cell_limit
 from manyarms.models.stats.clusters import with_products
 from manyarms.models.stats.moments import overlap_weights, powers_of

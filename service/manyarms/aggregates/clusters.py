@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from manyarms.aggregates.batch import Batch
-from manyarms.aggregates.rollups import BY_SPAN, MINUTE
+from manyarms.aggregates.rollups import BY_SPAN
 from manyarms.arrays import Floats, Integers
+from manyarms.durations import MINUTE
 from manyarms.models.stats.clusters import FEWEST_BUCKETS, SQUARES, bucket_count, products
 from manyarms.models.stats.moments import overlap_weights
 from manyarms.models.stats.propensities import CONTROL

@@ -18,6 +18,7 @@ from manyarms.aggregates import (
 )
 from manyarms.aggregates.batch import Batch
 from manyarms.domain.basis import Basis
+from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.store.records import RunRecord
 from manyarms.store.sums import Periods
 from manyarms.sums import ALL_TIME, Sums
@@ -29,7 +30,7 @@ class Aggregate(NamedTuple):
     sums: Callable[[Batch], Sums]
     lifetime: Callable[[Basis], float] = lambda _: math.inf
     """The seconds after which a period is no longer kept. `ALL_TIME` always is."""
-    span: int = rollups.DAY
+    span: int = DAY
     """Retention drops the periods that are shorter than a day."""
 
 
@@ -135,7 +136,7 @@ def expired_periods(basis: Basis, now: float) -> list[Periods]:
 
 
 def pruned_periods(basis: Basis, run: RunRecord) -> list[Periods]:
-    ends = {rollups.MINUTE: run.hourly_to, rollups.HOUR: run.daily_to}
+    ends = {MINUTE: run.hourly_to, HOUR: run.daily_to}
     spans = ((name, aggregate.span) for name, aggregate in aggregates_of(basis).items())
     return [Periods(name, ALL_TIME + 1, ends[span]) for name, span in spans if ends.get(span)]
 
@@ -143,8 +144,8 @@ def pruned_periods(basis: Basis, run: RunRecord) -> list[Periods]:
 def finest_span(run: RunRecord, time: float) -> int:
     """The length of the shortest periods that retention has left at that time."""
     if time < run.daily_to:
-        return rollups.DAY
-    return rollups.HOUR if time < run.hourly_to else rollups.MINUTE
+        return DAY
+    return HOUR if time < run.hourly_to else MINUTE
 
 
 def without_expired(sums: AllSums, basis: Basis, now: float, *more: Periods) -> AllSums:

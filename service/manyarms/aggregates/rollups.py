@@ -6,9 +6,9 @@ import numpy as np
 
 from manyarms.aggregates.batch import Batch
 from manyarms.arrays import Floats, Integers
+from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.sums import END_OF_TIME, Grid, Sums
 
-MINUTE, HOUR, DAY = 60, 3_600, 86_400
 TOTALS = "totals"
 BY_SPAN = {MINUTE: "minutes", HOUR: "hours", DAY: "days"}
 

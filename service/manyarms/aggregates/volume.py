@@ -12,12 +12,12 @@ import numpy as np
 from manyarms.aggregates.batch import Batch
 from manyarms.arrays import Floats, Integers
 from manyarms.domain.basis import Basis
+from manyarms.durations import QUARTER
 from manyarms.store.records import MICROSECONDS
 from manyarms.store.sums import Periods
 from manyarms.sums import ALL_TIME, END_OF_TIME, WIDTH, Sums
 
 VOLUME = "volume"
-QUARTER = 900
 IN_ALL = Periods(VOLUME, ALL_TIME, ALL_TIME + 1)
 BY_QUARTER = Periods(VOLUME, ALL_TIME + 1)
 

@@ -10,9 +10,9 @@ from typing import Any
 from manyarms.client import Client, Decision
 from manyarms.client.arguments import RewardItem
 from manyarms.demo.scenes import AD, CHECKOUT, HEADLINE, SCENES, SOLD_PER_DAY, Scene
+from manyarms.durations import HOUR
 from manyarms.testing import Service
 
-_HOUR = 3600
 _BOT = "link-checker"
 _DAYS_LEFT_OF_BOOKINGS = 7
 _RATE_OF_ADDED_ARMS = 0.1
@@ -41,7 +41,7 @@ class Shop:
         for hour in range(hours):
             if hour == hours // 4:
                 self._client.update_experiment(CHECKOUT.key, traffic=0.75)
-            self.service.advance(_HOUR)
+            self.service.advance(HOUR)
             self.trade(hours=1)
 
     def trade(self, hours: float = _HOURS_PER_LIVE_SECOND) -> None:
@@ -106,7 +106,7 @@ class _BackdatedService(Service):
 
     def __init__(self, hours: int, **settings: Any) -> None:
         super().__init__(**settings)
-        self._behind = hours * _HOUR
+        self._behind = hours * HOUR
 
     def now(self) -> float:
         return super().now() - self._behind

@@ -11,6 +11,7 @@ from functools import lru_cache
 from itertools import product
 
 from manyarms.domain.users import user_of
+from manyarms.durations import DAY
 from manyarms.schemas.settings import ExperimentSettings
 from manyarms.schemas.traffic import ChooseRequest
 
@@ -45,19 +46,18 @@ TARGETING = "targeting"
 SimilarNames = dict[str, tuple[str, int]]
 """For a wanted name, the one that was most often sent in its place, and how often."""
 
-_DAY = 86_400
 _MOST_MISNAMED = 32
 """Callers can send any name, so only the commonest are kept: more than a warning would list."""
 _QUANTITY = re.compile(r"-?([1-9]\d+|\d+[.,]\d+)")
 
 
 def dated(kind: str, time: float) -> str:
-    return f"{kind}/{int(time // _DAY)}"
+    return f"{kind}/{int(time // DAY)}"
 
 
 def recent(counts: Counter[str], kind: str, now: float) -> Counter[str]:
     """Today's and yesterday's together, by what follows the day in their names."""
-    return starting_with(counts, dated(kind, now - _DAY)) + starting_with(counts, dated(kind, now))
+    return starting_with(counts, dated(kind, now - DAY)) + starting_with(counts, dated(kind, now))
 
 
 def starting_with(counts: Counter[str], start: str) -> Counter[str]:
@@ -78,7 +78,7 @@ def similar_names(counts: Counter[str], kind: str, wanted: Iterable[str]) -> Sim
 def worth_keeping(counts: Counter[str], settings: ExperimentSettings, now: float) -> dict[str, int]:
     """Drops past days and rare misspellings, whose names would otherwise pile up without end."""
     misnamed = Counter({name: n for name, n in counts.items() if name.startswith(MISNAMED)})
-    days = tuple(dated(kind, day) for kind in (DEGRADED, TARGETING) for day in (now - _DAY, now))
+    days = tuple(dated(kind, day) for kind in (DEGRADED, TARGETING) for day in (now - DAY, now))
     plain = {
         name: n
         for name, n in counts.items()

@@ -17,10 +17,11 @@ from manyarms.aggregates.registry import (
     sums_of,
     without_expired,
 )
-from manyarms.aggregates.rollups import BY_SPAN, DAY, HOUR, MINUTE
+from manyarms.aggregates.rollups import BY_SPAN
 from manyarms.domain.experiment import read_settings
 from manyarms.domain.history import tallies_of
 from manyarms.domain.tallies import Entry
+from manyarms.durations import DAY, HOUR, MINUTE, QUARTER
 from manyarms.models.strategies.decayed_counts import DAYS_BY_HOUR
 from manyarms.operations.engine import Engine
 from manyarms.operations.past_events import KEPT_SECONDS
@@ -162,7 +163,7 @@ def _delete_decisions(
     reader: Reader, record: ExperimentRecord, aggregates: Aggregates, before: int
 ) -> Writes | None:
     run, basis, snapshot, writes = aggregates.run, aggregates.basis, reader.snapshot, Writes()
-    since, stop = max(run.pruned_to // MICROSECONDS - volume.QUARTER, 1), before * MICROSECONDS
+    since, stop = max(run.pruned_to // MICROSECONDS - QUARTER, 1), before * MICROSECONDS
     busy = volume.busy_numbers(aggregates.one(Periods(volume.VOLUME, since, before)))
     old = (range(max(span.start, run.pruned_to), min(span.stop, stop)) for span in busy)
     if not (numbers := next(filter(None, old), None)):

@@ -12,6 +12,7 @@ from manyarms.aggregates.registry import aggregates_of, without_expired
 from manyarms.domain.basis import read_basis
 from manyarms.domain.exclusion import ExclusionCache
 from manyarms.domain.experiment import read_settings
+from manyarms.durations import DAY
 from manyarms.operations.rebuild import Correction, Overtaken, Rebuild, writes_for
 from manyarms.schemas.fields import moment
 from manyarms.store import Database, experiments, journal, runs
@@ -139,7 +140,7 @@ def _wrong_sums(record: ExperimentRecord, correction: Correction) -> Iterator[st
         if change:
             periods = change.rows()[0]
             # No play is older than its experiment. Lower periods stand for something else.
-            dated = periods[periods > record.created_at - rollups.DAY].tolist()
+            dated = periods[periods > record.created_at - DAY].tolist()
             when = (
                 f", from {moment(dated[0]).date()} to {moment(dated[-1]).date()}" if dated else ""
             )

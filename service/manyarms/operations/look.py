@@ -19,6 +19,7 @@ from manyarms.aggregates.rollups import TOTALS
 from manyarms.arrays import Flags
 from manyarms.domain.basis import Basis, Clips
 from manyarms.domain.experiment import Experiment, Reference
+from manyarms.durations import MINUTE
 from manyarms.models.stats.comparison import COLLECTING, Comparison, Verdict, why_no_verdict
 from manyarms.models.stats.guardrails import Guardrail, Shown
 from manyarms.schemas.metrics import MetricSettings
@@ -180,7 +181,7 @@ def take_look(reader: Reader, reference: Reference) -> Look:
 
 def first_play_at(reader: Reader, experiment: Experiment, aggregates: Aggregates) -> float:
     """To the minute."""
-    record, minutes = experiment.record, rollups.BY_SPAN[rollups.MINUTE]
+    record, minutes = experiment.record, rollups.BY_SPAN[MINUTE]
     firsts = [
         aggregates.run.first_minute or CURRENT.first_period(reader.snapshot, record.run, minutes),
         *aggregates.fresh(minutes).rows()[0][:1],

@@ -10,9 +10,9 @@ import numpy as np
 
 from manyarms.aggregates import rollups, volume
 from manyarms.aggregates.reading import Aggregates
-from manyarms.aggregates.rollups import DAY
 from manyarms.arrays import Floats
 from manyarms.domain.arm import Arm
+from manyarms.durations import DAY
 from manyarms.errors import InvalidRequest
 from manyarms.reports.formats import Kind, Page
 from manyarms.reports.shortfalls import outlooks

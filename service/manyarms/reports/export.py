@@ -16,6 +16,7 @@ from manyarms.domain.exclusion import matching
 from manyarms.domain.history import is_seen, tally_of, total_of
 from manyarms.domain.ids import DecisionIds
 from manyarms.domain.tallies import Tally
+from manyarms.durations import DAY
 from manyarms.operations.engine import Engine
 from manyarms.reports.formats import Kind, Page, Table, times
 from manyarms.reports.tags import tagged
@@ -113,7 +114,7 @@ class DecisionTable(_Export):
         busy = volume.busy_numbers(self._aggregates.one(volume.BY_QUARTER))
         self._ranges = [range(max(span.start, first), min(span.stop, stop)) for span in busy]
         days = Periods(
-            rollups.BY_SPAN[rollups.DAY], first / MICROSECONDS, self._numbers.stop / MICROSECONDS
+            rollups.BY_SPAN[DAY], first / MICROSECONDS, self._numbers.stop / MICROSECONDS
         )
         self._pruned = opening_sums(reader.snapshot, self._run, [days])[days.aggregate]
 

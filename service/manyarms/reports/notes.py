@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from manyarms.aggregates import delays
-from manyarms.aggregates.rollups import DAY, HOUR, MINUTE
 from manyarms.arrays import Floats
+from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.operations.look import Look
 from manyarms.reports.warnings import FEWEST_DELAYS, Figures
 from manyarms.reports.wording import Notice, amount, duration

@@ -1,17 +1,16 @@
 """Visitors and days to a verdict."""
 
 from manyarms.client.answers import Duration, Plan
+from manyarms.durations import DAY
 from manyarms.models.stats.planning import visitors_needed, visitors_to_plan
 from manyarms.schemas.plans import PlanRequest
-
-_DAY = 86_400
 
 
 def plan(request: PlanRequest) -> Plan:
     def days(visitors: int) -> float | None:
         if request.visitors_per_day is None:
             return None
-        return float(f"{visitors / request.visitors_per_day + request.wait_seconds / _DAY:.3g}")
+        return float(f"{visitors / request.visitors_per_day + request.wait_seconds / DAY:.3g}")
 
     half, most = visitors_needed(request.rate, request.lift, request.arms)
     planned = visitors_to_plan(request.rate, request.lift, request.arms)

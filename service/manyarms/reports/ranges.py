@@ -7,10 +7,10 @@ from manyarms.aggregates.batch import Batch
 from manyarms.aggregates.breakdowns import MINUTES_LIFETIME
 from manyarms.aggregates.reading import Aggregates
 from manyarms.aggregates.registry import aggregates_of, finest_span
-from manyarms.aggregates.rollups import DAY, HOUR, MINUTE
 from manyarms.domain.experiment import Experiment
 from manyarms.domain.history import tallies_of
 from manyarms.domain.tallies import Entry
+from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.store import scans
 from manyarms.store.records import MICROSECONDS, RunRecord
 from manyarms.store.sums import Periods

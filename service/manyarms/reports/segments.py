@@ -13,6 +13,7 @@ from manyarms.aggregates.registry import name_for
 from manyarms.arrays import Floats, Integers
 from manyarms.domain.basis import Basis
 from manyarms.domain.experiment import Experiment
+from manyarms.durations import DAY
 from manyarms.errors import InvalidRequest
 from manyarms.models.contextual.context_model import Favourite
 from manyarms.models.stats.lifts import Lift, lifts_over_control, mean_interval
@@ -43,7 +44,7 @@ def check(experiment: Experiment, selection: Selection) -> None:
 
 
 def _in_all_time(aggregates: Aggregates, metric: int = 0) -> Sums:
-    name = name_for(metric, BREAKDOWNS[rollups.DAY])
+    name = name_for(metric, BREAKDOWNS[DAY])
     return aggregates.one(Periods(name, ALL_TIME, ALL_TIME + 1))
 
 
@@ -87,7 +88,7 @@ def narrow(
     if by is not None:
         for metric in set(range(len(ages))) - sums.keys():
             sums[metric] = _in_all_time(aggregates, metric)
-            buckets[metric] = aggregates.one(name_for(metric, clusters.BY_CELL[rollups.DAY]))
+            buckets[metric] = aggregates.one(name_for(metric, clusters.BY_CELL[DAY]))
         results["segments"] = _segments(look, sums, buckets, *_groups(reader, experiment, by))
 
 

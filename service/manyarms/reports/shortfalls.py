@@ -8,9 +8,9 @@ import numpy as np
 
 from manyarms.aggregates import volume
 from manyarms.aggregates.reading import Aggregates
-from manyarms.aggregates.rollups import DAY, HOUR
 from manyarms.domain import diagnostics
 from manyarms.domain.experiment import Experiment
+from manyarms.durations import DAY, HOUR, QUARTER
 from manyarms.models.pacing.outlook import expected_delivery, observed_reach
 from manyarms.models.pacing.traffic import HISTORY_SECONDS, NEAR_ZERO, OpenTraffic
 from manyarms.reports.wording import Notice, local_time
@@ -133,7 +133,7 @@ def _missing_user_ids(aggregates: Aggregates) -> str:
 
 def _seen_rate(aggregates: Aggregates, now: float) -> float:
     """The share of all arms' decisions that were seen, in the last day that had any."""
-    settled = int(now) - volume.LONGEST_HOLD_SECONDS - volume.QUARTER
+    settled = int(now) - volume.LONGEST_HOLD_SECONDS - QUARTER
     week = Periods(volume.VOLUME, settled - HISTORY_SECONDS, settled)
     periods, _, sums = aggregates.one(week).rows()
     decisions, _, seen, _ = sums[periods > periods.max(initial=0) - DAY].sum(axis=0)

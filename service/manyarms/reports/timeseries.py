@@ -12,8 +12,9 @@ import numpy as np
 from manyarms.aggregates import rollups
 from manyarms.aggregates.reading import Aggregates
 from manyarms.aggregates.registry import finest_span
-from manyarms.aggregates.rollups import BY_SPAN, DAY, HOUR, MINUTE, Kind
+from manyarms.aggregates.rollups import BY_SPAN, Kind
 from manyarms.domain.experiment import Experiment
+from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.errors import InvalidRequest
 from manyarms.reports.ranges import batches_in, periods_in
 from manyarms.reports.tags import tagged

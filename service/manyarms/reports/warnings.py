@@ -10,10 +10,11 @@ import numpy as np
 
 from manyarms.aggregates import delays, discounts, rollups, volume
 from manyarms.aggregates.reading import Aggregates
-from manyarms.aggregates.rollups import BY_SPAN, DAY, HOUR, MINUTE, Kind
+from manyarms.aggregates.rollups import BY_SPAN, Kind
 from manyarms.domain import diagnostics
 from manyarms.domain.diagnostics import SimilarNames, similar_names
 from manyarms.domain.history import tally_of, total_of
+from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.models.stats.propensities import CONTROL, MAX_COMPARED_ARMS
 from manyarms.models.strategies.delays import delay_bucket
 from manyarms.operations.look import Look

@@ -6,10 +6,11 @@ import numpy as np
 
 from manyarms.aggregates import context, delays, discounts, rollups
 from manyarms.aggregates.batch import Batch
-from manyarms.aggregates.rollups import BY_SPAN, DAY, HOUR, MINUTE, TOTALS, Kind
+from manyarms.aggregates.rollups import BY_SPAN, TOTALS, Kind
 from manyarms.domain.arms import Arms
 from manyarms.domain.basis import Basis
 from manyarms.domain.tallies import Entry, Tally
+from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.models.contextual.segments import Segment, cell_limit
 from manyarms.models.learning.learner import Learner
 from manyarms.models.strategies.decayed_counts import DAYS_BY_HOUR

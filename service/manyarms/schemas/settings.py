@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
 from manyarms.client.arguments import ArmStatus, FinishWhen, RewardType, Status
+from manyarms.durations import DAY, WEEK
 from manyarms.model import Model
 from manyarms.models.contextual.segments import MAX_ATTRIBUTES
 from manyarms.models.strategies.base import LearningStrategy
@@ -39,7 +40,7 @@ from manyarms.schemas.metrics import (
     Wait,
 )
 
-_WEEK, _THIRTY_DAYS = 604_800.0, 2_592_000
+_THIRTY_DAYS = 30 * DAY
 
 Weight = Annotated[float, Field(ge=0, le=1e9)]
 Value = Annotated[float, Field(ge=1e-9, le=1e9)]
@@ -340,7 +341,7 @@ class ExperimentSettings(Model):
     @property
     def wait_seconds(self) -> float:
         given = self.verdict.wait_seconds
-        return min(self.reward.window_seconds, _WEEK) if given is None else given
+        return min(self.reward.window_seconds, float(WEEK)) if given is None else given
 
 
 class NewExperiment(ExperimentSettings):

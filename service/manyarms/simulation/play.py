@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms.arrays import Floats, Indices, highest
+from manyarms.durations import DAY
 from manyarms.models.learning.learner import Learner
 from manyarms.models.strategies.base import Strategy
 from manyarms.models.strategies.delays import DELAY_BUCKETS, delay_bucket
 from manyarms.simulation.outcome import Outcome
 from manyarms.simulation.verdicts import Verdicts
-from manyarms.simulation.workloads import DAY, Traffic, Workload
+from manyarms.simulation.workloads import Traffic, Workload
 
 # A choice, not a measurement: one click in twenty comes twelve times as late as the median.
 _DELAY_SIGMA = 1.5

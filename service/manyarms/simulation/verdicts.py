@@ -7,9 +7,9 @@ from itertools import accumulate
 import numpy as np
 
 from manyarms.arrays import Floats
+from manyarms.durations import DAY
 from manyarms.models.stats.moments import pair_moments
 from manyarms.models.stats.standings import Standings
-from manyarms.simulation.workloads import DAY
 
 # The service's default wait for a decision's reward. Where clicks come at once, nothing waits.
 _WAIT_SECONDS = 7 * DAY

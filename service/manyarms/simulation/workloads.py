@@ -9,8 +9,8 @@ from typing import ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from manyarms.arrays import Floats, Indices
+from manyarms.durations import DAY
 
-DAY = 86_400
 # Enough points for a chart's curves to look smooth.
 _CHECKPOINTS = 200
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms.arrays import Flags, Floats, Indices
-from manyarms.models.pacing.traffic import DAY, HOUR, NEAR_ZERO, Forecast, OpenHours, OpenTraffic
+from manyarms.durations import DAY, HOUR
+from manyarms.models.pacing.traffic import NEAR_ZERO, Forecast, OpenHours, OpenTraffic
 
 _MARGIN = 0.1
 """A plan aims this share of a day's plays past what was sold, in case its last hours are quiet."""

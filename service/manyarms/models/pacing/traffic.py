@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manyarms.arrays import Flags, Floats
+from manyarms.durations import DAY, HOUR, QUARTER
 
-QUARTER, HOUR, DAY = 900, 3_600, 86_400
 HISTORY_SECONDS = 7 * DAY
 NEAR_ZERO = 1e-9
 """Added to a count of decisions, so that dividing by it is safe."""

@@ -3,9 +3,10 @@
 import numpy as np
 
 from manyarms.arrays import Floats, Indices, across, regrouped, widened
+from manyarms.durations import HOUR
 from manyarms.models.strategies.periods import groups
 
-HOUR, HOURS = 3600, 24
+HOURS = 24
 
 _FIRST_GUESS = 0.04
 """The factors' variance before any data. It is a judgement that hours differ by about a fifth."""

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manyarms.arrays import Flags, Floats, Indices, regrouped
+from manyarms.durations import HOUR
 from manyarms.models.strategies.base import Strategy
 from manyarms.models.strategies.change_detection import discount_declines
-from manyarms.models.strategies.daily_cycle import HOUR, HOURS, DailyCycle, hour_of_day
+from manyarms.models.strategies.daily_cycle import HOURS, DailyCycle, hour_of_day
 from manyarms.models.strategies.delays import DELAY_BUCKETS, Cohorts, arrived_share
 from manyarms.models.strategies.periods import HALF_LIVES_KEPT, DecayedSums, RecentPeriods
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from manyarms.aggregates import volume
 from manyarms.aggregates.reading import Aggregates
-from manyarms.aggregates.rollups import DAY, HOUR
-from manyarms.aggregates.volume import QUARTER
 from manyarms.domain.arm import Arm
 from manyarms.domain.experiment import Experiment
 from manyarms.domain.tallies import Tally
+from manyarms.durations import DAY, HOUR, QUARTER
 from manyarms.models.pacing import plan
 from manyarms.models.pacing.plan import BookingState, Pace
 from manyarms.models.pacing.traffic import RECORD_DAYS, Forecast, OpenHours

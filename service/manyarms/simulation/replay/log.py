@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from manyarms.arrays import Floats, Indices
+from manyarms.durations import WEEK
 from manyarms.models.contextual.segments import MAX_ATTRIBUTES
 from manyarms.progress import Progress, no_progress
 from manyarms.schemas.fields import MAX_ARMS, MAX_CONTEXT, MAX_REWARD
@@ -27,7 +28,6 @@ _ENCODINGS = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252")
 _LEAST_PROBABILITY = 1e-30
 # Read as seconds, this would be in the year 5138.
 _MILLISECONDS_FROM = 1e11
-_WEEK = 7 * 86_400
 # So few numbers may as well be codes, and lose nothing as categories.
 _MOST_CODES = 8
 _MISSING = frozenset(["", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"])
@@ -204,7 +204,7 @@ def _merge_typos(table: CsvTable, probabilities: Floats) -> None:
 
 def _in_order(table: CsvTable, rewards: Floats) -> tuple[Indices, Floats]:
     """The rows in the order in which a strategy should meet them, and their times."""
-    order, times = np.arange(len(rewards)), np.linspace(0, _WEEK, len(rewards))
+    order, times = np.arange(len(rewards)), np.linspace(0, WEEK, len(rewards))
     if "time" in table.columns:
         codes, texts = table.columns["time"]
         if (moments := _read_times(texts)) is None:
