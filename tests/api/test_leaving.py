@@ -4,6 +4,7 @@ from unittest.mock import patch
 
 import pytest
 
+from benchmarks.rig.processes import wait_until
 from manyarms.errors import DatabaseAway
 from manyarms.store import log
 from manyarms.writer.queue import WriteQueue
@@ -12,6 +13,7 @@ from tests.site import ok
 
 pytestmark = pytest.mark.as_in_production
 
+SPOOL = "manyarms-clicks-*"
 SETTINGS = {"strategy": "split", "reward": {"type": "real", "metric": "buy", "window_seconds": 900}}
 
 
@@ -106,6 +108,31 @@ def test_a_return_during_an_outage_is_logged_afterwards(site, resumed, answer):
         site.choose(user_id="ann")
     tidy(site)
     assert buy(site, "ann") == answer
+    site.verify()
+
+
+@pytest.mark.parametrize("erased", [False, True])
+def test_a_return_outlasts_a_crash_and_its_file_goes_once_it_is_logged(sqlite_site, erased):
+    site = sqlite_site
+    finished(site, annabel="a", bob="a")
+    folder = site.service.database.folder
+    with patch.object(WriteQueue, "submit", side_effect=DatabaseAway("Away.")):
+        site.choose(user_id="annabel")
+        wait_until(lambda: any(file.read_text() for file in folder.glob(SPOOL)), "the spool")
+        [file] = folder.glob(SPOOL)
+        left_behind = file.read_text()
+        # A crash loses what is in memory, and leaves the file.
+        site.service.app.engine.backlog._waiting["returns"].clear()
+    assert "annabel" not in left_behind
+    site.restart()
+    file.write_text(left_behind)
+    if erased:
+        ok(site.http.delete("/users/annabel"), 204)
+    else:
+        site.restart()
+        assert (buy(site, "annabel"), buy(site, "bob")) == ("uncounted", "applied")
+        tidy(site)
+    assert not any(folder.glob(SPOOL))
     site.verify()
 
 

@@ -1,4 +1,4 @@
-"""Clicks that are waiting out an outage when their process is told to stop."""
+"""Clicks that are waiting out an outage when their process is stopped or killed."""
 
 import shutil
 
@@ -33,13 +33,16 @@ def click_all(shop):
         assert shop.http.get(link, headers={"user-agent": BROWSER}).status_code == 302
 
 
-@pytest.mark.parametrize("cause", [Cluster.stopped, Cluster.frozen])
-def test_clicks_outlast_a_stop_during_an_outage(victim, shop, tmp_path, cause):
+@pytest.mark.parametrize(("cause", "end"), [(Cluster.stopped, "kill"), (Cluster.frozen, "stop")])
+def test_clicks_outlast_a_stop_or_a_kill_during_an_outage(victim, shop, tmp_path, cause, end):
     with cause(victim):
         click_all(shop)
-        shop.service.stop()
+        wait_until(lambda: any((tmp_path / "data").iterdir()), "a file")
+        [file] = (tmp_path / "data").iterdir()
+        wait_until(lambda: len(file.read_text().split()) == 50, "the spool")
+        getattr(shop.service, end)()
     log = shop.service.log.read_text()
-    assert "50 clicks wait in" in log
+    assert ("50 clicks wait in" in log) == (end == "stop")
     assert not any(link.removeprefix("/click/") in log for link in shop.links)
     shop.service.start()
     wait_until(lambda: shop.counters() == {"a": (50, 1)}, "the clicks")

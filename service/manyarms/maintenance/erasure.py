@@ -32,6 +32,9 @@ _SECONDS_BETWEEN_ATTEMPTS = 0.02
 
 async def erase(engine: Engine, user_id: str) -> None:
     """In steps, between which the writer serves whatever else is waiting."""
+    # A return that has waited out an outage names its user, in memory and in the spool.
+    await engine.backlog.take_over()
+    await engine.backlog.flush()
     while True:
         person = await engine.read(lambda reader: People(reader.snapshot).person(user_id))
         for one in person.ids:

@@ -65,7 +65,10 @@ class Housekeeper:
         """Closes the database at the end."""
         engine = self._engine
         engine.start()
-        engine.backlog.load_clicks()
+        with _outlasting_failures():
+            await engine.backlog.take_over()
+            # Before any request, or the next order of a user who has left the test would count.
+            await engine.backlog.write("returns")
         chores = self._compaction, self._looking, self._freeing, *self._others
         tasks = [asyncio.create_task(self._keep_doing(chore)) for chore in chores]
         tasks.append(asyncio.create_task(self._keep_preloading()))

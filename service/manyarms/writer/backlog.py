@@ -1,21 +1,18 @@
 """What could not have a commit of its own, and waits in memory for `flush`, through any outage.
 
-Clicks also outlast a stop, in a file, since their visitors have gone and will not send them again.
-A click counts once however often it is applied, so several processes may take up the same file.
+Clicks and returns are also kept in the spool, since nobody will send them again.
 """
 
 import asyncio
-import hmac
 import logging
-import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from tempfile import mkstemp
 from typing import Any, Literal, NamedTuple
 
 from manyarms.errors import DatabaseAway, InternalError, Overloaded
+from manyarms.writer.spool import Entry, Spool
 
 Kind = Literal["clicks", "returns", "diagnostics"]
 
@@ -50,27 +47,27 @@ class Backlog:
         self._waiting: dict[Kind, dict[Hashable, tuple[float, int]]] = {k: {} for k in writers}
         self._dropped: Counter[Kind] = Counter()
         self._flushing = {kind: asyncio.Lock() for kind in writers}
-        self._folder = folder
-        # Services on other databases may use the same folder.
-        self._prefix = f"manyarms-clicks-{hmac.digest(secret, b'clicks', 'sha256').hex()[:8]}-"
-        self._files: list[Path] = []
+        self._spool = Spool(folder, secret)
+        self._is_spooled = False
 
     def add(self, kind: Kind, key: Hashable, now: float = 0.0) -> None:
         waiting = self._waiting[kind]
         since, times = waiting.get(key, (now, 0))
-        if times or len(waiting) < _MOST_OF_A_KIND:
-            waiting[key] = since, times + 1
-        else:
+        if not times and len(waiting) >= _MOST_OF_A_KIND:
             self._dropped[kind] += 1
+            return
+        waiting[key] = since, times + 1
+        if not times and kind != "diagnostics":
+            self._spool.append((kind, key, now))
+            self._is_spooled = True
 
     async def flush(self) -> None:
         """Writes all that was waiting when it began. If that fails, the rest goes on waiting."""
         for kind in self._waiting:
             await self.write(kind)
         self._report_dropped()
-        while self._files and not self._waiting["clicks"]:
-            with suppress(OSError):
-                self._files.pop().unlink()
+        if self._is_spooled:
+            await self._rewrite_spool()
 
     async def write(self, kind: Kind) -> None:
         async with self._flushing[kind]:
@@ -84,52 +81,44 @@ class Backlog:
                     if added_meanwhile := waiting.pop(key)[1] - written:
                         waiting[key] = since, added_meanwhile
 
-    def load_clicks(self) -> None:
-        for path in self._folder.glob(f"{self._prefix}*.txt"):
-            try:
-                decision_ids = path.read_text(errors="replace").split()
-            except OSError as error:
-                logger.warning("Cannot read the clicks in %s: %s", path, error.strerror)
-                continue
-            logger.info("Counting %d clicks from %s", len(decision_ids), path)
-            self._waiting["clicks"] |= dict.fromkeys(decision_ids, (0.0, 1))
-            self._files.append(path)
+    async def take_over(self) -> None:
+        """Adds what other processes, dead or alive, have waiting in this folder."""
+        for entry in await self._spool.take_over():
+            self.add(*entry)
 
     async def close(self) -> None:
-        """Saves the clicks before it tries the database, in case the process is killed first."""
+        """Tries the database a little longer, since the folder may not outlast the process."""
         self._report_dropped()
-        if not (clicks := self._waiting["clicks"]):
+        if not self._is_spooled:
             return
-        saved = self._save_clicks()
+        saved = await self._rewrite_spool()
         with suppress(TimeoutError):
             async with asyncio.timeout(_GRACE_SECONDS):
-                while clicks:
+                while self._is_spooled:
                     try:
                         await self.flush()
                     except (DatabaseAway, Overloaded):
                         await asyncio.sleep(_RETRY_SECONDS)
-        if clicks and saved:
-            logger.warning("%d clicks wait in %s for the next start", len(clicks), saved)
-        elif clicks:
-            logger.error("%d clicks are lost: the database is still away", len(clicks))
+        for kind, count in Counter(kind for kind, _, _ in self._to_spool()).items():
+            if saved:
+                logger.warning("%d %s wait in %s for the next start", count, kind, saved.parent)
+            else:
+                logger.error("%d %s are lost: the database is still away", count, kind)
+
+    async def _rewrite_spool(self) -> Path | None:
+        entries = self._to_spool()
+        self._is_spooled = bool(entries)
+        return await self._spool.replace(entries)
+
+    def _to_spool(self) -> list[Entry]:
+        return [
+            (kind, key, since)
+            for kind, waiting in self._waiting.items()
+            if kind != "diagnostics"
+            for key, (since, _) in waiting.items()
+        ]
 
     def _report_dropped(self) -> None:
         for kind, count in self._dropped.items():
             logger.error("%d %s are lost: too many were waiting", count, kind)
         self._dropped.clear()
-
-    def _save_clicks(self) -> Path | None:
-        try:
-            descriptor, name = mkstemp(".part", self._prefix, self._folder)
-            with os.fdopen(descriptor, "w") as file:
-                self._files.append(Path(name))
-                file.writelines(f"{decision_id}\n" for decision_id in self._waiting["clicks"])
-                file.flush()
-                os.fsync(file.fileno())
-            # Renamed once it is whole, so that a process that is starting never reads half of it.
-            path = Path(name).rename(Path(name).with_suffix(".txt"))
-        except OSError as error:
-            logger.error("Cannot keep clicks in %s: %s", self._folder, error.strerror)
-            return None
-        self._files.append(path)
-        return path
