@@ -1,15 +1,20 @@
 """A clock that is a year ahead for one request does no lasting harm."""
 
+import time
 from contextlib import contextmanager
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 
+from manyarms.clock import SteadyClock
 from manyarms.durations import DAY, HOUR
 from manyarms.maintenance import housekeeping
 from manyarms.maintenance.retention import Retention
+from manyarms.server.app import create_app
+from manyarms.testing import Service
 from tests.operations.tools import assert_verified, count, on_the_loop, tidy
-from tests.site import ok
+from tests.site import Site, ok
 
 YEAR = 365 * DAY
 
@@ -103,6 +108,42 @@ def test_one_step_of_compaction_by_the_wrong_clock_expires_nothing(site, databas
     site.choose()
     tidy(site)
     assert_verified(database_url)
+
+
+@pytest.fixture
+def system(monkeypatch):
+    """The machine's clocks, as a served process reads them."""
+    system = SimpleNamespace(error=0.0, uptime=0.0)
+    started = time.time()
+    wall = SimpleNamespace(time=lambda: started + system.uptime + system.error)
+    monkeypatch.setattr("manyarms.clock.time", wall)
+    monkeypatch.setattr("manyarms.clock._uptime", lambda: system.uptime)
+    return system
+
+
+@pytest.mark.parametrize("error", [YEAR, -YEAR])
+def test_a_jump_is_believed_only_once_it_has_lasted_a_minute(system, error):
+    clock = SteadyClock()
+    start = clock()
+    readings = []
+    for system.uptime, system.error in (1, 2), (2, error), (60, error), (61, error), (62, error):
+        readings.append(clock() - start)
+    assert readings == pytest.approx([3, 4, 62, 61 + error, 62 + error], abs=0.001)
+
+
+def test_a_short_jump_finishes_no_experiment_and_expires_no_sums(system, monkeypatch, sqlite_url):
+    monkeypatch.setattr("manyarms.testing.service.create_app", lambda config, _: create_app(config))
+    with Site(Service(database_url=sqlite_url)) as site:
+        strategy = {"type": "thompson", "half_life_seconds": HOUR}
+        site.create(strategy=strategy, context=["country"], ends_at=site.time(DAY))
+        site.reward_many(site.choose_many(50, context={"country": "DE"}))
+        for system.error in 0, YEAR, YEAR, YEAR, 0:
+            system.uptime += 15
+            assert site.choose()["reason"] == "strategy"
+            tidy(site)
+        assert_verified(sqlite_url)
+        system.uptime += DAY
+        assert site.choose()["reason"] == "finished"
 
 
 def test_one_look_at_the_wrong_clock_prunes_nothing(site, database_url):

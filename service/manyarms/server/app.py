@@ -1,12 +1,12 @@
 """The one place where the parts are wired together."""
 
-import time
 from collections.abc import Callable
 
 from manyarms import dashboard
 from manyarms.api import Api
 from manyarms.auth.admin_key import admin_key
 from manyarms.auth.keyring import Keyring
+from manyarms.clock import SteadyClock
 from manyarms.config import Config
 from manyarms.maintenance.upgrading import upgrade
 from manyarms.operations.engine import Engine
@@ -15,7 +15,7 @@ from manyarms.store import database_at
 
 
 def create_app(
-    config: Config, clock: Callable[[], float] = time.time, progress: Progress = no_progress
+    config: Config, clock: Callable[[], float] | None = None, progress: Progress = no_progress
 ) -> Api:
     """Migrates the database. The end of the app's lifespan closes it."""
     database = database_at(config.database_url)
@@ -26,7 +26,7 @@ def create_app(
             database,
             timeout=config.patience_seconds,
             seed=config.seed,
-            clock=clock,
+            clock=clock or SteadyClock(),
             has_webhooks=bool(config.webhook_url),
         )
         return Api(engine, Keyring(engine, key), config, dashboard.ROUTERS)
