@@ -1,5 +1,6 @@
 """What is deleted in the background: old decisions if asked for, and discarded runs always."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Sized
@@ -10,7 +11,7 @@ from benchmarks.rig.processes import wait_until
 from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.maintenance import housekeeping
 from manyarms.maintenance.retention import STEP, Retention
-from manyarms.reports.export import DecisionTable
+from manyarms.reports.export import Export
 from manyarms.reports.formats import as_ndjson
 from manyarms.store.tables import metadata
 from tests.operations.tools import count, manyarms, on_the_loop, sql, tidy
@@ -164,7 +165,7 @@ def test_an_export_that_pruning_overtakes_fails_rather_than_fall_short(sqlite_si
     site, running = sqlite_site, sqlite_site.service.app.engine
     site.create(reward=WINDOW)
     site.choose_many(10)
-    export = running.read(lambda reader: DecisionTable(reader, running, "ad", None, None))
+    export = running.read(lambda reader: Export(reader, running, "ad").decisions(0, math.inf))
     pages = as_ndjson(on_the_loop(site, export))
     next(pages)
     site.service.advance(5 * DAY)

@@ -1,5 +1,7 @@
 """Results, time series and exports."""
 
+import math
+from collections.abc import Iterator
 from datetime import date, datetime
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -16,9 +18,9 @@ from manyarms.client.answers import Delivery, Plan, Results, Timeseries
 from manyarms.errors import InvalidRequest, UnknownArm, UnknownExperiment
 from manyarms.operations.outcomes import close_before
 from manyarms.reports import plans, results, timeseries
-from manyarms.reports.delivery import DeliveryTable, delivery
-from manyarms.reports.export import DecisionTable, RewardTable, WithoutExcluded
-from manyarms.reports.formats import Table, as_csv, as_ndjson
+from manyarms.reports.delivery import delivery, delivery_pages
+from manyarms.reports.export import Export, without_excluded
+from manyarms.reports.formats import Page, as_csv, as_ndjson
 from manyarms.reports.segments import Selection
 from manyarms.schemas.fields import DayLimit, Key, RangeLimit, Tag, TimeZone
 from manyarms.schemas.plans import PlanRequest
@@ -133,15 +135,16 @@ async def export(
     engine = call.engine
     since, until = (None, None) if table == "delivery" else map(_as_moment, (start, to))
     _check_range(since, until)
+    first, end = since.timestamp() if since else 0.0, until.timestamp() if until else math.inf
     if table == "rewards" and until:
-        await engine.run(partial(close_before, key=key, end=until.timestamp()))
+        await engine.run(partial(close_before, key=key, end=end))
 
-    def read(reader: Reader) -> Table:
+    def read(reader: Reader) -> Iterator[Page]:
         if table == "delivery":
-            return DeliveryTable(delivery(reader, key, tag, start, to))
-        kind = RewardTable if table == "rewards" else DecisionTable
-        whole = kind(reader, engine, key, since, until, tag)
-        return whole if excluded else WithoutExcluded(whole)
+            return delivery_pages(delivery(reader, key, tag, start, to))
+        log = Export(reader, engine, key, tag)
+        pages = log.rewards(first, end) if table == "rewards" else log.decisions(first, end)
+        return pages if excluded else map(without_excluded, pages)
 
     rows, name = await engine.read(read), key if table == "decisions" else f"{key}-{table}"
     name += f"-{tag}" if tag else ""

@@ -14,7 +14,7 @@ from manyarms.arrays import Floats
 from manyarms.domain.arm import Arm
 from manyarms.durations import DAY
 from manyarms.errors import InvalidRequest
-from manyarms.reports.formats import Kind, Page
+from manyarms.reports.formats import Page
 from manyarms.reports.shortfalls import outlooks
 from manyarms.reports.tags import mentioning, tagged
 from manyarms.reports.timeseries import MAX_POINTS, local_edges, rollup_between
@@ -101,21 +101,16 @@ def delivery(
     return report
 
 
-class DeliveryTable:
+def delivery_pages(report: Row) -> Iterator[Page]:
     """A row for each arm and day, for the export."""
-
-    def __init__(self, report: Row) -> None:
-        self._arms = report["arms"]
-        own = "date", "sold", "planned", "delivered", "reward_sum", "q", "earlier"
-        self.columns: dict[str, Kind] = {"arm": "text", **dict.fromkeys(own, "own")}
-
-    def pages(self) -> Iterator[Page]:
-        for arm in self._arms:
-            rows = [
-                {"arm": arm["key"], "sold": None if day["planned"] is None else arm["sold"], **day}
-                for day in arm["days"]
-            ]
-            yield [[row[name] for row in rows] for name in self.columns]
+    names = "arm", "date", "sold", "planned", "delivered", "reward_sum", "q", "earlier"
+    yield dict.fromkeys(names, ())
+    for arm in report["arms"]:
+        rows = [
+            {"arm": arm["key"], "sold": None if day["planned"] is None else arm["sold"], **day}
+            for day in arm["days"]
+        ]
+        yield {name: [row[name] for row in rows] for name in names}
 
 
 def _instant(limit: date, zone: ZoneInfo, days_later: int = 0) -> float:

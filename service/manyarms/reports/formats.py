@@ -5,37 +5,32 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any
 
 import numpy as np
 import orjson
 
-Kind = Literal["own", "text", "flag", "json"]
-"""What a column holds: the service's own values, users' text, true or false, or users' JSON."""
-Page = Sequence[Sequence[Any]]
-"""Columns, since working through one of those costs far less than a call for each row."""
+Page = dict[str, Sequence[Any]]
+"""Columns by name, since working through one of those costs far less than a call for each row."""
 
+_USERS_TEXT = {"user_id", "arm", "metric", "event_id", "refunds"}
 # A spreadsheet that splits on semicolons starts a new cell after each.
 _BEFORE_FORMULA = re.compile(r";(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
-class Table(Protocol):
-    columns: dict[str, Kind]
-
-    def pages(self) -> Iterator[Page]: ...
-
-
-def as_csv(table: Table, *, bom: bool = False) -> Iterator[bytes]:
-    yield codecs.BOM_UTF8 * bom + _csv([_as_text(list(table.columns))])
-    for page in table.pages():
-        yield _csv(zip(*map(_cells, table.columns.values(), page), strict=True))
+def as_csv(pages: Iterable[Page], *, bom: bool = False) -> Iterator[bytes]:
+    """The headings are those of the first page, which may have no rows."""
+    for number, page in enumerate(pages):
+        if number == 0:
+            yield codecs.BOM_UTF8 * bom + _csv([_as_text(list(page))])
+        yield _csv(zip(*map(_cells, page, page.values()), strict=True))
 
 
-def as_ndjson(table: Table) -> Iterator[bytes]:
-    names, dumps, newline = list(table.columns), orjson.dumps, orjson.OPT_APPEND_NEWLINE
-    for page in table.pages():
-        rows = zip(*page, strict=True)
-        yield b"".join([dumps(dict(zip(names, row, strict=True)), option=newline) for row in rows])
+def as_ndjson(pages: Iterable[Page]) -> Iterator[bytes]:
+    dumps, newline = orjson.dumps, orjson.OPT_APPEND_NEWLINE
+    for page in pages:
+        rows = zip(*page.values(), strict=True)
+        yield b"".join([dumps(dict(zip(page, row, strict=True)), option=newline) for row in rows])
 
 
 def times(microseconds: Sequence[int]) -> list[str]:
@@ -44,17 +39,13 @@ def times(microseconds: Sequence[int]) -> list[str]:
     return texts
 
 
-def _cells(kind: Kind, values: Sequence[Any]) -> Sequence[Any]:
-    match kind:
-        case "own":
-            return values
-        case "text":
-            return _as_text(values)
-        case "flag":
-            return list(map(int, values))
-        case "json":
-            texts = _as_text(list(map(_unless_number, values)))
-            return [text or value for text, value in zip(texts, values, strict=True)]
+def _cells(name: str, values: Sequence[Any]) -> Sequence[Any]:
+    if name.startswith("context."):
+        texts = _as_text(list(map(_unless_number, values)))
+        return [text or value for text, value in zip(texts, values, strict=True)]
+    if name == "excluded":
+        return list(map(int, values))
+    return _as_text(values) if name in _USERS_TEXT else values
 
 
 def _unless_number(value: object) -> str | None:
