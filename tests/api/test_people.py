@@ -188,6 +188,10 @@ def test_an_exclusion_takes_out_the_whole_person(site, link_first, listed):
     identify(site, "laptop")
     site.choose(user_id="laptop")
     assert plays(site) == {"a": (1, 1), "b": (0, 0)}
+    # A scoped key reads these too, and must not learn a person's other ids.
+    [shown] = ok(site.http.get("/experiments/ad/exclusions"))["exclusions"]
+    assert ok(site.post("/experiments/ad/exclusions", user_ids=[listed]), 201) == shown
+    assert shown["user_ids"] == [listed]
     site.verify()
     ok(site.http.delete("/experiments/ad/exclusions/1"), 204)
     assert sum(n for n, _ in plays(site).values()) == 4

@@ -87,18 +87,28 @@ def test_erasing_one_id_erases_the_person(site, database_url, named):
     site.verify()
 
 
-def test_retention_keeps_a_link_while_an_experiment_needs_it(database_url, serve):
+def test_retention_keeps_a_link_while_an_erasure_needs_it(database_url, serve):
     site = serve(database_url, retention_days=2)
-    site.create(strategy="split", reward={"window_seconds": 3 * DAY})
-    site.choose(user_id="phone")
-    identify(site, "phone")
-    identify(site, "tablet", "bob")
+    reward = {"window_seconds": 3 * DAY, "metric": "order"}
+    site.create(strategy="split", reward=reward, overrides={"tester": "a"})
+    site.create(
+        [{"key": "a", "max_per_user": {"count": 9, "seconds": 20 * DAY}}], "other", reward=reward
+    )
+    site.choose(user_id="sticky")
+    site.choose(experiment="other", user_id="capped")
+    ok(site.post("/track", user_id="buyer", metric="order"))
+    ok(site.post("/experiments/ad/exclusions", user_ids=["excluded"]), 201)
+    devices = {"sticky", "capped", "buyer", "tester", "excluded", "idle"}
+    for device in devices:
+        identify(site, device, f"account of {device}")
+    site.change(status="finished", winner="a")
 
-    def rows_after(days):
+    def unlinked_after(days):
         site.service.advance(days * DAY)
         tidy(site)
-        return count(database_url, "links")
+        return devices - {user for (user,) in sql(database_url, "SELECT user_id FROM links")}
 
-    assert [rows_after(1), rows_after(30)] == [4, 2]
-    site.change(status="finished", winner="a")
-    assert [rows_after(4), rows_after(3)] == [2, 0]
+    assert [unlinked_after(1), unlinked_after(10)] == [set(), {"idle"}]
+    assert unlinked_after(30) == {"idle", "capped"}
+    ok(site.http.delete("/users/account of sticky"), 204)
+    assert [row["user_id"] for row in site.export()] == [None]

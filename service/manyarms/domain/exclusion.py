@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 
 import orjson
 
@@ -13,21 +13,33 @@ from manyarms.store.records import DecisionRecord, ExclusionRecord
 _IDLE_SECONDS = 60.0
 """A judgement: far longer than an experiment takes to reload."""
 
-_Lists = dict[tuple[int, float, int], frozenset[str]]
-"""Excluded users, by the exclusion's id, its time and the length of its list."""
+Users = Mapping[str, bool]
+"""Whether each id was sent. The others come from links, which a scoped key must not learn."""
+_Lists = dict[tuple[int, float, int], Users]
+"""By the exclusion's id, its time and the length of its list."""
+
+
+def read_users(text: str) -> Users:
+    """Release 0.1.0 stored a list."""
+    found = orjson.loads(text)
+    return found if isinstance(found, dict) else dict.fromkeys(found, True)
+
+
+def write_users(users: Users, linked: Iterable[str] = ()) -> str:
+    return orjson.dumps({**dict.fromkeys(linked, False), **users}).decode()
 
 
 class Exclusion:
-    def __init__(self, record: ExclusionRecord, users: frozenset[str] | None = None) -> None:
+    def __init__(self, record: ExclusionRecord, users: Users | None = None) -> None:
         """`users` is for a record that was read without its list."""
         self.record = record
         self.id = record.id
         self.start = record.start or 0.0
         self.end = math.inf if record.end is None else record.end
-        self.users = users if record.user_ids is None else frozenset(orjson.loads(record.user_ids))
+        self.users = users if record.user_ids is None else read_users(record.user_ids)
 
-    def matches(self, decision: DecisionRecord) -> bool:
-        return self.applies(decision.user_id, decision.time)
+    def sent_users(self) -> list[str] | None:
+        return None if self.users is None else sorted(filter(self.users.get, self.users))
 
     def applies(self, user: str | None, time: float) -> bool:
         return (self.users is None or user in self.users) and self.covers(time)
@@ -55,7 +67,9 @@ class ExclusionCache:
             users = None
             if length is not None:
                 version = record.id, record.created_at, length
-                users = known.get(version) or experiments.excluded_users(session, record)
+                users = known.get(version) or read_users(
+                    experiments.excluded_users(session, record)
+                )
                 lists[version] = users
             exclusions.append(Exclusion(record, users))
         if lists:
@@ -63,9 +77,9 @@ class ExclusionCache:
         return exclusions
 
     def of_users(self, session: Session) -> list[Exclusion]:
-        """Those of any experiment that list users, and have not been removed."""
+        """Those of any experiment that list users, removed ones too."""
         found = (self.exclusions_of(session, run) for run in experiments.excluding_users(session))
-        return [rule for rules in found for rule in rules if rule.users and not rule.record.removed]
+        return [rule for rules in found for rule in rules if rule.users]
 
     def evict_idle(self, runs_in_use: Container[int]) -> None:
         """Lists outlast their experiment for a while, since it may only be reloading."""
@@ -77,4 +91,5 @@ class ExclusionCache:
 def matching(exclusions: Iterable[Exclusion], decision: DecisionRecord) -> tuple[int, ...]:
     """The ids of those that match, removed ones too. The run's basis says which are in force."""
     before_erasure = orjson.loads(decision.exclusions) if decision.exclusions else ()
-    return *before_erasure, *(rule.id for rule in exclusions if rule.matches(decision))
+    user, time = decision.user_id, decision.time
+    return *before_erasure, *(rule.id for rule in exclusions if rule.applies(user, time))

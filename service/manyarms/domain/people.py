@@ -79,6 +79,10 @@ class People:
             self.look_up([user])
         return person.ids if (person := self.linked.get(user)) else [user]
 
+    def all_ids(self, users: Collection[str]) -> set[str]:
+        self.look_up(users)
+        return {one for user in users for one in self.ids_of(user)}
+
     def person(self, user: str) -> Person:
         return Person(ids, user) if len(ids := self.ids_of(user)) == 1 else self.linked[user]
 

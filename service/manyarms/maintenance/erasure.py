@@ -9,7 +9,7 @@ import orjson
 from manyarms.aggregates.batch import Batch
 from manyarms.aggregates.registry import combined, sums_of
 from manyarms.domain.basis import read_basis
-from manyarms.domain.exclusion import Exclusion, matching
+from manyarms.domain.exclusion import Exclusion, matching, write_users
 from manyarms.domain.experiment import read_settings
 from manyarms.domain.history import tallies_of
 from manyarms.domain.people import People, Person
@@ -80,10 +80,9 @@ def _next_step(reader: Reader, user_id: str) -> tuple[Writes, list[int], dict[in
         entries = _blank(reader, writes, run, theirs)
     elif named:
         return Writes.of(log.DELETE_OUTCOMES, *named), [], {}
-    elif naming := _exclusions_naming(reader, user_id):
-        run = runs.find(snapshot, [naming[0].run]).get(naming[0].run)
-        others = orjson.dumps(sorted((Exclusion(naming[0]).users or set()) - {user_id})).decode()
-        writes.add(experiments.SAVE_EXCLUSIONS, [naming[0]._replace(user_ids=others)])
+    elif exclusion := _exclusion_without(reader, user_id):
+        run = runs.find(snapshot, [exclusion.run]).get(exclusion.run)
+        writes.add(experiments.SAVE_EXCLUSIONS, [exclusion])
     else:
         revised = _remove_overrides(reader, writes, user_id)
         return (writes, revised, {}) if revised else None
@@ -129,6 +128,10 @@ def _remove_overrides(reader: Reader, writes: Writes, user_id: str) -> list[int]
     return revised
 
 
-def _exclusions_naming(reader: Reader, user_id: str) -> list[ExclusionRecord]:
-    holding = experiments.exclusions_holding(reader.snapshot, orjson.dumps(user_id).decode())
-    return [record for record in holding if user_id in (Exclusion(record).users or ())]
+def _exclusion_without(reader: Reader, user_id: str) -> ExclusionRecord | None:
+    """One that lists the user, as it should be stored."""
+    for record in experiments.exclusions_holding(reader.snapshot, orjson.dumps(user_id).decode()):
+        if user_id in (users := dict(Exclusion(record).users or {})):
+            del users[user_id]
+            return record._replace(user_ids=write_users(users))
+    return None

@@ -21,12 +21,13 @@ from manyarms.aggregates.rollups import BY_SPAN
 from manyarms.domain.experiment import read_settings
 from manyarms.domain.history import tallies_of
 from manyarms.domain.tallies import Entry
+from manyarms.domain.users import frequency_key, past_key
 from manyarms.durations import DAY, HOUR, MINUTE, QUARTER
 from manyarms.models.strategies.decayed_counts import DAYS_BY_HOUR
 from manyarms.operations.engine import Engine
 from manyarms.operations.past_events import KEPT_SECONDS
 from manyarms.operations.rebuild import difference
-from manyarms.store import experiments, limits, links, log, past, runs, scans
+from manyarms.store import experiments, limits, links, past, runs, scans
 from manyarms.store.bulk import Writes
 from manyarms.store.records import ALL_NUMBERS, MICROSECONDS, ExperimentRecord
 from manyarms.store.sums import CURRENT, OPENING, Periods, has_log_or, opening_sums
@@ -73,7 +74,7 @@ class Retention:
         if self._last_done is None:
             found = links.after(reader.snapshot, self._last_link or "", STEP)
             self._last_link = found[-1].user_id if found else None
-            unlinking = _unlink(reader, found, before)
+            unlinking = _unlink(reader, found, before, self._engine.secret)
             return (unlinking, []) if unlinking else None
         last, unsettled = self._last_done, has_log_or(BY_SPAN[HOUR])
         # One at a time, or each step would look ahead through the many that are done with.
@@ -114,17 +115,20 @@ def _next_purge(reader: Reader, earlier: float) -> Writes:
     return writes
 
 
-def _unlink(reader: Reader, found: Sequence[links.LinkRecord], before: float) -> Writes:
-    """Deletes older links, unless their person has a decision that may still be served or earn."""
+def _unlink(
+    reader: Reader, found: Sequence[links.LinkRecord], before: float, secret: bytes
+) -> Writes:
+    """Deletes older links, unless an erasure would need them to find all that names the person."""
     old = {link.ids: orjson.loads(link.ids) for link in found if link.linked_at < before}
-    theirs = log.experiments_of_users(reader.snapshot, chain(*old.values()))
-    needed = {
-        user
-        for user, _, settings, _, _, finished_at in theirs
-        if finished_at is None
-        or finished_at + read_settings(settings).reward.window_seconds >= before
-    }
-    rows = ((user, text) for text, ids in old.items() if needed.isdisjoint(ids) for user in ids)
+    snapshot, users = reader.snapshot, set(chain(*old.values()))
+    owners = {key(user, secret): user for user in users for key in (frequency_key, past_key)}
+    named = {owners.get(key, key) for key in links.with_rows(snapshot, users, list(owners))}
+    if users - named:
+        for rule in reader.exclusions.of_users(snapshot):
+            named.update(users & (rule.users or {}).keys())
+        for record in experiments.holding(snapshot, '"overrides":{'):
+            named.update(read_settings(record.settings).overrides or ())
+    rows = ((user, text) for text, ids in old.items() if named.isdisjoint(ids) for user in ids)
     return Writes.of(links.DELETE, *sorted(rows))
 
 

@@ -4,9 +4,7 @@ import math
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-import orjson
-
-from manyarms.domain.exclusion import Exclusion
+from manyarms.domain.exclusion import Exclusion, write_users
 from manyarms.domain.history import tallies_of
 from manyarms.domain.tallies import negated
 from manyarms.errors import InvalidRequest, UnknownExclusion
@@ -21,14 +19,15 @@ def add(transaction: Transaction, by: str, key: str, request: NewExclusion) -> i
     """Returns its id. A repeated request gives the id of the exclusion that it added before."""
     experiment = transaction.experiment(key)
     start, end = (time.timestamp() if time else None for time in (request.start, request.to))
-    users = None if request.user_ids is None else _with_links(transaction, request.user_ids)
+    sent = request.user_ids and sorted(set(request.user_ids))
     for known in experiment.exclusions:
-        record = known.record
-        if (record.start, record.end, known.users, record.removed) == (start, end, users, False):
+        is_alike = (known.record.start, known.record.end) == (start, end)
+        if is_alike and not known.record.removed and known.sent_users() == sent:
             return known.id
     if (id_ := len(experiment.exclusions) + 1) > MAX_EXCLUSIONS:
         raise InvalidRequest(f"An experiment may have had {MAX_EXCLUSIONS} exclusions at most.")
-    listed = None if users is None else orjson.dumps(sorted(users)).decode()
+    linked = transaction.people.all_ids(sent or ())
+    listed = write_users(dict.fromkeys(sent, True), linked) if sent else None
     record = ExclusionRecord(
         experiment.record.run, id_, start, end, listed, request.reason, transaction.now
     )
@@ -61,12 +60,13 @@ def follow_links(transaction: Transaction, run_id: int, users: Collection[str]) 
     if (run := runs.find(session, [run_id]).get(run_id)) is None or run.purge_at is not None:
         return
     experiment, added = transaction.experiment(run.experiment_id), set[str]()
-    ids, rules = _with_links(transaction, users), list(experiment.exclusions)
+    ids, rules = transaction.people.all_ids(users), list(experiment.exclusions)
     for index, rule in enumerate(rules):
-        if rule.users and (missing := _with_links(transaction, ids & rule.users) - rule.users):
+        listed = rule.users or {}
+        if missing := transaction.people.all_ids(ids & listed.keys()) - listed.keys():
             added |= missing
             record = rule.record._replace(
-                user_ids=orjson.dumps(sorted(rule.users | missing)).decode(),
+                user_ids=write_users(listed, missing),
                 # `ExclusionCache` tells the versions of a list apart by this time and its length.
                 created_at=math.nextafter(rule.record.created_at, math.inf),
             )
@@ -80,11 +80,6 @@ def follow_links(transaction: Transaction, run_id: int, users: Collection[str]) 
         runs.rewrite(transaction.writes, run)
         revise_row(transaction.writes, experiment.record, due_at=transaction.now)
         transaction.mark_edited(experiment)
-
-
-def _with_links(transaction: Transaction, users: Collection[str]) -> frozenset[str]:
-    transaction.people.look_up(users)
-    return frozenset(one for user in users for one in transaction.people.ids_of(user))
 
 
 def _refuse_if_pruned(transaction: Transaction, exclusion: ExclusionRecord, advice: str) -> None:

@@ -119,7 +119,7 @@ class Export:
         missing = 0.0 if self._aggregates.basis.missing_is_zero else None
         rewards = [missing if total is None else total for total in map(total_of, counted)]
         excluded = self._excluded(decisions)
-        contexts = [orjson.loads(one.context) if one.context else {} for one in decisions]
+        contexts: list[Any] = [one.context and orjson.loads(one.context) for one in decisions]
         page: Page = {
             "decision_id": self._ids(decisions),
             "time": times([decision.number for decision in decisions]),
@@ -142,7 +142,9 @@ class Export:
             if basis.per:
                 page[f"{name}/per"] = [self._total(*pair, basis, basis.per) for pair in tallied]
         for name in settings.attributes:
-            page[f"context.{name}"] = [context.get(name) for context in contexts]
+            page[f"context.{name}"] = [
+                context.get(name) if context else None for context in contexts
+            ]
         return page
 
     def _total(self, time: float, tally: Tally, basis: Basis, measure: Measure) -> float | None:

@@ -182,7 +182,7 @@ def list_exclusions(reader: Reader, key: str) -> list[ExclusionView]:
                 "state": "removing" if record.removed else "applied" if is_applied else "applying",
                 "from": record.start and moment(record.start),
                 "to": record.end and moment(record.end),
-                "user_ids": None if exclusion.users is None else sorted(exclusion.users),
+                "user_ids": exclusion.sent_users(),
                 "reason": record.reason,
                 "decisions": round(counts[exclusion.id]) if is_applied else None,
                 "created_at": moment(record.created_at),

@@ -297,13 +297,13 @@ def exclusions_without_lists(session: Session, run: int) -> dict[ExclusionRecord
 
 def excluding_users(session: Session) -> list[int]:
     """The runs in which an exclusion lists users."""
-    return [run for (run,) in session.look_up(_EXCLUDING_USERS, [[False]])]
+    return [run for (run,) in session.look_up(_EXCLUDING_USERS, [[False], [True]])]
 
 
-def excluded_users(session: Session, exclusion: ExclusionRecord) -> frozenset[str]:
-    """Nobody, if its run has been purged since."""
+def excluded_users(session: Session, exclusion: ExclusionRecord) -> str:
+    """As JSON. Nobody, if its run has been purged since."""
     found = session.records(ExclusionRecord, _EXCLUSIONS_BY_ID, [exclusion[:2]])
-    return frozenset(user for row in found for user in orjson.loads(row.user_ids or "[]"))
+    return next((row.user_ids for row in found if row.user_ids), "{}")
 
 
 def exclusions_holding(snapshot: Snapshot, text: str) -> list[ExclusionRecord]:

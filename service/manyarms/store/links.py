@@ -1,6 +1,6 @@
 """Which ids are one person. Each linked id has a row that lists them all, for a single read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ClauseElement, Column, TableClause, Text, and_, select
@@ -8,7 +8,7 @@ from sqlalchemy import ClauseElement, Column, TableClause, Text, and_, select
 from manyarms.store import log
 from manyarms.store.bulk import Bulk, deleting, finding, inserting_new, matches
 from manyarms.store.database import Session, Snapshot
-from manyarms.store.tables import decisions, links
+from manyarms.store.tables import decisions, frequencies, links, past_ids, past_totals
 
 
 class LinkRecord(NamedTuple):
@@ -40,6 +40,15 @@ def arms_shown(snapshot: Snapshot, run: int) -> Iterable[Sequence[Any]]:
     on_top = matches(decisions, links, ["user_id"]), decisions.c.user_order == 0
     joined = select(links.c.ids, *decisions.c["user_id", "number", "arm"]).where(*on_top)
     return snapshot.execute(joined.where(decisions.c.run == run, log.is_seen(decisions)))
+
+
+def with_rows(
+    snapshot: Snapshot, ids: Collection[str], digests: Collection[bytes]
+) -> Iterator[Any]:
+    """Those of the users' ids, and of their digests, under which anything else is stored."""
+    by_digest = ((table.c.user_digest, digests) for table in (frequencies, past_totals, past_ids))
+    for column, keys in (decisions.c.user_id, ids), *by_digest:
+        yield from snapshot.execute(select(column).distinct().where(column.in_(keys))).scalars()
 
 
 def after(snapshot: Snapshot, user_id: str, limit: int) -> list[LinkRecord]:
