@@ -29,7 +29,7 @@ from manyarms.operations.past_events import KEPT_SECONDS
 from manyarms.operations.rebuild import difference
 from manyarms.store import experiments, limits, links, past, runs, scans
 from manyarms.store.bulk import Writes
-from manyarms.store.records import ALL_NUMBERS, MICROSECONDS, ExperimentRecord
+from manyarms.store.records import ALL_NUMBERS, MICROSECONDS, ExperimentRecord, LinkRecord
 from manyarms.store.sums import CURRENT, OPENING, Periods, has_log_or, opening_sums
 from manyarms.writer.reader import Reader
 from manyarms.writer.revising import revise_row
@@ -115,9 +115,7 @@ def _next_purge(reader: Reader, earlier: float) -> Writes:
     return writes
 
 
-def _unlink(
-    reader: Reader, found: Sequence[links.LinkRecord], before: float, secret: bytes
-) -> Writes:
+def _unlink(reader: Reader, found: Sequence[LinkRecord], before: float, secret: bytes) -> Writes:
     """Deletes older links, unless an erasure would need them to find all that names the person."""
     old = {link.ids: orjson.loads(link.ids) for link in found if link.linked_at < before}
     snapshot, users = reader.snapshot, set(chain(*old.values()))

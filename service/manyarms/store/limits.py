@@ -1,7 +1,7 @@
 """The rows through which replicas share caps, bookings and users' frequency caps."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import (
     BigInteger,
@@ -19,6 +19,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from manyarms.store.bulk import Bulk, Writes, deleting, finding, matches, primary_key, replacing
 from manyarms.store.database import Session, Snapshot
+from manyarms.store.records import FrequencyRecord
 from manyarms.store.tables import caps, frequencies
 
 ALL_DAYS = 0
@@ -68,15 +69,6 @@ def used(session: Session, keys: list[tuple[int, int, int]]) -> dict[tuple[int, 
 
 
 _FREQUENCY_KEYS = primary_key(frequencies)
-
-
-class FrequencyRecord(NamedTuple):
-    user_digest: bytes
-    experiment_id: int
-    version: int
-    read_version: int
-    expires_at: float
-    showings: bytes
 
 
 SAVE_FREQUENCIES = replacing(frequencies, lambda new: frequencies.c.version == new.read_version)

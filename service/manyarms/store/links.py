@@ -1,21 +1,15 @@
 """Which ids are one person. Each linked id has a row that lists them all, for a single read."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import ClauseElement, Column, TableClause, Text, and_, select
 
 from manyarms.store import log
 from manyarms.store.bulk import Bulk, deleting, finding, inserting_new, matches
 from manyarms.store.database import Session, Snapshot
+from manyarms.store.records import LinkRecord
 from manyarms.store.tables import decisions, frequencies, links, past_ids, past_totals
-
-
-class LinkRecord(NamedTuple):
-    user_id: str
-    ids: str
-    place: str
-    linked_at: float
 
 
 def _extending(given: TableClause) -> ClauseElement:

@@ -1,23 +1,11 @@
 """The webhooks that their receiver has yet to accept, and the watches that lead to new ones."""
 
-from typing import NamedTuple
-
 from sqlalchemy import ClauseElement, Column, TableClause, Text, case, func, select
 
 from manyarms.store.bulk import Bulk, Writes, deleting, finding, insert_from, inserting, updating
 from manyarms.store.database import Session, Snapshot
-from manyarms.store.records import ExperimentRecord
+from manyarms.store.records import ExperimentRecord, Message, Watch
 from manyarms.store.tables import outbox, watches
-
-
-class Message(NamedTuple):
-    id: str
-    body: str
-    created_at: float
-    due_at: float
-    attempts: int = 0
-    failure: str | None = None
-
 
 ADD = inserting(outbox)
 CLAIM = updating(
@@ -48,16 +36,6 @@ def oldest(snapshot: Snapshot, limit: int) -> list[Message]:
 
 def count(snapshot: Snapshot) -> int:
     return int(snapshot.execute(select(func.count()).select_from(outbox)).scalar_one())
-
-
-class Watch(NamedTuple):
-    """When a run's verdict and warnings are next to be checked."""
-
-    run: int
-    experiment_id: int
-    due_at: float | None
-    changes: int = 0
-    warnings: str = "{}"
 
 
 def _making_due(given: TableClause) -> ClauseElement:

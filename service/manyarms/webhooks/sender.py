@@ -13,7 +13,7 @@ from standardwebhooks import Webhook
 from manyarms.operations.engine import Engine
 from manyarms.store import outbox
 from manyarms.store.bulk import Bulk, Writes
-from manyarms.store.outbox import Message
+from manyarms.store.records import Message
 
 TIMEOUT_SECONDS = 20.0
 """The specification recommends 15 to 30."""

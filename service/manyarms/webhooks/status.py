@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 from manyarms.client.answers import PendingWebhook, WebhookStatus
 from manyarms.schemas.fields import moment
 from manyarms.store import outbox
+from manyarms.store.records import Message
 from manyarms.writer.reader import Reader
 
 _SHOWN = 20
@@ -20,7 +21,7 @@ def status(reader: Reader) -> WebhookStatus:
     return WebhookStatus(enabled=reader.has_webhooks, pending=pending, oldest=oldest)
 
 
-def _view(message: outbox.Message) -> PendingWebhook:
+def _view(message: Message) -> PendingWebhook:
     body = json.loads(message.body)
     return PendingWebhook(
         id=message.id,

@@ -17,7 +17,7 @@ from manyarms.reports.wording import Notice
 from manyarms.runtime.limits import bookings
 from manyarms.schemas.webhooks import WarningRaised
 from manyarms.store import outbox
-from manyarms.store.outbox import Watch
+from manyarms.store.records import Watch
 from manyarms.writer.outbox import announce
 from manyarms.writer.transaction import Transaction
 

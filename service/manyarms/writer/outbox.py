@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from manyarms.schemas.fields import moment
 from manyarms.schemas.webhooks import Event
 from manyarms.store import outbox
+from manyarms.store.records import Message
 from manyarms.writer.transaction import Transaction
 
 _LINK_OR_MENTION = re.compile(r"[@#:](?=\S)|\.(?=[^\W\d])|\](?=\()")
@@ -24,7 +25,7 @@ def announce(transaction: Transaction, event: Event) -> None:
         body = to_json(fields).decode()
         # Ids sort by time, which keeps those of one commit in order.
         id_ = f"msg_{time.time_ns():016x}{secrets.token_hex(8)}"
-        transaction.writes.add(outbox.ADD, [outbox.Message(id_, body, now, due_at=now)])
+        transaction.writes.add(outbox.ADD, [Message(id_, body, now, due_at=now)])
 
 
 def _plain_in_chat(text: str) -> str:

@@ -17,7 +17,7 @@ from manyarms.runtime.limits.reservations import reservation_seconds
 from manyarms.store import limits as store
 from manyarms.store.bulk import Writes
 from manyarms.store.database import Session
-from manyarms.store.records import MICROSECONDS
+from manyarms.store.records import MICROSECONDS, FrequencyRecord
 
 
 class _Showing(Struct, array_like=True, gc=False):
@@ -115,9 +115,9 @@ class Frequencies:
             self.look_up([(experiment, user)])
         return self._rows[key]
 
-    def _record(self, row: _Row) -> store.FrequencyRecord:
+    def _record(self, row: _Row) -> FrequencyRecord:
         arms = row.experiment.arms
-        return store.FrequencyRecord(
+        return FrequencyRecord(
             row.digest,
             row.experiment.record.id,
             # Versions follow the clock, so that a row that is deleted and made again repeats none.
