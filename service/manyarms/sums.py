@@ -3,11 +3,11 @@
 import math
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import ArrayLike
 
 from manyarms.arrays import Flags, Floats, Indices, Integers
@@ -29,27 +29,23 @@ _COMPRESSED = b"\xff" * 8
 """No other form starts with -1."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Sums:
+class Sums(Struct, frozen=True, eq=False, gc=False):
     """Four sums for each period (its start, in epoch seconds) and index (from 0 to 2²⁸).
 
     For plays the four are their number, total reward, squared rewards and successes.
     """
 
-    keys: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
-    values: Floats = field(default_factory=lambda: np.zeros((0, WIDTH)))
+    keys: Integers = np.zeros(0, np.int64)
+    values: Floats = np.zeros((0, WIDTH))
 
     @classmethod
     def of(cls, periods: ArrayLike, indices: ArrayLike, terms: ArrayLike) -> Self:
-        """Adds up `terms`, shaped (n, 4). One period or index may stand for all of them."""
+        """Adds up rows of four `terms`. The periods and indices broadcast to one for each row."""
         values = np.asarray(terms, np.float64).reshape(-1, WIDTH)
         if not len(values):
             return cls()
-        keys = np.empty(len(values), np.int64)
-        keys[:] = periods
-        keys <<= _INDEX_BITS
-        keys |= np.asarray(indices, np.int64)
-        keys <<= _PART_BITS
+        keys = np.asarray(periods, np.int64) << _INDEX_BITS | np.asarray(indices, np.int64)
+        keys = keys.reshape(len(values)) << _PART_BITS
         if np.abs(values).max() >= _UNITS[0]:
             keys, values = _split(keys, values)
         return cls(*_merged(keys, values))
@@ -86,13 +82,14 @@ class Sums:
 
     def joined(self) -> Self:
         """With the parts of each sum added up, which is for reading only."""
-        keys = self.row_keys
-        return self if (keys == self.keys).all() else type(self)(*_merged(keys, self.values))
+        is_split = np.count_nonzero(self.keys & (1 << _PART_BITS) - 1)
+        return type(self)(*_merged(self.row_keys, self.values)) if is_split else self
 
     def by_index(self, count: int) -> Floats:
         """Over all periods together, shaped (4, count). Higher indices are left out."""
-        _, indices, values = self.rows()
-        columns = [np.bincount(indices, column, count)[:count] for column in values.T]
+        whole = self.joined()
+        indices = whole.indices
+        columns = [np.bincount(indices, column, count)[:count] for column in whole.values.T]
         return np.array(columns, np.float64)
 
     def between(self, start: float, end: float = END_OF_TIME) -> Self:

@@ -1,6 +1,6 @@
 """Journal entries as the columns that aggregates work on."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from manyarms.arrays import Floats, Integers
 from manyarms.domain.basis import Basis, Measure
-from manyarms.domain.tallies import Entry, Rewards, Tally
+from manyarms.domain.tallies import Entry
 from manyarms.models.contextual import draw_records
 from manyarms.models.stats.propensities import Draws, decode_propensities
 from manyarms.sums import WIDTH, Sums
@@ -18,14 +18,24 @@ from manyarms.sums import WIDTH, Sums
 class Batch:
     """The arrays have a row for each of `plays`."""
 
-    def __init__(self, entries: Iterable[Entry], basis: Basis, now: float) -> None:
+    def __init__(
+        self, entries: Sequence[Entry], basis: Basis, now: float, event: int | None = None
+    ) -> None:
         self.basis = basis
         self.now = now
+        self.event = event
+        """For a metric, the number of the event that its rewards are read from."""
         self.denominator: Batch | None = None
         """For a ratio, the same plays with what it is divided by."""
-        self.event = 0
-        """The number of the event that the rewards are read from."""
-        self._entries = list(entries)
+        self.observed = Sums.total(Sums.from_bytes(e.observed) for e in entries if e.observed)
+        self.decisions = [tally for entry in entries for tally in entry.tallies]
+        """Unlike `plays`, these include the unseen and the excluded."""
+        self.plays = plays = [tally for tally in self.decisions if tally.is_play(basis)]
+        self.earners = [(p, p.rewards) for p in plays if p.rewards and p.rewards.total]
+        self.times: Integers = np.array([play.time for play in plays], np.int64)
+        self.arms: Integers = np.array([play.arm for play in plays], np.int64)
+        self.counts: Floats = np.array([play.count for play in plays], np.float64)
+        self.totals: Floats = np.array([p.rewards.total if p.rewards else 0 for p in plays], float)
         self._shared: dict[object, Sums] = {}
         self._of_metrics: dict[int, Batch] = {}
 
@@ -50,16 +60,13 @@ class Batch:
         is_binary = measure.type == "binary"
         if measure.type == "logged":
             is_binary = self.basis.of_metric(measure.event).binary
-        batch = Batch([Entry(tallies)], replace(basis, binary=is_binary), self.now)
-        batch.event = measure.event
-        return batch
+        return Batch([Entry(tallies)], replace(basis, binary=is_binary), self.now, measure.event)
 
     @cached_property
     def since_pauses(self) -> "Batch":
         """As if no arm had been eligible before this guardrail paused it, so it starts afresh."""
-        if not self.basis.pauses:
-            return Batch([], self.basis, self.now)
         later = copy(self)
+        later._shared = {}
         later.denominator = self.denominator and self.denominator.since_pauses
         later.draws = [old._replace(propensities=old.propensities.copy()) for old in self.draws]
         for rows, positions, propensities in later.draws:
@@ -68,48 +75,12 @@ class Batch:
         return later
 
     @cached_property
-    def decisions(self) -> list[Tally]:
-        """Unlike `plays`, these include the unseen and the excluded."""
-        return [tally for entry in self._entries for tally in entry.tallies]
-
-    @cached_property
-    def plays(self) -> list[Tally]:
-        return [tally for tally in self.decisions if tally.is_play(self.basis)]
-
-    @cached_property
-    def earners(self) -> list[tuple[Tally, Rewards]]:
-        """The plays whose total is not 0."""
-        return [(play, play.rewards) for play in self.plays if play.rewards and play.rewards.total]
-
-    @cached_property
-    def observed(self) -> Sums:
-        return Sums.total(
-            Sums.from_bytes(entry.observed) for entry in self._entries if entry.observed
-        )
-
-    @cached_property
-    def times(self) -> Integers:
-        return np.array([tally.time for tally in self.plays], np.int64)
-
-    @cached_property
-    def arms(self) -> Integers:
-        return np.array([tally.arm for tally in self.plays], np.int64)
-
-    @cached_property
-    def counts(self) -> Floats:
-        return np.array([tally.count for tally in self.plays], np.float64)
-
-    @cached_property
-    def totals(self) -> Floats:
-        return np.array([e.rewards.total if e.rewards else 0.0 for e in self.plays], np.float64)
-
-    @cached_property
     def sums(self) -> Floats:
         """As `Tally.sums`, but a ratio has the total of its denominator in place of the squares."""
         totals = self.totals
         third = self.denominator.totals if self.denominator else totals * totals
-        sums: Floats = np.column_stack([np.ones(len(totals)), totals, third, totals > 0])
-        return sums * self.counts[:, None]
+        sums: Floats = np.array([np.ones(len(totals)), totals, third, totals > 0]) * self.counts
+        return sums.T
 
     @cached_property
     def draws(self) -> list[Draws]:
@@ -134,7 +105,7 @@ class Batch:
     @cached_property
     def covariates(self) -> Floats:
         """A user's past total for an amount, their count for a count, and its log for a rate."""
-        totals, counts = np.array([play.past_of(self.event) for play in self.plays], float).T
+        totals, counts = np.array([play.past_of(self.event or 0) for play in self.plays], float).T
         if self.basis.binary:
             counts = np.log1p(counts)
         covariates: Floats = counts if self.basis.counts_events else np.maximum(totals, 0)

@@ -37,8 +37,7 @@ _CELLS = MAX_CELLS + 1
 # an experiment with more arms is allowed fewer cells.
 _WIDE_TILES = 1_280
 _FEW_CELLS = cell_limit(_WIDE_TILES * _ARMS_IN_A_TILE) + 1
-_WIDE = Grid(_CELLS, _ARMS_IN_A_TILE, _ROWS)
-_NARROW = Grid(_FEW_CELLS, _ARMS_IN_A_TILE, _ROWS, start=int(_WIDE.index(_WIDE_TILES, 0, 0, 0)))
+_GRID = Grid(_ARMS_IN_A_TILE, _ROWS)
 
 
 class Breakdown(NamedTuple):
@@ -54,13 +53,8 @@ def lifetime(basis: Basis, span: int) -> float:
     return MINUTES_LIFETIME + basis.entry_seconds if span == MINUTE else math.inf
 
 
-def break_down(batch: Batch, span: int, *, every_play: bool = False) -> Sums:
-    """A play with neither a cell nor propensities would only repeat the rollups by time.
-
-    So it is left out, unless `every_play` is asked for by a metric, which has no such rollups.
-    """
-    minutes = batch.once(_of_every_play if every_play else _by_minute)
-    coarse = minutes.coarsened(span)
+def break_down(batch: Batch, span: int) -> Sums:
+    coarse = batch.once(_by_minute).coarsened(span)
     if span != DAY or not batch.cells.any():
         return coarse
     in_all = coarse.coarsened(END_OF_TIME)
@@ -94,59 +88,51 @@ def grouped(
     return Breakdown(table[_SUMS], own, controls)
 
 
-def _of_every_play(batch: Batch) -> Sums:
-    return _by_minute(batch, every_play=True)
+def _by_minute(batch: Batch) -> Sums:
+    """A play with neither a cell nor propensities would only repeat the rollups by time.
 
-
-def _by_minute(batch: Batch, *, every_play: bool = False) -> Sums:
-    cells, arms = batch.cells, batch.arms
-    is_counted = (cells > 0) | every_play
+    So it is left out, except for a metric, which has no such rollups.
+    """
+    is_counted = (batch.cells > 0) | (batch.event is not None)
     for draws in batch.draws:
         is_counted[draws.rows] = True
     (counted,) = is_counted.nonzero()
     if not len(counted):
         return Sums()
-    parts = [(counted, arms[counted], _SUMS, batch.sums[counted])]
+    parts = [(counted, batch.arms[counted], np.full(len(counted), _SUMS), batch.sums[counted])]
     for draws in batch.draws if batch.basis.missing_is_zero else ():
         parts += _moments(batch, draws)
-    rows, of_arms, kinds, terms = zip(*parts, strict=True)
-    at = np.concatenate(rows)
-    indices = _indices(cells[at], np.concatenate(of_arms), np.repeat(kinds, list(map(len, rows))))
-    return Sums.of(batch.times[at] // MINUTE * MINUTE, indices, np.concatenate(terms))
+    at, arms, rows, terms = map(np.concatenate, zip(*parts, strict=True))
+    return Sums.of(batch.times[at] // MINUTE * MINUTE, _indices(batch.cells[at], arms, rows), terms)
 
 
-def _moments(batch: Batch, draws: Draws) -> list[tuple[Integers, Integers, int, Floats]]:
-    """Weighted as for the verdict. Each part is: plays, the arms they count for, a row, terms."""
-    rows, positions, propensities = draws
-    arms, totals = positions.searchsorted(batch.arms[rows]), batch.totals
-    chances = np.fmax(propensities, 0, dtype=np.float64)
-    per = batch.scaled_along(totals, batch.denominator.totals)[rows] if batch.denominator else None
-    powers = (powers_of(batch.clipped(totals)[rows], per) * batch.counts[rows]).swapaxes(1, 2)
-    (treated,), (controls,) = (arms != CONTROL).nonzero(), (arms == CONTROL).nonzero()
-    which, rivals = (chances[controls, 1:] > 0).nonzero()
-    treated = treated[arms[treated] < chances.shape[1]]
-    parts = []
-    for at, arm, rival, row in (
-        (treated, arms[treated], CONTROL, _OWN),
-        (controls[which], rivals + 1, rivals + 1, _CONTROLS),
-    ):
-        weights = overlap_weights(chances[at, arms[at]], chances[at, rival])[:, None]
-        parts += [
-            (rows[at], positions[arm], row + power, powers[power, at] * weights ** (power + 1))
-            for power in (0, 1)
-        ]
-    return parts
+def _moments(batch: Batch, draws: Draws) -> list[tuple[Integers, Integers, Integers, Floats]]:
+    """Weighted as for the verdict. Each part is: plays, the arms they count for, rows, terms."""
+    chances = np.fmax(draws.propensities, 0, dtype=np.float64)
+    played = draws.positions.searchsorted(batch.arms[draws.rows])[:, None]
+    columns = np.arange(chances.shape[1])
+    # A play of the control meets every other arm, and any other play meets only the control.
+    meets = ((played == CONTROL) != (columns == CONTROL)) & (played < len(columns))
+    pairs, rivals = (meets & (chances > 0)).nonzero()
+    at, own = draws.rows[pairs], played[pairs, 0]
+    other = batch.denominator
+    per = batch.scaled_along(batch.totals[at], other.totals[at]) if other else None
+    weights = overlap_weights(chances[pairs, own], chances[pairs, rivals])
+    once, squared = powers_of(batch.clipped(batch.totals[at]), per) * (batch.counts[at] * weights)
+    arms, rows = draws.positions[np.maximum(own, rivals)], np.where(own == CONTROL, _CONTROLS, _OWN)
+    return [(at, arms, rows, once.T), (at, arms, rows + 1, (squared * weights).T)]
 
 
 def _indices(cells: Integers, arms: Integers, rows: ArrayLike = _SUMS) -> Integers:
     tiles, within = np.divmod(arms, _ARMS_IN_A_TILE)
-    narrow = _NARROW.index(tiles - _WIDE_TILES, cells, within, rows)
-    return np.where(tiles < _WIDE_TILES, _WIDE.index(tiles, cells, within, rows), narrow)
+    earlier_cells = tiles * _FEW_CELLS + np.minimum(tiles, _WIDE_TILES) * (_CELLS - _FEW_CELLS)
+    return _GRID.index(earlier_cells + cells, within, rows)
 
 
 def _coordinates(indices: Integers) -> tuple[Integers, Integers, Integers]:
     """The cells, arms and rows."""
-    narrow = _NARROW.coordinates(indices)
-    is_wide, narrow[0] = narrow[0] < 0, narrow[0] + _WIDE_TILES
-    tiles, cells, within, rows = np.where(is_wide, _WIDE.coordinates(indices), narrow)
-    return cells, tiles * _ARMS_IN_A_TILE + within, rows
+    places, within, rows = _GRID.coordinates(indices)
+    wide = np.minimum(places // _CELLS, _WIDE_TILES)
+    places -= wide * _CELLS
+    narrow, cells = np.divmod(places, np.where(wide < _WIDE_TILES, _CELLS, _FEW_CELLS))
+    return cells, (wide + narrow) * _ARMS_IN_A_TILE + within, rows

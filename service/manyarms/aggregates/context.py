@@ -42,7 +42,11 @@ class _Group(NamedTuple):
 
 
 def sum_cells(batch: Batch) -> Sums:
-    return Sums.total(map(_cells_of, _groups(batch, bool)))
+    parts = []
+    for period, arms, features, sums, by_arm in _groups(batch, bool):
+        rows = cell_sums(arms, features, sums, by_arm=by_arm)
+        parts.append(Sums.of(period, _indices(rows.cells, rows.arms), rows.sums))
+    return Sums.total(parts)
 
 
 def sum_features(batch: Batch) -> Sums:
@@ -70,38 +74,22 @@ def by_period(context: Sums) -> Iterator[tuple[int, CellSums]]:
         yield period, everything.where(periods == period)
 
 
-def _cells_of(group: _Group) -> Sums:
-    cells, arms, sums = cell_sums(group.arms, group.features, group.sums, by_arm=group.by_arm)
-    return Sums.of(group.period, _indices(cells, arms), sums)
-
-
 def _groups(batch: Batch, is_wanted: Callable[[bytes], object]) -> Iterator[_Group]:
-    span = period_seconds(batch.basis.half_life)
-    groups = defaultdict(list)
+    half_life, groups = batch.basis.half_life, defaultdict(list)
+    span = period_seconds(half_life)
     for row, tally in enumerate(batch.plays):
         if tally.features and is_wanted(tally.features):
             # A group is added up in plain floats, so a large total goes alone.
             alone = tally.rewards is not None and abs(tally.rewards.total) > _LARGE_TOTAL
             groups[tally.time // span * span, alone and row + 1].append(row)
-    return (_group(batch, period, rows) for (period, _), rows in groups.items())
-
-
-def _group(batch: Batch, period: int, rows: list[int]) -> _Group:
-    tallies, sums, arms = (
-        [batch.plays[row] for row in rows],
-        batch.robust_sums[rows],
-        batch.arms[rows],
-    )
-    if half_life := batch.basis.half_life:
-        sums *= 2 ** ((batch.times[rows, None] - period) / half_life)
-    features = [tally.features or b"" for tally in tallies]
-    by_arm = np.array([tally.rewards is not None and tally.rewards.by_arm for tally in tallies])
-    if by_arm.any() and batch.basis.missing_is_zero:
-        # A reward that named only the arm says nothing of the segment, but its play still counts.
-        (again,) = by_arm.nonzero()
-        plays = sums[again] * [1, 0, 0, 0]
-        sums[again, 0] = 0
-        sums, arms = np.concatenate([sums, plays]), np.concatenate([arms, arms[again]])
-        features += [features[row] for row in again.tolist()]
-        by_arm = np.pad(by_arm, (0, len(again)))
-    return _Group(period, arms, features, sums, by_arm)
+    for (period, _), rows in groups.items():
+        tallies, sums = [batch.plays[row] for row in rows], batch.robust_sums[rows]
+        if half_life:
+            sums *= 2 ** ((batch.times[rows, None] - period) / half_life)
+        arms, features = batch.arms[rows], [tally.features or b"" for tally in tallies]
+        by_arm = np.array([tally.rewards is not None and tally.rewards.by_arm for tally in tallies])
+        if by_arm.any() and batch.basis.missing_is_zero:
+            # A reward that named only the arm says nothing of the segment, but its play counts.
+            yield _Group(period, arms, features, sums * [1, 0, 0, 0], np.zeros_like(by_arm))
+            sums[:, 0] = 0
+        yield _Group(period, arms, features, sums, by_arm)

@@ -4,26 +4,23 @@ import numpy as np
 
 from manyarms.aggregates.batch import Batch
 from manyarms.arrays import Floats
-from manyarms.domain.tallies import Rewards
 from manyarms.models.strategies.delays import DELAY_BUCKETS, delay_bucket
 from manyarms.sums import ALL_TIME, WIDTH, Sums
 
 DELAYS = "delays"
+_COLUMNS = np.eye(2, WIDTH)
 
 
 def count_delays(batch: Batch) -> Sums:
-    rows = [
-        (tally.count, rewards.arrival, _first_delay(rewards))
-        for tally, rewards in batch.earners
-        if rewards.arrival is not None
-    ]
-    if not rows:
+    counts, delays = [], []
+    for play, rewards in batch.earners:
+        if rewards.arrival is not None:
+            counts.append(play.count)
+            first = next((delay for delay, amount in rewards.amounts if amount), 0.0)
+            delays.append((rewards.arrival, first))
+    if not counts:
         return Sums()
-    counts, *delays = zip(*rows, strict=True)
-    terms = np.zeros((DELAY_BUCKETS, WIDTH))
-    for column, seconds in enumerate(delays):
-        terms[:, column] = np.bincount(delay_bucket(seconds), counts, DELAY_BUCKETS)
-    return Sums.of(ALL_TIME, np.arange(DELAY_BUCKETS), terms)
+    return Sums.of(ALL_TIME, delay_bucket(delays), np.multiply.outer(counts, _COLUMNS))
 
 
 def until_arrival(delays: Sums) -> Floats:
@@ -34,10 +31,3 @@ def until_arrival(delays: Sums) -> Floats:
 def until_happening(delays: Sums) -> Floats:
     histogram: Floats = delays.by_index(DELAY_BUCKETS)[1]
     return histogram
-
-
-def _first_delay(rewards: Rewards) -> float:
-    for delay, amount in rewards.amounts:
-        if amount:
-            return delay
-    return 0.0

@@ -25,8 +25,7 @@ class Aggregates:
         self.basis = read_basis(run.basis)
         self._session = session
         self._entries = entries
-        self._batch = Batch(entries, self.basis, now)
-        self._fresh: dict[str, Sums] = {}
+        self._now = now
 
     def read(self, *wanted: Periods | str) -> dict[str, Sums]:
         """In one query."""
@@ -35,15 +34,10 @@ class Aggregates:
 
     def ranges(self, *wanted: Periods | str) -> list[Periods]:
         """A name stands for all that is kept of that aggregate."""
-        return [
-            periods
-            for asked in wanted
-            for periods in (
-                kept_periods(asked, self.basis, self._batch.now)
-                if isinstance(asked, str)
-                else [asked]
-            )
-        ]
+        ranges = [asked for asked in wanted if not isinstance(asked, str)]
+        for name in (asked for asked in wanted if isinstance(asked, str)):
+            ranges += kept_periods(name, self.basis, self._now)
+        return ranges
 
     def completed(self, found: dict[str, Sums], ranges: Sequence[Periods]) -> dict[str, Sums]:
         """Adds the journal's part to the stored sums that were `found` for those ranges."""
@@ -57,9 +51,11 @@ class Aggregates:
 
     def fresh(self, name: str) -> Sums:
         """What the entries that are not yet compacted add to this aggregate."""
-        if name not in self._fresh:
-            self._fresh[name] = aggregates_of(self.basis)[name].sums(self._batch)
-        return self._fresh[name]
+        return self.batch.once(aggregates_of(self.basis)[name].sums) if self._entries else Sums()
+
+    @cached_property
+    def batch(self) -> Batch:
+        return Batch(self._entries, self.basis, self._now)
 
     @cached_property
     def signals(self) -> Counter[str]:

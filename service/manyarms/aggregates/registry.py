@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -34,74 +34,62 @@ class Aggregate(NamedTuple):
     """Retention drops the periods that are shorter than a day."""
 
 
-def _breakdowns(*, every_play: bool) -> dict[str, Aggregate]:
-    return {
-        name: Aggregate(
-            f"the sums for segments and ranges by {rollups.BY_SPAN[span]}",
-            partial(breakdowns.break_down, span=span, every_play=every_play),
-            partial(breakdowns.lifetime, span=span),
-            span,
-        )
-        for span, name in breakdowns.BREAKDOWNS.items()
-    }
+def _by_span(
+    names: Mapping[int, str],
+    title: str,
+    work: Callable[[Batch, int], Sums],
+    lifetime: Callable[[Basis, int], float] = lambda *_: math.inf,
+) -> dict[str, Aggregate]:
+    def of(span: int) -> Aggregate:
+        its_title = f"{title} by {rollups.BY_SPAN[span]}"
+        return Aggregate(its_title, lambda b: work(b, span), lambda b: lifetime(b, span), span)
+
+    return {name: of(span) for span, name in names.items()}
 
 
-_CLUSTERS = {
+def _since_pauses(work: Callable[[Batch], Sums]) -> Callable[[Batch], Sums]:
+    return lambda batch: work(batch.since_pauses) if batch.basis.pauses else Sums()
+
+
+_OF_EACH_METRIC = {
+    rollups.TOTALS: Aggregate("the counters", rollups.roll_up),
+    discounts.SIZES: Aggregate("the sizes of rewards", discounts.count_sizes),
+    **_by_span(
+        breakdowns.BREAKDOWNS,
+        "the sums for segments and ranges",
+        breakdowns.break_down,
+        breakdowns.lifetime,
+    ),
+    comparisons.COMPARISONS: Aggregate(
+        "the verdict's sums", comparisons.compare, comparisons.lifetime
+    ),
+    comparisons.COVARIATES: Aggregate(
+        "the sums of past events", comparisons.sum_covariates, comparisons.lifetime
+    ),
+    comparisons.SINCE_PAUSES: Aggregate(
+        "the guardrail's sums", _since_pauses(comparisons.compare), comparisons.lifetime
+    ),
     clusters.CLUSTERS: Aggregate("the repeat visitors' sums", clusters.sum_pairs),
     clusters.CLUSTERS_SINCE_PAUSES: Aggregate(
-        "the guardrail's sums of repeat visitors", lambda b: clusters.sum_pairs(b.since_pauses)
+        "the guardrail's sums of repeat visitors", _since_pauses(clusters.sum_pairs)
     ),
-    **{
-        name: Aggregate(
-            f"the repeat visitors' sums by {rollups.BY_SPAN[span]}",
-            partial(clusters.sum_cells, span=span),
-            partial(breakdowns.lifetime, span=span),
-            span,
-        )
-        for span, name in clusters.BY_CELL.items()
-    },
+    **_by_span(
+        clusters.BY_CELL, "the repeat visitors' sums", clusters.sum_cells, breakdowns.lifetime
+    ),
 }
 
-AGGREGATES = {
-    rollups.TOTALS: Aggregate("the counters", rollups.roll_up),
-    **{
-        name: Aggregate(
-            f"the time series by {name}", partial(rollups.roll_up, span=span), span=span
-        )
-        for span, name in rollups.BY_SPAN.items()
-    },
+AGGREGATES = _OF_EACH_METRIC | {
+    **_by_span(rollups.BY_SPAN, "the time series", rollups.roll_up),
     volume.VOLUME: Aggregate("the counts behind caps", volume.count_decisions),
     volume.EXCLUDED: Aggregate("the counts of excluded decisions", volume.count_excluded),
     volume.HOLDS: Aggregate(
         "the places held in bookings", volume.count_unseen, volume.holds_lifetime
     ),
     delays.DELAYS: Aggregate("the delays of rewards", delays.count_delays),
-    discounts.SIZES: Aggregate("the sizes of rewards", discounts.count_sizes),
     discounts.DISCOUNTS: Aggregate("the discounts on rewards", discounts.count_discounts),
     context.FEATURES: Aggregate("the features' sums", context.sum_features, context.lifetime),
     context.CONTEXT: Aggregate("the audiences' sums", context.sum_cells, context.lifetime),
-    **_breakdowns(every_play=False),
-    **_CLUSTERS,
-    comparisons.COVARIATES: Aggregate(
-        "the sums of past events", comparisons.sum_covariates, comparisons.lifetime
-    ),
     comparisons.BASELINES: Aggregate("the earnings' sums", comparisons.weigh_for_baselines),
-    comparisons.COMPARISONS: Aggregate(
-        "the verdict's sums", comparisons.compare, comparisons.lifetime
-    ),
-    comparisons.SINCE_PAUSES: Aggregate(
-        "the guardrail's sums", lambda b: comparisons.compare(b.since_pauses), comparisons.lifetime
-    ),
-}
-
-_OF_EACH_METRIC = {
-    rollups.TOTALS: AGGREGATES[rollups.TOTALS],
-    **_breakdowns(every_play=True),
-    **_CLUSTERS,
-    discounts.SIZES: AGGREGATES[discounts.SIZES],
-    comparisons.COMPARISONS: AGGREGATES[comparisons.COMPARISONS],
-    comparisons.COVARIATES: AGGREGATES[comparisons.COVARIATES],
-    comparisons.SINCE_PAUSES: AGGREGATES[comparisons.SINCE_PAUSES],
 }
 
 AllSums = dict[str, Sums]
@@ -127,7 +115,8 @@ def combined(added: Iterable[AllSums], taken: Iterable[AllSums] = ()) -> AllSums
 
 
 def kept_periods(name: str, basis: Basis, now: float) -> list[Periods]:
-    oldest = max(now - aggregates_of(basis)[name].lifetime(basis), ALL_TIME + 1)
+    if (oldest := now - aggregates_of(basis)[name].lifetime(basis)) <= ALL_TIME + 1:
+        return [Periods(name)]
     return [Periods(name, ALL_TIME, ALL_TIME + 1), Periods(name, oldest)]
 
 
@@ -151,7 +140,7 @@ def finest_span(run: RunRecord, time: float) -> int:
 def without_expired(sums: AllSums, basis: Basis, now: float, *more: Periods) -> AllSums:
     kept = dict(sums)
     for name, start, end in *expired_periods(basis, now), *more:
-        if name in kept and kept[name].between(start, end):
+        if kept.get(name) and kept[name].between(start, end):
             kept[name] = kept[name].between(ALL_TIME, start) + kept[name].between(end)
     return kept
 

@@ -28,12 +28,8 @@ def roll_up(batch: Batch, span: int = END_OF_TIME) -> Sums:
 
 
 def _by_minute(batch: Batch) -> Sums:
-    times = batch.times // MINUTE * MINUTE
-    played = Sums.of(
-        np.concatenate([times, times]),
-        _GRID.index(batch.arms, [[Kind.PLAYED], [Kind.ROBUST]]).ravel(),
-        np.concatenate([batch.sums, batch.robust_sums]),
-    )
+    indices = _GRID.index(batch.arms, [[Kind.PLAYED], [Kind.ROBUST]])
+    played = Sums.of(batch.times // MINUTE * MINUTE, indices, [batch.sums, batch.robust_sums])
     if not batch.observed:
         return played
     times, arms, sums = batch.observed.rows()
