@@ -8,8 +8,8 @@ from time import process_time
 import numpy as np
 
 from benchmarks.context.lists import random_lists
+from benchmarks.context.run import SlateRun
 from manyarms.models.strategies.auto import Auto
-from manyarms.simulation.contextual_run import ContextualRun
 
 BATCH, WARM_BATCH, WARM_BATCHES, TIMED_BATCHES = 30, 1000, 50, 200
 CASES = {
@@ -23,7 +23,7 @@ CASES = {
 
 def microseconds(arm_count: int, sizes: tuple[int, ...], length: int | None, slots: int) -> float:
     rng, attributes = np.random.default_rng(0), "abcde"[: len(sizes)]
-    run = ContextualRun(Auto(), np.ones(arm_count), rng, attributes)
+    run = SlateRun(Auto(), np.ones(arm_count), rng, attributes)
 
     def seconds(count: int) -> float:
         values = rng.integers(sizes or 1, size=(count, len(sizes))).astype(str).tolist()

@@ -10,10 +10,10 @@ import numpy as np
 import typer
 
 from benchmarks.context.regret import batches
+from benchmarks.context.run import SlateRun
 from benchmarks.regret.ratio import ratio_cells
 from manyarms.arrays import Floats, Indices
 from manyarms.models.strategies.auto import Auto
-from manyarms.simulation.contextual_run import ContextualRun
 
 Lists = Callable[[np.random.Generator, int], Indices]
 Crowd = list[tuple[Lists, float]]
@@ -54,7 +54,7 @@ def true_rates(arm_count: int, rng: np.random.Generator) -> Floats:
 def regret(name: str, visitors: int, seed: int, *, corrects: bool) -> float:
     (arm_count, crowd), rng = CROWDS[name], np.random.default_rng(seed)
     rates, lost = true_rates(arm_count, rng), 0.0
-    run = ContextualRun(Auto(), np.ones(arm_count), rng)
+    run = SlateRun(Auto(), np.ones(arm_count), rng)
     for size in batches(visitors // len(crowd)):
         for make_lists, eagerness in crowd:
             lists = make_lists(rng, size)

@@ -11,7 +11,7 @@ from sklearn.feature_extraction import DictVectorizer
 
 from manyarms.arrays import Flags, Indices
 from manyarms.models.strategies.sampler import draw
-from manyarms.simulation.audiences import Population
+from manyarms.simulation.workloads import Population
 
 
 class Player(Protocol):

@@ -14,10 +14,10 @@ import typer
 from benchmarks.regret.ratio import ratio_cells
 from manyarms.models.strategies.auto import Auto
 from manyarms.models.strategies.registry import STRATEGIES
-from manyarms.simulation.audiences import EFFECTS, Population, made_up_population
+from manyarms.simulation.audiences import EFFECTS, made_up_population, visit
 from manyarms.simulation.compare import compare
 from manyarms.simulation.contextual_run import ContextualRun
-from manyarms.simulation.workloads import Clicks, Run, Traffic, Workload
+from manyarms.simulation.workloads import Population, Traffic, Workload
 
 REPEATS_WITHOUT_CONTEXT = 10
 """It is cheap to run, and its rare bad runs would otherwise make the ratio noisy."""
@@ -40,15 +40,15 @@ def regret(player: str, population: Population, visitors: int, seed: int) -> flo
         return peer_regret(peer(player)(population), population, batches(visitors), rng)
     values = np.ones(population.rates.shape[1])
     learning = ContextualRun(STRATEGIES[player](), values, rng, list(population.contexts[0]))
-    return sum(population.visit(learning, size, rng)[0] for size in batches(visitors))
+    return sum(visit(learning, population, size, rng)[0] for size in batches(visitors))
 
 
 def regret_without_context(populations: list[Population], visitors: int) -> np.ndarray:
     """A rule that ignores context meets each arm's mean rate, and forgoes the rest."""
     means = np.array([each.shares @ each.rates for each in populations])
     best = np.array([each.shares @ each.rates.max(axis=1) for each in populations])
-    runs = [Run.steady(rates) for rates in means.repeat(REPEATS_WITHOUT_CONTEXT, axis=0)]
-    workload = Workload(Clicks(), runs, Traffic(visitors, batch=250))
+    runs = [Population.alike(rates) for rates in means.repeat(REPEATS_WITHOUT_CONTEXT, axis=0)]
+    workload = Workload(runs, Traffic(visitors, batch=250))
     lost = compare({"auto": Auto()}, workload, seed=0, workers=1)["auto"].final_regret
     return lost.reshape(len(means), -1).mean(axis=1) + visitors * (best - means.max(axis=1))
 

@@ -15,9 +15,9 @@ import numpy as np
 import typer
 from scipy.stats import sem
 
+from benchmarks.context.run import SlateRun
 from manyarms.arrays import Floats, Indices
 from manyarms.models.strategies.auto import Auto
-from manyarms.simulation.contextual_run import ContextualRun
 
 Rows = list[dict[str, float | str]]
 
@@ -35,7 +35,7 @@ class Ours:
 
     def __init__(self, rows: Rows, arm_count: int, rng: np.random.Generator) -> None:
         self._rows = rows
-        self._run = ContextualRun(Auto(), np.ones(arm_count), rng, features=list(rows[0]))
+        self._run = SlateRun(Auto(), np.ones(arm_count), rng, features=list(rows[0]))
 
     def choose(self, visitors: Indices) -> Indices:
         self._slates = self._run.draw([self._rows[each] for each in visitors.tolist()])

@@ -10,11 +10,11 @@ import numpy as np
 import typer
 
 from benchmarks.context.regret import batches
+from benchmarks.context.run import SlateRun
 from benchmarks.regret.ratio import ratio_cells
 from manyarms.arrays import Floats
 from manyarms.models.regression.encoding import Attributes
 from manyarms.models.strategies.auto import Auto
-from manyarms.simulation.contextual_run import ContextualRun
 
 Visitors = Callable[[int], tuple[list[Attributes], Floats]]
 """Makes so many, with a row of click rates for each."""
@@ -54,7 +54,7 @@ def by_requests(
 ) -> float:
     visitors, lost = world(np.random.default_rng(seed)), 0.0
     rng, ([first], [rates]) = np.random.default_rng([seed, 1]), visitors(1)
-    run = ContextualRun(Auto(), np.ones(len(rates)), rng, features=list(first) * features)
+    run = SlateRun(Auto(), np.ones(len(rates)), rng, features=list(first) * features)
     for size in batches(50_000):
         requests, rates = visitors(size)
         slates = run.draw(requests)
@@ -83,7 +83,7 @@ def catalogue(seed: int, *, features: bool, tastes: float = 0, likeness: float =
         {"category": f"c{c}", "brand": f"b{b}", "price": price}
         for c, b, price in zip(category, brand, np.exp(8 + scores).tolist(), strict=True)
     ]
-    run = ContextualRun(Auto(), np.ones(size), rng, features=["segment"] * features * bool(tastes))
+    run = SlateRun(Auto(), np.ones(size), rng, features=["segment"] * features * bool(tastes))
     lost = 0.0
     for day in range(days):
         on_sale = np.arange(day * new, day * new + size)

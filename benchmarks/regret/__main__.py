@@ -45,7 +45,7 @@ def revenue(rate_spread: float, size_spread: float) -> Case:
 
 def cases(folder: Path) -> dict[str, Case]:
     upworthy = partial(workloads.upworthy, folder / "upworthy.csv")
-    late, cycle = Traffic(median_delay=12 * 3600), Traffic(1_000_000, daily_swing=0.3)
+    late, cycle = Traffic(median_delay=12 * 3600), Traffic(1_000_000)
     return {
         "upworthy": Case(partial(upworthy, Traffic()), 3912),
         "upworthy-end-known": Case(partial(upworthy, Traffic(end_known=True)), 1956),
@@ -60,7 +60,9 @@ def cases(folder: Path) -> dict[str, Case]:
             120,
             ("auto, unweighted",),
         ),
-        "daily-cycle": Case(partial(workloads.headlines, workloads.no_change, cycle), 1200),
+        "daily-cycle": Case(
+            partial(workloads.headlines, workloads.no_change, cycle, daily_swing=0.3), 1200
+        ),
         "fall": Case(
             partial(workloads.headlines, workloads.all_rates_fall, Traffic(1_000_000)), 1200
         ),

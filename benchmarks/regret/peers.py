@@ -45,7 +45,7 @@ def main(
     """Print the mean clicks lost by `auto` and by each peer, on the same tests."""
     workload = upworthy(data, Traffic(visitors), runs, np.random.default_rng(seed))
     # `compare` returns runs grouped by their number of arms, so they go in that way.
-    tests = sorted(workload.runs, key=lambda run: len(run.first_half))
+    tests = sorted(workload.runs, key=lambda run: run.rates.size)
     repeated = replace(workload, runs=[test for test in tests for _ in range(REPEATS_OF_AUTO)])
     outcome = compare({"auto": Auto()}, repeated, seed, workers=workers)["auto"]
     ours = outcome.final_regret.reshape(runs, REPEATS_OF_AUTO).mean(axis=1)
@@ -53,7 +53,7 @@ def main(
     print("| Peer | Version | Runs | auto | Peer | Ratio |\n" + "|---" * 6 + "|")
     for name in only or PEERS:
         theirs = Parallel(n_jobs=workers)(
-            delayed(peer_regret)(PEERS[name], test.first_half, workload.traffic, seed + index)
+            delayed(peer_regret)(PEERS[name], test.rates[0], workload.traffic, seed + index)
             for index, test in enumerate(tests)
         )
         release = version(name.split("-")[0])

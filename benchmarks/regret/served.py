@@ -11,11 +11,12 @@ import httpx
 import numpy as np
 import typer
 
+from benchmarks.regret.workloads import past_tests
 from benchmarks.rig.processes import Manyarms
 from manyarms.arrays import Floats
 from manyarms.models.strategies.registry import STRATEGIES
 from manyarms.simulation.compare import compare
-from manyarms.simulation.workloads import Traffic, past_tests
+from manyarms.simulation.workloads import Traffic
 
 RATES = np.array([0.02, 0.03, 0.04, 0.06])
 BATCH = 100

@@ -1,14 +1,16 @@
 """The workloads on which regret is measured."""
 
 import csv
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from manyarms.arrays import Floats
 from manyarms.simulation.past_results import read_populations
-from manyarms.simulation.workloads import Clicks, RealRewards, Run, Traffic, Workload, past_tests
+from manyarms.simulation.workloads import DAY, Population, RealWorkload, Traffic, Workload, deal
 
 UPWORTHY_CREDIT = (
     "Upworthy: the Upworthy Research Archive, Cornell University "
@@ -28,11 +30,11 @@ def read_tests(data: bytes) -> list[Floats]:
     return [population.rates[0] for population in read_populations(data, ())]
 
 
-class Orders(RealRewards):
+class Orders(RealWorkload):
     """An arm is a buying rate and a mean order. Orders are log-normal with σ = 1."""
 
-    def means(self, arms: Floats) -> Floats:
-        return arms[..., 0] * arms[..., 1]
+    def means(self, start: int, end: int) -> Floats:
+        return self.rates[..., 0] * self.rates[..., 1]
 
     def sample(self, shown: Floats, rng: Rng) -> Floats:
         buyers = np.flatnonzero(rng.random(len(shown)) < shown[:, 0])
@@ -41,17 +43,41 @@ class Orders(RealRewards):
         return orders
 
 
-class Ratings(RealRewards):
+class Ratings(RealWorkload):
     """An arm is the chance of each of the three scores."""
 
     missing_is_zero = False
 
-    def means(self, arms: Floats) -> Floats:
-        means: Floats = arms @ SCORES
-        return means
+    def means(self, start: int, end: int) -> Floats:
+        return self.rates @ SCORES
 
     def sample(self, shown: Floats, rng: Rng) -> Floats:
-        return self.means(rng.multinomial(1, shown).astype(np.float64))
+        return rng.multinomial(1, shown) @ SCORES
+
+
+@dataclass(frozen=True)
+class Changing(Workload):
+    """An arm is its click rate in each half of the run. The second may add arms at the end."""
+
+    daily_swing: float = 0
+    """The share by which all rates rise and fall together each day."""
+
+    def means(self, start: int, end: int) -> Floats:
+        rates = self.rates[..., int(2 * start >= self.traffic.visitors)]
+        time = self.traffic.time_of((start + end) / 2)
+        swing = 1 + self.daily_swing * math.sin(2 * math.pi * time / DAY)
+        return rates[:, ~np.isnan(rates[0])] * swing
+
+
+def halves(first: Floats, second: Floats) -> Population:
+    """A run for `Changing`."""
+    padded = np.append(first, [np.nan] * (len(second) - len(first)))
+    return Population.alike(np.stack([padded, second], axis=1))
+
+
+def past_tests(tests: Sequence[Floats], runs: int, traffic: Traffic, rng: Rng) -> Workload:
+    """Each run takes one test's click rates as the truth."""
+    return Workload(deal(list(map(Population.alike, tests)), runs, rng), traffic)
 
 
 def upworthy(path: Path, traffic: Traffic, runs: int, rng: Rng) -> Workload:
@@ -64,13 +90,13 @@ def captions(path: Path, runs: int, rng: Rng) -> Workload:
         rows = [row for row in csv.DictReader(file) if row["contest"] == "508"]
     votes = np.array([[row["unfunny"], row["somewhat_funny"], row["funny"]] for row in rows], float)
     chances = votes / votes.sum(axis=1, keepdims=True)
-    shuffled = [Run.steady(rng.permutation(chances)) for _ in range(runs)]
-    return Workload(Ratings(), shuffled, Traffic(10_000))
+    shuffled = [Population.alike(rng.permutation(chances)) for _ in range(runs)]
+    return Ratings(shuffled, Traffic(10_000))
 
 
 def ads(arm_count: int, runs: int, rng: Rng) -> Workload:
     rates = 0.01 * rng.lognormal(0, 0.35, (runs, arm_count))
-    return Workload(Clicks(), [Run.steady(arms) for arms in rates], Traffic(200_000))
+    return Workload([Population.alike(arms) for arms in rates], Traffic(200_000))
 
 
 def revenue(
@@ -78,34 +104,38 @@ def revenue(
 ) -> Workload:
     """Five arms whose buying rates and mean orders spread by the given shares."""
     shops = np.array([0.03, 50]) * rng.lognormal(0, [rate_spread, size_spread], (runs, 5, 2))
-    return Workload(Orders(), [Run.steady(arms) for arms in shops], traffic)
+    return Orders([Population.alike(arms) for arms in shops], traffic)
 
 
 def headlines(
-    story: Callable[[Floats, Rng], Run], traffic: Traffic, runs: int, rng: Rng
+    story: Callable[[Floats, Rng], Population],
+    traffic: Traffic,
+    runs: int,
+    rng: Rng,
+    daily_swing: float = 0,
 ) -> Workload:
     """3 to 8 arms that spread by 27.5% about a log-normal base rate (mean 1.5%, σ 0.6)."""
     bases = 0.015 * rng.lognormal(-(0.6**2) / 2, 0.6, runs)
     tests = [base * rng.lognormal(0, 0.275, rng.integers(3, 9)) for base in bases]
-    return Workload(Clicks(), [story(rates, rng) for rates in tests], traffic)
+    return Changing([story(rates, rng) for rates in tests], traffic, daily_swing=daily_swing)
 
 
-def no_change(rates: Floats, rng: Rng) -> Run:
-    return Run.steady(rates)
+def no_change(rates: Floats, rng: Rng) -> Population:
+    return halves(rates, rates)
 
 
-def all_rates_fall(rates: Floats, rng: Rng) -> Run:
-    return Run(rates, 0.7 * rates)
+def all_rates_fall(rates: Floats, rng: Rng) -> Population:
+    return halves(rates, 0.7 * rates)
 
 
-def better_arm_joins(rates: Floats, rng: Rng) -> Run:
-    return Run(rates, np.append(rates, 1.3 * rates.max()))
+def better_arm_joins(rates: Floats, rng: Rng) -> Population:
+    return halves(rates, np.append(rates, 1.3 * rates.max()))
 
 
-def best_arm_swaps(rates: Floats, rng: Rng) -> Run:
+def best_arm_swaps(rates: Floats, rng: Rng) -> Population:
     """With another arm, taken at random."""
     best = int(rates.argmax())
     other = (best + int(rng.integers(1, len(rates)))) % len(rates)
     swapped = rates.copy()
     swapped[[best, other]] = rates[[other, best]]
-    return Run(rates, swapped)
+    return halves(rates, swapped)

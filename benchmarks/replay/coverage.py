@@ -11,7 +11,8 @@ from manyarms.arrays import Floats
 from manyarms.models.stats.counterfactual import reward_powers
 from manyarms.models.stats.earnings import baseline_moments, earnings_by_weights
 from manyarms.models.strategies.auto import Auto
-from manyarms.simulation.replay import Estimator, replay
+from manyarms.simulation.replay.estimates import Estimator
+from manyarms.simulation.replay.learning import replay
 
 Claim = tuple[str, tuple[float, float] | None, float]
 """What it is about, the interval if there is one, and the truth."""

@@ -13,7 +13,8 @@ import numpy as np
 
 from benchmarks.replay.worlds import ARMS, WORLDS
 from manyarms.models.strategies.auto import Auto
-from manyarms.simulation.replay import Estimator, replay
+from manyarms.simulation.replay.estimates import Estimator
+from manyarms.simulation.replay.learning import replay
 
 _WITH_OBP = """
 import json, sys

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.context.run import SlateRun
 from manyarms.arrays import Floats, Indices
 from manyarms.models.strategies.auto import Auto
-from manyarms.simulation.contextual_run import ContextualRun
 from manyarms.simulation.csv_table import Column
-from manyarms.simulation.replay import Log
+from manyarms.simulation.replay.log import Log
 
 ARMS = ["a", "b", "c", "d"]
 DEVICES = ["phone", "desktop", "tv"]
@@ -71,7 +71,7 @@ def fixed(*odds: float) -> Callable[..., tuple[Indices, Floats]]:
 def by_auto(
     devices: Indices, times: Floats, rewards: Floats, rng: np.random.Generator
 ) -> tuple[Indices, Floats]:
-    run = ContextualRun(Auto(), np.ones(len(ARMS)), rng, ["device"])
+    run = SlateRun(Auto(), np.ones(len(ARMS)), rng, ["device"])
     arms, propensities = [], []
     for start in range(0, len(devices), _BATCH):
         rows, run.now = slice(start, start + _BATCH), times[start]

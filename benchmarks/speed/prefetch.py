@@ -17,11 +17,12 @@ from growthbook import GrowthBook
 
 import manyarms
 from benchmarks.regret.served import RATES, with_error
+from benchmarks.regret.workloads import past_tests
 from benchmarks.rig.processes import ADMIN_KEY, Manyarms
 from benchmarks.speed.throughput import yardstick
 from manyarms.models.strategies.registry import STRATEGIES
 from manyarms.simulation.compare import compare
-from manyarms.simulation.workloads import Traffic, past_tests
+from manyarms.simulation.workloads import Traffic
 
 ARMS = [str(arm) for arm in range(10)]
 CONTEXT = {"section": "sport"}

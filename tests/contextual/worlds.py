@@ -4,19 +4,17 @@ import json
 
 import numpy as np
 
+from benchmarks.context.run import SlateRun
 from manyarms.models.contextual.cells import CellSums
 from manyarms.models.learning.learner import Learner
 from manyarms.models.strategies.auto import Auto
-from manyarms.simulation.contextual_run import ContextualRun
 
 COUNTRIES = [{"country": "DE"}, {"country": "FR"}]
 
 
 def serve(arm_count, attributes=(), strategy=None, seed=0, binary=True):
     rng = np.random.default_rng(seed)
-    return ContextualRun(
-        strategy or Auto(), np.ones(arm_count), rng, attributes, binary=binary
-    ), rng
+    return SlateRun(strategy or Auto(), np.ones(arm_count), rng, attributes, binary=binary), rng
 
 
 def clicks(rng, rates):

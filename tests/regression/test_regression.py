@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare, multivariate_normal, rankdata
 
+from benchmarks.context.run import SlateRun
 from manyarms.models.learning.requests import DrawRequest
 from manyarms.models.regression import moments
 from manyarms.models.regression.feature_model import FeatureModel
@@ -15,7 +16,6 @@ from manyarms.models.regression.ridge import (
     SharedCovarianceRidge,
 )
 from manyarms.models.strategies.auto import Auto, Levels
-from manyarms.simulation.contextual_run import ContextualRun
 from manyarms.sums import Sums
 
 
@@ -99,7 +99,7 @@ def test_anchored_slopes_are_those_of_one_regression_with_random_intercepts():
 
 def taught(arm_count, rates_of, rounds=10, items=()):
     rng = np.random.default_rng(0)
-    run = ContextualRun(Auto(), np.ones(arm_count), rng, features=["x"])
+    run = SlateRun(Auto(), np.ones(arm_count), rng, features=["x"])
     run.learner.describe_arms(items)
     for _ in range(rounds):
         x = rng.normal(size=(300, 1))
@@ -147,16 +147,14 @@ def test_arms_are_learned_however_many_came_before(half_life):
     terms = np.stack([np.ones(900), rewards, rewards, rewards], axis=1)
     model, span = FeatureModel(["x"], half_life), period_seconds(half_life)
     model.record(moment_sums(now // span * span, arms[which], inputs, terms), now)
-    fit = model.fitted(
-        ContextualRun(Auto(), np.ones(count), rng).allocation().estimates.summary, now
-    )
+    fit = model.fitted(SlateRun(Auto(), np.ones(count), rng).allocation().estimates.summary, now)
     assert fit.moments.plays[arms] == pytest.approx(np.bincount(which))
     low, high = fit.effects(fit.encode([{"x": -1}, {"x": 1}])[0], arms)
     assert np.sign((high - low).round()).tolist() == [1, -1, 0]
 
 
 def test_features_have_no_say_once_every_reward_is_gone():
-    run = ContextualRun(Auto(), np.ones(2), np.random.default_rng(0))
+    run = SlateRun(Auto(), np.ones(2), np.random.default_rng(0))
     run.learner.record([0, 0], [0, 1], [[5, 0, 0, 0]] * 2, now=0)
     effects = np.array([0.3, -0.2])
     rule = Levels(run.allocation().estimates.summary, effects, 1).rule(

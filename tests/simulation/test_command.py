@@ -79,7 +79,7 @@ def test_the_report_puts_each_figure_on_its_axis():
         (["--rates", "2%,3%"], "0.02,0.03"),
         (["--data", __file__], "No row names the columns"),
         (["--data", __file__, "--column", "ad=Name"], "one of test_id, arm"),
-        (["--testbed", "--column", "arm=Name"], "a column of --data"),
+        (["--testbed", "--column", "arm=Name"], "columns of --data"),
         (["--testbed", "--strategy", "ucb"], "ucb1"),
         (["--testbed", "--strategy", '{"type": "ucb1", "k": 2}'], "k: Extra inputs"),
         (["--testbed", "--strategy", "race"], "clicks only"),

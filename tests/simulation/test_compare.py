@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.regret.workloads import Changing, halves, past_tests
 from manyarms.models.strategies.auto import Auto
 from manyarms.models.strategies.epsilon_greedy import EpsilonGreedy
 from manyarms.models.strategies.race import Race
@@ -10,7 +11,7 @@ from manyarms.models.strategies.ucb1 import Ucb1
 from manyarms.simulation import workloads
 from manyarms.simulation.compare import compare
 from manyarms.simulation.play import play
-from manyarms.simulation.workloads import Clicks, Run, Traffic, Workload, past_tests
+from manyarms.simulation.workloads import Population, Traffic, Workload
 
 
 def outcome(strategy, workload):
@@ -22,11 +23,11 @@ def regret(strategy, workload):
 
 
 def repeated(first_half, second_half, runs, traffic):
-    return Workload(Clicks(), [Run(np.array(first_half), np.array(second_half))] * runs, traffic)
+    return Changing([halves(first_half, second_half)] * runs, traffic)
 
 
 def steady(rates, runs, traffic):
-    return repeated(rates, rates, runs, traffic)
+    return Workload([Population.alike(np.array(rates))] * runs, traffic)
 
 
 def best_arm_share_on_the_testbed(epsilon, runs, steps):
@@ -84,7 +85,7 @@ def test_race_stops_showing_a_beaten_arm():
 def test_every_past_test_runs_before_any_repeats():
     tests = [np.array([0, rate]) for rate in (0.1, 0.2, 0.3)]
     workload = past_tests(tests, 6, Traffic(), np.random.default_rng(0))
-    assert sorted(run.first_half[1] for run in workload.runs) == [0.1, 0.1, 0.2, 0.2, 0.3, 0.3]
+    assert sorted(run.rates[0, 1] for run in workload.runs) == [0.1, 0.1, 0.2, 0.2, 0.3, 0.3]
 
 
 def test_the_number_of_workers_does_not_change_the_outcome():

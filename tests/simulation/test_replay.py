@@ -10,7 +10,9 @@ from benchmarks.replay.coverage import coverage
 from benchmarks.replay.worlds import EVEN, RATES, WORLDS, World, as_csv
 from manyarms.cli.replay import replay as command
 from manyarms.models.strategies.registry import STRATEGIES
-from manyarms.simulation.replay import Estimator, read_log, replay
+from manyarms.simulation.replay.estimates import Estimator
+from manyarms.simulation.replay.learning import replay
+from manyarms.simulation.replay.log import read_log
 
 app = typer.Typer(rich_markup_mode=None)
 app.command()(command)

@@ -45,15 +45,16 @@ def replay(
     from manyarms.cli import scenario
     from manyarms.models.contextual.segments import MAX_ATTRIBUTES
     from manyarms.schemas.fields import MAX_CONTEXT
-    from manyarms.simulation import replay as replaying
-    from manyarms.simulation.replay.log import COLUMNS
+    from manyarms.simulation.replay import learning
+    from manyarms.simulation.replay.estimates import Estimator
+    from manyarms.simulation.replay.log import COLUMNS, read_log
     from manyarms.simulation.replay.report import print_findings
     from manyarms.telemetry.logs import set_up_logs
 
     set_up_logs()
     strategies = {given: scenario.read_strategy(given) for given in strategy}
     with scenario.blaming("LOG"):
-        read = replaying.read_log(
+        read = read_log(
             log.read_bytes(),
             scenario.read_headings(column or (), COLUMNS),
             scenario.read_names(context, MAX_ATTRIBUTES, "--context"),
@@ -64,9 +65,9 @@ def replay(
     taught = read.inverted() if better == "lower" else read
     with progress_bar("Replaying", len(strategies) * len(read)) as advance, scenario.blaming(None):
         runs = {
-            name: replaying.replay(strategies[name], taught, seed, advance) for name in strategies
+            name: learning.replay(strategies[name], taught, seed, advance) for name in strategies
         }
-    estimator = replaying.Estimator(read)
+    estimator = Estimator(read)
     findings = {name: estimator.policy(run.chances) for name, run in runs.items()}
     learned_from = {name: run.learned_from for name, run in runs.items()}
     even_split, arms = estimator.even_split(), estimator.fixed_arms()

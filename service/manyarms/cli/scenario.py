@@ -3,50 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import numpy as np
 import typer
 from pydantic import TypeAdapter, ValidationError
 
 from manyarms.arrays import Floats
-from manyarms.models.contextual.segments import MAX_ATTRIBUTES
 from manyarms.models.strategies.base import Strategy
 from manyarms.models.strategies.registry import AnyStrategy
-from manyarms.simulation.audiences import EFFECTS, AudienceWorkload, made_up_population
-from manyarms.simulation.past_results import COLUMNS, read_populations
-from manyarms.simulation.workloads import Traffic, Workload, deal, past_tests, testbed
-
-
-def read_workload(
-    rates: str | None,
-    data: Path | None,
-    audiences: str | None,
-    context: str | None,
-    columns: Sequence[str],
-    runs: int,
-    traffic: Traffic,
-    rng: np.random.Generator,
-) -> Workload | AudienceWorkload:
-    """Without `rates`, `data` or `audiences`, it is the testbed."""
-    if data is not None:
-        attributes = read_names(context, MAX_ATTRIBUTES, "--context") or ()
-        with blaming("--data"):
-            headings = read_headings(columns, COLUMNS)
-            tests = read_populations(data.read_bytes(), attributes, headings, print_note)
-        if context:
-            return AudienceWorkload(deal(tests, runs, rng), traffic)
-        return past_tests([test.rates[0] for test in tests], runs, traffic, rng)
-    if columns:
-        raise typer.BadParameter("It names a column of --data.", param_hint="--column")
-    if context:
-        raise typer.BadParameter("It names columns of --data.", param_hint="--context")
-    if audiences is not None:
-        populations = [made_up_population(EFFECTS[audiences], rng) for _ in range(runs)]
-        return AudienceWorkload(populations, traffic)
-    if rates is not None:
-        return past_tests([_rates(rates)], runs, traffic, rng)
-    return testbed(runs, traffic, rng)
 
 
 def print_note(note: str) -> None:
@@ -100,7 +64,7 @@ def read_values(text: str) -> Floats:
     raise typer.BadParameter(advice, param_hint="--values")
 
 
-def _rates(text: str) -> Floats:
+def read_rates(text: str) -> Floats:
     with suppress(ValueError):
         rates = np.array(text.split(","), np.float64)
         if len(rates) > 1 and ((rates >= 0) & (rates <= 1)).all():

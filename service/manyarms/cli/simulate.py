@@ -60,20 +60,37 @@ def simulate(
     import numpy as np
 
     from manyarms.cli import scenario
+    from manyarms.models.contextual.segments import MAX_ATTRIBUTES
+    from manyarms.simulation import workloads
+    from manyarms.simulation.audiences import EFFECTS, made_up_population
     from manyarms.simulation.compare import compare
-    from manyarms.simulation.report import print_table, render_report
-    from manyarms.simulation.workloads import Traffic
+    from manyarms.simulation.past_results import COLUMNS, read_populations
+    from manyarms.simulation.report import print_outcomes, render_report
+    from manyarms.simulation.workloads import Population, Traffic, Workload
 
     if (rates is not None) + (data is not None) + testbed + (audiences is not None) != 1:
         raise typer.BadParameter("Give exactly one of --rates, --data, --testbed and --audiences.")
+    if not data and (column or context):
+        raise typer.BadParameter("--column and --context name columns of --data.")
     if report and not report.parent.is_dir():
         raise typer.BadParameter(f"There is no folder {report.parent}.", param_hint="--report")
     visitors = visitors or (1000 if testbed else Traffic.visitors)
     batch = batch or (1 if testbed else Traffic.batch)
     runs = runs or (10 if audiences or context else 200)
-    traffic = Traffic(visitors, batch, days, end_known, delay)
-    rng, columns = np.random.default_rng(seed), column or ()
-    workload = scenario.read_workload(rates, data, audiences, context, columns, runs, traffic, rng)
+    traffic, rng = Traffic(visitors, batch, days, end_known, delay), np.random.default_rng(seed)
+    if data:
+        attributes = scenario.read_names(context, MAX_ATTRIBUTES, "--context") or ()
+        headings = scenario.read_headings(column or (), COLUMNS)
+        with scenario.blaming("--data"):
+            tests = read_populations(data.read_bytes(), attributes, headings, scenario.print_note)
+        workload = Workload(workloads.deal(tests, runs, rng), traffic)
+    elif audiences:
+        populations = [made_up_population(EFFECTS[audiences], rng) for _ in range(runs)]
+        workload = Workload(populations, traffic)
+    elif rates is not None:
+        workload = Workload([Population.alike(scenario.read_rates(rates))] * runs, traffic)
+    else:
+        workload = workloads.testbed(runs, traffic, rng)
     if values is not None:
         workload = replace(workload, values=scenario.read_values(values))
     strategies = {given: scenario.read_strategy(given) for given in strategy}
@@ -86,7 +103,7 @@ def simulate(
         setup = {"runs": runs, "visitors": visitors, "batch": batch, "seed": seed}
         typer.echo(json.dumps({"strategies": figures, **setup}, indent=2))
     else:
-        print_table(outcomes, title, "value" if values else "reward" if testbed else "clicks")
+        print_outcomes(outcomes, title, "value" if values else "reward" if testbed else "clicks")
     if report:
         with scenario.blaming("--report"):
             report.write_text(render_report(outcomes, title), encoding="utf-8")

@@ -1,18 +1,15 @@
 """Visitors who belong to audiences, each with its own click rates."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from manyarms.arrays import Floats, highest
-from manyarms.models.contextual.segments import Context
+from manyarms.arrays import highest
 from manyarms.models.strategies.base import Strategy
 from manyarms.simulation.contextual_run import ContextualRun
 from manyarms.simulation.outcome import Outcome
-from manyarms.simulation.workloads import Traffic
+from manyarms.simulation.workloads import Population, Workload
 
 # The made-up audiences that docs/benchmarks.md describes, and on which its figures were measured.
 _SIZES = {"device": 3, "channel": 5, "country": 30}
@@ -20,56 +17,39 @@ _ARM_COUNT = 10
 _MEAN_RATE = 0.02
 
 
-class Population(NamedTuple):
-    contexts: Sequence[Context]
-    shares: Floats
-    """Each audience's part of the traffic."""
-    rates: Floats
-    """Shaped (audiences, arms)."""
-
-    def visit(
-        self, run: ContextualRun, count: int, rng: np.random.Generator
-    ) -> tuple[float, float]:
-        """Serves a batch. Returns the expected value lost, and the share that got its best arm.
-
-        One draw for each audience gives the probabilities for all of its visitors.
-        """
-        sizes = rng.multinomial(count, self.shares)
-        (present,) = sizes.nonzero()
-        slates = run.draw([self.contexts[audience] for audience in present.tolist()])
-        plays, rates = rng.multinomial(sizes[present], slates.propensities), self.rates[present]
-        lines, arms = played = plays.nonzero()
-        clicks = rng.binomial(plays[played], rates[played])
-        features = [slates.features[line][0] for line in lines.tolist()]
-        run.record(arms, features, np.stack([plays[played], clicks, clicks, clicks], axis=1))
-        worth = rates * run.values
-        gaps = highest(worth) - worth
-        return float((plays * gaps).sum()), float(plays[gaps == 0].sum() / count)
-
-
-@dataclass(frozen=True)
-class AudienceWorkload:
-    runs: Sequence[Population]
-    traffic: Traffic
-    values: Floats | None = None
-
-
-def play_audiences(
-    strategy: Strategy, workload: AudienceWorkload, seed: np.random.SeedSequence
-) -> Outcome:
+def play_audiences(strategy: Strategy, workload: Workload, seed: np.random.SeedSequence) -> Outcome:
     """Plays a workload of one run."""
     (population,), traffic, rng = workload.runs, workload.traffic, np.random.default_rng(seed)
     values = np.ones(population.rates.shape[1]) if workload.values is None else workload.values
-    ends_at = traffic.time_of(traffic.visitors) if traffic.end_known else None
-    run = ContextualRun(strategy, values, rng, list(population.contexts[0]), ends_at=ends_at)
+    run = ContextualRun(strategy, values, rng, workload.attributes, ends_at=traffic.ends_at)
     regret, checkpoints = 0.0, []
     for start, end, is_checkpoint in traffic.batches():
         run.now = traffic.time_of(start)
-        lost, best_share = population.visit(run, end - start, rng)
+        lost, best_share = visit(run, population, end - start, rng)
         regret += lost
         if is_checkpoint:
             checkpoints.append((end, [regret], [best_share]))
     return Outcome.at(checkpoints)
+
+
+def visit(
+    run: ContextualRun, population: Population, count: int, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Serves a batch. Returns the expected value lost, and the share that got its best arm.
+
+    One draw for each audience gives the probabilities for all of its visitors.
+    """
+    sizes = rng.multinomial(count, population.shares)
+    (present,) = sizes.nonzero()
+    slates = run.draw([population.contexts[audience] for audience in present.tolist()])
+    plays, rates = rng.multinomial(sizes[present], slates.propensities), population.rates[present]
+    lines, arms = played = plays.nonzero()
+    clicks = rng.binomial(plays[played], rates[played])
+    features = [slates.features[line][0] for line in lines.tolist()]
+    run.record(arms, features, np.stack([plays[played], clicks, clicks, clicks], axis=1))
+    worth = rates * run.values
+    gaps = highest(worth) - worth
+    return float((plays * gaps).sum()), float(plays[gaps == 0].sum() / count)
 
 
 class Effects(NamedTuple):

@@ -1,4 +1,4 @@
-"""Drives the server's learner with context, rankings and lists, and stores nothing."""
+"""Drives the server's learner with context and features, and stores nothing."""
 
 from collections.abc import Sequence
 
@@ -52,25 +52,9 @@ class ContextualRun:
         [beaten], [trailing] = self.verdicts.beaten, self.verdicts.trailing
         return self.learner.allocate(self.now, values=self.values, beaten=beaten, trailing=trailing)
 
-    def draw(
-        self,
-        contexts: Sequence[Context | None],
-        lists: Indices | None = None,
-        *,
-        listed: bool = False,
-        slots: int = 1,
-    ) -> Slates:
-        """A slate for each request. Nothing is recorded yet."""
-        if lists is not None:
-            lists = np.broadcast_to(lists, (len(contexts), lists.shape[-1]))
-        return self.allocation().slates(
-            contexts, self._rng, lists=lists, listed=listed, slots=slots
-        )
-
-    def settle(self, slates: Slates, rewards: Floats) -> None:
-        """Records each decision as a play with its reward. `rewards` is shaped like its arms."""
-        features = [packed for slate in slates.features for packed in slate]
-        self.record(slates.arms.ravel(), features, play_sums(rewards.ravel()))
+    def draw(self, contexts: Sequence[Context | None]) -> Slates:
+        """An arm for each request. Nothing is recorded yet."""
+        return self.allocation().slates(contexts, self._rng)
 
     def record(self, arms: Indices, features: Sequence[bytes], sums: Floats) -> None:
         """`sums` has a row as in `play_sums` for each of the `features`."""

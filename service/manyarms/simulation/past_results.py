@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from manyarms.arrays import Flags, Floats
-from manyarms.simulation.audiences import Population
 from manyarms.simulation.csv_table import BLANK, TOTAL, CsvTable, Note
+from manyarms.simulation.workloads import Population
 
 REQUIRED = ("arm", "impressions", "clicks")
 COLUMNS = ("test_id", *REQUIRED)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms.arrays import Floats, Indices, highest
-from manyarms.durations import DAY
 from manyarms.models.learning.learner import Learner
 from manyarms.models.strategies.base import Strategy
 from manyarms.models.strategies.delays import DELAY_BUCKETS, delay_bucket
@@ -24,28 +23,23 @@ _STEP_SHARE = 0.005
 
 def play(strategy: Strategy, workload: Workload, seed: np.random.SeedSequence) -> Outcome:
     """Plays runs that have the same number of arms, all at once."""
-    rng, traffic, rewards = np.random.default_rng(seed), workload.traffic, workload.rewards
-    halves = [np.array(half) for half in zip(*workload.runs, strict=True)]
+    rng, traffic = np.random.default_rng(seed), workload.traffic
     runs = _Runs(strategy, workload)
     due: defaultdict[int, list[_Feedback]] = defaultdict(list)
-    values = 1.0 if workload.values is None else workload.values
     regret, checkpoints = np.zeros(len(workload.runs)), []
 
     for batch, (start, end, is_checkpoint) in enumerate(traffic.batches()):
-        time = traffic.time_of((start + end) / 2)
-        swing = 1 + traffic.daily_swing * math.sin(2 * math.pi * time / DAY)
-        arms = halves[2 * start >= traffic.visitors] * swing
-
-        now, arm_count = traffic.time_of(start), arms.shape[1]
-        plays, probabilities = runs.serve(end - start, now, time, arm_count, rng)
-        feedback = _Feedback(time, probabilities, rewards.earn(arms, plays, rng))
+        now, time = traffic.time_of(start), traffic.time_of((start + end) / 2)
+        means = workload.means(start, end)
+        plays, probabilities = runs.serve(end - start, now, time, means.shape[1], rng)
+        feedback = _Feedback(time, probabilities, workload.earn(means, plays, rng))
         for batches_later, part in _delayed(feedback, traffic, rng):
             due[batch + batches_later].append(part)
         for arrived in due.pop(batch, []):
             runs.learn(arrived, time)
 
-        means = rewards.means(arms) * values
-        gaps = highest(means) - means
+        worth = means if workload.values is None else means * workload.values
+        gaps = highest(worth) - worth
         regret = regret + (plays * gaps).sum(axis=1)
         if is_checkpoint:
             checkpoints.append((end, regret, (probabilities * (gaps == 0)).sum(axis=1)))
@@ -86,16 +80,14 @@ class _Runs:
     """
 
     def __init__(self, strategy: Strategy, workload: Workload) -> None:
-        runs, arm_count = len(workload.runs), len(workload.runs[0].second_half)
-        traffic = workload.traffic
-        end = traffic.time_of(traffic.visitors)
+        (runs, arm_count), traffic = workload.rates.shape[:2], workload.traffic
         self._learner = Learner(
             strategy,
             arm_count=arm_count,
             runs=runs,
-            binary=workload.rewards.binary,
-            window_seconds=end,
-            ends_at=end if traffic.end_known else None,
+            binary=workload.binary,
+            window_seconds=traffic.time_of(traffic.visitors),
+            ends_at=traffic.ends_at,
             # As on a busy server, an allocation lasts until the data have grown.
             max_lag=0 if strategy.half_life else math.inf,
         )
@@ -104,7 +96,7 @@ class _Runs:
         self._verdicts = None
         if strategy.needs_verdict:
             self._verdicts = Verdicts(runs, self._values, delayed=bool(traffic.median_delay))
-        self._stepwise = strategy.exact and workload.rewards.missing_is_zero
+        self._stepwise = strategy.exact and workload.missing_is_zero
         self._shares = np.zeros((runs, 0))
         self._played = 0
 

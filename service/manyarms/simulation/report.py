@@ -27,14 +27,18 @@ polyline:hover { stroke-width: 4 }
 """
 
 
-def print_table(outcomes: Mapping[str, Outcome], title: str, unit: str) -> None:
-    headers = (f"Mean {unit} lost", "99th percentile", "Best arm's final share")
-    table = Table(
-        Column("Strategy", overflow="fold"),
-        *(Column(header, justify="right") for header in headers),
-        title=title,
-        caption="Against always showing the best arm; ± is one standard error.",
-    )
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def table_of_strategies(title: str, *headers: str) -> Table:
+    figures = (Column(header, justify="right", overflow="fold") for header in headers)
+    return Table(Column("Strategy", overflow="fold"), *figures, title=title)
+
+
+def print_outcomes(outcomes: Mapping[str, Outcome], title: str, unit: str) -> None:
+    headers = f"Mean {unit} lost", "99th percentile", "Best arm's final share"
+    table = table_of_strategies(title, *headers)
+    table.caption = "Against always showing the best arm; ± is one standard error."
     for name, outcome in sorted(outcomes.items(), key=lambda item: item[1].final_regret.mean()):
         figures = outcome.figures()
         table.add_row(
@@ -43,7 +47,7 @@ def print_table(outcomes: Mapping[str, Outcome], title: str, unit: str) -> None:
             f"{figures['regret_p99']:,.1f}",
             _with_error(figures["best_arm_share"], figures["best_arm_share_se"], ".1%"),
         )
-    Console(markup=False).print(table)
+    console.print(table)
 
 
 def _with_error(value: float | None, error: float | None, style: str) -> str:

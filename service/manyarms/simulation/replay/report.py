@@ -3,13 +3,11 @@
 import math
 from collections.abc import Mapping
 
-from rich.console import Console
-from rich.table import Column, Table
-
 from manyarms.client.arguments import Better
 from manyarms.models.stats.sequential import CONFIDENCE
 from manyarms.simulation.replay.estimates import Finding
 from manyarms.simulation.replay.log import Log
+from manyarms.simulation.report import console, table_of_strategies
 
 _MOST_ARMS_SHOWN = 10
 
@@ -25,26 +23,23 @@ def print_findings(
     style = ".2%" if log.is_binary else ",.4g"
     best = sorted(arms, key=lambda key: -_at_worst(arms[key].interval, better))[:_MOST_ARMS_SHOWN]
     rows = [
-        *((name, found, f"{learned_from[name]:,}") for name, found in strategies.items()),
-        ("an even split", even_split, ""),
-        *((f"always {key!r}", arms[key], "") for key in best),
+        *strategies.items(),
+        ("an even split", even_split),
+        *((f"always {key!r}", arms[key]) for key in best),
     ]
+    title = f"{len(log):,} decisions, which earned {log.rewards.mean():{style}} each"
     headers = "Would earn", f"{CONFIDENCE:.0%} interval", "Against the log", "Learned from"
-    table = Table(
-        Column("Strategy", overflow="fold"),
-        *(Column(header, justify="right", overflow="fold") for header in headers),
-        title=f"{len(log):,} decisions, which earned {log.rewards.mean():{style}} each",
-    )
-    for name, finding, plays in rows:
+    table = table_of_strategies(title, *headers)
+    for name, finding in rows:
+        plays = f"{learned_from[name]:,}" if name in learned_from else ""
         table.add_row(name, *_cells(finding, style, better), plays)
-    console = Console(markup=False, highlight=False, emoji=False)
     console.print(table)
     if len(arms) > len(best):
         console.print(f"--json has all {len(arms):,} arms.")
     for title, names in {"Context": log.context, "Features": log.features}.items():
         if names:
             console.print(f"{title}: {', '.join(names)}.")
-    for name, finding, _ in rows:
+    for name, finding in rows:
         if finding.message:
             console.print(f"Cannot tell for {name}. {finding.message}")
 
