@@ -7,30 +7,15 @@ without them.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = [  # noqa: F405
-    "AccessDenied",
-    "AsyncClient",
-    "AsyncPrefetcher",
-    "Client",
-    "Conflict",
-    "Decision",
-    "InvalidRequest",
-    "ManyarmsError",
-    "NotFound",
-    "Prefetcher",
-    "Receipt",
-    "Refused",
-    "Unavailable",
-]
-
 if TYPE_CHECKING:
     from manyarms.client import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
+        # The client exports only classes. Python asks here for submodules too.
+        if not (name == "__all__" or name[:1].isupper()):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module("manyarms.client"), name)
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *import_module("manyarms.client").__all__})

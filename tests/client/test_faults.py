@@ -29,7 +29,7 @@ class Script(httpx.MockTransport):
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr("manyarms.client.clients._FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("manyarms.client.base._FIRST_PAUSE_SECONDS", 0)
 
 
 def problem(status, code):

@@ -4,6 +4,8 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
+import types
 from collections import Counter
 
 import httpx
@@ -12,30 +14,30 @@ import pytest
 
 import manyarms
 from benchmarks.rig.processes import wait_until
-from manyarms.client.call import Call
-from manyarms.client.stock import Stock
+from manyarms.client.base import finish
+from manyarms.client.stock import Stock, stock_of
 from tests.site import BROWSER, at_once
 
 DECISION = {"experiment": "ad", "arm": "a", "payload": None, "probability": 1, "reason": "strategy"}
+UNKNOWN = {"error": {"code": "unknown_decision"}}
 
 
 class Pages:
-    """Drives a stock. A decision's id is its number and the time at which it was made."""
+    """Drives a stock, as its client. A decision's id is its number and the time of its making."""
 
     def __init__(self, monkeypatch):
-        self.stock, self.now, self._wakes_at, self._steps = Stock(), 0.0, 0.0, iter(())
-        self.fetched, self.handed_out, self.seen = 0, [], []
+        self.stock, self.now, self._wakes_at, self._work = Stock(), 0.0, 0.0, None
+        self.fetched, self.handed_out, self.seen, self.reset_at = 0, [], [], -1
         monkeypatch.setattr("manyarms.client.stock.monotonic", lambda: self.now)
 
     def wait_until(self, time):
         while self._wakes_at <= time:
             self.now = self._wakes_at
-            if isinstance(step := next(self._steps, None), Call):
-                step.read(self._answer(step))
-            elif step is None:
-                self._steps, self._wakes_at = self.stock.work(), self.now + 0.001
-            else:
-                self._wakes_at += step
+            self._work = self._work or self.stock.work(self, threading.current_thread())
+            try:
+                self._wakes_at += self._work.send(None)
+            except StopIteration:
+                self._work, self._wakes_at = None, self.now + 0.001
         self.now = time
 
     def visit(self, time, context=None):
@@ -44,12 +46,21 @@ class Pages:
             assert time - float(decision.decision_id.split()[1]) <= 2
             self.handed_out.append(decision.decision_id)
 
-    def _answer(self, call):
-        self.seen += [sighting["decision_id"] for sighting in call.body.get("requests", ())]
-        numbers = range(self.fetched, self.fetched + call.body.get("count", 0))
+    def is_void(self, decision_id):
+        return float(decision_id.split()[1]) < self.reset_at
+
+    @types.coroutine
+    def _sleep(self, seconds):
+        yield seconds
+
+    async def _call(self, _method, _path, read, body, **_):
+        ids = [sighting["decision_id"] for sighting in body.get("requests", ())]
+        self.seen += ids
+        results = [UNKNOWN if self.is_void(id_) else {"status": "applied"} for id_ in ids]
+        numbers = range(self.fetched, self.fetched + body.get("count", 0))
         self.fetched = numbers.stop
         made = [{**DECISION, "counted": True, "decision_id": f"{n} {self.now}"} for n in numbers]
-        return json.dumps({"decisions": made})
+        return read(json.dumps({"decisions": made, "results": results}).encode())
 
 
 @pytest.mark.parametrize(
@@ -75,6 +86,18 @@ def test_a_flood_of_contexts_fetches_nothing_and_leaves_room_for_a_busy_one(monk
     assert 400 < len(pages.handed_out) <= pages.fetched < 1000
 
 
+@pytest.mark.parametrize("reset_at", np.arange(5, 6, 0.125))
+def test_a_reset_loses_no_more_than_the_plays_of_one_report(monkeypatch, reset_at):
+    pages = Pages(monkeypatch)
+    for page in range(800):
+        if page == int(100 * reset_at):
+            pages.reset_at, before = reset_at, len(pages.handed_out)
+        pages.visit(page / 100)
+    after = pages.handed_out[before:]
+    assert sum(map(pages.is_void, after)) <= 60
+    assert len(after) > 0.9 * (800 - 100 * reset_at)
+
+
 class Network(httpx.MockTransport):
     """Counts the calls to each route, and can be cut."""
 
@@ -91,7 +114,7 @@ class Network(httpx.MockTransport):
 @pytest.fixture
 def network(manyarms_service, monkeypatch):
     monkeypatch.setattr("manyarms.client.stock._TICK_SECONDS", 0.005)
-    monkeypatch.setattr("manyarms.client.prefetch._OUTAGE_SECONDS", 0.005)
+    monkeypatch.setattr("manyarms.client.stock._OUTAGE_SECONDS", 0.005)
     manyarms_service.client().post("/experiments", json={"key": "ad", "arms": ["a", "b"]})
     return Network(manyarms_service)
 
@@ -140,6 +163,20 @@ def test_a_reward_by_user_finds_the_decision_just_handed_out(client, network, re
     choose_until_in_hand(ads, network)
     last = ads.choose(user_id=7)
     assert reward(client).decision_id == last.decision_id
+
+
+def test_a_report_after_a_reset_drops_that_experiments_decisions(client, monkeypatch):
+    monkeypatch.setattr("manyarms.client.stock.monotonic", lambda: 0.0)
+    client.create_experiment("other", ["a"])
+    stock = stock_of(client)
+    for key in ("ad", "other"):
+        stock.take(key)
+        finish(stock._queues[key, b"null"].fetch(client, {"experiment": key, "count": 3}))
+    client.reset_experiment("ad")
+    assert stock.take("ad", user_id="u1")
+    assert stock.take("other")
+    client.track("u1", "reward")
+    assert (stock.take("ad"), stock.take("other").arm) == (None, "a")
 
 
 def test_an_erasure_is_not_undone_by_a_sighting(client, network):

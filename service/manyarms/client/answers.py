@@ -24,9 +24,6 @@ from .arguments import ArmStatus, Better, FinishWhen, MetricType, RewardType, Ro
 
 ArmAction = Literal["add", "change", "archive"]
 
-FALLBACK_ID = "fallback"
-"""The id of every decision that a client makes up. It needs no state, so any client knows it."""
-
 _UNSENT: Any = None
 """The default of a field that is never null, but that an older service leaves out."""
 
@@ -91,9 +88,6 @@ class Receipt(Answer):
     arm: str | None
     reason: str | None = None
     """Why it was ignored."""
-
-
-FALLBACK_RECEIPT = Receipt(status="ignored", decision_id=FALLBACK_ID, arm=None, reason="uncounted")
 
 
 class TrackReceipt(Receipt):

@@ -1,4 +1,8 @@
-"""What a client raises."""
+"""What a client raises, and where it logs the errors that it does not raise."""
+
+import logging
+
+logger = logging.getLogger("manyarms.client")
 
 
 class ManyarmsError(Exception):

@@ -1,14 +1,11 @@
-"""The decisions that a client has fetched ahead, and the sightings that it has yet to report.
-
-It does no I/O. It describes calls, which `prefetch.py` makes on a thread or in a task.
-"""
+"""The decisions that a client has fetched ahead, and the sightings that it has yet to report."""
 
 import math
+import os
 from collections import deque
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, repeat
-from threading import Lock
+from threading import Lock, Thread
 from time import monotonic
 from typing import Any
 from uuid import UUID
@@ -16,9 +13,12 @@ from uuid import UUID
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from .answers import Decision
-from .call import Call, nothing
-from .traffic import read_decisions
+from .base import AnyClient, reader
+from .errors import ManyarmsError, Refused, logger
 
+read_decisions = reader(list[Decision], "decisions")
+
+_HELD_UP = "Prefetching is held up, and its sightings wait for the service: %s"
 _LIFETIME_SECONDS = 2.0
 """From when a decision was asked for. It bounds how long a pause takes to reach the pages."""
 _STOCK_SECONDS = 1.4
@@ -27,6 +27,7 @@ _DEMAND_SECONDS = 3.0
 """The time in which a choice's weight in the demand falls by a factor of e."""
 _TICK_SECONDS = 0.1
 _REPORT_SECONDS = 0.5
+_OUTAGE_SECONDS = 1.0
 _REFUSED_SECONDS = 5.0
 """How long a context is left alone after a refusal, such as `needs_user`."""
 
@@ -34,6 +35,9 @@ _REFUSED_SECONDS = 5.0
 _MAX_BATCH, _MAX_USER_ID = 1_000, 256
 # These bound the memory. A choice that they leave out makes the ordinary call.
 _MOST_CONTEXTS, _LONGEST_CONTEXT, _MOST_DECISIONS, _MOST_AGENTS = 2_000, 4_096, 50_000, 20_000
+
+_Sighting = tuple[str, str | None, str]
+"""A decision's id, its user and its experiment."""
 
 
 class _Queue:
@@ -68,11 +72,15 @@ class _Queue:
         is_due = self.is_in_use and now >= self.refused_until and left <= full / 2
         return full - left if is_due else 0
 
-    def rest(self) -> None:
-        self.refused_until = monotonic() + _REFUSED_SECONDS
-
-    def add(self, expires: float, content: bytes) -> None:
-        self.decisions.extend(list(zip(repeat(expires), read_decisions(content))))
+    async def fetch(self, client: AnyClient, request: dict[str, Any]) -> None:
+        self.is_in_use, expires = False, monotonic() + _LIFETIME_SECONDS
+        try:
+            decisions = await client._call(
+                "POST", "/choose/ahead", read_decisions, request, timeout=_LIFETIME_SECONDS
+            )
+            self.decisions.extend(list(zip(repeat(expires), decisions)))
+        except Refused:
+            self.refused_until = monotonic() + _REFUSED_SECONDS
 
 
 class Stock:
@@ -81,11 +89,11 @@ class Stock:
     def __init__(self) -> None:
         self.lock = Lock()
         self.worker: Any = None
-        """The thread or task that makes the calls of `work`."""
+        """The thread or task that runs `work`."""
         self.is_closed = False
         self._queues: dict[tuple[str, bytes], _Queue] = {}
-        self._sightings: dict[str, str | None] = {}
-        """Each decision's user, by its id. An entry stays until the service has confirmed it."""
+        self._sightings: dict[str, _Sighting] = {}
+        """By the decision's id. An entry stays until the service has confirmed it."""
         self._human_agents: set[int] = set()
         """The hashes of the user agents that the service has counted. Only it knows crawlers."""
         self._report_at = -math.inf
@@ -122,7 +130,8 @@ class Stock:
                 expires, decision = queue.decisions.popleft()
                 if now <= expires:
                     if decision.counted:
-                        self._sightings[decision.decision_id] = user
+                        id_ = decision.decision_id
+                        self._sightings[id_] = id_, user, experiment
                     return decision
         return None
 
@@ -133,52 +142,76 @@ class Stock:
                 self._human_agents.clear()
             self._human_agents.add(hash(user_agent))
 
-    def work(self) -> Iterator[Call[None] | float]:
-        """The calls to make and the seconds to sleep, until there is nothing left to do.
+    async def work(self, client: AnyClient, owner: Thread) -> None:
+        """Fetches and reports until there is nothing left to do, or that thread has ended."""
+        try:
+            while not self.is_closed and owner.is_alive() and (self._queues or self._sightings):
+                await client._sleep(_TICK_SECONDS)
+                try:
+                    # The sightings go first, so that an outage cannot pile them up.
+                    await self._report_if_due(client)
+                    for queue, request in self._shortages():
+                        await queue.fetch(client, request)
+                        await self._report_if_due(client)
+                        if self.is_closed or not owner.is_alive():
+                            break
+                except ManyarmsError as error:
+                    logger.warning(_HELD_UP, error)
+                    self._report_at = -math.inf
+                    await client._sleep(_OUTAGE_SECONDS)
+        finally:
+            # `asyncio.run` cancels the task when it ends, and waits for this.
+            await self.drop(client)
 
-        After a call that fails, start it anew. It then fetches nothing until the sightings are
-        in, so an outage cannot pile them up.
-        """
-        self._report_at = -math.inf
-        while not self.is_closed and (self._queues or self._sightings):
-            yield _TICK_SECONDS
-            yield from self._due_reports()
-            for fetch in self._fetches():
-                yield fetch
-                yield from self._due_reports()
-
-    def reports(self) -> Iterator[Call[None]]:
-        """The calls that report every sighting so far."""
-        return self._reports(self._sightings.copy())
-
-    def reports_before(self, call: Call[Any]) -> Iterator[Call[None]]:
-        """The sightings that this call depends on. Sending one twice does no harm."""
-        if not self._sightings:
-            return iter(())
-        if call.path.startswith("/users/"):
-            # A sighting that came after the erasure would store the id again.
-            return self.reports()
-        if not (call.body and call.path.startswith(("/reward", "/track", "/identify"))):
-            return iter(())
-        rewards: list[Mapping[str, Any]] = call.body.get("requests", [call.body])
-        # Only the service knows which ids are one person's, so any sighting may be a user's.
-        if any(reward.get("decision_id") is None for reward in rewards):
-            return self.reports()
-        ids = {str(reward.get("decision_id")) for reward in rewards}
-        # A reward by id needs its decision's user too, so that no one person decides a test.
-        return self._reports({id_: user for id_ in ids if (user := self._sightings.get(id_))})
-
-    def last_reports(self, experiment: str | None = None) -> Iterator[Call[None]]:
-        """First forgets the unused decisions of that experiment, or of all."""
+    async def drop(self, client: AnyClient, experiment: str | None = None) -> None:
+        """Forgets the unused decisions of that experiment, or of all, and reports the sightings."""
         with self.lock:
             self._queues = {
                 key: queue
                 for key, queue in self._queues.items()
                 if experiment not in (None, key[0])
             }
-        return self.reports()
+        try:
+            await self.report(client)
+        except ManyarmsError as error:
+            logger.warning(_HELD_UP, error)
 
-    def _fetches(self) -> Iterator[Call[None]]:
+    async def report_before(self, client: AnyClient, rewards: Sequence[Mapping[str, Any]]) -> None:
+        """Reports the sightings that these requests depend on. Sending one twice does no harm."""
+        if not self._sightings:
+            return
+        # Only the service knows which ids are one person's, so any sighting may be a user's.
+        if any(reward.get("decision_id") is None for reward in rewards):
+            await self.report(client)
+        else:
+            # A reward by id needs its decision's user too, so that no one person decides a test.
+            found = (self._sightings.get(str(reward["decision_id"])) for reward in rewards)
+            await self._send(client, (sighting for sighting in found if sighting and sighting[1]))
+
+    async def report(self, client: AnyClient) -> None:
+        await self._send(client, iter(self._sightings.copy().values()))
+
+    async def _report_if_due(self, client: AnyClient) -> None:
+        if monotonic() >= self._report_at:
+            self._report_at = monotonic() + _REPORT_SECONDS
+            await self.report(client)
+
+    async def _send(self, client: AnyClient, sightings: Iterator[_Sighting]) -> None:
+        while batch := list(islice(sightings, _MAX_BATCH)):
+            body = {"requests": [{"decision_id": id_, "user_id": user} for id_, user, _ in batch]}
+            void = await client._call(
+                "POST", "/seen/batch", _void, body, timeout=_LIFETIME_SECONDS, idempotent=True
+            )
+            for id_, _, _ in batch:
+                self._sightings.pop(id_, None)
+            # These have been reset or deleted, so their other decisions would not count either.
+            if experiments := {batch[index][2] for index in void}:
+                with self.lock:
+                    for (experiment, _), queue in self._queues.items():
+                        if experiment in experiments:
+                            queue.decisions.clear()
+
+    def _shortages(self) -> Iterator[tuple[_Queue, dict[str, Any]]]:
         """The busiest contexts come first, and push the others out of memory."""
         with self.lock:
             now = monotonic()
@@ -189,28 +222,22 @@ class Stock:
             kept = [item for item in busiest[: _MOST_CONTEXTS // 2] if item[1].demand > 0.1]
             self._queues = dict(kept)
         room = _MOST_DECISIONS - sum(len(queue.decisions) for _, queue in kept)
-        for (experiment, context), queue in kept:
+        for (key, context), queue in kept:
             wanted = min(queue.shortage(now), room)
-            while wanted > 0 and not self.is_closed and queue.refused_until <= now:
+            while wanted > 0 and queue.refused_until <= now:
                 count = min(wanted, _MAX_BATCH)
-                wanted, room, queue.is_in_use = wanted - count, room - count, False
-                body = {"experiment": experiment, "context": from_json(context), "count": count}
-                read = partial(queue.add, monotonic() + _LIFETIME_SECONDS)
-                call = Call("POST", "/choose/ahead", read, body, timeout=_LIFETIME_SECONDS)
-                call.on_refusal = queue.rest
-                yield call
+                wanted, room = wanted - count, room - count
+                yield queue, {"experiment": key, "context": from_json(context), "count": count}
 
-    def _due_reports(self) -> Iterator[Call[None]]:
-        if monotonic() >= self._report_at:
-            self._report_at = monotonic() + _REPORT_SECONDS
-            yield from self.reports()
 
-    def _reports(self, sightings: Mapping[str, str | None]) -> Iterator[Call[None]]:
-        left = iter(sightings.items())
-        while batch := list(islice(left, _MAX_BATCH)):
-            body = {"requests": [{"decision_id": id_, "user_id": user} for id_, user in batch]}
-            yield Call(
-                "POST", "/seen/batch", nothing, body, idempotent=True, timeout=_LIFETIME_SECONDS
-            )
-            for id_, _ in batch:
-                self._sightings.pop(id_, None)
+def _void(content: bytes) -> list[int]:
+    """The places in a batch of sightings whose decisions the service no longer knows."""
+    results = from_json(content)["results"] if b"unknown_decision" in content else ()
+    codes = (result.get("error", {}).get("code") for result in results)
+    return [index for index, code in enumerate(codes) if code == "unknown_decision"]
+
+
+def stock_of(client: AnyClient) -> Stock:
+    """Forked workers that shared their parent's would hand out the same decisions."""
+    stocks: dict[int, Stock] = client._stocks
+    return stocks.get(process := os.getpid()) or stocks.setdefault(process, Stock())

@@ -1,144 +1,177 @@
 """Choosing and rewarding: what a `server` key may do."""
 
-from collections.abc import Iterable, Mapping, Sequence
+# mypy: disable-error-code="empty-body"
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar, Unpack
 
 from pydantic_core import from_json
 
-from .answers import FALLBACK_ID, FALLBACK_RECEIPT, Answer, Decision, Identified, Receipt, Tracked
-from .arguments import (
-    Amount,
-    Attributes,
-    ChoiceItem,
-    ChoiceOptions,
-    Identifier,
-    IdentifyItem,
-    Name,
-    NewArm,
-    RewardItem,
-    RewardOptions,
-    SeenOptions,
-    TrackItem,
-    TrackOptions,
-)
-from .call import Call, operation
-from .errors import ManyarmsError, error_for
+from . import arguments
+from .answers import Decision, Identified, Receipt, Tracked
+from .arguments import Amount, ChoiceOptions, Identifier, Name, NewArm
+from .base import BaseClient, Result, Transport, operation, route
+from .errors import ManyarmsError, error_for, logger
+from .stock import read_decisions, stock_of
 
 Item = TypeVar("Item", Decision, Receipt, Tracked, Identified)
+_Request = Mapping[str, Any]
+
+_FALLBACK_ID = "fallback"
+"""The id of every decision that a client makes up. It needs no state, so any client knows it."""
+_IGNORED = {"status": "ignored", "decision_id": _FALLBACK_ID, "arm": None, "reason": "uncounted"}
 
 
-class Traffic:
+class TrafficMethods(BaseClient[Transport]):
     @operation
-    def choose(
+    async def choose(
         self,
         experiment: Name,
         *,
         fallback: Name | NewArm | None = None,
         **options: Unpack[ChoiceOptions],
-    ) -> Call[Decision]:
+    ) -> Decision:
         """Picks an arm. Given a `fallback`, it serves that arm in place of raising an error."""
         body = {"experiment": experiment, **options}
-        call = Call("POST", "/choose", Decision.model_validate_json, body, urgent=True)
-        if fallback is not None:
-            call.fallback = lambda: _made_up(experiment, fallback)
-        return call
+        own = None if fallback is None else lambda: _made_up(experiment, fallback)
+        return await self._pick("/choose", Decision.model_validate_json, body, own)
 
     @operation
-    def rank(
+    async def rank(
         self,
         experiment: Name,
         count: int,
         *,
         fallback: Sequence[Name | NewArm] | None = None,
         **options: Unpack[ChoiceOptions],
-    ) -> Call[list[Decision]]:
+    ) -> list[Decision]:
         """Picks up to `count` different arms, the best slot first."""
         body = {"experiment": experiment, "count": count, **options}
-        call = Call("POST", "/rank", read_decisions, body, urgent=True)
-        if fallback is not None:
-            call.fallback = lambda: [_made_up(experiment, arm) for arm in fallback[:count]]
-        return call
+        make_up = partial(_made_up, experiment)
+        own = None if fallback is None else lambda: list(map(make_up, fallback[:count]))
+        return await self._pick("/rank", read_decisions, body, own)
 
-    @operation
+    @route("POST", "/choose/ahead", under="decisions")
     def choose_ahead(
-        self, experiment: Name, count: int, *, context: Attributes | None = None
-    ) -> Call[list[Decision]]:
+        self, experiment: Name, count: int, *, context: arguments.Attributes | None = None
+    ) -> list[Decision]:
         """Up to 1,000 deferred decisions for visitors yet to come. `prefetch` manages these."""
-        body = {"experiment": experiment, "count": count, "context": context}
-        return Call("POST", "/choose/ahead", read_decisions, body)
 
     @operation
-    def seen(self, decision: Decision | str, **options: Unpack[SeenOptions]) -> Call[Receipt]:
+    async def seen(
+        self, decision: Decision | str, **options: Unpack[arguments.SeenOptions]
+    ) -> Receipt:
         """Makes a deferred decision count. One that has no user is given to `user_id`."""
-        return _settle("/seen", {"decision_id": _id_of(decision), **options})
+        return await self._tell("/seen", Receipt, {**_naming(decision), **options})
 
     @operation
-    def reward(
+    async def reward(
         self,
         decision: Decision | str | None = None,
         reward: Amount = 1,
-        **options: Unpack[RewardOptions],
-    ) -> Call[Receipt]:
+        **options: Unpack[arguments.RewardOptions],
+    ) -> Receipt:
         """Credits a decision, or the newest one of `experiment` for a `user_id` or an `arm`."""
-        named = {} if decision is None else {"decision_id": _id_of(decision)}
-        return _settle("/reward", {**named, "reward": reward, **options})
+        named = {} if decision is None else _naming(decision)
+        return await self._tell("/reward", Receipt, {**named, "reward": reward, **options})
 
     @operation
-    def track(
-        self, user_id: Identifier, metric: Name, value: Amount = 1, **options: Unpack[TrackOptions]
-    ) -> Call[Tracked]:
+    async def track(
+        self,
+        user_id: Identifier,
+        metric: Name,
+        value: Amount = 1,
+        **options: Unpack[arguments.TrackOptions],
+    ) -> Tracked:
         """Rewards the user's decision in every experiment that has this metric."""
         body = {"user_id": user_id, "metric": metric, "value": value, **options}
-        read, safe = Tracked.model_validate_json, _counts_once(body)
-        return Call("POST", "/track", read, body, urgent=True, idempotent=safe)
+        return await self._tell("/track", Tracked, body)
 
     @operation
-    def identify(self, anonymous_id: Identifier, user_id: Identifier) -> Call[Identified]:
+    async def identify(self, anonymous_id: Identifier, user_id: Identifier) -> Identified:
         """Says that a device has signed in. From then on, either id names that person."""
         body = {"anonymous_id": anonymous_id, "user_id": user_id}
-        read = Identified.model_validate_json
-        return Call("POST", "/identify", read, body, urgent=True, idempotent=True)
+        return await self._tell("/identify", Identified, body)
 
     @operation
-    def identify_batch(
-        self, requests: Iterable[IdentifyItem]
-    ) -> Call[list[Identified | ManyarmsError]]:
-        """Up to 1,000 links. One that fails has its error in its place."""
-        read, body = partial(_read_batch, Identified), {"requests": list(requests)}
-        return Call("POST", "/identify/batch", read, body, idempotent=True)
-
-    @operation
-    def choose_batch(self, requests: Iterable[ChoiceItem]) -> Call[list[Decision | ManyarmsError]]:
+    async def choose_batch(
+        self, requests: Iterable[arguments.ChoiceItem]
+    ) -> list[Decision | ManyarmsError]:
         """Up to 1,000 choices. One that fails has its error in its place."""
-        return Call(
-            "POST", "/choose/batch", partial(_read_batch, Decision), {"requests": list(requests)}
-        )
+        read, body = partial(_read_batch, Decision), {"requests": list(requests)}
+        return await self._call("POST", "/choose/batch", read, body)
 
     @operation
-    def seen_batch(
+    async def seen_batch(
         self, decisions: Iterable[Decision | str]
-    ) -> Call[list[Receipt | ManyarmsError]]:
+    ) -> list[Receipt | ManyarmsError]:
         """Marks up to 1,000 decisions as seen."""
-        return _settle_all("/seen/batch", [{"decision_id": _id_of(seen)} for seen in decisions])
+        return await self._tell_all("/seen/batch", Receipt, list(map(_naming, decisions)))
 
     @operation
-    def reward_batch(self, requests: Iterable[RewardItem]) -> Call[list[Receipt | ManyarmsError]]:
+    async def reward_batch(
+        self, requests: Iterable[arguments.RewardItem]
+    ) -> list[Receipt | ManyarmsError]:
         """Up to 1,000 rewards. One that fails has its error in its place."""
-        return _settle_all("/reward/batch", list(requests))
+        return await self._tell_all("/reward/batch", Receipt, list(requests))
 
     @operation
-    def track_batch(self, requests: Iterable[TrackItem]) -> Call[list[Tracked | ManyarmsError]]:
+    async def track_batch(
+        self, requests: Iterable[arguments.TrackItem]
+    ) -> list[Tracked | ManyarmsError]:
         """Up to 1,000 events. One that fails has its error in its place."""
-        read, sent = partial(_read_batch, Tracked), list(requests)
-        safe = all(map(_counts_once, sent))
-        return Call("POST", "/track/batch", read, {"requests": sent}, idempotent=safe)
+        return await self._tell_all("/track/batch", Tracked, list(requests))
+
+    @operation
+    async def identify_batch(
+        self, requests: Iterable[arguments.IdentifyItem]
+    ) -> list[Identified | ManyarmsError]:
+        """Up to 1,000 links. One that fails has its error in its place."""
+        return await self._tell_all("/identify/batch", Identified, list(requests))
+
+    async def _pick(
+        self,
+        path: str,
+        read: Callable[[bytes], Result],
+        body: _Request,
+        fallback: Callable[[], Result] | None,
+    ) -> Result:
+        try:
+            return await self._call(
+                "POST", path, read, body, timeout=self._timeout, retry=not fallback
+            )
+        except ManyarmsError as error:
+            if fallback is None:
+                raise
+            logger.warning("Serving the fallback, because %s failed with %s", path, error)
+            return fallback()
+
+    async def _tell(self, path: str, kind: type[Item], request: _Request) -> Item:
+        if _is_made_up(request):
+            return kind.model_validate(_IGNORED)
+        await stock_of(self).report_before(self, [request])
+        read, safe = kind.model_validate_json, _counts_once(request)
+        return await self._call("POST", path, read, request, timeout=self._timeout, idempotent=safe)
+
+    async def _tell_all(
+        self, path: str, kind: type[Item], requests: Sequence[_Request]
+    ) -> list[Item | ManyarmsError]:
+        results = []
+        if sent := [request for request in requests if not _is_made_up(request)]:
+            await stock_of(self).report_before(self, sent)
+            read, safe = partial(_read_batch, kind), all(map(_counts_once, sent))
+            results = await self._call("POST", path, read, {"requests": sent}, idempotent=safe)
+        for index, request in enumerate(requests):
+            if _is_made_up(request):
+                results.insert(index, kind.model_validate(_IGNORED))
+        return results
 
 
 def _made_up(experiment: Name, arm: Name | NewArm) -> Decision:
     key, payload = (arm["key"], arm.get("payload")) if isinstance(arm, dict) else (arm, None)
     return Decision(
-        decision_id=FALLBACK_ID,
+        decision_id=_FALLBACK_ID,
         experiment=str(experiment),
         arm=str(key),
         payload=payload,
@@ -148,48 +181,16 @@ def _made_up(experiment: Name, arm: Name | NewArm) -> Decision:
     )
 
 
-class _Decisions(Answer):
-    decisions: list[Decision]
+def _is_made_up(request: _Request) -> bool:
+    return request.get("decision_id") == _FALLBACK_ID
 
 
-def read_decisions(content: bytes) -> list[Decision]:
-    return _Decisions.model_validate_json(content).decisions
+def _naming(decision: Decision | str) -> _Request:
+    return {"decision_id": decision.decision_id if isinstance(decision, Decision) else decision}
 
 
-def _settle(path: str, claim: Mapping[str, Any]) -> Call[Receipt]:
-    read, safe = Receipt.model_validate_json, _counts_once(claim)
-    known = FALLBACK_RECEIPT if _is_made_up(claim) else None
-    return Call("POST", path, read, claim, urgent=True, idempotent=safe, foregone=known)
-
-
-def _settle_all(
-    path: str, claims: Sequence[Mapping[str, Any]]
-) -> Call[list[Receipt | ManyarmsError]]:
-    sent = [claim for claim in claims if not _is_made_up(claim)]
-
-    def read(content: bytes) -> list[Receipt | ManyarmsError]:
-        results = from_json(content)["results"][::-1]
-        return [
-            FALLBACK_RECEIPT if _is_made_up(claim) else _item(Receipt, results.pop())
-            for claim in claims
-        ]
-
-    call = Call("POST", path, read, {"requests": sent}, idempotent=all(map(_counts_once, sent)))
-    if not sent:
-        call.foregone = [FALLBACK_RECEIPT for _ in claims]
-    return call
-
-
-def _id_of(decision: Decision | str) -> str:
-    return decision.decision_id if isinstance(decision, Decision) else decision
-
-
-def _counts_once(claim: Mapping[str, Any]) -> bool:
-    return claim.get("decision_id") is not None or claim.get("event_id") is not None
-
-
-def _is_made_up(claim: Mapping[str, Any]) -> bool:
-    return claim.get("decision_id") == FALLBACK_ID
+def _counts_once(request: _Request) -> bool:
+    return any(request.get(id_) is not None for id_ in ("decision_id", "event_id", "anonymous_id"))
 
 
 def _read_batch(kind: type[Item], content: bytes) -> list[Item | ManyarmsError]:
