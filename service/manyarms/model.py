@@ -5,6 +5,10 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, model_validator
 
 
+def examples(*bodies: dict[str, Any]) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": list(bodies)})
+
+
 class Model(BaseModel):
     """Refuses unknown fields and non-finite numbers, and reads `null` as "left out"."""
 

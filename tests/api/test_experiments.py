@@ -75,7 +75,7 @@ def test_arms_are_added_paused_and_changed_while_live(site):
     ("change", "cause"),
     [
         ({"key": "other"}, "`key` cannot be changed"),
-        ({"reward": {"type": "real"}}, "`reward` cannot be changed"),
+        ({"reward": {"type": "real"}}, "reward: `type` cannot be changed"),
         ({"sticky": True}, "`sticky` cannot be changed"),
         ({"arms": ["a"]}, "/arms"),
         ({"status": "finished"}, "`winner`"),

@@ -9,7 +9,7 @@ import pytest
 import manyarms
 import manyarms.client
 from manyarms.client import answers, arguments
-from manyarms.schemas import declarations, metrics, settings, traffic
+from manyarms.schemas import changes, metrics, settings, traffic
 
 
 def test_the_exported_names():
@@ -49,13 +49,13 @@ def test_methods_look_like_methods():
         (arguments.RewardItem, traffic.RewardRequest.__annotations__),
         (arguments.TrackItem, traffic.TrackRequest.__annotations__),
         (arguments.MetricSettings, metrics.MetricSettings.model_fields),
-        (arguments.MetricChange, metrics.MetricChange.model_fields),
+        (arguments.MetricChange, changes.MetricChange.model_fields),
         (arguments.NewArm, settings.ArmSettings.model_fields),
-        (arguments.ArmChange, settings.ArmChange.model_fields),
-        (arguments.ArmUpsert, declarations.ArmUpsert.model_fields),
+        (arguments.ArmChange, changes.ArmChange.model_fields),
+        (arguments.ArmUpsert, changes.ArmUpsert.model_fields),
         (arguments.RewardSettings, settings.RewardSettings.model_fields),
         (arguments.ExperimentOptions, settings.ExperimentSettings.model_fields),
-        (arguments.ExperimentChange, settings.ExperimentChange.model_fields),
+        (arguments.ExperimentChange, changes.ExperimentChange.model_fields),
         (arguments.Observation, settings.Observation.model_fields),
     ],
 )

@@ -35,15 +35,9 @@ from manyarms.operations import create, edit
 from manyarms.operations.observations import CheckedObservations
 from manyarms.reports import views
 from manyarms.reports.advice import with_advice
-from manyarms.schemas.declarations import ArmUpserts, Declaration
+from manyarms.schemas.changes import ArmChange, ArmUpserts, Declaration, ExperimentChange
 from manyarms.schemas.fields import MAX_TAGS, Key, NewName
-from manyarms.schemas.settings import (
-    ArmChange,
-    ArmSettings,
-    ExperimentChange,
-    NewExperiment,
-    Observations,
-)
+from manyarms.schemas.settings import ArmSettings, NewExperiment, Observations
 from manyarms.writer.reader import Reader
 
 router = new_router("experiments")

@@ -15,7 +15,7 @@ from manyarms.domain.ids import new_id, new_salt
 from manyarms.errors import ExperimentExists
 from manyarms.operations import checks
 from manyarms.operations.draft import Draft
-from manyarms.schemas.declarations import Declaration
+from manyarms.schemas.changes import Declaration
 from manyarms.schemas.settings import ArmSettings, ExperimentSettings, NewExperiment
 from manyarms.store import experiments, runs
 from manyarms.store.bulk import Writes

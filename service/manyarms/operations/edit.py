@@ -36,18 +36,17 @@ from manyarms.operations.create import create, first_draft
 from manyarms.operations.draft import Differences, Draft
 from manyarms.runtime.limits.bookings import history_needed
 from manyarms.runtime.live import LiveExperiment
-from manyarms.schemas.declarations import ArmUpserts, Declaration
-from manyarms.schemas.fields import describe_errors
-from manyarms.schemas.metrics import DEFINITION, MetricChange, MetricSettings
-from manyarms.schemas.settings import (
+from manyarms.schemas.changes import (
     ArmChange,
-    ArmSettings,
-    ArmTerms,
+    ArmUpserts,
+    Change,
+    Declaration,
     ExperimentChange,
-    ExperimentSettings,
-    RewardChange,
-    VerdictSettings,
+    MetricChange,
 )
+from manyarms.schemas.fields import describe_errors
+from manyarms.schemas.metrics import DEFINITION, MetricSettings
+from manyarms.schemas.settings import ArmSettings, ArmTerms, ExperimentSettings, VerdictSettings
 from manyarms.store import experiments, runs
 from manyarms.store.records import RunRecord
 from manyarms.store.sums import CURRENT, OPENING
@@ -58,7 +57,6 @@ from manyarms.writer.revising import save_edit, without_user_ids
 from manyarms.writer.transaction import Transaction
 
 Settings = TypeVar("Settings", bound=BaseModel)
-Change = ExperimentChange | ArmChange | MetricChange | RewardChange
 Proposal = Callable[[Draft], None]
 
 _MOST_ATTEMPTS = 20
@@ -232,7 +230,7 @@ def _patched(old: Settings, request: Change, *at: str | int, **more: Any) -> Set
         given = getattr(request, name)
         if isinstance(given, VerdictSettings):
             given = fields[name].model_copy(update=given.model_dump(exclude_unset=True))
-        elif isinstance(given, RewardChange):
+        elif isinstance(given, Change):
             given = _patched(fields[name], given, name)
         elif name == "metrics":
             given = _patched_metrics(fields[name], given)

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from manyarms.model import Model
+from manyarms.model import Model, examples
 from manyarms.schemas.fields import Identifier, Moment
 
 MAX_EXCLUSIONS = 200
@@ -14,9 +14,7 @@ MAX_EXCLUDED_USERS = 10_000
 class NewExclusion(Model):
     """It takes out the decisions that match all the given fields, with their rewards."""
 
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"user_ids": ["u1"], "reason": "Our own tests"}]}
-    )
+    model_config = examples({"user_ids": ["u1"], "reason": "Our own tests"})
 
     start: Moment | None = Field(default=None, alias="from")
     to: Moment | None = None

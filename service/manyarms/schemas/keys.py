@@ -2,10 +2,10 @@
 
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, HttpUrl, model_validator
+from pydantic import AfterValidator, Field, HttpUrl, model_validator
 
 from manyarms.client.arguments import Role
-from manyarms.model import Model
+from manyarms.model import Model, examples
 from manyarms.schemas.fields import Key, NewName, check_unpadded
 
 
@@ -28,10 +28,8 @@ Scope = Annotated[list[Pattern], Field(max_length=100, fail_fast=True), AfterVal
 
 
 class NewKey(Model):
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [{"name": "shop", "role": "browser", "origins": ["https://shop.example"]}]
-        }
+    model_config = examples(
+        {"name": "shop", "role": "browser", "origins": ["https://shop.example"]}
     )
 
     name: Annotated[NewName, AfterValidator(check_unpadded)]

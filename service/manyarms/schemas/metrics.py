@@ -136,21 +136,3 @@ class MetricSettings(Guarded):
         if info.data.get("type") == "binary":
             raise ValueError('Needs "type": "real" or "count"')
         return clip
-
-
-class MetricChange(Model):
-    """Adds a metric, or changes the one with this key. What it measures cannot change."""
-
-    key: Key
-    event: Key | None = None
-    type: MetricType | None = None
-    value: ValueRange | None = None
-    per: Per | None = None
-    from_seconds: Wait | None = None
-    to_seconds: Wait | None = None
-    better: Better | None = None
-    guardrail: Tolerance | None = None
-    wait_seconds: Wait | None = None
-    clip: Clip | None = None
-    clear: list[Literal["guardrail", "wait_seconds", "clip"]] = Field(default=[], max_length=16)
-    """Settings to remove."""

@@ -1,14 +1,14 @@
-"""What an admin writes: experiments, arms and changes to them."""
+"""What an admin writes: experiments, arms and observations."""
 
 import math
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
-from manyarms.client.arguments import ArmStatus, FinishWhen, RewardType, Status
+from manyarms.client.arguments import ArmStatus, FinishWhen, RewardType
 from manyarms.durations import DAY, WEEK
-from manyarms.model import Model
+from manyarms.model import Model, examples
 from manyarms.models.contextual.segments import MAX_ATTRIBUTES
 from manyarms.models.strategies.base import LearningStrategy
 from manyarms.models.strategies.registry import STRATEGIES, AnyStrategy
@@ -33,10 +33,8 @@ from manyarms.schemas.metrics import (
     MAX_METRICS,
     Clip,
     Guarded,
-    MetricChange,
     MetricSettings,
     PerMetric,
-    Tolerance,
     Wait,
 )
 
@@ -84,23 +82,6 @@ class RewardSettings(Guarded):
 _UNBOUNDED = {"binary": RewardSettings()} | dict.fromkeys(
     ("real", "count"), RewardSettings(type="real")
 )
-
-
-class RewardChange(Model):
-    """The reward's other settings are fixed."""
-
-    guardrail: Tolerance | None = None
-    clear: list[Literal["guardrail"]] = Field(default=[], max_length=16)
-    """Settings to remove."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_fixed_settings(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.keys() - cls.model_fields.keys():
-            raise ValueError(
-                "`reward` cannot be changed, but for its `guardrail`; create a new experiment"
-            )
-        return data
 
 
 class VerdictSettings(Model):
@@ -160,9 +141,7 @@ class ArmTerms(Model):
 
 
 class ArmSettings(ArmTerms):
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"key": "bags", "payload": {"title": "Bags"}}]}
-    )
+    model_config = examples({"key": "bags", "payload": {"title": "Bags"}})
 
     key: NewName
     payload: Payload = None
@@ -178,11 +157,17 @@ NewArm = Annotated[
 ]
 
 
-def without_repeats(keys: tuple[str, ...]) -> tuple[str, ...]:
-    for key, count in Counter(keys).most_common(1):
+def _without_repeats(items: Any) -> Any:
+    """Of names, or of things with a `key`."""
+    for key, count in Counter(getattr(item, "key", item) for item in items).most_common(1):
         if count > 1:
             raise ValueError(f"{key!r} is listed {count} times")
-    return keys
+    return items
+
+
+_Arm = TypeVar("_Arm")
+ArmList = Annotated[list[_Arm], Field(fail_fast=True), AfterValidator(_without_repeats)]
+_Attributes = Annotated[tuple[Key, ...], AfterValidator(_without_repeats)]
 
 
 class ExperimentSettings(Model):
@@ -194,13 +179,9 @@ class ExperimentSettings(Model):
     reward: RewardSettings = RewardSettings()
     sticky: StrictBool | None = None
     """Whether users keep their first arm. By default they do under `split` and `race`."""
-    context: Annotated[
-        tuple[Key, ...], Field(max_length=MAX_ATTRIBUTES), AfterValidator(without_repeats)
-    ] = ()
+    context: _Attributes = Field((), max_length=MAX_ATTRIBUTES)
     """The attributes of visitors that `auto` and `thompson` learn from, and results can be `by`."""
-    features: Annotated[
-        tuple[Key, ...], Field(max_length=MAX_CONTEXT), AfterValidator(without_repeats)
-    ] = ()
+    features: _Attributes = Field((), max_length=MAX_CONTEXT)
     """The attributes of the request's `context` that `auto` learns from by regression.
 
     A number is a quantity, text is a category, and a list of texts is several.
@@ -345,28 +326,19 @@ class ExperimentSettings(Model):
 
 
 class NewExperiment(ExperimentSettings):
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {
-                    "key": "home-ad",
-                    "arms": [
-                        "shoes",
-                        {"key": "hats", "payload": {"url": "https://shop.example/hats"}},
-                    ],
-                }
-            ]
+    model_config = examples(
+        {
+            "key": "home-ad",
+            "arms": [
+                "shoes",
+                {"key": "hats", "payload": {"url": "https://shop.example/hats"}},
+            ],
         }
     )
 
     key: NewName
-    arms: Annotated[list[NewArm], Field(min_length=1, max_length=MAX_ARMS, fail_fast=True)]
+    arms: ArmList[NewArm] = Field(min_length=1, max_length=MAX_ARMS)
     """Keys or full settings. The first arm is the control."""
-
-    @model_validator(mode="after")
-    def _check_arms(self) -> Self:
-        without_repeats(tuple(arm.key for arm in self.arms))
-        return self
 
     def settings(self) -> ExperimentSettings:
         """Stickiness is fixed here, so that a later change of strategy cannot alter it."""
@@ -374,96 +346,6 @@ class NewExperiment(ExperimentSettings):
         if self.sticky is None:
             fields["sticky"] = self.strategy.sticky_by_default
         return ExperimentSettings(**fields)
-
-
-class ExperimentChange(Model):
-    """What is left out stays. `key`, `sticky`, `context` and `features` cannot change."""
-
-    model_config = ConfigDict(json_schema_extra={"examples": [{"status": "paused"}]})
-
-    status: Status | None = None
-    winner: Key | None = None
-    """The arm that a finished experiment serves."""
-    description: Description | None = None
-    tags: Tags | None = None
-    """Replaces all the tags."""
-    strategy: AnyStrategy | None = None
-    reward: RewardChange | None = None
-    time_zone: TimeZone | None = None
-    ends_at: Moment | None = None
-    finish_when: FinishWhen | None = None
-    verdict: VerdictSettings | None = None
-    """Changes the fields that it has."""
-    metrics: Annotated[list[MetricChange], Field(max_length=MAX_METRICS)] | None = None
-    """Adds or changes these. Those that are left out stay."""
-    traffic: Share | None = None
-    layer: Layer | None = None
-    targeting: Targeting | None = None
-    """Replaces all the conditions."""
-    overrides: Overrides | None = None
-    """Replaces them all."""
-    clear: list[
-        Literal[
-            "description",
-            "tags",
-            "ends_at",
-            "finish_when",
-            "verdict",
-            "traffic",
-            "layer",
-            "overrides",
-            "targeting",
-        ]
-    ] = Field(default=[], max_length=16)
-    """Settings to remove."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_fixed_settings(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        fixed = NewExperiment.model_fields.keys() - cls.model_fields.keys()
-        for name in sorted(fixed):
-            if data.get(name) is not None:
-                cure = "use the routes under /arms" if name == "arms" else "create a new experiment"
-                raise ValueError(f"`{name}` cannot be changed here; {cure}")
-        return {name: value for name, value in data.items() if name not in fixed}
-
-
-class ArmChange(Model):
-    """What is left out stays as it is."""
-
-    model_config = ConfigDict(json_schema_extra={"examples": [{"status": "paused"}]})
-
-    payload: Payload = None
-    status: ArmStatus | None = None
-    weight: Weight | None = None
-    value: Value | None = None
-    starts_at: Moment | None = None
-    ends_at: Moment | None = None
-    max_decisions: Cap | None = None
-    max_decisions_per_day: Cap | None = None
-    targeting: Targeting | None = None
-    features: ArmFeatures | None = None
-    """Replaces them all."""
-    deliver: Cap | None = None
-    max_per_user: FrequencyCap | None = None
-    tags: Tags | None = None
-    clear: list[
-        Literal[
-            "payload",
-            "targeting",
-            "features",
-            "starts_at",
-            "ends_at",
-            "max_decisions",
-            "max_decisions_per_day",
-            "deliver",
-            "max_per_user",
-            "tags",
-        ]
-    ] = Field(default=[], max_length=16)
-    """Settings to remove."""
 
 
 class Observation(Model):
@@ -474,15 +356,11 @@ class Observation(Model):
 
 
 class Observations(Model):
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {
-                    "observations": [
-                        {"arm": "hats", "reward": 1, "count": 30},
-                        {"arm": "hats", "reward": 0, "count": 970},
-                    ]
-                }
+    model_config = examples(
+        {
+            "observations": [
+                {"arm": "hats", "reward": 1, "count": 30},
+                {"arm": "hats", "reward": 0, "count": 970},
             ]
         }
     )
