@@ -87,10 +87,13 @@ class Backlog:
             self.add(*entry)
 
     async def close(self) -> None:
-        """Tries the database a little longer, since the folder may not outlast the process."""
         self._report_dropped()
-        if not self._is_spooled:
-            return
+        if self._is_spooled:
+            await self._flush_for_the_last_time()
+        self._spool.close()
+
+    async def _flush_for_the_last_time(self) -> None:
+        """Tries the database a little longer, since the folder may not outlast the process."""
         saved = await self._rewrite_spool()
         with suppress(TimeoutError):
             async with asyncio.timeout(_GRACE_SECONDS):

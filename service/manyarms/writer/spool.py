@@ -54,6 +54,9 @@ class Spool:
         """The entries of other processes, whose files go at the next `replace`."""
         return await asyncio.wrap_future(self._thread.submit(self._take_over))
 
+    def close(self) -> None:
+        self._thread.shutdown()
+
     def _save_unsaved(self) -> None:
         if entries := [self._unsaved.popleft() for _ in range(len(self._unsaved))]:
             self._save(entries, sync=False)
