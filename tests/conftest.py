@@ -137,7 +137,7 @@ def sqlite_site(_migrated_file, tmp_path_factory, _service_class):
 @pytest.fixture
 def still_clock(monkeypatch):
     """A slow machine would make rewards late, which changes the odds and so all later draws."""
-    monkeypatch.setattr("manyarms.testing.service.time", SimpleNamespace(time=lambda: 1.8e9))
+    monkeypatch.setattr("manyarms.testing.time", SimpleNamespace(time=lambda: 1.8e9))
 
 
 @pytest.fixture(scope="session")

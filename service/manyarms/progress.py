@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from threading import Event, Thread
 
@@ -24,30 +24,18 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        with _logged(title, total) as advance:
-            yield advance
-        return
-    with Progress(console=console, transient=True) as progress:
-        yield partial(progress.advance, progress.add_task(title, total=total))
-
-
-@contextmanager
-def _logged(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """A thread does the logging, since a single step can take minutes."""
-    done, over = 0, Event()
-
-    def advance(count: int) -> None:
-        nonlocal done
-        done += count
+    bar, over = Progress(console=Console(stderr=True), transient=True), Event()
+    task = bar.add_task(title, total=total)
 
     def keep_logging() -> None:
         while not over.wait(LOG_SECONDS):
-            logger.info("%s: %d%%", title, min(100 * done // max(total, 1), 100))
+            logger.info("%s: %d%%", title, bar.tasks[0].percentage)
 
-    Thread(target=keep_logging, daemon=True).start()
-    try:
-        yield advance
-    finally:
-        over.set()
+    with ExitStack() as stack:
+        if bar.console.is_terminal:
+            stack.enter_context(bar)
+        else:
+            # A thread does the logging, since a single step can take minutes.
+            Thread(target=keep_logging, daemon=True).start()
+            stack.callback(over.set)
+        yield partial(bar.advance, task)

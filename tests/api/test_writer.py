@@ -35,7 +35,7 @@ def test_a_users_return_and_their_reward_in_one_commit_both_count(site, monkeypa
     site.choose(user_id="u")
     site.service.advance(DAY)
     engine, failures = site.service.app.engine, calls_of(monkeypatch, Transaction, "roll_back")
-    [[choice]], [receipt] = asyncio.run_coroutine_threadsafe(both(), site.service._loop).result()
+    [[choice]], [receipt] = site.service._portal.call(both)
     assert (choice["reason"], receipt["status"]) == ("sticky", "applied")
     assert len(failures) <= 1
     assert site.counters() == {"a": (1, 1)}

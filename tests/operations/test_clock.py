@@ -132,7 +132,7 @@ def test_a_jump_is_believed_only_once_it_has_lasted_a_minute(system, error):
 
 
 def test_a_short_jump_finishes_no_experiment_and_expires_no_sums(system, monkeypatch, sqlite_url):
-    monkeypatch.setattr("manyarms.testing.service.create_app", lambda config, _: create_app(config))
+    monkeypatch.setattr("manyarms.testing.create_app", lambda config, _: create_app(config))
     with Site(Service(database_url=sqlite_url)) as site:
         strategy = {"type": "thompson", "half_life_seconds": HOUR}
         site.create(strategy=strategy, context=["country"], ends_at=site.time(DAY))

@@ -1,6 +1,5 @@
 """What an operator does, in few words."""
 
-import asyncio
 import shutil
 from contextlib import ExitStack, closing, contextmanager
 from unittest.mock import patch
@@ -76,7 +75,7 @@ def needs(program):
 
 def on_the_loop(site, work):
     """Awaits it where the service does its own chores."""
-    return asyncio.run_coroutine_threadsafe(work, site.service.transport._loop).result()
+    return site.service._portal.call(lambda: work)
 
 
 def tidy(site):
