@@ -9,8 +9,6 @@ FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home manyarms && install -d -o manyarms -m 700 /data
 COPY --from=build /opt/manyarms /opt/manyarms
 ENV PATH=/opt/manyarms/bin:$PATH
-# By default glibc gives each thread a heap of its own, and each keeps the memory that it has freed.
-ENV MALLOC_ARENA_MAX=2
 USER 10001
 # SQLite's file and the admin key are made in the working folder.
 WORKDIR /data

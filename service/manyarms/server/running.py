@@ -1,9 +1,11 @@
 """Runs the app under uvicorn."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
+import platform
 import socket
 import sys
 from contextlib import suppress
@@ -27,6 +29,8 @@ from manyarms.telemetry.metrics import WORKERS_FOLDER
 
 logger = logging.getLogger(__name__)
 
+_M_ARENA_MAX = -8
+"""From glibc's `malloc.h`."""
 UVICORN_OPTIONS: dict[str, Any] = {
     # An access log would hold browser keys, user ids and decision ids.
     "access_log": False,
@@ -95,9 +99,16 @@ def _run_as_worker(config: Config, listener: socket.socket) -> None:
             logger.error("%s", error)
 
 
+def _share_heaps() -> None:
+    """By default glibc gives each thread a heap, and each keeps the memory that it has freed."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
+
+
 def _run(config: Config, listener: socket.socket) -> None:
     """Serves until a signal comes, in a process that is tuned to do nothing else."""
     set_up_logs()
+    _share_heaps()
     app = create_app(config, progress=progress_bar)
     # Nearly all that a request allocates is freed by its reference count.
     gc.freeze()
