@@ -11,9 +11,12 @@ from benchmarks.rig.processes import wait_until
 from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.maintenance import housekeeping
 from manyarms.maintenance.retention import STEP, Retention
+from manyarms.models.strategies.periods import HALF_LIVES_KEPT
 from manyarms.reports.export import Export
 from manyarms.reports.formats import as_ndjson
 from manyarms.store.tables import metadata
+from tests.api.test_guardrails import ERROR, pauses, statuses, visit
+from tests.api.test_several_metrics import metric, send
 from tests.operations.tools import count, manyarms, on_the_loop, sql, tidy
 from tests.site import ok, refused
 
@@ -132,6 +135,79 @@ def test_an_experiment_goes_on_after_all_its_decisions_were_pruned(database_url,
     assert "1 wrong, 1 repaired" in manyarms(database_url, "verify", "--repair").stdout
     assert manyarms(database_url, "verify").exit_code == 0
     site.__enter__()
+
+
+def test_many_small_experiments_shrink_at_every_stage(tmp_path, serve):
+    site = serve(url := f"sqlite:///{tmp_path}/small.db", retention_days=1)
+    for key in map(str, range(5)):
+        site.create(key=key, reward={"window_seconds": HOUR})
+        for user in range(3):
+            site.reward(site.choose(experiment=key, user_id=user), int(user == 0))
+    tidy(site)
+    size = bytes_stored(url)
+    for days in (3, 8):
+        site.service.advance(days * DAY)
+        assert size > (size := bytes_stored(url))
+        assert count(url, "decisions") == count(url, "opening_sums") == 0
+
+
+def test_a_metric_that_nobody_has_read_gets_its_clip_before_it_is_pruned(tmp_path, serve):
+    lifts = []
+    for days in (None, 1):
+        site = serve(f"sqlite:///{tmp_path}/{days}.db", seed=0, retention_days=days)
+        metrics = [{"key": "spend", "type": "real"}]
+        site.create(strategy="split", sticky=False, reward=WINDOW, metrics=metrics)
+        decisions = site.choose_many(300)
+        site.service.advance(1)
+        send(site, decisions[1:], "spend", 10)
+        send(site, decisions[:1], "spend", 1e6)
+        site.service.advance(3 * DAY)
+        lifts.append(metric(site, "spend")["b"]["lift"])
+    assert lifts[1] == pytest.approx(lifts[0])
+    assert abs(lifts[1]) < 0.1
+
+
+def test_pruned_plays_do_not_pause_a_resumed_arm_again(tmp_path, serve):
+    site = serve(f"sqlite:///{tmp_path}/guarded.db", seed=0, retention_days=1)
+    site.create(strategy="split", reward=WINDOW, metrics=[ERROR])
+    visit(site, {"a": 0.1, "b": 0.5}, count=400)
+    assert statuses(site) == ["active", "paused"]
+    site.change_arm("b", status="active")
+    site.change(metrics=[{"key": "error", "guardrail": 20}])
+    visit(site, {"a": 0.1, "b": 0.5}, count=400)
+    site.service.advance(3 * DAY)
+    site.change(metrics=[ERROR])
+    site.service.advance(1)
+    assert (statuses(site), len(pauses(site))) == (["active", "paused"], 2)
+    site.change_arm("b", status="active")
+    visit(site, {"a": 0.1, "b": 0.1}, count=100)
+    assert statuses(site) == ["active", "active"]
+    site.verify()
+
+
+def test_an_order_that_is_tracked_again_after_pruning_counts_once(tmp_path, serve):
+    site = serve(f"sqlite:///{tmp_path}/shop.db", retention_days=1)
+    site.create("a", reward=WINDOW)
+    for _ in range(2):
+        site.choose(user_id="regular")
+        ok(site.post("/track", user_id="regular", metric="reward", event_id="order"))
+        site.service.advance(3 * DAY)
+    assert site.counters() == {"a": (2, 0.5)}
+
+
+def test_opening_sums_expire_with_the_half_life(tmp_path, serve):
+    site = serve(url := f"sqlite:///{tmp_path}/fading.db", retention_days=1)
+    strategy = {"type": "auto", "half_life_seconds": DAY}
+    site.create(strategy=strategy, reward=WINDOW, context=["country"])
+    # An observation stays in the log, so the run always needs opening sums.
+    site.observe(("a", 1, 1))
+    for days in (3, HALF_LIVES_KEPT):
+        site.choose(context={"country": "DE"})
+        site.service.advance(days * DAY)
+    site.choose(context={"country": "DE"})
+    site.service.advance(3 * DAY)
+    assert count(url, "opening_sums WHERE aggregate = 'context'") == 1
+    site.verify()
 
 
 def test_only_what_is_past_both_its_window_and_the_retention_goes(site, database_url):

@@ -130,6 +130,16 @@ def pruned_periods(basis: Basis, run: RunRecord) -> list[Periods]:
     return [Periods(name, ALL_TIME + 1, ends[span]) for name, span in spans if ends.get(span)]
 
 
+def restarted(old: Basis, new: Basis) -> list[str]:
+    """The aggregates that a guardrail's new pause starts afresh, and so without opening sums."""
+    return [
+        name_for(metric, name)
+        for metric in range(min(len(old.metrics), len(new.metrics)) + 1)
+        if old.of_metric(metric).pauses != new.of_metric(metric).pauses
+        for name in (comparisons.SINCE_PAUSES, clusters.CLUSTERS_SINCE_PAUSES)
+    ]
+
+
 def finest_span(run: RunRecord, time: float) -> int:
     """The length of the shortest periods that retention has left at that time."""
     if time < run.daily_to:

@@ -41,7 +41,7 @@ class RewardEvent(Struct, gc=False):
     is_refund: bool = False
     """The writer works it out, since it depends on the metric's settings."""
     first_number: int | None = None
-    """If /track has had it before, the sticky decisions above this have it in their past."""
+    """If /track has had it before, the decisions above this came later, and cannot earn it."""
     within: Patterns | None = None
     """The experiments that its sender's key is limited to."""
     is_tracked: bool = False

@@ -51,6 +51,7 @@ class Retention:
         """None once today's pass is over."""
         self._last_link: str | None = None
         """Likewise for the pass through the links, which follows."""
+        self._looked_at: set[int] = set()
 
     async def step(self) -> bool:
         """Tells whether more may be waiting."""
@@ -61,10 +62,16 @@ class Retention:
             return True
         if self._days is not None and (today := self._engine.clock() // DAY * DAY) != self._today:
             self._today, self._last_done, self._last_link = today, 0, ""
+            self._looked_at.clear()
         if self._last_done is None and self._last_link is None:
             return False
         if step := await self._engine.read(self._next_step, fresh=False):
-            await self._engine.commit(*step)
+            writes, revised = step
+            # A look may find that large rewards need a clip. Its rebuild voids these writes.
+            for experiment_id in set(revised) - self._looked_at:
+                await self._engine.look_if_it_exists(experiment_id, patiently=True)
+                self._looked_at.add(experiment_id)
+            await self._engine.commit(writes, revised)
         return True
 
     def _next_step(self, reader: Reader) -> tuple[Writes, list[int]] | None:
@@ -178,6 +185,7 @@ def _delete_decisions(
     sums = sums_of(Batch([Entry(tallies_of(doomed, experiment.exclusions))], basis, reader.now))
     kept = without_expired(sums, basis, reader.now, *pruned_periods(basis, run))
     OPENING.add(snapshot, writes, {run.id: kept})
+    OPENING.drop(writes, run.id, expired_periods(basis, min(run.compacted_at, reader.now)))
     scans.delete(writes, doomed)
     runs.rewrite(writes, run, pruned_to=covered.stop, compacted_at=reader.now)
     return writes

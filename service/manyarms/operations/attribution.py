@@ -127,7 +127,7 @@ class Attribution:
         user, number = event.user_id or "", self._latest_number(event.time)
         # The clock that dated the event may be behind ours, and so put it before its decision.
         last_resort = number + int(CLOCK_SKEW_SECONDS * MICROSECONDS) if event.time else 0
-        if (first := event.first_number) and experiment.settings.sticky:
+        if first := event.first_number:
             number, last_resort = min(number, first), min(last_resort, first)
         position = arm.position if arm else None
         ids, run = self._transaction.people.ids_of(user), experiment.record.run

@@ -24,6 +24,7 @@ from manyarms.aggregates.registry import (
     aggregates_of,
     combined,
     pruned_periods,
+    restarted,
     sums_of,
     without_expired,
 )
@@ -129,7 +130,8 @@ class Rebuild:
         ]
         everything = list(map(Periods, aggregates_of(basis)))
         stored = CURRENT.read(snapshot, run_id, everything)
-        opening = opening_sums(snapshot, run, everything)
+        afresh = restarted(read_basis(run.basis), basis)
+        opening = opening_sums(snapshot, run, [p for p in everything if p.aggregate not in afresh])
         right = combined([opening, *self._parts[run_id]], [sums_of(Batch(uncompacted, basis, now))])
         changes = {name: difference(right[name], stored[name]) for name in stored}
         position = max(run.compacted, journal.read_progress(snapshot).compacted)
@@ -210,9 +212,12 @@ def writes_for(
         changes = combined([changes, new], [old])
     writes, [record] = Writes(), experiments.find(snapshot, [run.experiment_id])
     CURRENT.add(snapshot, writes, {run.id: changes})
+    afresh = restarted(read_basis(run.basis), basis)
+    OPENING.drop(writes, run.id, map(Periods, afresh))
     if run.fully_pruned:
         # Its sums count as opening sums, which a correction must leave as they are.
-        OPENING.add(snapshot, writes, {run.id: combined([], [changes])})
+        undone = {name: -change for name, change in changes.items() if name not in afresh}
+        OPENING.add(snapshot, writes, {run.id: undone})
     totals = CURRENT.read(snapshot, run.id, [Periods(rollups.TOTALS)])[rollups.TOTALS]
     arms = range(len(experiments.counters_of(snapshot, record.id)))
     save_counters(writes, record, totals + changes[rollups.TOTALS], arms)
