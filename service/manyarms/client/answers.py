@@ -352,12 +352,22 @@ class VerdictView(View):
     """One sentence on what to do now."""
 
 
-class ArmResult(View):
+class ArmTotals(View):
     key: str
-    status: Open[ArmStatus]
     n: int
     q: float
     reward_sum: float = _UNSENT
+
+
+class ArmFigures(ArmTotals):
+    lift: float | None
+    """Over the control, on all rewards so far: 0.1 is 10% higher, whichever way is better."""
+    lift_interval: tuple[float, float | None] | None
+    """Its upper end is null while it has none."""
+
+
+class ArmResult(ArmFigures):
+    status: Open[ArmStatus]
     value: float
     share: float
     """Its share of the traffic now; of rankings, its chance of the top slot."""
@@ -366,10 +376,6 @@ class ArmResult(View):
     beaten: bool
     chance_best: float | None = None
     """That it is the best arm. Null while `best` is, and 0 for an arm that cannot be `best`."""
-    lift: float | None
-    """Over the control: 0.1 is 10% higher, whichever way is better."""
-    lift_interval: tuple[float, float | None] | None
-    """Its upper end is null while it has none."""
     guardrail: Open[Literal["safe", "breached", "open"]] | None = None
     """Of `reward.guardrail`. Null for the control, and without one."""
     paused_at: datetime | None = None
@@ -383,16 +389,6 @@ class Unlisted(View):
     n: int = 0
     q: float = 0.0
     reward_sum: float = 0.0
-
-
-class ArmFigures(View):
-    key: str
-    n: int
-    q: float
-    reward_sum: float
-    lift: float | None
-    """Over the control, on all rewards so far: 0.1 is 10% higher, whichever way is better."""
-    lift_interval: tuple[float, float | None] | None
 
 
 class MetricFigures(ArmFigures):
@@ -445,11 +441,7 @@ class SegmentResult(View):
     metrics: list[SegmentMetric]
 
 
-class AudienceArm(View):
-    key: str
-    n: int
-    q: float
-    reward_sum: float
+class AudienceArm(ArmTotals):
     q_interval: tuple[float, float] | None
 
 

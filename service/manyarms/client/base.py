@@ -48,8 +48,9 @@ class BaseClient(ABC, Generic[Transport]):
             raise ValueError(f"The URL should start with http:// or https://, unlike {url!r}")
         # A key that was read from a file ends in a newline.
         headers = {"authorization": f"Bearer {key}".strip(), "content-type": "application/json"}
-        # Loading the certificates takes longer than a call, so all pools share them.
-        verify = httpx.create_ssl_context()
+        # Loading the certificates takes longer than a call, so all pools share them. A transport
+        # has its own.
+        verify = transport is not None or httpx.create_ssl_context()
         self._pool_options: Any = {"headers": headers, "transport": transport, "verify": verify}
         self._pools: dict[Any, Any] = {}
         self._stocks: dict[int, Any] = {}

@@ -151,10 +151,10 @@ class Stock:
                     # The sightings go first, so that an outage cannot pile them up.
                     await self._report_if_due(client)
                     for queue, request in self._shortages():
-                        await queue.fetch(client, request)
-                        await self._report_if_due(client)
                         if self.is_closed or not owner.is_alive():
                             break
+                        await queue.fetch(client, request)
+                        await self._report_if_due(client)
                 except ManyarmsError as error:
                     logger.warning(_HELD_UP, error)
                     self._report_at = -math.inf
