@@ -4,6 +4,7 @@ python -m benchmarks.verdict speed
 """
 
 from copy import deepcopy
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -91,7 +92,7 @@ def planned_end(runs: int = 10_000, seed: int = SEED) -> None:
 def rare(runs: int = 4000, seed: int = SEED) -> None:
     """Runs in which a, and b, ever wins: with real rewards, and with binary ones and values."""
     random = np.random.default_rng(seed)
-    for rate, size in (0.012, 100), (0.01, 100), (0.005, 200), (0.002, 500):
+    for rate, size in (0.012, 100), (0.01, 100), (0.005, 200), (0.002, 500), (0.001, 1000):
         wins = (
             planned.rare_rewards([0.1, rate], [10, size], runs, random, as_values=as_values)
             for as_values in (False, True)
@@ -248,14 +249,24 @@ def ratio_figures(runs: int = 4000, seed: int = SEED) -> None:
 
 @app.command()
 def harm(runs: int = 1000, seed: int = SEED) -> None:
-    """Pauses of an equal arm with slower buyers, and how soon one that sells nothing is named."""
+    """Pauses of an equal arm with slower buyers, and the hours until one that sells less is paused.
+
+    A cell has the figure were all rewards taken to be in, and the real one. The cells are for
+    100,000 visitors a week, a million, and ten million.
+    """
     random = np.random.default_rng(seed)
-    for hours in 9, 6, 1:
-        paused = (
-            guardrails.slow_buyers([delays(hours), delays(12)], visitors, runs, random)
-            for visitors in (10**5, 10**6)
-        )
-        row(f"12 h against {hours} h", *(" / ".join(map(percent, each)) for each in paused))
+
+    def cells(rate, hours, figure):
+        for visitors in 10**5, 10**6, 10**7:
+            both = guardrails.hours_to_pause([0.03, rate], hours, visitors, runs, random)
+            yield " / ".join(map(figure, both))
+
+    for hours in (9, 12), (6, 12), (1, 12), (1, 48), (1 / 6, 12), (1 / 60, 1), (1 / 3600, 12):
+        name = f"{hours[1]:.2g} h against {hours[0]:.2g} h"
+        row(name, *cells(0.03, hours, lambda paused: percent(np.isfinite(paused))))
+    for rate, hours in product((0, 0.0075), (1 / 3600, 1 / 6, 1, 12)):
+        name = f"{rate:.2%} against 3%, after {hours:.2g} h"
+        row(name, *cells(rate, (hours, hours), lambda paused: f"{np.median(paused):.2g}"))
     visitors = np.percentile(guardrails.visitors_to_warn(0.03, runs, random), [50, 90])
     row("Sells nothing, against 3%", *(f"{each:,.0f}" for each in visitors))
 

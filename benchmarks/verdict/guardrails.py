@@ -1,10 +1,13 @@
 """Guardrails in many simulated runs at once, judged by the service's own test."""
 
 import numpy as np
+from scipy.stats import lognorm
 
-from benchmarks.verdict.worlds import EVEN, WEEK, clicks
+from benchmarks.verdict.worlds import EVEN, clicks
+from manyarms.durations import HOUR, MINUTE, WEEK
 from manyarms.models.stats.guardrails import Guardrail
 from manyarms.models.stats.moments import pair_moments
+from manyarms.models.stats.pace import Pace, pace_powers
 
 # Each is a rate, whether lower is better, and whether it is binary. The last is revenue.
 FIVE = [
@@ -66,20 +69,32 @@ def false_alarms(shares, tolerance, visitors, runs, random, arriving=1.0):
     return np.isfinite(found).any(axis=(0, 2)).mean()
 
 
-def slow_buyers(arrivals, weekly_visitors, runs, random):
-    """The share of runs that pause an equal arm in two weeks: without a wait, and by default.
+def hours_to_pause(rates, median_hours, weekly_visitors, runs, random):
+    """Within the week's wait, for each run: were all rewards taken to be in, and by default.
 
-    `arrivals` are the two arms' `worlds.delays`. The rate is 3%, and the tolerance 5%.
+    Delays are log-normal (σ 1.5) and the tolerance is 5%. The first look is after a minute, and
+    each later one after 5% more. Times are in weeks.
     """
-    plays = random.multinomial(weekly_visitors // WEEK, EVEN, (2 * WEEK, runs))
-    sales, arrived = random.binomial(plays, 0.03), np.zeros((3 * WEEK, runs, 2))
-    for step, sold in enumerate(sales):
-        arrived[step : step + WEEK] += np.moveaxis(random.multinomial(sold, arrivals), -1, 0)
-    so_far = pair_moments(EVEN, clicks(plays, arrived[: 2 * WEEK]).cumsum(axis=1))
-    matured = np.zeros_like(so_far)
-    matured[:, :, WEEK:] = pair_moments(EVEN, clicks(plays, sales).cumsum(axis=1)[:, :WEEK])
-    judged = (Guardrail(0.05, False, True, 1, wait).judge(so_far, matured) for wait in (0, None))
-    return [shown.breached.any(axis=(0, 2)).mean() for shown in judged]
+    times, edges = np.geomspace(MINUTE / WEEK, 1, 190), np.geomspace(1e-8, 1, 400)
+    shares = lognorm.cdf(edges * WEEK / HOUR, 1.5, scale=np.vstack(median_hours))
+    per_week = np.diff(shares / shares[:, -1:]) * np.vstack(rates) * weekly_visitors / 2
+    delays = np.sqrt(edges[1:] * edges[:-1])
+    due = np.maximum(times[:, None, None] - delays, 0) * per_week
+    # Delays between the same two cutoffs add the same to the pace, so they are drawn together.
+    kinds, kind = np.unique(pace_powers(0 * delays, True, delays), axis=-1, return_inverse=True)
+    expected = np.diff(due @ np.eye(kinds.shape[-1])[kind], axis=0, prepend=0)
+
+    guardrail, paused = Guardrail(0.05, False, True, 1), np.full((2, runs), np.inf)
+    arrived = np.zeros((runs, *expected.shape[1:]))
+    for time, new in zip(times, expected, strict=True):
+        arrived += random.poisson(new, arrived.shape)
+        sales, ages = arrived.sum(axis=-1), np.full((runs, 2), time / 2)
+        late = np.einsum("abk,rik->abri", kinds, arrived) / sales.clip(1)
+        least = Pace(ages, 1, late, sales).least_arrived().min(axis=1, keepdims=True)
+        so_far = pair_moments(EVEN, clicks(np.maximum(time * weekly_visitors / 2, sales), sales))
+        shown = [guardrail.judge(so_far, 0 * so_far, 1, share).breached for share in (1, least)]
+        paused = np.minimum(paused, np.where(np.array(shown)[..., 1], time * WEEK / HOUR, np.inf))
+    return paused
 
 
 def visitors_to_warn(rate, runs, random):

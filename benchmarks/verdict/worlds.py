@@ -9,13 +9,17 @@ import numpy as np
 from scipy.stats import lognorm
 
 from benchmarks.verdict import growthbook
+from manyarms.aggregates.batch import Batch
+from manyarms.aggregates.comparisons import compare
 from manyarms.arrays import Flags, Floats, Integers
+from manyarms.domain.basis import Basis
+from manyarms.domain.tallies import Entry, Rewards, Tally
 from manyarms.models.stats import clusters
 from manyarms.models.stats.comparison import Comparison, Verdict
+from manyarms.models.stats.evidence import Evidence
 from manyarms.models.stats.lifts import lifts_between
 from manyarms.models.stats.moments import pair_moments
 from manyarms.models.stats.outliers import keen_visitor_weight, reward_clip
-from manyarms.models.stats.plays import Plays, comparison_sums
 from manyarms.models.stats.sequential import error_rate
 from manyarms.models.stats.standings import Standings
 from manyarms.models.strategies.race import TRAILING_WEIGHT
@@ -248,16 +252,15 @@ def shifting_traffic(
 
 def first_verdict(rate: float, lift: float, random: Random) -> Verdict:
     """With the default margin and no wait, looking after every 20,000 visitors."""
-    sums, arms, rewards = Sums(), np.array([0, 0, 1, 1]), np.array([1.0, 0, 1, 0])
+    sums, chances, sale = Sums(), EVEN.astype("<f4").tobytes(), Rewards(1, [], None, False)
     for _ in range(500):
         plays = random.multinomial(20_000, EVEN)
         sales = random.binomial(plays, [rate, rate * (1 + lift)])
-        counts, chances = np.c_[sales, plays - sales].ravel(), np.full((4, 2), 0.5, np.float32)
-        rest = rewards, rewards, arms < 0, np.arange(2)
-        batch = Plays(counts * 1.0, arms * 0, arms, chances, *rest)
-        sums += comparison_sums(batch, 0, 0)
-        both = dict.fromkeys(["values", "contending", "unarchived"], (1, 1))
-        verdict = Comparison(sums, now=0, wait_seconds=0, binary=True, margin=0.02, **both).verdict
+        tallies = [Tally(sales[arm], 0, arm, chances, rewards=sale) for arm in (0, 1)]
+        tallies += [Tally(plays[arm] - sales[arm], 0, arm, chances) for arm in (0, 1)]
+        sums += compare(Batch([Entry(tallies)], Basis(), 0))
+        evidence, ones = Evidence(sums, np.arange(2), now=0, wait=0), np.ones(2)
+        verdict = Comparison(evidence, True, ones, ones > 0, error_rate(2), margin=0.02).verdict
         if verdict.arm is not None:
             break
     return verdict

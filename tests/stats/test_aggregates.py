@@ -4,10 +4,12 @@ import numpy as np
 from msgspec import msgpack
 
 from manyarms.aggregates.batch import Batch
-from manyarms.aggregates.comparisons import plays_of
+from manyarms.aggregates.comparisons import compare
 from manyarms.aggregates.registry import combined, sums_of
 from manyarms.domain.basis import Basis, Measure
 from manyarms.domain.tallies import Entry, Rewards, SentEvent, Tally
+from manyarms.models.stats.evidence import Evidence
+from manyarms.models.stats.moments import means
 
 NOW, WAIT = 1_800_000_000, 3_600
 EVENTS = Measure(0, "count", True)
@@ -48,6 +50,8 @@ def test_every_aggregate_adds_up_whatever_the_batches():
 def test_a_buyer_counts_once_in_a_matured_denominator():
     per_buyer = Basis(False, True, WAIT, measure=Measure(0, "count"), per=Measure(0, "logged"))
     orders = Rewards(1.0, [(1, 1.0), (2, 1.0), (2 * WAIT, 1.0)], 1.0, False)
-    tally = Tally(1, NOW, 0, np.array([0.5, 0.5], "<f4").tobytes(), rewards=orders)
-    [plays] = plays_of(Batch([Entry([tally])], Basis(metrics=(per_buyer,)), NOW).of_metric(1))
-    assert (plays.timely_reward.tolist(), plays.denominators.tolist()) == ([2], [[1], [1]])
+    even = np.array([0.5, 0.5], "<f4").tobytes()
+    tallies = [Tally(1, NOW, arm, even, rewards=orders) for arm in (0, 1)]
+    sums = compare(Batch([Entry(tallies)], Basis(metrics=(per_buyer,)), NOW).of_metric(1))
+    evidence = Evidence(sums, np.arange(2), NOW + 2 * WAIT, WAIT, ratio=True)
+    assert (means(evidence.moments)[0, 1], means(evidence.matured)[0, 1]) == (3, 2)

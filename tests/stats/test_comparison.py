@@ -1,29 +1,39 @@
-from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 
-from manyarms.models.stats.comparison import Comparison, Verdict
+from manyarms.aggregates import comparisons
+from manyarms.aggregates.batch import Batch
+from manyarms.domain.basis import Basis
+from manyarms.domain.tallies import Entry, Rewards, Tally
+from manyarms.models.stats.comparison import Comparison, Verdict, compared_arms
+from manyarms.models.stats.evidence import Evidence
+from manyarms.models.stats.guardrails import Guardrail
 from manyarms.models.stats.lifts import Lift
-from manyarms.models.stats.plays import Plays, comparison_sums
+from manyarms.models.stats.sequential import error_rate
+from manyarms.models.strategies.best import find_best
+from manyarms.models.strategies.summary import Summary
 from manyarms.sums import Sums
 
-WEEK = 7 * 86400
+HOUR, WEEK = 3600, 7 * 86400
 START = 1_800_000_000
 
 
-def plays(*groups, chances=(0.5, 0.5), time=START, timely=True, positions=None):
-    """Each group is an arm, a count and a reward."""
-    arm, count, reward = np.array(groups, float).T
-    size = len(groups)
-    propensities = np.tile(np.float32(chances), (size, 1))
-    times, deferred = np.full(size, time), np.zeros(size, bool)
-    rest = reward, reward * timely, deferred, np.array(positions or range(len(chances)))
-    return Plays(count, times, arm.astype(int), propensities, *rest)
+def plays(*groups, chances=(0.5, 0.5), time=START, delay=0, positions=None, deferred=False):
+    """Each group is the place of an arm, a count and a reward."""
+    header = [-1 - position for position in positions or ()]
+    vector, positions = np.array([*header, *chances], "<f4").tobytes(), positions or range(200)
+    return [
+        Tally(count, time, positions[arm], vector, deferred=deferred, rewards=rewards)
+        for arm, count, reward in groups
+        for rewards in [Rewards(reward, [(delay, reward)], delay, False) if reward else None]
+    ]
 
 
-def sums_of(plays, wait_seconds):
-    return comparison_sums(plays, wait_seconds, START - wait_seconds)
+def sums_of(tallies, wait_seconds):
+    basis = Basis(binary=False, wait_seconds=wait_seconds)
+    return comparisons.compare(Batch([Entry(tallies)], basis, START))
 
 
 def clicks(*counts, each=10_000, wait=0, arms=None, **options):
@@ -33,11 +43,16 @@ def clicks(*counts, each=10_000, wait=0, arms=None, **options):
     return sums_of(plays(*groups, **options), wait)
 
 
-def compare(sums, arms=2, **options):
-    settings = {"now": START, "wait_seconds": 0, "binary": True, "margin": 0.02}
-    settings |= {"values": np.ones(arms), "contending": np.ones(arms, bool)}
-    settings["unarchived"] = np.ones(arms, bool)
-    return Comparison(sums, **settings | options)
+def compare(sums, arms=2, now=START, wait_seconds=0, wins=frozenset(), **options):
+    unarchived = options.pop("unarchived", np.ones(arms, bool))
+    return Comparison(
+        Evidence(sums, compared_arms(unarchived), now, wait_seconds),
+        options.pop("binary", True),
+        np.array(options.pop("values", np.ones(arms)), float),
+        np.array(options.pop("contending", np.ones(arms)), bool),
+        error_rate(arms, arms - unarchived.sum()),
+        **{"margin": 0.02, "earlier_wins": wins} | options,
+    )
 
 
 def test_a_leader_shows_at_once_and_wins_when_its_plays_have_matured():
@@ -62,7 +77,7 @@ def test_two_weekends_do_not_outweigh_the_week_between_them():
 
 
 def test_rewards_that_came_after_the_wait_make_no_winner():
-    sums = clicks(1000, 1300, wait=WEEK, timely=False)
+    sums = clicks(1000, 1300, wait=WEEK, delay=WEEK + 1)
     assert not compare(sums, wait_seconds=WEEK, now=START + 2 * WEEK).wins
 
 
@@ -127,7 +142,7 @@ def test_an_arm_added_later_wins_by_way_of_a_third():
 
 def test_an_arm_past_the_limit_matters_only_while_it_contends():
     sums = clicks(2000, *[1000] * 100)
-    assert compare(sums, 101).obstacle
+    assert not compare(sums, 101).covers_contenders
     assert compare(sums, 101).verdict == Verdict("collecting")
     paused = compare(sums, 101, contending=np.arange(101) < 100)
     assert (paused.verdict, len(paused.lifts)) == (Verdict("winner", 0), 101)
@@ -161,7 +176,7 @@ def test_lifts_and_earnings_cover_the_truth_under_an_uneven_split():
 
 @pytest.mark.parametrize(("seen", "mismatch"), [(5050, False), (4000, True)])
 def test_deferred_plays_must_fit_their_propensities(seen, mismatch):
-    batch = replace(plays((0, 5000, 0), (1, seen, 0)), deferred=np.ones(2, bool))
+    batch = plays((0, 5000, 0), (1, seen, 0), deferred=True)
     assert compare(sums_of(batch, 0)).sample_ratio_mismatch == mismatch
 
 
@@ -183,3 +198,40 @@ def test_live_arms_are_compared_at_any_position(last):
     late = compare(sums, last + 1, now=early.confirmable_at, **options)
     assert (late.verdict, late.wins) == (Verdict("winner", last), {(last, 0), (last, last - 1)})
     assert late.beaten.nonzero()[0].tolist() == [0, last - 1]
+
+
+def after_hours(hours, rates, mean_hours):
+    """10,000 visitors an hour to each arm, whose rewards come after exponential delays."""
+    tallies = []
+    for hour, (arm, rate) in product(range(hours), enumerate(rates)):
+        time, ends = START + hour * HOUR, np.geomspace(0.01, hours - hour - 0.5, 20)
+        sales = np.diff(np.round(-10_000 * rate * np.expm1(-ends / mean_hours[arm])), prepend=0)
+        tallies += plays((arm, 10_000 - sales.sum(), 0), time=time + HOUR // 2)
+        for count, end in zip(sales, ends, strict=True):
+            tallies += plays((arm, count, 1), time=time + HOUR // 2, delay=0.9 * end * HOUR)
+    return compare(sums_of(tallies, WEEK), now=START + hours * HOUR, wait_seconds=WEEK)
+
+
+@pytest.mark.parametrize(
+    ("rate", "mean_hours", "is_breached"),
+    [(0.03, 24, False), (0.01, 0.2, True), (0, 24, True), (0.02, 0.2, False)],
+)
+def test_a_grave_harm_counts_early_unless_rewards_are_still_coming(rate, mean_hours, is_breached):
+    look = after_hours(8, [0.03, rate], [0.2, mean_hours])
+    assert look.lifts[1].interval[1] < -0.2
+    assert look.judge(Guardrail(0.05, False, True, 1)).breached[1] == is_breached
+
+
+def best_of(look):
+    return find_best(Summary.of(look.arm_sums(), binary=True), np.ones(2, bool))
+
+
+@pytest.mark.parametrize("hours", [4, 24])
+def test_an_equal_arm_with_slower_buyers_keeps_its_chance_of_being_best(hours):
+    look = after_hours(hours, [0.03, 0.03], [1, 12])
+    assert (look.leader, 0.2 < best_of(look).chances[1] < 0.8) == (0, True)
+
+
+@pytest.mark.parametrize("mean_hours", [(12, 12), (1, 3)])
+def test_a_worse_arm_does_not_hide_behind_its_delays(mean_hours):
+    assert best_of(after_hours(24, [0.03, 0.02], mean_hours)).chances[0] > 0.9

@@ -31,6 +31,13 @@ def test_a_tripled_error_rate_is_stopped_soon():
     assert np.median(guardrails.visitors_to_pause(5, 100, np.random.default_rng(5))) < 3000
 
 
+def test_slow_buyers_are_waited_for_and_an_arm_that_sells_nothing_is_not():
+    random = np.random.default_rng(5)
+    naive, paused = guardrails.hours_to_pause([0.03, 0.03], [1, 12], 10**6, 200, random)
+    assert (np.isfinite(naive).mean() > 0.9, np.isfinite(paused).mean() <= 0.05) == (True, True)
+    assert np.median(guardrails.hours_to_pause([0.03, 0], [1, 1], 10**6, 20, random)[1]) < 6
+
+
 @pytest.mark.parametrize(
     ("lower_is_better", "control", "harmful", "tolerable"),
     [

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.verdict import worlds
+from benchmarks.verdict import planned, worlds
 from manyarms.models.stats.outliers import keen_visitor_weight, reward_clip
 
 
@@ -34,6 +34,10 @@ def test_a_weekend_makes_no_winner_under_heavy_traffic(random):
 def test_high_rates_need_about_as_many_visitors_as_growthbook(random):
     ours, theirs = worlds.visitors_to_leader(0.95, 0.01, 28_000, 300, random)
     assert ours <= 1.15 * theirs
+
+
+def test_rewards_fifty_times_as_large_and_rare_rarely_make_a_winner(random):
+    assert planned.rare_rewards([0.1, 0.002], [10, 500], 1000, random, as_values=False).sum() < 0.04
 
 
 def test_a_huge_first_order_does_not_hide_the_winner(random):

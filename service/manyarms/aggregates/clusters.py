@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from manyarms.aggregates.batch import Batch
+from manyarms.aggregates.comparisons import drawn
 from manyarms.aggregates.rollups import BY_SPAN
 from manyarms.arrays import Floats, Integers
 from manyarms.durations import MINUTE
 from manyarms.models.stats.clusters import FEWEST_BUCKETS, SQUARES, bucket_count, products
-from manyarms.models.stats.moments import overlap_weights
 from manyarms.models.stats.propensities import CONTROL
 from manyarms.sums import WIDTH, Grid, Sums
 
@@ -51,6 +51,13 @@ def between_arms(sums: Sums, arms: Integers) -> Floats | None:
     if denominators := sums.between(_DENOMINATORS):
         found[[0, 3]] = _products(denominators, arms, _DENOMINATORS)[[1, 2]]
     return found
+
+
+def have_one_bucket(sums: Sums) -> bool:
+    """Whether the rewards may all be one user's."""
+    pages, _, slots = _PAIRS.coordinates(_values(sums)[1])
+    slots += pages * _PAGE
+    return len(np.unique(slots[slots != SQUARES] % FEWEST_BUCKETS)) == 1
 
 
 def _products(sums: Sums, arms: Integers, offset: int = 0) -> Floats:
@@ -101,16 +108,11 @@ def _by_minute(batch: Batch) -> Sums:
 
 def _weighted_rewards(batch: Batch) -> Iterator[tuple[Integers, Integers, Integers, Floats]]:
     """For each play that earned, and each rival: its row, the rival, its draw's size, and w·r."""
-    if not batch.basis.missing_is_zero or all(play.bucket is None for play, _ in batch.earners):
+    if all(play.bucket is None for play, _ in batch.earners):
         return
     rewards = batch.clipped(batch.totals) * (batch.buckets >= 0)
-    for drawn, positions, propensities in batch.draws:
-        earned = rewards[drawn] != 0
-        rows, chances = drawn[earned], np.fmax(propensities[earned], 0, dtype=np.float64)
-        eligible, is_own = (chances > 0).sum(axis=1), positions == batch.arms[rows, None]
-        own = (chances * is_own).sum(axis=1, keepdims=True)
-        weights = overlap_weights(own, chances) * ((own > 0) & ~is_own)
-        at, rivals = weights.nonzero()
+    for rows, positions, propensities, shown, weights in drawn(batch, rewards != 0):
+        eligible, (at, rivals) = (propensities > 0).sum(axis=1), (weights * ~shown).nonzero()
         yield rows[at], positions[rivals], eligible[at], weights[at, rivals] * rewards[rows[at]]
 
 

@@ -5,14 +5,13 @@ from manyarms.models.stats.propensities import CONTROL
 from manyarms.models.strategies.base import LearningStrategy
 from manyarms.models.strategies.best import Best, find_best
 from manyarms.models.strategies.summary import Summary
-from manyarms.operations.look import Look, breached
+from manyarms.operations.look import Look
 from manyarms.runtime.live import LiveExperiment
 
 
 def best_arm(experiment: LiveExperiment, look: Look) -> Best | None:
     """None if every arm is paused, ended, booked or breached."""
-    out = breached(experiment, look.measures) | experiment.booked
-    candidates = experiment.schedule(look.now).contending & ~out
+    candidates = look.comparison.contending & ~experiment.booked
     return _best_of(experiment, look, candidates) if candidates.any() else None
 
 
@@ -21,13 +20,11 @@ def arm_to_finish_on(experiment: LiveExperiment, look: Look) -> int:
     schedule = experiment.schedule(look.now)
     candidates = schedule.unarchived
     # If every arm is booked or paused, the best of them is still the one to name.
-    for wanted in ~breached(experiment, look.measures), ~experiment.booked, schedule.contending:
+    for wanted in ~look.breached, ~experiment.booked, schedule.contending:
         if (candidates & wanted).any():
             candidates = candidates & wanted
     if experiment.settings.strategy.keeps_control and not look.obstacle:
-        if look.leader is not None and candidates[look.leader]:
-            return look.leader
-        is_behind = look.comparison.without(~candidates)[1][CONTROL] or any(
+        is_behind = look.comparison.without(~candidates).trailing[CONTROL] or any(
             candidates[winner] for winner, loser in look.comparison.wins if loser == CONTROL
         )
         if candidates[CONTROL] and not is_behind:
@@ -43,8 +40,7 @@ def _best_of(experiment: LiveExperiment, look: Look, candidates: Flags) -> Best:
         estimates = experiment.allocation(look.now).estimates
         summary, effects = estimates.for_everyone(), estimates.effects
     else:
-        values = experiment.schedule(look.now).values
-        summary = Summary.of(look.comparison.arm_sums(), binary=look.basis.binary, value=values)
-        effects = 0.0
+        sums, effects = look.comparison.arm_sums(), 0.0
+        summary = Summary.of(sums, binary=look.basis.binary, value=look.comparison.values)
     lower_is_better = experiment.settings.lower_is_better
     return find_best(summary, candidates, effects, lower_is_better=lower_is_better)

@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from manyarms.arrays import Flags
 from manyarms.domain.arm import terms_text
 from manyarms.domain.experiment import Breach, Experiment, Standing
 from manyarms.models.stats.comparison import COLLECTING, Verdict
@@ -79,17 +78,8 @@ def conclude(transaction: Transaction, look: Look) -> Look | None:
     if found["verdict"] != record.verdict:
         _announce_verdict(transaction, look)
     experiment.awaits_rebuild = experiment.is_overdue(look.now) and look.is_rebuilding
-    if experiment.is_overdue(look.now) and not look.is_rebuilding:
-        winner = look.verdict.arm if look.verdict.state == "winner" else None
-        if winner is not None and not experiment.arms[winner].booked:
-            _finish(transaction, experiment, found, "ends_at", winner, "verdict")
-        else:
-            guess = arm_to_finish_on(experiment, look)
-            _finish(transaction, experiment, found, "ends_at", guess, "best_guess")
-        return None
-    if _must_finish(look):
-        arm = arm_to_finish_on(experiment, look) if look.verdict.arm is None else look.verdict.arm
-        _finish(transaction, experiment, found, "finish_when", arm, "verdict")
+    if (experiment.is_overdue(look.now) and not look.is_rebuilding) or _must_finish(look):
+        _finish(transaction, experiment, look, found)
         return None
     if (standing, found["verdict"]) != (experiment.standing, record.verdict):
         revise_row(transaction.writes, record, due_at=look.now, **found)
@@ -150,23 +140,22 @@ def _must_finish(look: Look) -> bool:
 
 
 def _finish(
-    transaction: Transaction,
-    experiment: Experiment,
-    found: dict[str, Any],
-    rule: str,
-    winner: int,
-    finished_by: str,
+    transaction: Transaction, experiment: LiveExperiment, look: Look, found: dict[str, Any]
 ) -> None:
+    (state, winner), is_overdue = look.verdict, experiment.is_overdue(look.now)
+    is_guess = is_overdue and (state != "winner" or experiment.booked[winner])
+    if winner is None or is_guess:
+        winner = arm_to_finish_on(experiment, look)
     save_edit(
         transaction,
         experiment,
-        rule,
+        "ends_at" if is_overdue else "finish_when",
         "change",
         {"status": "finished", "winner": experiment.arms[winner].key},
         status="finished",
         winner=winner,
         finished_at=min(transaction.now, experiment.settings.end),
-        finished_by=finished_by,
+        finished_by="best_guess" if is_guess else "verdict",
         **found,
     )
 
@@ -184,15 +173,10 @@ def _standing(look: Look) -> Standing:
     if not (look.experiment.settings.strategy.needs_verdict or seeks_verdict):
         passed = comparison.passed_plan if look.may_conclude else before.passed_plan
         return Standing(wins, overturned, passed_plan=passed)
-    beaten, trailing = look.beaten, comparison.trailing
     # A booked arm gets only what was sold, so `race` must not drop an arm that only it beats.
-    if (booked := look.experiment.booked).any():
-        beaten, trailing = comparison.without(booked)
-    return Standing(wins, overturned, _positions(beaten & look.beaten), _positions(trailing))
-
-
-def _positions(arms: Flags) -> frozenset[int]:
-    return frozenset(arms.nonzero()[0].tolist())
+    unbooked = comparison.without(look.experiment.booked)
+    beaten, trailing = map(np.flatnonzero, (unbooked.beaten & look.beaten, unbooked.trailing))
+    return Standing(wins, overturned, frozenset(beaten.tolist()), frozenset(trailing.tolist()))
 
 
 def _next_look(look: Look) -> float | None:
@@ -206,8 +190,7 @@ def _stored_verdict(look: Look) -> str | None:
     """A rebuild keeps the stored verdict, so that no webhook reports it as lost."""
     if look.is_rebuilding:
         return look.experiment.record.verdict
-    verdict = look.verdict
-    return None if verdict.state == "collecting" else json.dumps([verdict.state, verdict.arm])
+    return None if look.verdict == COLLECTING else json.dumps(look.verdict)
 
 
 def _announce_verdict(transaction: Transaction, look: Look) -> None:

@@ -4,25 +4,26 @@ The word is that of sequential testing, whose results hold however many looks ar
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from manyarms.aggregates import discounts, rollups
-from manyarms.aggregates.clusters import CLUSTERS, CLUSTERS_SINCE_PAUSES, between_arms
-from manyarms.aggregates.comparisons import COMPARISONS, COVARIATES, SINCE_PAUSES, next_maturing
+from manyarms.aggregates import clusters, rollups
+from manyarms.aggregates.clusters import CLUSTERS, CLUSTERS_SINCE_PAUSES
+from manyarms.aggregates.comparisons import COMPARISONS, COVARIATES, SINCE_PAUSES
+from manyarms.aggregates.discounts import SIZES, default_clips, has_no_losses
 from manyarms.aggregates.reading import Aggregates
 from manyarms.aggregates.registry import name_for
 from manyarms.aggregates.rollups import TOTALS
 from manyarms.arrays import Flags
-from manyarms.domain.basis import Basis, Clips
+from manyarms.domain.basis import Basis
 from manyarms.domain.experiment import Experiment, Reference
 from manyarms.durations import MINUTE
-from manyarms.models.stats.comparison import COLLECTING, Comparison, Verdict, why_no_verdict
+from manyarms.models.stats.comparison import COLLECTING, Comparison, Verdict, compared_arms
+from manyarms.models.stats.evidence import Evidence
 from manyarms.models.stats.guardrails import Guardrail, Shown
-from manyarms.schemas.metrics import MetricSettings
+from manyarms.models.stats.propensities import MAX_COMPARED_ARMS
+from manyarms.models.stats.sequential import error_rate
 from manyarms.store import scans
 from manyarms.store.records import MICROSECONDS
 from manyarms.store.sums import CURRENT
@@ -30,24 +31,73 @@ from manyarms.sums import Sums
 from manyarms.writer.reader import Reader
 
 _REBUILD_CHECK_SECONDS = 5.0
+_TOO_MANY_ARMS = (
+    f"There is no new verdict, because more than {MAX_COMPARED_ARMS} arms are not archived."
+)
 
 
-@dataclass(frozen=True)
 class MetricLook:
-    number: int
     """The reward itself is metric 0."""
-    settings: MetricSettings
-    basis: Basis
-    default_clips: Clips
-    comparison: Comparison
-    since_pauses: Comparison
-    """Leaves out each arm's plays from before this guardrail last paused it."""
-    breached: Flags
-    safe: Flags
-    newly_breached: Flags
-    """Breached on evidence that has not caused a pause already."""
-    matures_at: float
-    """When the guardrail, if it waits, will have more plays to judge."""
+
+    def __init__(
+        self, experiment: Experiment, number: int, basis: Basis, sums: dict[str, Sums], now: float
+    ) -> None:
+        self.number, self.basis = number, basis
+        self.settings = experiment.settings.of_metric(number)
+        self.default_clips = default_clips(sums[SIZES], basis)
+        schedule, everyone = experiment.schedule(now), np.ones(len(experiment.arms), np.bool_)
+        arms = compared_arms(schedule.unarchived)
+        evidence = Evidence(
+            sums[COMPARISONS],
+            arms,
+            now,
+            basis.wait_seconds,
+            ratio=bool(basis.per),
+            matured_only=bool(basis.entry_seconds),
+            products=clusters.between_arms(sums[CLUSTERS], arms),
+            covariates=sums[COVARIATES],
+        )
+        self.comparison = self.since_pauses = Comparison(
+            evidence,
+            binary=basis.counts_events,
+            values=np.ones(len(everyone)) if number else schedule.values,
+            contending=everyone,
+            alpha=error_rate(len(everyone), int((~schedule.unarchived).sum())),
+            lift_floor=-1.0 if has_no_losses(sums[SIZES], sums[TOTALS]) else -math.inf,
+        )
+        self.breached, self.safe = self._judge(experiment, self.comparison)
+        self.newly_breached = self.breached.copy()
+        """Breached on evidence that has not caused a pause already."""
+        if self.settings.guardrail is None:
+            return
+        if pauses := [breach for breach in experiment.breaches if breach.metric == number]:
+            products = clusters.between_arms(sums[CLUSTERS_SINCE_PAUSES], arms)
+            newer = replace(evidence, sums=sums[SINCE_PAUSES], products=products, covariates=Sums())
+            self.since_pauses = replace(self.comparison, evidence=newer)
+            for pause in pauses:
+                self._judge_again(experiment, pause.arm, pause.next_second)
+
+    def _judge(self, experiment: Experiment, comparison: Comparison) -> Shown:
+        metric = self.settings
+        if metric.guardrail is None or experiment.settings.why_not_judged(metric):
+            return Shown(*np.zeros((2, len(experiment.arms)), np.bool_))
+        count, binary = experiment.settings.guardrail_count, metric.type != "real"
+        lower, wait = metric.better == "lower", metric.wait_seconds
+        return comparison.judge(Guardrail(metric.guardrail, lower, binary, count, wait))
+
+    def _judge_again(self, experiment: Experiment, arm: int, since: int) -> None:
+        """An arm that this guardrail has paused, by its plays from that second on."""
+        # Until the run is rebuilt, `since_pauses` still has the plays that caused the pause.
+        is_current = (arm, since) in self.basis.pauses
+        later = self._judge(experiment, self.since_pauses)
+        is_new, is_cleared = is_current and later.breached[arm], is_current and later.safe[arm]
+        # An arm that has been played since was resumed, even if it is now paused by hand.
+        is_resumed = experiment.arms[arm].terms.status == "active" or (
+            is_current and self.since_pauses.met_control[arm]
+        )
+        self.newly_breached[arm] = is_new
+        self.breached[arm] = is_new or not is_resumed or (self.breached[arm] and not is_cleared)
+        self.safe[arm] = (self.safe[arm] or is_cleared) and not self.breached[arm]
 
 
 @dataclass(frozen=True)
@@ -60,27 +110,29 @@ class Look:
     """The settings under which the stored sums were made."""
     wanted_basis: Basis
     """The settings that apply now. If they differ, the sums have to be rebuilt."""
+    measures: list[MetricLook]
+    """The reward, and then the metrics. One that has just been added waits for the rebuild."""
+    breached: Flags
+    """The arms that have breached a guardrail, and so cannot be the winner."""
     comparison: Comparison
     obstacle: str | None
     """Why there can be no verdict."""
     earliest_verdict: float
-    matures_at: float
-    """When the next of the plays so far will have waited long enough to be judged."""
-    verdict: Verdict
-    leader: int | None
     beaten: Flags
     spared: Flags
     """Arms that trail the overall leader, but stay in because some audience prefers them."""
-    metrics: list[MetricLook]
-    guarded_reward: MetricLook | None
-    """The reward as a metric, if it has a guardrail or one has paused an arm."""
+    verdict: Verdict = COLLECTING
+    leader: int | None = None
     audiences_differ: bool = False
     """Whether they clearly prefer different arms, even if no arm leads overall."""
 
     @property
-    def measures(self) -> list[MetricLook]:
-        """All that a guardrail can watch."""
-        return [self.guarded_reward, *self.metrics] if self.guarded_reward else self.metrics
+    def metrics(self) -> list[MetricLook]:
+        return self.measures[1:]
+
+    @property
+    def guarded_reward(self) -> MetricLook:
+        return self.measures[0]
 
     @property
     def failing(self) -> list[int]:
@@ -88,7 +140,7 @@ class Look:
         settings, schedule = self.experiment.settings, self.experiment.schedule(self.now)
         if self.obstacle or not settings.strategy.uses_weights:
             return []
-        # A warning stops nothing, so it does not wait for rare, large rewards as a pause must.
+        # A warning stops nothing, so it does not wait for slow or rare rewards as a pause must.
         guardrail = Guardrail(0, settings.lower_is_better, True, 1, wait_seconds=0).grave()
         failing = self.comparison.judge(guardrail).breached & schedule.live & (schedule.weights > 0)
         return [at for at in failing.nonzero()[0].tolist() if not self.experiment.arms[at].booked]
@@ -115,8 +167,9 @@ class Look:
         if self.is_rebuilding:
             times.append(now + _REBUILD_CHECK_SECONDS)
         if watched:
+            judged = (m for m in self.measures if m.settings.guardrail is not None or not m.number)
             times += [self.earliest_verdict, *(arm.ends for arm in experiment.listed)]
-            times += [self.matures_at, *(metric.matures_at for metric in self.measures)]
+            times += [metric.comparison.evidence.matures_at for metric in judged]
         return min((float(time) for time in times if now < time < math.inf), default=None)
 
 
@@ -124,59 +177,56 @@ def take_look(reader: Reader, reference: Reference) -> Look:
     record, now = reader.record(reference), reader.now
     experiment, aggregates = reader.experiment_of(record), reader.aggregates(record.run)
     settings, schedule, basis = experiment.settings, experiment.schedule(now), aggregates.basis
-    sums = aggregates.read(COMPARISONS, discounts.SIZES, CLUSTERS, COVARIATES, TOTALS)
-    measures = _look_at_metrics(experiment, aggregates, now)
-    metrics = [metric for metric in measures if metric.number]
-    clips = [
-        discounts.default_clips(sums[discounts.SIZES], basis),
-        *(m.default_clips for m in metrics),
-    ]
-    comparison = Comparison(
-        sums[COMPARISONS],
-        now=now,
-        wait_seconds=basis.wait_seconds,
-        binary=basis.binary,
-        values=schedule.values,
-        unarchived=schedule.unarchived,
-        contending=schedule.contending & ~breached(experiment, measures),
+    measures = _look_at_metrics(reader, experiment, aggregates)
+    breached = np.logical_or.reduce([metric.breached for metric in measures])
+    comparison = replace(
+        measures[0].comparison,
+        contending=schedule.contending & ~breached,
         margin=settings.verdict.margin,
-        wins=experiment.standing.wins,
         lower_is_better=settings.lower_is_better,
+        earlier_wins=experiment.standing.wins,
         planned_visitors=settings.verdict.planned_visitors,
         weights=schedule.weights * schedule.live,
-        passed_plan=experiment.standing.passed_plan,
-        products=partial(between_arms, sums[CLUSTERS]),
-        one_user_suffices=bool(sums[CLUSTERS])
-        and _has_one_visitor(reader, experiment, aggregates, sums[TOTALS]),
-        never_negative=discounts.has_no_losses(sums[discounts.SIZES], sums[TOTALS]),
-        covariates=sums[COVARIATES],
+        earlier_passed_plan=experiment.standing.passed_plan,
     )
-    unsuited = why_no_verdict(
-        len(experiment.arms),
-        randomised=settings.strategy.overlaps,
-        missing_is_zero=basis.missing_is_zero,
-    )
-    nobody = np.zeros(len(experiment.arms), np.bool_)
+    duration = settings.verdict.min_duration_seconds
     look = Look(
         experiment,
         now,
         record.due_at,
         basis,
-        experiment.wanted_basis(clips),
+        experiment.wanted_basis([metric.default_clips for metric in measures]),
+        measures,
+        breached,
         comparison,
-        unsuited or comparison.obstacle,
-        _earliest_verdict(reader, experiment, aggregates),
-        next_maturing(sums[COMPARISONS], basis, now),
-        COLLECTING,
-        None if unsuited else comparison.leader,
-        nobody,
-        nobody,
-        metrics,
-        next((metric for metric in measures if not metric.number), None),
+        obstacle=_why_no_verdict(experiment, basis, comparison),
+        earliest_verdict=duration and first_play_at(reader, experiment, aggregates) + duration,
+        beaten=np.zeros_like(breached),
+        spared=np.zeros_like(breached),
     )
-    if unsuited or not look.may_conclude:
+    # With too many arms there is no new verdict, but those that were beaten stay so.
+    if look.obstacle not in (None, _TOO_MANY_ARMS):
         return look
-    return replace(look, verdict=comparison.verdict, beaten=comparison.beaten)
+    if not look.may_conclude:
+        return replace(look, leader=comparison.leader)
+    verdict, beaten = comparison.verdict, comparison.beaten
+    return replace(look, leader=comparison.leader, verdict=verdict, beaten=beaten)
+
+
+def _why_no_verdict(experiment: Experiment, basis: Basis, comparison: Comparison) -> str | None:
+    if len(experiment.arms) < 2:
+        return "There is no verdict, because a single arm has nothing to be compared with."
+    if not experiment.settings.strategy.overlaps:
+        return (
+            "There is no verdict, because this strategy does not choose at random, "
+            "so the arms never meet the same visitors; race and auto do."
+        )
+    if not basis.missing_is_zero:
+        return (
+            "There is no verdict while missing rewards are ignored, because an arm "
+            "that is rated more often would look like one that is rated higher."
+        )
+    return None if comparison.covers_contenders else _TOO_MANY_ARMS
 
 
 def first_play_at(reader: Reader, experiment: Experiment, aggregates: Aggregates) -> float:
@@ -190,101 +240,22 @@ def first_play_at(reader: Reader, experiment: Experiment, aggregates: Aggregates
     return float(max(first, record.created_at, record.first_number / MICROSECONDS))
 
 
-def _has_one_visitor(
-    reader: Reader, experiment: Experiment, aggregates: Aggregates, totals: Sums
-) -> bool:
-    """Whether one user has had every play, as when someone tries out their integration."""
-    plays = rollups.by_arm(totals, len(experiment.arms), rollups.Kind.PLAYED)[0].sum()
-    start = int(first_play_at(reader, experiment, aggregates) * MICROSECONDS)
-    return bool(plays == scans.plays_of_first_user(reader.snapshot, aggregates.run.id, start))
-
-
-def _earliest_verdict(reader: Reader, experiment: Experiment, aggregates: Aggregates) -> float:
-    duration = experiment.settings.verdict.min_duration_seconds
-    return first_play_at(reader, experiment, aggregates) + duration if duration else 0.0
-
-
 def _look_at_metrics(
-    experiment: Experiment, aggregates: Aggregates, now: float
+    reader: Reader, experiment: Experiment, aggregates: Aggregates
 ) -> list[MetricLook]:
-    """A metric that has just been added is left out until the run has been rebuilt."""
-    basis = aggregates.basis
-    is_guarded = experiment.settings.reward.guardrail is not None or basis.pauses
-    numbers = range(0 if is_guarded else 1, len(basis.metrics) + 1)
-    names = [COMPARISONS, SINCE_PAUSES, CLUSTERS, CLUSTERS_SINCE_PAUSES]
-    names += [discounts.SIZES, COVARIATES, TOTALS]
-    sums = aggregates.read(*(name_for(number, name) for number in numbers for name in names))
+    basis, numbers = aggregates.basis, range(len(aggregates.basis.metrics) + 1)
+    names = [COMPARISONS, CLUSTERS, SIZES, COVARIATES, TOTALS]
+    names += [SINCE_PAUSES, CLUSTERS_SINCE_PAUSES] if experiment.breaches else []
+    found = aggregates.read(*(name_for(number, name) for number in numbers for name in names))
+    # Someone who tries out their integration is the only visitor, and their visits count singly.
+    # The sums know nothing of users who never earn, so only the log can rule those out.
+    if clusters.have_one_bucket(found[CLUSTERS]):
+        plays = rollups.rows_of(found[TOTALS], rollups.Kind.PLAYED)[2][:, 0].sum()
+        start = int(first_play_at(reader, experiment, aggregates) * MICROSECONDS)
+        if plays == scans.plays_of_first_user(reader.snapshot, aggregates.run.id, start):
+            found[CLUSTERS] = Sums()
+    sums = ({name: found[name_for(number, name)] for name in names} for number in numbers)
     return [
-        _look_at_metric(experiment, basis, n, now, {key: sums[name_for(n, key)] for key in names})
-        for n in numbers
+        MetricLook(experiment, number, basis.of_metric(number), its_sums, reader.now)
+        for number, its_sums in enumerate(sums)
     ]
-
-
-def breached(experiment: Experiment, metrics: Sequence[MetricLook]) -> Flags:
-    """The arms that have breached a guardrail, and so cannot be the winner."""
-    flags = np.zeros(len(experiment.arms), np.bool_)
-    for metric in metrics:
-        flags |= metric.breached
-    return flags
-
-
-def _look_at_metric(
-    experiment: Experiment, run_basis: Basis, number: int, now: float, sums: dict[str, Sums]
-) -> MetricLook:
-    settings, basis = experiment.settings.of_metric(number), run_basis.of_metric(number)
-    everyone = np.ones(len(experiment.arms), np.bool_)
-    comparison, since_pauses = (
-        Comparison(
-            sums[plays],
-            now=now,
-            wait_seconds=basis.wait_seconds,
-            binary=basis.counts_events,
-            ratio=bool(basis.per),
-            matured_only=bool(basis.entry_seconds),
-            values=everyone if number else experiment.schedule(now).values,
-            contending=everyone,
-            unarchived=experiment.schedule(now).unarchived,
-            margin=experiment.settings.verdict.margin,
-            products=partial(between_arms, sums[buckets]),
-            never_negative=discounts.has_no_losses(sums[discounts.SIZES], sums[TOTALS]),
-            covariates=sums[COVARIATES] if plays == COMPARISONS else None,
-        )
-        for plays, buckets in ((COMPARISONS, CLUSTERS), (SINCE_PAUSES, CLUSTERS_SINCE_PAUSES))
-    )
-    is_breached, is_safe = _judge(experiment, settings, comparison)
-    newly_breached = is_breached.copy()
-    for breach in experiment.breaches if settings.guardrail is not None else ():
-        if breach.metric == number:
-            arm, later = breach.arm, _judge(experiment, settings, since_pauses)
-            # Until the run is rebuilt, `since_pauses` still has the plays that caused the pause.
-            is_current = (arm, breach.next_second) in basis.pauses
-            newly_breached[arm] = is_current and later.breached[arm]
-            # An arm that has been played since was resumed, even if it is now paused by hand.
-            is_resumed = experiment.arms[arm].terms.status == "active" or (
-                is_current and since_pauses.met_control(arm)
-            )
-            is_cleared = is_current and later.safe[arm]
-            is_breached[arm] = (
-                newly_breached[arm] or not is_resumed or (is_breached[arm] and not is_cleared)
-            )
-            is_safe[arm] = (is_safe[arm] or is_cleared) and not is_breached[arm]
-    return MetricLook(
-        number,
-        settings,
-        basis,
-        discounts.default_clips(sums[discounts.SIZES], basis),
-        comparison,
-        since_pauses,
-        is_breached,
-        is_safe,
-        newly_breached,
-        math.inf if settings.guardrail is None else next_maturing(sums[COMPARISONS], basis, now),
-    )
-
-
-def _judge(experiment: Experiment, metric: MetricSettings, comparison: Comparison) -> Shown:
-    if metric.guardrail is None or experiment.settings.why_not_judged(metric):
-        return Shown(*np.zeros((2, comparison.arm_count), np.bool_))
-    count, binary = experiment.settings.guardrail_count, metric.type != "real"
-    lower = metric.better == "lower"
-    return comparison.judge(Guardrail(metric.guardrail, lower, binary, count, metric.wait_seconds))

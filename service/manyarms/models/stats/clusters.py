@@ -11,7 +11,7 @@ for massive data streams, 2012). With B buckets, chance adds about âˆš(2/B) of Î
 
 import numpy as np
 
-from manyarms.arrays import Flags, Floats, Integers
+from manyarms.arrays import Floats, Integers
 
 MOST_BUCKETS, FEWEST_BUCKETS = 1024, 64
 _BUCKETS_OF_ALL_PAIRS = 2**15
@@ -41,14 +41,6 @@ def products(
     rows[:, 1, used] = covariances[[0, 1], [0, 1]] - table[..., SQUARES]
     rows[:, 2, used] = covariances[0, 1]
     return rows
-
-
-def has_one_earner(moments: Floats, products: Floats) -> Flags:
-    """The pairs whose rewards all came from one user, so that they hold every possible product."""
-    totals = moments[0, 1]
-    on_own_side = np.isclose(products[1] + moments[1, 2], totals * totals)
-    is_alone: Flags = on_own_side & on_own_side.T & np.isclose(products[2], totals * totals.T)
-    return is_alone
 
 
 def with_products(own: Floats, rival: Floats, products: Floats) -> Floats:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from manyarms.arrays import Floats, Integers
+from manyarms.arrays import Flags, Floats, Integers
 from manyarms.models.stats.counterfactual import counterfactual
 from manyarms.models.stats.moments import means
 from manyarms.models.stats.sequential import score
@@ -34,6 +34,19 @@ class Earnings:
 
     over_even_split: Estimate | None = None
     over_control: Estimate | None = None
+
+
+def moved_traffic(propensities: Floats, shown: Flags) -> Floats:
+    """The share of each play that an even split, and the control alone, would have given a rival.
+
+    Traffic between an arm and the control is measured by whichever of the two had more of it.
+    """
+    eligible, odds = ~np.isnan(propensities), np.fmax(propensities, 0) / propensities[shown, None]
+    moved = np.empty((*odds.shape, 2))
+    moved[..., 0] = np.maximum(eligible - odds, 0) / eligible.sum(axis=1, keepdims=True)
+    moved[..., 1] = odds * ((odds <= 1) & shown[:, :1])
+    moved[:, 0, 1] = eligible[:, 0] & (odds[:, 0] < 1)
+    return moved
 
 
 def estimate_earnings(

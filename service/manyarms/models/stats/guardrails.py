@@ -9,7 +9,7 @@ import numpy as np
 
 from manyarms.arrays import Flags, Floats
 from manyarms.models.stats.moments import means
-from manyarms.models.stats.sequential import CONFIDENCE, exceeds, has_enough_rewards
+from manyarms.models.stats.sequential import CONFIDENCE, exceeds
 
 _GRAVE_FALL, _GRAVE_RISE = 0.5, 1.0
 """Half of the control's mean where higher is better, and twice it where lower is."""
@@ -31,33 +31,42 @@ class Guardrail(NamedTuple):
     wait_seconds: float | None = None
     """As in the metric's settings."""
 
+    @property
+    def waits(self) -> bool:
+        return not self.lower_is_better if self.wait_seconds is None else self.wait_seconds > 0
+
     def grave(self) -> "Guardrail":
         """One that only a grave harm breaches."""
         least = _GRAVE_RISE if self.lower_is_better else _GRAVE_FALL
         return self._replace(tolerance=max(self.tolerance, least))
 
     def judge(
-        self, moments: Floats, matured: Floats | None = None, values: Floats | float = 1.0
+        self,
+        moments: Floats,
+        matured: Floats | None = None,
+        values: Floats | float = 1.0,
+        arrived: Floats | float = 1.0,
     ) -> Shown:
-        """`values` are those of the arms after the control, relative to the control's."""
+        """The last two are of the arms after the control: their `values` relative to its value,
+        and the least share of their rewards that has `arrived`.
+        """
         so_far = self._shown(moments, values)
-        waits = not self.lower_is_better if self.wait_seconds is None else self.wait_seconds > 0
-        if matured is None or not waits:
+        if matured is None:
             return so_far
         confirmed = Shown(*np.logical_and(so_far, self._shown(matured, values)))
         if self.wait_seconds:
             return confirmed
-        # Buyers who are merely slower look like harm, so only a grave one counts at once.
-        grave = self.grave()._shown(moments, values)
-        return Shown(confirmed.breached | grave.breached, so_far.safe)
+        # Slower buyers look like harm. So before the wait is over only a grave one counts, and
+        # only if it would remain with all that may still come.
+        grave = self.grave()._shown(moments, values, arrived).breached & so_far.breached
+        return Shown(confirmed.breached | grave, so_far.safe)
 
-    def _shown(self, moments: Floats, values: Floats | float) -> Shown:
+    def _shown(self, moments: Floats, values: Floats | float, share: Floats | float = 1.0) -> Shown:
         arms, control = moments[..., 1:, 0], moments[..., 0, 1:]
         alpha = (1 - CONFIDENCE) / (self.guardrail_count * max(arms.shape[-1], 1))
         harm = self.tolerance if self.lower_is_better else -self.tolerance
-        limit = np.where(means(control) < 0, 1 - harm, 1 + harm)
+        limit = np.where(means(control) < 0, 1 - harm, (1 + harm) * share)
         above = exceeds(arms, control, values, limit, alpha, self.binary)
         below = exceeds(control, arms, limit, values, alpha, self.binary)
         found = np.stack([above, below] if self.lower_is_better else [below, above])
-        found &= has_enough_rewards(arms, control, self.binary)
         return Shown(*np.insert(found, 0, False, axis=-1))

@@ -8,14 +8,14 @@ from scipy.special import ndtri, stdtrit
 
 from manyarms.arrays import Flags, Floats, Integers
 from manyarms.models.stats.moments import NEGLIGIBLE, means, ratios_as_means, without_residue
-from manyarms.models.stats.sequential import CONFIDENCE, exceeds, has_enough_rewards
+from manyarms.models.stats.sequential import CONFIDENCE, exceeds
 from manyarms.models.stats.standings import Standings
 
 # A ratio is searched for as an angle, which has a finite range. The first grid holds a ratio of 1,
 # so that an interval agrees with the test for a difference.
 _GRID = np.arange(32)[:, None]
-_REFINEMENTS = 5
-"""Gives the angle to π/32⁵, which is about 10⁻⁷."""
+_REFINEMENTS = 4
+"""Gives the angle to π/32⁴, and so a lift near 0 to a thousandth of a percentage point."""
 
 _QUANTILE = (1 + CONFIDENCE) / 2
 
@@ -90,8 +90,7 @@ def _least_ratios(
         trials = angles + step * _GRID
         a, b = own * np.cos(trials), rival * np.sin(trials)
         angles += step * (_GRID * exceeds(first, second, a, b, alpha, binary)).max(axis=0)
-    is_found = (angles > -math.pi / 2) & has_enough_rewards(first, second, binary)
-    return np.where(is_found, np.tan(angles), -np.inf)
+    return np.where(angles > -math.pi / 2, np.tan(angles), -np.inf)
 
 
 def mean_interval(

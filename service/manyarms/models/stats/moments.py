@@ -74,6 +74,12 @@ def without_residue(moments: Floats) -> Floats:
     return kept
 
 
+def reward_counts(moments: Floats) -> Floats:
+    """Kish's effective number of plays that earned, which is the plain one under steady shares."""
+    counts: Floats = moments[0, 3] ** 2 / np.maximum(moments[1, 3], NEGLIGIBLE**2)
+    return counts
+
+
 def means(moments: Floats) -> Floats:
     """Each arm's mean reward where it met each rival, or 0 if it did not."""
     by_pair: Floats = moments[0, 1] / np.maximum(moments[0, 0], NEGLIGIBLE)

@@ -21,7 +21,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from manyarms.arrays import TINY, Flags, Floats
-from manyarms.models.stats.moments import NEGLIGIBLE, means
+from manyarms.models.stats.moments import NEGLIGIBLE, means, reward_counts
 
 CONFIDENCE = 0.95
 
@@ -43,7 +43,10 @@ _STAKES = 2.0 ** -np.arange(-1, 11)[:, None]
 """The values of λ that are mixed. Each is best at finding a relative mismatch of about its size."""
 
 _REWARDS_IN_BOTH, _REWARDS_IN_ONE = 10, 200
-"""Judgements, checked by `benchmarks.verdict rare`."""
+"""No test can tell an arm without rewards from one whose rewards are rare and large enough.
+
+One that earns fifty times as rarely has none beside 200 with a probability of exp(-4), or 1.8%.
+"""
 
 _ROUNDING = 1e-12
 
@@ -66,8 +69,13 @@ def error_rate(arm_count: int, archived: int = 0) -> float:
     return (1 - CONFIDENCE) / (max(arm_count, 2) * (archived + 1))
 
 
-def score(first: Floats, second: Floats, a: Floats | float, b: Floats | float) -> Score:
-    """Compares `a` times the rewards of one arm with `b` times those of another, from moments."""
+def score(
+    first: Floats, second: Floats, a: Floats | float, b: Floats | float, *, sized: bool = False
+) -> Score:
+    """Compares `a` times the rewards of one arm with `b` times those of another, from moments.
+
+    If rewards are `sized`, the variance allows for those that a rare earner has missed by chance.
+    """
     (n1, s1, q1, _), (nn1, ss1, qq1, _) = first[:2]
     (n2, s2, q2, _), (nn2, ss2, qq2, _) = second[:2]
     mean1, mean2 = a * means(first), b * means(second)
@@ -81,6 +89,9 @@ def score(first: Floats, second: Floats, a: Floats | float, b: Floats | float) -
     linear = a * ss1 + b * ss2
     squares = a * a * qq1 + b * b * qq2
     observed = squares + centre * (centre * (nn1 + nn2) - 2 * linear)
+    if sized:
+        missed = _missed_squares(first, a, centre) + _missed_squares(second, b, centre)
+        observed = observed + np.maximum(missed, 0)
     # The expected squares, had each reward been as likely on the other arm. They keep an arm with
     # few plays and no reward yet from looking certain.
     expected = a * b * (q1 - qq1 + q2 - qq2)
@@ -92,6 +103,19 @@ def score(first: Floats, second: Floats, a: Floats | float, b: Floats | float) -
         variance = variance + np.maximum(repeats, 0)
     weight = (n1 + share * (n2 - n1)) * (np.minimum(n1, n2) > NEGLIGIBLE)
     return Score(difference, weight, variance, centre)
+
+
+def _missed_squares(moments: Floats, factor: Floats | float, centre: Floats) -> Floats:
+    """What the squares would gain if the arm earned often enough for its mean to be the centre.
+
+    As in Rao's score test, the variance is then that of equal arms. Each missed reward is of the
+    arm's own typical size r, and takes a play's square from m² to (r − m)².
+    """
+    size = np.abs(factor) * np.sqrt(np.abs(moments[0, 2]) / np.maximum(moments[0, 3], NEGLIGIBLE))
+    mean = factor * means(moments)
+    shortfall = moments[1, 0] * (centre - mean) * np.sign(mean)
+    squares: Floats = shortfall * np.maximum(size - 2 * np.abs(centre), 0)
+    return squares
 
 
 def exceeds(
@@ -114,22 +138,16 @@ def z_score(first: Floats, second: Floats, a: Floats, b: Floats, binary: bool) -
 def _cautious_score(
     first: Floats, second: Floats, a: Floats | float, b: Floats | float, binary: bool
 ) -> Score:
-    found = score(first, second, a, b)
-    variance = found.variance + TINY
+    difference, weight, variance, centre = score(first, second, a, b, sized=not binary)
     if binary:
         # Allows for one play that goes the other way, since a run of successes has no variance.
         size = (first[0, 1] + second[0, 1]) / np.maximum(first[0, 3] + second[0, 3], NEGLIGIBLE)
         variance = variance + np.abs(a * b) * size * size / 4
-    return found._replace(variance=variance)
-
-
-def has_enough_rewards(first: Floats, second: Floats, binary: bool) -> Flags:
-    """An arm with rare, large rewards looks surely worse until the first few of them have come."""
-    # Kish's effective number, which is the plain one while the shares are steady.
-    counts = np.round([m[0, 3] ** 2 / np.maximum(m[1, 3], NEGLIGIBLE**2) for m in (first, second)])
-    in_both = counts.min(axis=0) >= _REWARDS_IN_BOTH
-    enough: Flags = in_both | (counts.max(axis=0) >= _REWARDS_IN_ONE) | binary
-    return enough
+    else:
+        # An arm with rare, large rewards looks surely worse until the first few of them have come.
+        fewer, more = np.sort([reward_counts(first), reward_counts(second)], axis=0).round()
+        weight = weight * ((fewer >= _REWARDS_IN_BOTH) | (more >= _REWARDS_IN_ONE))
+    return Score(difference, weight, variance + TINY, centre)
 
 
 def critical_value(information: Floats, alpha: float) -> Floats:

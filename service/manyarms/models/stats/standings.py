@@ -9,7 +9,8 @@ import numpy as np
 from manyarms.arrays import Flags, Floats
 from manyarms.models.stats.moments import NEGLIGIBLE, means
 from manyarms.models.stats.planned_end import PLANNED_SHARE, PlannedEnd
-from manyarms.models.stats.sequential import error_rate, exceeds, has_enough_rewards, z_score
+from manyarms.models.stats.propensities import CONTROL
+from manyarms.models.stats.sequential import error_rate, exceeds, z_score
 
 # Judgements, checked by `benchmarks.verdict planned`. Early on, the chance swings too widely.
 _UNLIKELY = 0.1
@@ -56,8 +57,7 @@ class Standings:
     def shown(self, moments: Floats, rival_factors: Floats | float = 1.0) -> Flags:
         """The pairs in which the arm is shown to be worth more than a multiple of its rival."""
         sides, values = (moments, moments.swapaxes(-1, -2)), self.signed_values
-        shown = exceeds(*sides, values[:, None], values * rival_factors, self.alpha, self.binary)
-        return shown & has_enough_rewards(*sides, self.binary)
+        return exceeds(*sides, values[:, None], values * rival_factors, self.alpha, self.binary)
 
     def confirmed(self, pairs: Flags, rival_factors: Floats | float = 1.0) -> Flags:
         """Those of `pairs` that the matured plays show as well, and no later plays contradict."""
@@ -93,10 +93,8 @@ class Standings:
 
     @cached_property
     def _matured_z(self) -> Floats:
-        """0 for a pair with too few rewards."""
         sides, values = (self.judged, self.judged.swapaxes(-1, -2)), self.signed_values
-        z = z_score(*sides, values[:, None], values, self.binary)
-        return z * has_enough_rewards(*sides, self.binary)
+        return z_score(*sides, values[:, None], values, self.binary)
 
     def estimated(self, moments: Floats, rival_factors: Floats | float = 1.0) -> Flags:
         """Like `shown`, by the means alone."""
@@ -138,6 +136,39 @@ class Standings:
     def trailing(self) -> Flags:
         """The arms that are beaten, or behind a contender on the rewards so far."""
         return self.beaten | self._from_the_top(self.wins | self.ahead).any(axis=-2)
+
+    @cached_property
+    def winner(self) -> int | None:
+        """Like the leader and the arm that is good enough, it is of one experiment alone."""
+        return self._last_one_left(self.beaten, self.wins)
+
+    @cached_property
+    def leader(self) -> int | None:
+        if self.winner is not None:
+            return self.winner
+        return self._last_one_left(self.trailing, self.wins | self.ahead)
+
+    def _last_one_left(self, out: Flags, pairs: Flags) -> int | None:
+        """The only contender that is not `out`, provided that `pairs` has it above some arm."""
+        (left,) = (self.contending & ~out).nonzero()
+        return left.item() if len(left) == 1 and pairs[left].any() else None
+
+    def good_enough(self, margin: float) -> int | None:
+        """The control, or an arm that has beaten it, within the margin of all unbeaten arms."""
+        unbeaten, candidates = self.contending & ~self.beaten, self.contending & ~self.trailing
+        is_self = np.eye(len(self.values), dtype=np.bool_)
+        if self.contending[CONTROL]:
+            candidates &= (self.defeats | is_self)[:, CONTROL]
+        factors = 1 - margin * np.sign(self.signed_values * means(self.moments).T)
+        rivals = unbeaten & ~is_self
+        candidates &= (self.estimated(self.moments, factors) >= rivals).all(axis=1)
+        if unbeaten.sum() < 2 or not candidates.any():
+            return None
+        candidates &= (self.shown(self.moments, factors) >= rivals).all(axis=1)
+        close = self.confirmed(rivals & candidates[:, None], factors)
+        (arms,) = (candidates & (close >= rivals).all(axis=1)).nonzero()
+        ahead_of = (self.estimated_ahead & rivals)[arms].sum(axis=1)
+        return arms.item(ahead_of.argmax()) if len(arms) else None
 
     def _from_the_top(self, pairs: Flags) -> Flags:
         """What follows from `pairs` for the contenders that no contender is above.
