@@ -133,17 +133,15 @@ def add_past_events() -> None:
 
 
 def count_repeats_in_full() -> None:
-    """The sums hold repeat visitors' weights, and lack their buckets and exclusions' counts."""
+    """The sums hold repeat visitors' weights, and lack buckets, paces and exclusions' counts."""
     # Nothing tells erased users apart any more, so they share a bucket.
     op.execute("""
         UPDATE decisions SET user_order = -1 WHERE user_id IS NULL AND (number, run) IN
             (SELECT number, run FROM outcomes WHERE user_id IS NULL AND earlier_gains IS NOT NULL)
     """)
     op.execute("""
-        INSERT INTO progress (name, value) SELECT 'outdated_sums', 1 WHERE EXISTS (
-            SELECT 1 FROM decisions JOIN runs ON runs.id = run
-            WHERE user_order <> slot AND basis IS NOT NULL
-        ) OR EXISTS (SELECT 1 FROM exclusions WHERE NOT removed)
+        INSERT INTO progress (name, value) SELECT 'outdated_sums', 1
+        WHERE EXISTS (SELECT 1 FROM runs WHERE basis IS NOT NULL)
     """)
     op.drop_column("outcomes", "weight")
 

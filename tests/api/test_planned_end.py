@@ -150,6 +150,22 @@ def test_slower_buyers_pause_no_arm_but_fewer_do(sqlite_site):
     assert statuses(site) == ["active", "active", "paused"]
 
 
+def test_a_grave_harm_waits_while_rewards_are_still_coming(sqlite_site):
+    site = sqlite_site
+    site.create("abc", strategy="split", metrics=[{"key": "buy", "guardrail": 0.05}])
+    by_arm = visit(site, {"a": 0, "b": 0, "c": 0}, "buy", count=1200)
+    send(site, by_arm["c"][:20], "buy")
+    site.service.advance(600)
+    send(site, by_arm["a"][:240], "buy")
+    for hour in range(5):
+        send(site, by_arm["b"][6 * hour : 6 * hour + 6], "buy")
+        site.service.advance(3600)
+    assert statuses(site) == ["active", "active", "paused"]
+    site.service.advance(3 * DAY)
+    assert statuses(site) == ["active", "paused", "paused"]
+    site.verify()
+
+
 def test_where_lower_is_better_the_lowest_arm_wins_the_race(sqlite_site):
     site = sqlite_site
     site.create("abc", strategy="race", reward={"better": "lower"}, verdict=AT_ONCE)

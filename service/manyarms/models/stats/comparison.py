@@ -249,7 +249,8 @@ class Comparison:
         gains = self.evidence.pace.expected_gain()[:, base]
         gains -= gains.min()
         sums[0] = np.maximum(sums[0] * np.exp(-gains), sums[3])
-        return self._by_position(sums / (1 + sums[3] * gains**2))
+        worth: Floats = sums / (1 + sums[3] * gains**2)
+        return self._by_position(worth)
 
     @cached_property
     def earnings(self) -> Earnings:
