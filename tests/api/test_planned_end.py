@@ -160,8 +160,9 @@ def test_a_grave_harm_waits_while_rewards_are_still_coming(sqlite_site):
     for hour in range(5):
         send(site, by_arm["b"][6 * hour : 6 * hour + 6], "buy")
         site.service.advance(3600)
-    assert statuses(site) == ["active", "active", "paused"]
+    assert states(site, "buy") == [None, "open", "breached"]
     site.service.advance(3 * DAY)
+    assert states(site, "buy") == [None, "breached", "breached"]
     assert statuses(site) == ["active", "paused", "paused"]
     site.verify()
 

@@ -40,7 +40,7 @@ from manyarms.store.bulk import Writes
 from manyarms.store.database import Snapshot
 from manyarms.store.records import ALL_NUMBERS, MICROSECONDS, ExperimentRecord, RunRecord
 from manyarms.store.sums import CURRENT, OPENING, Periods, opening_sums
-from manyarms.sums import Sums
+from manyarms.sums import ALL_TIME, Sums
 from manyarms.writer.dispatcher import Dispatcher
 from manyarms.writer.reader import Reader
 from manyarms.writer.revising import revise_row
@@ -234,7 +234,8 @@ def _undermines_wins(correction: Correction) -> bool:
     """Whether the verdict's evidence changes. A new metric or half-life does not change it."""
     evidence = attrgetter("wait_seconds", "clip", "exclusions")
     is_same = evidence(correction.basis) == evidence(read_basis(correction.run.basis))
-    return bool(correction.changes[COMPARISONS]) or not is_same
+    # An upgrade adds the pace to the recent periods, and no win rests on that.
+    return bool(correction.changes[COMPARISONS].between(ALL_TIME, ALL_TIME + 1)) or not is_same
 
 
 def _unchanged(snapshot: Snapshot, before: RunRecord | None) -> RunRecord:
