@@ -119,7 +119,11 @@ def add_past_events() -> None:
     name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     tables: dict[str, dict[str, Any]] = {
         "past_totals": {"event": name, "total": sa.Double(), "count": sa.Double()},
-        "past_ids": {"digest": sa.LargeBinary(), "number": sa.BigInteger()},
+        "past_ids": {
+            "digest": sa.LargeBinary(),
+            "number": sa.BigInteger(),
+            "sent": sa.LargeBinary(),
+        },
     }
     for table, own in tables.items():
         columns = {"user_digest": sa.LargeBinary(), **own, "time": sa.Double()}

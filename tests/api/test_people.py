@@ -65,6 +65,52 @@ def test_of_two_arms_the_accounts_is_served_and_the_other_keeps_what_it_earned(s
     site.verify()
 
 
+@pytest.mark.parametrize("sticky", [True, False])
+def test_an_order_may_come_just_before_its_link(site, sticky):
+    site.create(strategy="split", sticky=sticky, reward=MONEY)
+    site.create(key="other", reward=MONEY)
+    site.choose(experiment="other", user_id="ann", arms=["a"])
+    track(site, "ann", 100, event_id="before the decision")
+    site.choose(user_id="phone", arms=["b"])
+    track(site, "ann", 30, event_id="order")
+    track(site, "ann", -5, refunds="order")
+    site.restart()
+    for device in ("phone", "phone", "laptop"):
+        identify(site, device)
+        assert plays(site) == {"a": (0, 0), "b": (1, 25)}
+    again = site.post("/reward", experiment="ad", user_id="ann", reward=30, event_id="order")
+    assert ok(again)["status"] == "duplicate"
+    assert ok(site.http.get("/experiments/other/results"))["arms"][0]["reward_sum"] == 125
+    site.verify()
+
+
+@on_sqlite
+def test_a_link_does_not_backdate_a_new_metric(site):
+    site.create(strategy="split")
+    site.create(key="other", reward=MONEY)
+    site.choose(user_id="phone", arms=["a"])
+    ok(site.post("/track", user_id="ann", metric="revenue", value=30, event_id="order"))
+    site.service.advance(60)
+    site.change(metrics=[{"key": "revenue", "type": "real"}])
+    identify(site, "phone")
+    assert site.export(table="rewards") == []
+
+
+@pytest.mark.parametrize("decided", [["phone"], ["phone", "ann"]])
+def test_an_order_that_both_ids_were_sent_counts_once(site, decided):
+    site.create(strategy="split", reward=MONEY)
+    for user in decided:
+        site.reward(site.choose(user_id=user, arms=["a"]), 1, event_id="of its own decision")
+    for user in ("phone", "ann"):
+        ok(site.post("/track", user_id=user, metric="revenue", value=30, event_id="order"))
+    for _ in range(2):
+        identify(site, "phone")
+        assert plays(site)["a"] == (len(decided), len(decided) + 30)
+    assert track(site, "phone", -10, refunds="order") == ("applied", "a")
+    assert plays(site)["a"] == (len(decided), len(decided) + 20)
+    site.verify()
+
+
 def test_links_that_would_merge_accounts_are_ignored(site):
     expected = [
         ("phone", "ann", "linked"),

@@ -41,6 +41,17 @@ def test_a_choice_that_a_link_overtakes_is_counted_as_a_second_arm(postgres_url,
     assert other.results()["saw_two_arms"] == 1
 
 
+def test_an_order_that_a_link_overtakes_on_another_replica_counts(postgres_url, replicas):
+    one, other = replicas
+    one.create(strategy="split", reward={"metric": "order"})
+    other.choose(user_id="phone", arms=["a"])
+    order = {"user_id": "ann", "metric": "order", "event_id": "1"}
+    with held(postgres_url, "INSERT ON manyarms.past_ids", lambda: one.post("/track", **order)):
+        assert identify(other, "phone") == "linked"
+    other.service.advance(10)
+    assert other.results()["arms"][0]["reward_sum"] == 1
+
+
 def test_two_linked_devices_that_choose_at_once_get_one_decision(replicas):
     replicas[0].create(sticky=True)
     link_many(replicas[0], 40)

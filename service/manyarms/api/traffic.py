@@ -24,7 +24,6 @@ from manyarms.errors import (
     UnknownExperiment,
     only,
 )
-from manyarms.operations.identify import link_devices
 from manyarms.schemas.people import Identified, IdentifiedBatch, IdentifyRequest
 from manyarms.schemas.traffic import (
     AheadRequest,
@@ -130,7 +129,7 @@ async def identify(call: Call, body: IdentifyRequest) -> Identified:
 
     It is safe to retry.
     """
-    return only(await link_devices(call.engine, [body]))
+    return only(await call.engine.linker.link([body]))
 
 
 @router.post("/choose/batch", **_BATCH)
@@ -165,7 +164,7 @@ async def track_batch(call: Call, body: TrackBatch) -> TrackedBatch:
 @router.post("/identify/batch", **allow(SERVERS))
 async def identify_batch(call: Call, body: IdentifyBatch) -> IdentifiedBatch:
     """Up to 1,000 links, as if sent one by one. One that fails has an `error` in its place."""
-    serve = partial(link_devices, call.engine)
+    serve = call.engine.linker.link
     return {"results": await serve_batch(call, body["requests"], lambda _, link: link, serve)}
 
 

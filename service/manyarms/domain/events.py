@@ -109,6 +109,11 @@ def _with_details(
     return event
 
 
+def of_copy(event_id: str) -> str:
+    """The id of the refund that takes a second copy of an event back, and of no real refund."""
+    return _OWN_ID * 2 + event_id
+
+
 def as_sent(event_id: str | None) -> str | None:
     """None for an id that the service made up, or has erased."""
     return event_id if event_id and not event_id.startswith(_OWN_ID) else None

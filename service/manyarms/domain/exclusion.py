@@ -41,6 +41,10 @@ class Exclusion:
     def sent_users(self) -> list[str] | None:
         return None if self.users is None else sorted(filter(self.users.get, self.users))
 
+    def splits(self, ids: Iterable[str]) -> bool:
+        """Whether it lists some of them, but not all."""
+        return len({one in (self.users or ()) for one in ids}) > 1
+
     def applies(self, user: str | None, time: float) -> bool:
         return (self.users is None or user in self.users) and self.covers(time)
 

@@ -26,6 +26,7 @@ class Person(Struct, eq=False, gc=False):
     """The id whose hashes place them in layers, in `traffic` and in a split."""
     stored: str | None = None
     """The `ids` as their rows hold them. None for an id that has no link."""
+    linked_at: float = 0.0
     arms: dict[int, int] = field(default_factory=dict)
     """By run, the sticky arms that this replica knows them to have, for an outage."""
 
@@ -55,21 +56,18 @@ class People:
         """Reads many at once. Any other id is read when first needed."""
         wanted = set(users) - self._asked
         self._asked |= wanted
-        for user, stored, place, _ in links.find(self._session, wanted):
+        for user, stored, place, linked_at in links.find(self._session, wanted):
             if user not in self.linked:
                 person = self.recent.get(user)
                 if person is None or person.stored != stored:
-                    person = Person(orjson.loads(stored), place, stored)
-                self.add(person)
+                    person = Person(orjson.loads(stored), place, stored, linked_at)
+                self._asked.update(person.ids)
+                for one in person.ids:
+                    self.linked[one] = self.recent[one] = person
+                    self.recent.move_to_end(one)
         for user in wanted.difference(self.linked):
             # Erasure or retention may have taken its link away.
             self.recent.pop(user, None)
-
-    def add(self, person: Person) -> None:
-        self._asked.update(person.ids)
-        for user in person.ids:
-            self.linked[user] = self.recent[user] = person
-            self.recent.move_to_end(user)
         while len(self.recent) > _MOST_REMEMBERED:
             self.recent.popitem(last=False)
 

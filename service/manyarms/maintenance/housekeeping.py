@@ -58,7 +58,11 @@ class Housekeeper:
         self._freeing = Chore(self._free_memory, self._give_way)
         self._compaction = Chore(lambda _: self._compactor.step(), self._give_way_ever_less)
         self._looking = Chore(lambda _: self._look_at_due(), self._give_way)
-        self._others = [Chore(lambda _: retention.step(), self._give_way), *more_chores]
+        self._others = [
+            Chore(lambda _: retention.step(), self._give_way),
+            Chore(engine.linker.repeat, self._give_way),
+            *more_chores,
+        ]
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

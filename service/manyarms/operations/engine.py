@@ -16,6 +16,7 @@ from manyarms.domain.users import user_of
 from manyarms.errors import DatabaseAway, Overloaded, Problem, UnknownDecision, UnknownExperiment
 from manyarms.operations import conclude
 from manyarms.operations.choose import choose_ahead, choose_all, log_returns
+from manyarms.operations.identify import Linker
 from manyarms.operations.look import Look, take_look
 from manyarms.operations.rebuild import Rebuilder
 from manyarms.operations.reward import apply_all, track_all
@@ -48,6 +49,7 @@ class Engine(Dispatcher):
         super().__init__(database, clock, seed, timeout)
         self.state.has_webhooks = has_webhooks
         self.rebuilder = Rebuilder(self)
+        self.linker = Linker(self, timeout * REWARD_TIMEOUTS)
         self.backlog = Backlog(
             {
                 "clicks": self._apply_clicks,

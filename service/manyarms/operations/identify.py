@@ -1,44 +1,78 @@
 """Links a device to the account that it has signed in to."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import orjson
 
 from manyarms.domain.experiment import read_settings
-from manyarms.domain.people import People, Person
-from manyarms.operations import excluding
-from manyarms.operations.engine import REWARD_TIMEOUTS
-from manyarms.schemas.fields import names_user
+from manyarms.domain.people import Person
+from manyarms.operations import early_events, excluding
+from manyarms.operations.early_events import Unsettled
+from manyarms.operations.reward import apply_all
+from manyarms.schemas.fields import MAX_BATCH, names_user
 from manyarms.schemas.people import MAX_DEVICES, Identified, IdentifyRequest, WhyIgnored
 from manyarms.store import links, log
 from manyarms.writer.dispatcher import Dispatcher
 from manyarms.writer.transaction import Transaction
 
+_RACE_SECONDS = 5.0
+"""A judgement: far longer than another replica takes from reading a link to its commit."""
 
-class _Outcome(NamedTuple):
-    answer: Identified
-    excluding_runs: list[int]
+
+class _Due(NamedTuple):
+    excluding_runs: set[int]
     """Those with an exclusion that lists some of the person's ids, but not all."""
+    unsettled: Unsettled | None
 
 
-async def link_devices(
-    dispatcher: Dispatcher, requests: Sequence[IdentifyRequest]
-) -> list[Identified]:
-    """Exclusions follow in commits of their own. If that is cut short, a retry completes it."""
-    outcomes = await dispatcher.serve(_link_all, requests, dispatcher.timeout * REWARD_TIMEOUTS)
-    by_run = defaultdict(set)
-    for request, outcome in zip(requests, outcomes, strict=True):
-        for run in outcome.excluding_runs:
-            by_run[run].add(request["user_id"])
-    for run, users in by_run.items():
-        await dispatcher.run(partial(excluding.follow_links, run_id=run, users=users))
-    return [outcome.answer for outcome in outcomes]
+class Linker:
+    """Exclusions and events follow a link in commits of their own, which a retry completes."""
+
+    def __init__(self, dispatcher: Dispatcher, timeout: float) -> None:
+        self._dispatcher, self._timeout = dispatcher, timeout
+        self._to_repeat: dict[str, float] = {}
+        """Accounts in order of their links' times, while other replicas may not know of those."""
+
+    async def link(self, requests: Sequence[IdentifyRequest]) -> Sequence[Identified]:
+        dispatcher = self._dispatcher
+        answers = await dispatcher.serve(_link_all, requests, self._timeout)
+        pairs = zip(requests, answers, strict=True)
+        accounts = {request["user_id"] for request, answer in pairs if "reason" not in answer}
+        for account in accounts if dispatcher.database.shared else ():
+            self._to_repeat.pop(account, None)
+            self._to_repeat[account] = dispatcher.clock()
+        await self._follow(accounts)
+        return answers
+
+    async def repeat(self, now: float) -> bool:
+        """Follows links again, for what another replica was committing meanwhile."""
+        old = takewhile(lambda pair: abs(now - pair[1]) > _RACE_SECONDS, self._to_repeat.items())
+        if due := dict(islice(old, MAX_BATCH)):
+            await self._follow(due)
+        for account, time in due.items():
+            if self._to_repeat.get(account) == time:
+                del self._to_repeat[account]
+        return bool(due)
+
+    async def _follow(self, accounts: Collection[str]) -> None:
+        dispatcher, by_run = self._dispatcher, defaultdict(set)
+        found: Sequence[_Due] = await dispatcher.serve(_find_due, list(accounts), self._timeout)
+        for account, due in zip(accounts, found, strict=True):
+            for run in due.excluding_runs:
+                by_run[run].add(account)
+        for run, users in by_run.items():
+            await dispatcher.run(partial(excluding.follow_links, run_id=run, users=users))
+        if people := [due.unsettled for due in found if due.unsettled]:
+            settling = partial(early_events.settling, people=people, secret=dispatcher.secret)
+            if rewards := await dispatcher.read(settling, fresh=False):
+                await dispatcher.serve(apply_all, rewards, self._timeout)
 
 
-def _link_all(transaction: Transaction, requests: Sequence[IdentifyRequest]) -> list[_Outcome]:
+def _link_all(transaction: Transaction, requests: Sequence[IdentifyRequest]) -> list[Identified]:
     """As if they had come one by one."""
     session, people = transaction.session, transaction.people
     people.look_up(request[name] for request in requests for name in ("anonymous_id", "user_id"))
@@ -47,7 +81,6 @@ def _link_all(transaction: Transaction, requests: Sequence[IdentifyRequest]) -> 
     new_accounts = {request["user_id"] for request in requests}.difference(linked)
     placed = {user for user, *_ in log.experiments_of_users(session, new_accounts)}
     answers: list[Identified] = []
-    changed: dict[str, Person] = {}
     for request in requests:
         device, account = request["anonymous_id"], request["user_id"]
         if reason := _why_ignored(linked, device, account):
@@ -57,17 +90,17 @@ def _link_all(transaction: Transaction, requests: Sequence[IdentifyRequest]) -> 
         else:
             old = linked.get(account) or Person([account], account if account in placed else device)
             ids = [*old.ids, device]
-            changed[account] = person = Person(ids, old.place, orjson.dumps(ids).decode())
+            person = Person(ids, old.place, orjson.dumps(ids).decode(), transaction.now)
             linked.update(dict.fromkeys(ids, person))
             answers.append({"status": "linked"})
-    _save(transaction, list(changed.values()))
-    _remember(transaction, list(changed.values()))
-    rules, outcomes = transaction.exclusions.of_users(session), []
-    for request, answer in zip(requests, answers, strict=True):
-        ids = [] if "reason" in answer else linked[request["user_id"]].ids
-        partial_lists = (r for r in rules if len({one in (r.users or ()) for one in ids}) > 1)
-        outcomes.append(_Outcome(answer, [rule.record.run for rule in partial_lists]))
-    return outcomes
+    # In one order everywhere, so that replicas seldom deadlock.
+    for user, person in sorted(linked.items()):
+        row = user, person.stored, person.place, person.linked_at
+        if (read := people.linked.get(user)) is None:
+            transaction.writes.add_rows(links.ADD, [row])
+        elif read is not person:
+            transaction.writes.add_rows(links.EXTEND, [(*row, read.stored)])
+    return answers
 
 
 def _why_ignored(linked: dict[str, Person], device: str, account: str) -> WhyIgnored | None:
@@ -84,27 +117,18 @@ def _why_ignored(linked: dict[str, Person], device: str, account: str) -> WhyIgn
     return "too_many_devices" if person and len(person.ids) > MAX_DEVICES else None
 
 
-def _save(transaction: Transaction, changed: Sequence[Person]) -> None:
-    """In one order everywhere, so that replicas seldom deadlock."""
-    by_id = {user: person for person in changed for user in person.ids}
-    for user, person in sorted(by_id.items()):
-        row = user, person.stored, person.place, transaction.now
-        if read := transaction.people.linked.get(user):
-            transaction.writes.add_rows(links.EXTEND, [(*row, read.stored)])
-        else:
-            transaction.writes.add_rows(links.ADD, [row])
-
-
-def _remember(transaction: Transaction, changed: Sequence[Person]) -> None:
-    """So that an account has its device's arms even if an outage begins right after the link."""
-    people = People(transaction.session, transaction.people.recent)
-    for person in changed:
-        people.add(person)
-    found = log.experiments_of_users(transaction.session, people.linked)
-    people.assignments(
-        {
-            (user, run)
-            for user, _, settings, status, run, _ in found
-            if status == "running" and read_settings(settings).sticky
-        }
-    )
+def _find_due(transaction: Transaction, accounts: Sequence[str]) -> list[_Due]:
+    session, people = transaction.session, transaction.people
+    found = log.experiments_of_users(session, people.all_ids(accounts))
+    running = ((user, run, text) for user, _, text, status, run, *_ in found if status == "running")
+    # This puts the person's arms in memory, in case an outage begins right after the link.
+    people.assignments({(user, run) for user, run, text in running if read_settings(text).sticky})
+    unsettled = early_events.unsettled(transaction, found)
+    rules = transaction.exclusions.of_users(session)
+    return [
+        _Due(
+            {rule.record.run for rule in rules if rule.splits(people.ids_of(account))},
+            unsettled.get(account),
+        )
+        for account in accounts
+    ]

@@ -42,7 +42,8 @@ def remember(transaction: Transaction, events: Sequence[RewardEvent]) -> None:
                 event.first_number = number
                 continue
             filed[keys[0], digest] = number = transaction.new_number()
-            new_ids.append((keys[0], digest, number, now))
+            sent = event.metric_key, event.reward, event.event_id, event.time, event.refunds
+            new_ids.append((keys[0], digest, number, now, msgpack.encode(sent)))
         time, value = min(event.time or now, now), event.reward or 0.0
         total, count, latest = totals.get((keys[0], event.metric_key), (0.0, 0.0, time))
         total, count = total + value * _growth(time), count + (value > 0) * _growth(time)

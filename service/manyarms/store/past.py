@@ -19,6 +19,12 @@ def _adding(given: TableClause) -> ClauseElement:
     )
 
 
+def _ids_since(given: TableClause) -> ClauseElement:
+    # Adding 0 keeps a planner from walking everyone's events by their time.
+    is_later = past_ids.c.time + 0 > given.c.time
+    return select(past_ids).where(past_ids.c.user_digest == given.c.user_digest, is_later)
+
+
 def _by_status(given: TableClause, *columns: Any) -> ClauseElement:
     return select(*columns).where(experiments.c.status.in_(select(given)))
 
@@ -28,6 +34,7 @@ ADD_IDS = inserting_new(past_ids)
 """A `Conflict` if another replica has just taken the same event."""
 TOTALS = finding(past_totals, "user_digest")
 IDS = finding(past_ids)
+IDS_SINCE = Bulk(past_ids, ["user_digest", "time"], _ids_since)
 DELETE_USERS = deleting(past_totals, "user_digest"), deleting(past_ids, "user_digest")
 _DELETE_AS_READ = (
     deleting(past_totals, "user_digest", "event", "time"),

@@ -84,7 +84,10 @@ past_totals = _table(
     "past_totals", user_digest=Key[bytes], event=Key[Name], total=float, count=float, time=float
 )
 # The ids of those events, with the time of their arrival. Later decisions have a higher `number`.
-past_ids = _table("past_ids", user_digest=Key[bytes], digest=Key[bytes], number=Long, time=float)
+# `sent` is the event without its user, in case a link later leads to a decision for it.
+past_ids = _table(
+    "past_ids", user_digest=Key[bytes], digest=Key[bytes], number=Long, time=float, sent=bytes
+)
 decisions = _table("decisions", records.DecisionRecord)
 outcomes = _table("outcomes", records.OutcomeRecord)
 events = _table("events", records.EventRecord)

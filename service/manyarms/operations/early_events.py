@@ -1,0 +1,119 @@
+"""Events that came before their sender's ids were linked, and so were missed or counted twice.
+
+They are settled with ordinary rewards that have an event id, so doing it again changes nothing.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from manyarms.domain import events
+from manyarms.domain.events import CLOCK_SKEW_SECONDS, RewardEvent
+from manyarms.domain.experiment import Experiment, read_settings
+from manyarms.domain.ids import DecisionIds
+from manyarms.domain.people import Person
+from manyarms.domain.users import past_key
+from manyarms.durations import DAY
+from manyarms.store import experiments, log, past
+from manyarms.store.bulk import Rows
+from manyarms.store.records import MICROSECONDS, History
+from manyarms.writer.reader import Reader
+from manyarms.writer.transaction import Transaction
+
+
+class Unsettled(NamedTuple):
+    ids: list[str]
+    experiments: list[str]
+    tracked: list[RewardEvent]
+
+
+def unsettled(transaction: Transaction, found: Rows) -> dict[str, Unsettled]:
+    """By account, where to look. `found` has the experiments of each of the people's ids."""
+    theirs, names = defaultdict[Person, Counter[str]](Counter), {}
+    for user, key, settings, *_ in found:
+        person = transaction.people.linked.get(user)
+        if person and person.linked_at > transaction.now - DAY:
+            theirs[person][key] += 1
+            names[key] = read_settings(settings).event_names
+    by_account = {}
+    for person, tracked in _tracked_before_link(transaction, theirs).items():
+        sent = {event.metric_key for event in tracked}
+        keys = [key for key, n in theirs[person].items() if n > 1 or sent.intersection(names[key])]
+        if keys:
+            by_account[person.ids[0]] = Unsettled(person.ids, keys, tracked)
+    return by_account
+
+
+def _tracked_before_link(
+    transaction: Transaction, people: Collection[Person]
+) -> dict[Person, list[RewardEvent]]:
+    """In order, their events with an id that came in the day before their latest link."""
+    owners = {past_key(one, transaction.secret): (one, p) for p in people for one in p.ids}
+    wanted = ((key, person.linked_at - DAY) for key, (_, person) in owners.items())
+    found: dict[Person, list[RewardEvent]] = {person: [] for person in people}
+    rows = transaction.session.look_up(past.IDS_SINCE, wanted)
+    for key, _, number, arrived_at, sent in sorted(rows, key=itemgetter(2)):
+        (user, person), (name, value, event_id, time, refunds) = owners[key], msgpack.decode(sent)
+        if event_id and arrived_at < person.linked_at + CLOCK_SKEW_SECONDS:
+            event = RewardEvent("", value, user_id=user, metric_key=name, is_tracked=True)
+            event.event_id, event.refunds, event.first_number = event_id, refunds, number
+            event.time = time or number / MICROSECONDS
+            found[person].append(event)
+    return found
+
+
+def settling(reader: Reader, people: Sequence[Unsettled], secret: bytes) -> list[RewardEvent]:
+    """It runs beside the writer, since a person may have very many decisions."""
+    snapshot, decision_ids, rewards = reader.snapshot, DecisionIds(secret), list[RewardEvent]()
+    records = experiments.find(snapshot, {key for person in people for key in person.experiments})
+    known = {record.key: reader.experiment_of(record) for record in records}
+    for ids, keys, tracked in people:
+        for experiment in filter(None, map(known.get, keys)):
+            theirs = log.all_of_users(snapshot, [(one, experiment.record.run) for one in ids])
+            theirs.sort(key=lambda history: ids.index(history.decision.user_id or ""))
+            rewards += _missed(experiment, theirs, tracked)
+            rewards += _refunds_of_copies(experiment, theirs, decision_ids)
+    return rewards
+
+
+def _missed(
+    experiment: Experiment, theirs: Sequence[History], tracked: Sequence[RewardEvent]
+) -> Iterator[RewardEvent]:
+    logged = {(old.metric, old.event_id) for history in theirs for old in history.outcomes}
+    names = experiment.settings.event_names
+    for event in tracked:
+        if event.metric_key not in names:
+            continue
+        metric, time = names.index(event.metric_key), event.time or 0.0
+        last = min(event.first_number or 0, (time + CLOCK_SKEW_SECONDS) * MICROSECONDS)
+        # An event from before its metric was added would make that seem to cover more than it does.
+        if (
+            (metric, event.event_id) not in logged
+            and time >= experiment.event_starts.get(metric, 0)
+            and any(history.decision.number <= last for history in theirs)
+        ):
+            yield replace(event, experiment=experiment.record.key)
+
+
+def _refunds_of_copies(
+    experiment: Experiment, theirs: Sequence[History], decision_ids: DecisionIds
+) -> Iterator[RewardEvent]:
+    """The copy under the person's earliest id stays, since a real refund goes to that one."""
+    originals: dict[tuple[int, str], tuple[str | None, str]] = {}
+    for history in theirs:
+        decision, arm = history.decision, experiment.arms[history.decision.arm].record
+        for order in history.outcomes:
+            if order.event_id and order.sent > 0:
+                own = decision.user_id, order.attribution
+                user, attribution = originals.setdefault((order.metric, order.event_id), own)
+                # An event id that comes only with decision ids holds for each decision on its own.
+                if user != decision.user_id and "user" in (attribution, order.attribution):
+                    decision_id = decision_ids.issue(arm, decision.number)
+                    refund = events.by_id(decision_ids, decision_id, -order.sent, public=False)
+                    refund.metric_key = experiment.settings.event_names[order.metric]
+                    refund.refunds, refund.event_id = order.event_id, events.of_copy(order.event_id)
+                    yield refund
