@@ -109,6 +109,16 @@ def upgrade() -> None:
     count_events(op.get_bind())
     count_repeats_in_full()
     add_past_events()
+    op.add_column("decisions", sa.Column("sent_as", sa.Text()))
+    op.create_table(
+        "erasures",
+        sa.Column("user_digest", sa.LargeBinary()),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("user_digest", name="erasures_pk"),
+    )
+    for column in ("number", "time"):
+        op.create_index(f"erasures_by_{column}", "erasures", [column])
     if op.get_bind().dialect.name == "postgresql":
         op.execute(STILL_HOLDS)
         op.execute(ORDER_JOURNAL)

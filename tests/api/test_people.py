@@ -138,6 +138,18 @@ def test_a_scoped_key_cannot_link(sqlite_site):
     refused(scoped.post("/identify", json={"anonymous_id": 1, "user_id": 2}), 403, "forbidden")
 
 
+def test_an_export_gives_no_link_away(site):
+    site.create(strategy="split")
+    for device, account in [("phone", "ann"), ("tablet", "bob")]:
+        identify(site, device, account)
+    site.reward(site.choose(user_id="phone"))
+    ok(site.post("/seen", decision_id=site.choose()["decision_id"], user_id="tablet"))
+    assert [row["user_id"] for row in site.export()] == ["phone", "tablet"]
+    assert [row["user_id"] for row in site.export(table="rewards")] == ["phone"]
+    ok(site.http.delete("/users/ann"), 204)
+    assert [row["user_id"] for row in site.export()] == [None, "tablet"]
+
+
 @on_sqlite
 def test_a_ranking_grows_from_any_device(site):
     site.create("abc", strategy="split")

@@ -89,6 +89,21 @@ def test_an_erasure_ends_though_the_journal_is_reloaded_under_it(sqlite_site, mo
     assert len(tried) > 1
 
 
+@pytest.mark.parametrize("sticky", [False, True])
+def test_a_sighting_that_was_on_its_way_counts_as_nobodys(site, database_url, sticky):
+    site.create(sticky=sticky)
+    ok(site.post("/identify", anonymous_id="phone", user_id="u"))
+    decisions = site.choose_many(3, defer=True)
+    erase(site, "u")
+    decisions.append(site.choose(defer=True))
+    pairs = zip(decisions, ["u", "phone", "other", "u"], strict=True)
+    site.batch("/seen", [{"decision_id": d["decision_id"], "user_id": user} for d, user in pairs])
+    assert [row["user_id"] for row in site.export()] == [None, None, "other", "u"]
+    for days in (181, 1):
+        site.service.advance(days * 86_400)
+    assert count(database_url, "erasures") == 0
+
+
 def test_a_sighting_that_is_sent_again_does_not_bring_the_id_back(sqlite_site):
     sqlite_site.create()
     sighting = {"decision_id": sqlite_site.choose(defer=True)["decision_id"], "user_id": "u"}

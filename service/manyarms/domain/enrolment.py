@@ -23,13 +23,6 @@ class WhyUncounted(NamedTuple):
     failed_attributes: Sequence[str] = ()
 
 
-def needs_person(experiment: Experiment) -> bool:
-    """Whether a choice depends on who asks, so that their links must be read."""
-    settings = experiment.settings
-    by_place = settings.layer or settings.traffic < 1
-    return bool(settings.sticky or experiment.frequency_capped or by_place or settings.overrides)
-
-
 def as_person(
     experiment: Experiment, request: ChooseRequest, person: Person | None
 ) -> ChooseRequest:
@@ -76,18 +69,10 @@ def leaves_some_out(settings: ExperimentSettings, status: str) -> bool:
 
 def check_needs_no_user(experiment: Experiment, now: float) -> None:
     """Refuses an experiment whose decisions cannot be made before their visitors are known."""
-    settings, layer = experiment.settings, experiment.settings.layer
-    causes = {
-        "sticky": settings.sticky,
-        "overrides": settings.overrides,
-        "traffic": settings.traffic < 1,
-        "layer": layer and not layer.is_whole,
-        "max_per_user": experiment.frequency_capped,
-    }
     capped = [arm.terms for arm in experiment.listed if arm.capped and arm.is_live(now)]
-    for cap in ("max_decisions", "max_decisions_per_day"):
-        causes[cap] = any(getattr(terms, cap) is not None for terms in capped)
-    if cause := next(filter(causes.get, causes), None):
+    names = "max_decisions", "max_decisions_per_day"
+    caps = (name for name in names for terms in capped if getattr(terms, name) is not None)
+    if cause := experiment.user_setting or next(caps, None):
         raise NeedsUser(
             f"Experiment {experiment.record.key!r} has `{cause}`, so it cannot choose ahead. "
             "Call /choose for each visitor."

@@ -108,6 +108,15 @@ class Experiment:
         self.targeting = Conditions(given) if (given := self.settings.targeting) else None
         self.is_for_everyone = self.settings.is_for_everyone
         self.frequency_capped = [arm.position for arm in self.listed if arm.terms.max_per_user]
+        by_user = {
+            "sticky": self.settings.sticky,
+            "overrides": self.settings.overrides,
+            "traffic": self.settings.traffic < 1,
+            "layer": self.settings.layer and not self.settings.layer.is_whole,
+            "max_per_user": self.frequency_capped,
+        }
+        self.user_setting = next(filter(by_user.get, by_user), None)
+        """The name of one that makes a choice depend on who asks, if any does."""
         self.targeted_arms = targeted_arms(self.listed)
         self.targeted_names = {name for rule, _ in self.targeted_arms for name in rule.names}
         self.targeted_names.update(self.settings.targeting or ())

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from manyarms.domain.history import is_seen
 from manyarms.store import links, log
 from manyarms.store.database import Session
-from manyarms.store.records import RecentHistory
+from manyarms.store.records import DecisionRecord, RecentHistory
 
 _MOST_REMEMBERED = 50_000
 """A budget of memory: about 20 MB."""
@@ -30,12 +30,14 @@ class Person(Struct, eq=False, gc=False):
     arms: dict[int, int] = field(default_factory=dict)
     """By run, the sticky arms that this replica knows them to have, for an outage."""
 
-    def holder_of(self, assigned: Sequence[RecentHistory]) -> str:
-        """The id that their next sticky decision is logged under, given those that they have.
+    def hold(self, decision: DecisionRecord, assigned: Sequence[RecentHistory]) -> None:
+        """Puts their next sticky decision under the id of those that they have, or the account.
 
         All devices agree on it, so the log's unique index lets only one of them fill a slot.
         """
-        return (assigned[0].decision.user_id if assigned else None) or self.ids[0]
+        holder = assigned[0].decision.user_id if assigned else self.ids[0]
+        if holder != decision.user_id:
+            decision.user_id, decision.sent_as = holder, decision.user_id
 
 
 RecentPeople = OrderedDict[str, Person]

@@ -17,6 +17,7 @@ from manyarms.domain.tallies import Entry, negated
 from manyarms.domain.users import forget_user, frequency_key, past_key
 from manyarms.maintenance.retention import STEP
 from manyarms.models.contextual.draw_records import without_audience
+from manyarms.operations import erased_users
 from manyarms.operations.engine import Engine
 from manyarms.store import experiments, limits, links, log, past, runs, scans
 from manyarms.store.bulk import Writes
@@ -37,6 +38,7 @@ async def erase(engine: Engine, user_id: str) -> None:
     await engine.backlog.flush()
     while True:
         person = await engine.read(lambda reader: People(reader.snapshot).person(user_id))
+        await engine.run(partial(erased_users.note, users=person.ids))
         for one in person.ids:
             await _erase_id(engine, one)
         # The links go last, so that an erasure which is cut short still finds every id next time.
@@ -103,7 +105,7 @@ def _blank(
         if excluded_by := matching(exclusions, decision):
             decision.exclusions = orjson.dumps(excluded_by).decode()
         forget_user(decision)
-        decision.context = None
+        decision.sent_as = decision.context = None
         decision.features = without_audience(decision.features) if decision.features else None
         for outcome in history.outcomes:
             outcome.user_id = outcome.refunds = None

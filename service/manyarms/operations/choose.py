@@ -98,7 +98,7 @@ class _Chooser:
         users = [
             (experiment, user)
             for experiment, indices in by_experiment.items()
-            if enrolment.needs_person(experiment)
+            if experiment.user_setting
             for index in indices
             if (user := user_of(self._requests[index]))
         ]
@@ -309,13 +309,11 @@ class _Chooser:
         if draws and (attributes or (user is None and (needs_user or "user_id" in request))):
             for name in diagnostics.in_choice(settings, request, needs_user=needs_user):
                 transaction.add_diagnostic(experiment, name)
-        assigned = past = None
+        assigned = past = person = None
         if user and settings.sticky:
             person = self._linked.get(user)
             assigned = self._assigned[first_id := person.ids[0] if person else user, run]
             past = self._past.frozen(first_id, settings) if self._past else None
-            if person:
-                user = person.holder_of(assigned)
         slot, still_open = len(assigned or ()), True
         for position, probability, propensities, features in draws:
             number = transaction.new_number()
@@ -330,6 +328,8 @@ class _Chooser:
                 self._made.append(decision)
             else:
                 decision.user_order, decision.past = slot, None if slot else past
+                if person:
+                    person.hold(decision, assigned)
                 assigned.append(history)
                 self._made_sticky.append(decision)
                 self._outcome_writer.note_assignment(experiment, decision)

@@ -23,7 +23,7 @@ from manyarms.errors import (
     Problem,
     RewardConflict,
 )
-from manyarms.operations import tracking
+from manyarms.operations import erased_users, tracking
 from manyarms.operations.attribution import Attribution
 from manyarms.operations.deduplication import EventIds, digests_of, digests_of_order
 from manyarms.operations.keen_visitors import Weights
@@ -55,6 +55,7 @@ def track_all(
 
 def apply_all(transaction: Transaction, events: Sequence[RewardEvent]) -> list[Receipt | Problem]:
     """As if the events had come one by one, and each order ahead of its refunds."""
+    erased_users.drop_from(transaction, events)
     receipts: dict[int, Receipt | Problem] = {}
     opened: _Opened = {}
     for index, event in enumerate(events):
@@ -339,13 +340,13 @@ class _RewardBatch:
             arms = [earlier.decision.arm for earlier in ranking]
             if decision.slot != len(arms) or decision.arm in arms:
                 return False
-            if person := people.linked.get(user):
-                user = person.holder_of(ranking)
-            ranking.append(history)
         # The decision's tally changes if an exclusion names the user.
         self._outcomes.begin(experiment, history)
         decision.user_id, decision.user_order = user, decision.slot if sticky else decision.number
         if sticky:
+            if person := people.linked.get(user):
+                person.hold(decision, ranking)
+            ranking.append(history)
             self._outcomes.note_assignment(experiment, decision)
         if is_seen(history):
             self._outcomes.note_showing(experiment, decision)

@@ -193,7 +193,7 @@ class Export:
     def _users_and_arms(self, decisions: Sequence[DecisionRecord]) -> Page:
         arms = self._experiment.arms
         return {
-            "user_id": [decision.user_id for decision in decisions],
+            "user_id": [decision.sent_as or decision.user_id for decision in decisions],
             "arm": [arms[decision.arm].key for decision in decisions],
         }
 

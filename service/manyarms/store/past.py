@@ -1,12 +1,20 @@
-"""What users have sent to /track: a total for each event, and the digests of its ids."""
+"""What is kept of users outside any experiment: their events from /track, and their erasures."""
 
 from typing import Any
 
 from sqlalchemy import ClauseElement, TableClause, case, func, select
 
-from manyarms.store.bulk import Bulk, Writes, deleting, finding, insert_from, inserting_new
+from manyarms.store.bulk import (
+    Bulk,
+    Writes,
+    deleting,
+    finding,
+    insert_from,
+    inserting_new,
+    replacing,
+)
 from manyarms.store.database import Snapshot
-from manyarms.store.tables import experiments, past_ids, past_totals
+from manyarms.store.tables import erasures, experiments, past_ids, past_totals
 
 
 def _adding(given: TableClause) -> ClauseElement:
@@ -25,6 +33,10 @@ def _ids_since(given: TableClause) -> ClauseElement:
     return select(past_ids).where(past_ids.c.user_digest == given.c.user_digest, is_later)
 
 
+def _any_erasure_after(given: TableClause) -> ClauseElement:
+    return select(erasures.c.number).where(erasures.c.number > given.c.number).limit(1)
+
+
 def _by_status(given: TableClause, *columns: Any) -> ClauseElement:
     return select(*columns).where(experiments.c.status.in_(select(given)))
 
@@ -36,7 +48,11 @@ TOTALS = finding(past_totals, "user_digest")
 IDS = finding(past_ids)
 IDS_SINCE = Bulk(past_ids, ["user_digest", "time"], _ids_since)
 DELETE_USERS = deleting(past_totals, "user_digest"), deleting(past_ids, "user_digest")
+SAVE_ERASURES = replacing(erasures)
+ERASURES = finding(erasures)
+ANY_ERASURE_AFTER = Bulk(erasures, ["number"], _any_erasure_after)
 _DELETE_AS_READ = (
+    deleting(erasures, "user_digest", "time"),
     deleting(past_totals, "user_digest", "event", "time"),
     deleting(past_ids, "user_digest", "digest", "time"),
 )

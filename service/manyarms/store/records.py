@@ -199,6 +199,8 @@ class DecisionRecord(Struct, gc=False):
     ahead: bool | None = None
     # Its sticky user's faded total and count of each event, from before it was drawn.
     past: bytes | None = None
+    # The id that the request gave, if `user_id` is another of that person's.
+    sent_as: str | None = None
 
     @property
     def time(self) -> float:

@@ -22,7 +22,9 @@ from manyarms.store.tables import decisions, observations, outcomes
 ROWS_AT_ONCE = 10_000
 """Bounds how long a snapshot lasts, and the memory that its rows take."""
 
-_BLANK_DECISIONS = updating(decisions, "user_id", "user_order", "features", "context", "exclusions")
+_BLANK_DECISIONS = updating(
+    decisions, "user_id", "sent_as", "user_order", "features", "context", "exclusions"
+)
 _BLANK_OUTCOMES = updating(outcomes, "user_id", "event_id", "refunds")
 
 

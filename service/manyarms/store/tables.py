@@ -88,6 +88,8 @@ past_totals = _table(
 past_ids = _table(
     "past_ids", user_digest=Key[bytes], digest=Key[bytes], number=Long, time=float, sent=bytes
 )
+# Decisions with a lower `number` were made before the user was erased.
+erasures = _table("erasures", user_digest=Key[bytes], number=Long, time=float)
 decisions = _table("decisions", records.DecisionRecord)
 outcomes = _table("outcomes", records.OutcomeRecord)
 events = _table("events", records.EventRecord)
@@ -117,6 +119,8 @@ _index(outbox, "due_at")
 _index(frequencies, "expires_at")
 _index(past_totals, "time")
 _index(past_ids, "time")
+_index(erasures, "number")
+_index(erasures, "time")
 _index(decisions, "user_id", "run", "user_order", where="user_id IS NOT NULL", unique=True)
 _index(outcomes, "user_id", "run", "metric", "earlier_gains", where="user_id IS NOT NULL")
 _index(
