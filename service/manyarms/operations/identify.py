@@ -1,6 +1,6 @@
 """Links a device to the account that it has signed in to."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import islice, takewhile
@@ -34,28 +34,27 @@ class Linker:
 
     def __init__(self, dispatcher: Dispatcher, timeout: float) -> None:
         self._dispatcher, self._timeout = dispatcher, timeout
-        self._to_repeat: dict[str, float] = {}
-        """Accounts in order of their links' times, while other replicas may not know of those."""
+        self._to_repeat: deque[tuple[float, str]] = deque()
 
     async def link(self, requests: Sequence[IdentifyRequest]) -> Sequence[Identified]:
         dispatcher = self._dispatcher
         answers = await dispatcher.serve(_link_all, requests, self._timeout)
-        pairs = zip(requests, answers, strict=True)
-        accounts = {request["user_id"] for request, answer in pairs if "reason" not in answer}
-        for account in accounts if dispatcher.database.shared else ():
-            self._to_repeat.pop(account, None)
-            self._to_repeat[account] = dispatcher.clock()
+        accounts = set()
+        for request, answer in zip(requests, answers, strict=True):
+            if answer["status"] != "ignored":
+                accounts.add(request["user_id"])
+            if answer["status"] == "linked" and dispatcher.database.shared:
+                self._to_repeat.append((dispatcher.clock(), request["user_id"]))
         await self._follow(accounts)
         return answers
 
     async def repeat(self, now: float) -> bool:
         """Follows links again, for what another replica was committing meanwhile."""
-        old = takewhile(lambda pair: abs(now - pair[1]) > _RACE_SECONDS, self._to_repeat.items())
-        if due := dict(islice(old, MAX_BATCH)):
-            await self._follow(due)
-        for account, time in due.items():
-            if self._to_repeat.get(account) == time:
-                del self._to_repeat[account]
+        old = takewhile(lambda link: abs(now - link[0]) > _RACE_SECONDS, self._to_repeat)
+        if due := [account for _, account in islice(old, MAX_BATCH)]:
+            await self._follow(set(due))
+        for _ in due:
+            self._to_repeat.popleft()
         return bool(due)
 
     async def _follow(self, accounts: Collection[str]) -> None:
