@@ -23,11 +23,6 @@ def count_delays(batch: Batch) -> Sums:
     return Sums.of(ALL_TIME, delay_bucket(delays), np.multiply.outer(counts, _COLUMNS))
 
 
-def until_arrival(delays: Sums) -> Floats:
-    histogram: Floats = delays.by_index(DELAY_BUCKETS)[0]
-    return histogram
-
-
-def until_happening(delays: Sums) -> Floats:
-    histogram: Floats = delays.by_index(DELAY_BUCKETS)[1]
-    return histogram
+def histograms(delays: Sums) -> Floats:
+    """Two rows: until the news arrived, and until it happened."""
+    return delays.by_index(DELAY_BUCKETS)[:2]

@@ -8,7 +8,8 @@ from manyarms.aggregates import delays
 from manyarms.arrays import Floats
 from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.operations.look import Look
-from manyarms.reports.warnings import FEWEST_DELAYS, Figures
+from manyarms.reports.figures import Figures
+from manyarms.reports.warnings import FEWEST_DELAYS
 from manyarms.reports.wording import Notice, amount, duration
 
 # These thresholds are judgements of what a reader would notice. None bears on a verdict.
@@ -75,7 +76,7 @@ def _largest_change(look: Look, played: Floats, excess: Floats) -> tuple[str, fl
 
 def suggested_wait(look: Look, figures: Figures, age: float) -> float | None:
     """`age` is the time since the first play, and so the longest delay that could have shown."""
-    counts = delays.until_arrival(figures.delays).round()
+    counts = figures.until_arrival.round()
     is_open = look.verdict.state == "collecting" and look.experiment.record.status != "finished"
     if look.obstacle or look.is_rebuilding or not is_open or counts.sum() < FEWEST_DELAYS:
         return None

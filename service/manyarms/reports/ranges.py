@@ -11,6 +11,7 @@ from manyarms.domain.experiment import Experiment
 from manyarms.domain.history import tallies_of
 from manyarms.domain.tallies import Entry
 from manyarms.durations import DAY, HOUR, MINUTE
+from manyarms.reports.figures import Figures
 from manyarms.store import scans
 from manyarms.store.records import MICROSECONDS, RunRecord
 from manyarms.store.sums import Periods
@@ -41,23 +42,23 @@ def batches_in(
 
 
 def sums_between(
-    reader: Reader,
-    experiment: Experiment,
-    aggregates: Aggregates,
-    limits: tuple[datetime | None, datetime | None],
+    figures: Figures,
+    start: datetime | None,
+    end: datetime | None,
     wanted: Sequence[Mapping[int, str]],
-    age: float = 0.0,
-) -> list[Sums]:
-    """The sums of each `wanted` aggregate, by period. It is given as its name for each span.
+    age: float,
+) -> dict[str, Sums]:
+    """Each `wanted` aggregate is given as its name for each span, and found under the daily one.
 
     A period that the range cuts is taken whole if its decisions have been pruned. Metrics that
     a decision enters at some `age` leave younger ones out, and keep their minutes that much longer.
     """
-    first, stop = _number(limits[0], DAY), _number(limits[1], _LAST_DAY)
+    reader, aggregates = figures.reader, figures.aggregates
+    first, stop = _number(start, DAY), _number(end, _LAST_DAY)
     if age:
         stop = min(stop, round(max(reader.now - age, DAY) * MICROSECONDS))
     first_span, last_span = (
-        _finest_span(aggregates.run, end / MICROSECONDS, reader.now - age) for end in (first, stop)
+        _finest_span(aggregates.run, at / MICROSECONDS, reader.now - age) for at in (first, stop)
     )
     if first < aggregates.run.pruned_to:
         first -= first % first_span
@@ -69,10 +70,10 @@ def sums_between(
     found = [list(aggregates.read(*periods_in(*inner, names)).values()) for names in wanted]
     table = aggregates_of(aggregates.basis)
     for numbers in range(first, inner_first), range(inner_stop, stop):
-        for batch in batches_in(reader, experiment, aggregates, numbers):
+        for batch in batches_in(reader, figures.look.experiment, aggregates, numbers):
             for parts, names in zip(found, wanted, strict=True):
                 parts.append(table[names[HOUR]].sums(batch))
-    return list(map(Sums.total, found))
+    return {names[DAY]: Sums.total(parts) for names, parts in zip(wanted, found, strict=True)}
 
 
 def _number(time: datetime | None, default: int) -> int:

@@ -30,12 +30,15 @@ from manyarms.models.strategies.best import Best
 from manyarms.operations.best import best_arm
 from manyarms.operations.engine import Engine
 from manyarms.operations.look import Look, MetricLook, first_play_at
-from manyarms.reports import segments, tags
+from manyarms.reports.figures import Figures
+from manyarms.reports.tags import tagged
+from itertools import zip_longest
+from collections.abc import Container, Iterator
 from manyarms.reports.notes import notes, suggested_wait
 from manyarms.reports.people import link_counts
-from manyarms.reports.segments import Selection
+from manyarms.reports.segments import Row, Selection, Slices, Table, audiences, counts
 from manyarms.reports.summary import best_sentences, breach_sentences, next_step, summarise
-from manyarms.reports.warnings import Figures, warnings
+from manyarms.reports.warnings import warnings
 from manyarms.reports.wording import Notice, duration
 from manyarms.runtime.live import LiveExperiment
 from manyarms.schemas.fields import moment
@@ -70,22 +73,23 @@ class _Serving:
 
 async def results(
     engine: Engine, key: str, selection: Selection, tag: str | None = None
-) -> dict[str, Any]:
+) -> Row:
     """A `Results`. With thousands of arms, making a model of each would take far longer."""
     # The latest diagnostics are welcome, but a database that cannot write can still be read.
     with suppress(DatabaseAway, Overloaded):
         await engine.backlog.write("diagnostics")
     look, serving = await _look_and_serving(engine, key)
-    segments.check(look.experiment, selection)
-    return await engine.read(lambda r: _results(r, look, serving, selection, tag), fresh=False)
+    return await engine.read(
+        lambda reader: _results(Figures(reader, look), serving, selection, tag), fresh=False
+    )
 
 
-async def advice(engine: Engine, key: str, plays: int) -> dict[str, Any]:
+async def advice(engine: Engine, key: str, plays: int) -> Row:
     """What a `ListedExperiment` has of the results."""
     look, serving = await _look_and_serving(engine, key)
     best = serving.best if plays else None
     return {
-        "best": _best(look, best),
+        "best": best and _best(look, best),
         "top_arm": _top_arm(look, best, serving.shares),
         "next_step": next_step(look, best, plays, serving.shares, serving.open),
     }
@@ -103,9 +107,7 @@ async def warnings_at(engine: Engine, look: Look) -> list[Notice]:
     why_no_arm = await engine.run(
         lambda t: _why_no_arm(t.experiment(look.experiment.record.id), t.now), alone=False
     )
-    return await engine.read(
-        lambda r: list(warnings(r, look, Figures(r, look), why_no_arm=why_no_arm)), fresh=False
-    )
+    return await engine.read(lambda r: list(warnings(Figures(r, look), why_no_arm)), fresh=False)
 
 
 def _why_no_arm(experiment: LiveExperiment, now: float) -> str | None:
@@ -146,10 +148,8 @@ def _stand_in(experiment: LiveExperiment, now: float) -> Arm | None:
 def _serving(transaction: Transaction, look: Look) -> _Serving | None:
     """None if arms were added, or the experiment was reset, since the look."""
     experiment, now = transaction.experiment(look.experiment.record.key), transaction.now
-    if (experiment.record.run, len(experiment.arms)) != (
-        look.experiment.record.run,
-        len(look.beaten),
-    ):
+    seen = look.experiment
+    if experiment.record.run != seen.record.run or len(experiment.arms) != len(seen.arms):
         return None
     experiment.learner.expire()
     allocation = experiment.allocation(now)
@@ -171,142 +171,104 @@ def _serving(transaction: Transaction, look: Look) -> _Serving | None:
     )
 
 
-def _results(
-    reader: Reader, look: Look, serving: _Serving, selection: Selection, tag: str | None
-) -> dict[str, Any]:
-    experiment, figures = look.experiment, Figures(reader, look)
-    record, settings = experiment.record, experiment.settings
-    aggregates, totals = figures.aggregates, figures.totals
-    lifts = [Lift()] * len(look.beaten) if look.obstacle else look.comparison.lifts
-    shares = serving.shares
-    if settings.is_tailored and record.status == "running":
+def _results(figures: Figures, serving: _Serving, selection: Selection, tag: str | None) -> Row:
+    reader, look, aggregates = figures.reader, figures.look, figures.aggregates
+    experiment, slices, shares = look.experiment, Slices(figures, selection), serving.shares
+    if experiment.settings.is_tailored and experiment.record.status == "running":
         shares = _latest_shares(reader, aggregates, serving)
     by_value = bool(np.ptp(experiment.schedule(look.now).values))
     age = look.now - first_play_at(reader, experiment, aggregates)
     shorter_wait = suggested_wait(look, figures, age)
-    found = list(warnings(reader, look, figures, tag, why_no_arm=serving.why_no_arm))
+    found = list(warnings(figures, serving.why_no_arm, tag))
     when = None if any(warning.code == "slow_rewards" for warning in found) else look.confirmable_at
     summary = look.obstacle or summarise(
         look, by_value, figures.plays, when, can_hasten=bool(shorter_wait)
     )
     best = serving.best if figures.plays else None
-    summary = " ".join([summary, *best_sentences(look, best), *breach_sentences(look)])
-    step = next_step(look, best, figures.plays, shares, serving.open)
-    verdict = _verdict(look, summary, step, when, shorter_wait)
+    lead = None if look.leader is None else look.comparison.lead
     if tag is None:
         unlisted = np.flatnonzero(~experiment.arms.are_listed).tolist()
     else:
-        unlisted = [
-            arm.position for arm in tags.tagged(reader, experiment, tag) if not arm.is_listed
-        ]
-    together = segments.counts(totals[:, unlisted].sum(axis=1).tolist())
-    report: dict[str, Any] = {
-        "experiment": record.key,
-        "status": record.status,
-        "verdict": verdict.model_dump(mode="json"),
-        "best": (view := _best(look, best)) and view.model_dump(),
+        unlisted = [arm.position for arm in tagged(reader, experiment, tag) if not arm.is_listed]
+    table, linked = slices.table(0), link_counts(reader.snapshot, look)
+    report = {
+        "experiment": experiment.record.key,
+        "status": experiment.record.status,
+        "verdict": {
+            "state": look.verdict.state,
+            "arm": _key(look, look.verdict.arm),
+            "leader": _key(look, look.leader),
+            "rival": lead and _key(look, lead.rival),
+            "least_lift": lead and lead.least_lift,
+            "confidence": CONFIDENCE,
+            "confirmable_at": when and moment(math.ceil(when)),
+            "suggested_wait_seconds": shorter_wait and float(shorter_wait),
+            "summary": " ".join([summary, *best_sentences(look, best), *breach_sentences(look)]),
+            "next_step": next_step(look, best, figures.plays, shares, serving.open),
+        },
+        "best": best and _best(look, best),
         "ranked_by": "value" if by_value else "reward",
         "clip": look.basis.clip,
-        "arms": _arms(look, totals, shares, lifts, best),
-        "unlisted": {"arm_count": len(unlisted), **together},
+        "arms": [
+            {
+                **row,
+                "status": arm.terms.status,
+                "value": arm.terms.value,
+                "share": shares.item(arm.position),
+                "linked": linked and linked.by_arm[arm.position],
+                "beaten": look.beaten.item(arm.position),
+                "chance_best": best and best.chances.item(arm.position),
+                **_guardrail(look, look.guarded_reward, arm.position),
+            }
+            for arm, row in zip(experiment.listed, table.rows(look, 0), strict=True)
+        ],
+        "unlisted": {"arm_count": len(unlisted), **counts(table.sums[:, unlisted].sum(axis=1))},
         "uncounted": _uncounted(aggregates),
         "variance_reduction": look.comparison.variance_reduction,
-        "metrics": _metrics(look, aggregates),
+        "saw_two_arms": linked and linked.saw_two_arms,
+        "metrics": list(_metrics(figures, slices)),
+        "segments": slices.segments(selection.by) if selection.by else [],
+        "exploratory": any(selection),
         "earnings": _earnings(look, aggregates),
-        "audiences": segments.audiences(reader, look, aggregates, serving.favourites),
+        "audiences": audiences(figures, serving.favourites),
         "features": [_feature(feature, binary=look.basis.binary) for feature in serving.features()],
         "slot_effects": serving.slot_effects,
         "warnings": _shown(found),
         "notes": _shown(notes(look, figures, shorter_wait, age)),
     }
-    linked = link_counts(reader.snapshot, look)
-    report["saw_two_arms"] = linked and linked.saw_two_arms
-    for row, arm in zip(report["arms"], experiment.listed, strict=True):
-        row["linked"] = linked and linked.by_arm[arm.position]
-    segments.narrow(report, reader, look, aggregates, selection, unlisted)
-    for metric, result in zip(look.metrics, report["metrics"], strict=False):
-        result["variance_reduction"] = metric.comparison.variance_reduction
-        result["obstacle"] = _why_not_compared(look, metric, result["arms"])
     if tag is not None:
-        tags.narrow(report, experiment, tag)
+        _narrow(report, {arm.key for arm in experiment.listed if tag in arm.terms.tags})
     return report
 
 
-def _shown(notices: Iterable[Notice]) -> list[dict[str, str]]:
+def _narrow(report: Row, keys: Container[str]) -> None:
+    for part in (report, *report["segments"]):
+        for table in (part, *part["metrics"]):
+            table["arms"] = [arm for arm in table["arms"] if arm["key"] in keys]
+    report["audiences"] = [row for row in report["audiences"] if row["arm"] in keys]
+
+
+def _shown(notices: Iterable[Notice]) -> list[Row]:
     return [{"code": notice.code, "message": notice.message} for notice in notices]
 
 
-def _best(look: Look, best: Best | None) -> BestView | None:
-    if best is None:
-        return None
-    key = look.experiment.arms[best.arm].key
-    return BestView(arm=key, chance=best.chances[best.arm], lift=best.lift)
+def _key(look: Look, arm: int | None) -> str | None:
+    return None if arm is None else look.experiment.arms[arm].key
 
 
-def _top_arm(look: Look, best: Best | None, shares: Floats) -> TopArm | None:
+def _best(look: Look, best: Best) -> Row:
+    return {"arm": _key(look, best.arm), "chance": best.chances.item(best.arm), "lift": best.lift}
+
+
+def _top_arm(look: Look, best: Best | None, shares: Floats) -> Row | None:
     verdict = look.verdict
     named = look.experiment.record.winner, verdict.arm, look.leader, best and best.arm
     if (at := next((arm for arm in named if arm is not None), None)) is None:
         return None
-    state = verdict.state if verdict.arm in (None, at) else "collecting"
-    arm, is_leader = look.experiment.arms[at], at == look.leader and at != verdict.arm
-    payload = json.loads(arm.record.payload)
-    return TopArm(
-        key=arm.key, payload=payload, share=shares[at], state="leader" if is_leader else state
-    )
-
-
-def _verdict(
-    look: Look, summary: str, step: str, when: float | None, shorter_wait: float | None
-) -> VerdictView:
-    def key(arm: int | None) -> str | None:
-        return None if arm is None else look.experiment.arms[arm].key
-
-    lead = None if look.leader is None else look.comparison.lead
-    return VerdictView(
-        state=look.verdict.state,
-        arm=key(look.verdict.arm),
-        leader=key(look.leader),
-        rival=key(lead.rival) if lead else None,
-        least_lift=lead.least_lift if lead else None,
-        confidence=CONFIDENCE,
-        confirmable_at=None if when is None else datetime.fromtimestamp(math.ceil(when), UTC),
-        suggested_wait_seconds=shorter_wait,
-        summary=summary,
-        next_step=step,
-    )
-
-
-def _arms(
-    look: Look, totals: Floats, shares: Floats, lifts: Sequence[Lift], best: Best | None
-) -> list[dict[str, Any]]:
-    arms = look.experiment.listed
-    listed = [arm.position for arm in arms]
-    counters = rollups.counters(totals[:, listed], look.experiment.settings.strategy.prior)
-    return [
-        {
-            "key": arm.key,
-            "status": arm.terms.status,
-            "n": n,
-            "q": q,
-            "reward_sum": total,
-            "value": arm.terms.value,
-            "share": share,
-            "beaten": beaten,
-            "chance_best": best and best.chances.item(arm.position),
-            "lift": lift.estimate,
-            "lift_interval": lift.interval,
-            **_guardrail(look, look.guarded_reward, arm.position),
-        }
-        for arm, (n, total, q, *_), share, beaten, lift in zip(
-            arms,
-            counters,
-            shares[listed].tolist(),
-            look.beaten[listed].tolist(),
-            [lifts[at] for at in listed],
-            strict=True,
-        )
-    ]
+    arm, state = look.experiment.arms[at], "leader" if at == look.leader else "collecting"
+    if verdict.arm == at or (verdict.arm is None and at != look.leader):
+        state = verdict.state
+    return {"key": arm.key, "payload": arm.payload, "share": shares.item(at), "state": state}
 
 
 def _latest_shares(reader: Reader, aggregates: Aggregates, serving: _Serving) -> Floats:
@@ -323,52 +285,34 @@ def _latest_shares(reader: Reader, aggregates: Aggregates, serving: _Serving) ->
     return counts / counts.sum() if counts.any() else serving.shares
 
 
-def _metrics(look: Look, aggregates: Aggregates) -> list[dict[str, Any]]:
+def _metrics(figures: Figures, slices: Slices) -> Iterator[Row]:
     """`MetricResult`s. A metric that has just been added has no arms until the rebuild ends."""
-    experiment = look.experiment
-    names = [name_for(metric.number, rollups.TOTALS) for metric in look.metrics]
-    totals = aggregates.read(*names)
-    arms = {
-        metric.number: _metric_arms(
-            look, metric, rollups.by_arm(totals[name], len(experiment.arms))
-        )
-        for metric, name in zip(look.metrics, names, strict=True)
-    }
-    return [
-        {
-            **settings.model_dump(include={"key", "better", "guardrail", *DEFINITION}),
-            "event": settings.event_name,
-            "events": diagnostics.event_count(aggregates.signals, experiment.settings, number),
-            "obstacle": None,
-            "variance_reduction": 0.0,
-            "arms": arms.get(number, []),
+    look, settings = figures.look, figures.look.experiment.settings
+    for number, (defined, metric) in enumerate(zip_longest(settings.metrics, look.metrics), 1):
+        arms = _metric_arms(look, metric, slices.table(number)) if metric else []
+        yield {
+            **defined.model_dump(include={"key", "better", "guardrail", *DEFINITION}),
+            "event": defined.event_name,
+            "events": diagnostics.event_count(figures.aggregates.signals, settings, number),
+            "obstacle": metric and _why_not_compared(look, metric, arms),
+            "variance_reduction": metric.comparison.variance_reduction if metric else 0.0,
+            "arms": arms,
         }
-        for number, settings in enumerate(experiment.settings.metrics, 1)
-    ]
 
 
-def _metric_arms(look: Look, metric: MetricLook, totals: Floats) -> list[dict[str, Any]]:
-    experiment, comparison = look.experiment, metric.comparison
-    is_compared = experiment.settings.strategy.overlaps
-    lifts = comparison.lifts if is_compared else [Lift()] * len(experiment.arms)
-    is_judged = is_compared and not experiment.settings.why_not_judged(metric.settings)
-    wins = comparison.wins if is_judged else frozenset()
+def _metric_arms(look: Look, metric: MetricLook, table: Table) -> list[Row]:
+    settings, rows = look.experiment.settings, table.rows(look, metric.number)
+    is_judged = settings.strategy.overlaps and not settings.why_not_judged(metric.settings)
+    wins = metric.comparison.wins if is_judged else frozenset()
     rise, fall = ("worse", "better") if metric.settings.better == "lower" else ("better", "worse")
-    listed = [arm.position for arm in experiment.listed]
-    return [
-        {
-            "key": experiment.arms[at].key,
-            **segments.metric_counts(totals[:, at].tolist(), metric.basis),
-            "lift": lifts[at].estimate,
-            "lift_interval": lifts[at].interval,
-            "shown": rise if (at, 0) in wins else fall if (0, at) in wins else None,
-            **_guardrail(look, metric, at),
-        }
-        for at in listed
-    ]
+    for arm, row in zip(look.experiment.listed, rows, strict=True):
+        at = arm.position
+        row["shown"] = rise if (at, CONTROL) in wins else fall if (CONTROL, at) in wins else None
+        row |= _guardrail(look, metric, at)
+    return rows
 
 
-def _why_not_compared(look: Look, metric: MetricLook, arms: Sequence[dict[str, Any]]) -> str | None:
+def _why_not_compared(look: Look, metric: MetricLook, arms: Sequence[Row]) -> str | None:
     if (age := metric.basis.entry_seconds) and not any(arm["n"] for arm in arms):
         return f"Nothing can be compared until decisions are {duration(age)} old."
     if empty := next((arm["key"] for arm in arms if arm["n"] and arm["q"] is None), None):
@@ -381,7 +325,7 @@ def _why_not_compared(look: Look, metric: MetricLook, arms: Sequence[dict[str, A
     return look.experiment.settings.why_not_judged(metric.settings)
 
 
-def _guardrail(look: Look, metric: MetricLook | None, arm: int) -> dict[str, Any]:
+def _guardrail(look: Look, metric: MetricLook | None, arm: int) -> Row:
     state = paused_at = None
     if metric and arm:
         if metric.settings.guardrail is not None:
@@ -402,7 +346,7 @@ def _earnings(look: Look, aggregates: Aggregates) -> Earnings:
     return earnings_by_weights(moments, values, design_effect(look.comparison.standings.moments))
 
 
-def _feature(feature: Importance, *, binary: bool) -> dict[str, Any]:
+def _feature(feature: Importance, *, binary: bool) -> Row:
     """A `FeatureResult`."""
     subject = f"{_WHOSE[feature.of]} “{feature.name}”"
     summary = f"{subject} has shown no effect of its own so far."
@@ -413,7 +357,7 @@ def _feature(feature: Importance, *, binary: bool) -> dict[str, Any]:
     return {**feature._asdict(), "summary": summary}
 
 
-def _uncounted(aggregates: Aggregates) -> dict[str, Any]:
+def _uncounted(aggregates: Aggregates) -> Row:
     """An `Uncounted`."""
     counts = diagnostics.starting_with(aggregates.signals, diagnostics.UNCOUNTED)
     left_out = dict(diagnostics.starting_with(counts, "not_enrolled/").most_common())

@@ -20,6 +20,8 @@ from manyarms.models.stats.lifts import Lift, lifts_over_control, mean_interval
 from manyarms.models.stats.moments import NEGLIGIBLE
 from manyarms.models.stats.propensities import MAX_COMPARED_ARMS
 from manyarms.operations.look import Look
+from manyarms.aggregates.clusters import BY_CELL
+from manyarms.reports.figures import Figures
 from manyarms.reports.ranges import sums_between
 from manyarms.store import experiments
 from manyarms.store.sums import Periods
@@ -28,6 +30,7 @@ from manyarms.writer.reader import Reader
 
 Row = dict[str, Any]
 _ARMS_LISTED = 5
+_NO_LIFT = Lift()
 
 
 class Selection(NamedTuple):
@@ -36,125 +39,24 @@ class Selection(NamedTuple):
     by: str | None = None
 
 
-def check(experiment: Experiment, selection: Selection) -> None:
-    attributes = experiment.settings.context
-    if selection.by is not None and selection.by not in attributes:
-        known = ", ".join(map(repr, attributes)) or "it has none"
-        raise InvalidRequest(f"`by` should be an attribute of the experiment's `context`: {known}.")
+class Table(NamedTuple):
+    """The arms' figures for the reward or for one metric, by position."""
 
+    sums: Floats
+    lifts: dict[int, Lift]
 
-def _in_all_time(aggregates: Aggregates, metric: int = 0) -> Sums:
-    name = name_for(metric, BREAKDOWNS[DAY])
-    return aggregates.one(Periods(name, ALL_TIME, ALL_TIME + 1))
-
-
-def narrow(
-    results: Row,
-    reader: Reader,
-    look: Look,
-    aggregates: Aggregates,
-    selection: Selection,
-    unlisted: list[int],
-) -> None:
-    """Gives the arms of `results` their figures in the range, and adds the segments."""
-    experiment, (start, end, by) = look.experiment, selection
-    results |= {"exploratory": any(selection), "segments": []}
-    reports, arm_count = [results, *results["metrics"]], len(experiment.arms)
-    ages = [look.basis.of_metric(metric).entry_seconds for metric in range(len(look.metrics) + 1)]
-    sums: dict[int, Sums] = {}
-    buckets: dict[int, Sums] = {}
-    # A metric with a window always has a range, which ends with the decisions that are old enough.
-    for age in {age for age in ages if age or start or end}:
-        metrics = [metric for metric, its_age in enumerate(ages) if its_age == age]
-        names = [
-            {span: name_for(m, name) for span, name in by_span.items()}
-            for by_span in (BREAKDOWNS, clusters.BY_CELL)
-            for m in metrics
-        ]
-        wanted = names if age else [*names, rollups.BY_SPAN]
-        found = sums_between(reader, experiment, aggregates, (start, end), wanted, age)
-        sums.update(zip(metrics, found, strict=False))
-        buckets.update(zip(metrics, found[len(metrics) :], strict=False))
-        for metric in metrics:
-            whole = grouped(sums[metric], None, 1, arm_count, buckets[metric])
-            if not metric:
-                played = rollups.by_arm(found[-1], arm_count, rollups.Kind.PLAYED)
-                results["unlisted"] |= counts(played[:, unlisted].sum(axis=1).tolist())
-                whole = whole._replace(sums=played[:, None])
-            for arm, row in zip(
-                reports[metric]["arms"], _rows(look, metric, whole)[0], strict=True
-            ):
-                arm |= row
-    if by is not None:
-        for metric in set(range(len(ages))) - sums.keys():
-            sums[metric] = _in_all_time(aggregates, metric)
-            buckets[metric] = aggregates.one(name_for(metric, clusters.BY_CELL[DAY]))
-        results["segments"] = _segments(look, sums, buckets, *_groups(reader, experiment, by))
-
-
-def _groups(reader: Reader, experiment: Experiment, by: str) -> tuple[list[str | None], Integers]:
-    """The attribute's distinct values, and for each stored segment the index of its value."""
-    at = experiment.settings.context.index(by)
-    cells = experiments.segments_of(reader.snapshot, experiment.record.run)
-    places: dict[str | None, int] = {None: 0}
-    groups = [0, *(places.setdefault(segment[at], len(places)) for segment in cells)]
-    return list(places), np.array(groups)
-
-
-def _segments(
-    look: Look,
-    sums: dict[int, Sums],
-    buckets: dict[int, Sums],
-    values: Sequence[str | None],
-    groups: Integers,
-) -> list[Row]:
-    arm_count = len(look.experiment.arms)
-    breakdowns = [
-        grouped(sums[metric], groups, len(values), arm_count, buckets[metric])
-        for metric in sorted(sums)
-    ]
-    tables = [_rows(look, metric, breakdown) for metric, breakdown in enumerate(breakdowns)]
-    plays = breakdowns[0].sums[0].sum(axis=1)
-
-    def arms(metric: int, group: int) -> list[Row]:
-        return [row for row in tables[metric][group] if row["n"] or arm_count <= MAX_COMPARED_ARMS]
-
-    return [
-        {
-            "value": values[group],
-            "arms": arms(0, group),
-            "metrics": [
-                {"key": metric.settings.key, "arms": arms(metric.number, group)}
-                for metric in look.metrics
-            ],
-        }
-        for group in np.argsort(-plays, kind="stable").tolist()
-        if plays[group] > 0.5
-    ]
-
-
-def _rows(look: Look, metric: int, breakdown: Breakdown) -> list[list[Row]]:
-    """By group, then arm."""
-    experiment, lifts = look.experiment, {}
-    listed = [arm.position for arm in experiment.listed]
-    values = np.ones(len(experiment.arms)) if metric else experiment.schedule(look.now).values
-    basis = look.basis.of_metric(metric)
-    floor = (look.metrics[metric - 1] if metric else look).comparison.lift_floor
-    if experiment.settings.strategy.overlaps:
-        sides, alpha = (breakdown.own, breakdown.controls), look.comparison.alpha
-        lifts = lifts_over_control(*sides, values, alpha, basis.counts_events, bool(basis.per))
-    return [
-        [
-            {
-                "key": arm.key,
-                **(metric_counts(sums, basis) if metric else counts(sums)),
-                "lift": (lift := lifts.get((group, arm.position), Lift())).estimate,
-                "lift_interval": lift.at_least(floor).interval,
-            }
-            for arm, sums in zip(experiment.listed, by_arm, strict=True)
-        ]
-        for group, by_arm in enumerate(np.moveaxis(breakdown.sums[..., listed], 0, -1).tolist())
-    ]
+    def rows(self, look: Look, metric: int) -> list[Row]:
+        """An `ArmFigures` or a `MetricFigures` for each listed arm."""
+        arms, is_ratio, rows = look.experiment.listed, look.basis.of_metric(metric).per, []
+        by_arm = self.sums[:, [arm.position for arm in arms]].T.tolist()
+        for arm, sums in zip(arms, by_arm, strict=True):
+            row, lift = {"key": arm.key, **counts(sums)}, self.lifts.get(arm.position, _NO_LIFT)
+            if metric:
+                row["denominator"] = sums[2] if is_ratio else None
+            if is_ratio:
+                row["q"] = sums[1] / sums[2] if abs(sums[2]) > NEGLIGIBLE else None
+            rows.append(row | {"lift": lift.estimate, "lift_interval": lift.interval})
+        return rows
 
 
 def counts(sums: Sequence[float] | Floats) -> Row:
@@ -163,23 +65,99 @@ def counts(sums: Sequence[float] | Floats) -> Row:
     return {"n": n, "q": sums[1] / n if n else 0.0, "reward_sum": sums[1]}
 
 
-def metric_counts(sums: Sequence[float], basis: Basis) -> Row:
-    if basis.per is None:
-        return counts(sums) | {"denominator": None}
-    _, total, denominator, _ = sums
-    ratio = total / denominator if abs(denominator) > NEGLIGIBLE else None
-    return counts(sums) | {"q": ratio, "denominator": denominator}
+class Slices:
+    """What a selection covers of the reward, which is metric 0, and of each metric."""
+
+    def __init__(self, figures: Figures, selection: Selection) -> None:
+        look = self._look = figures.look
+        self._figures, self._metrics = figures, range(1 + len(look.metrics))
+        self._in_range: dict[str, Sums] = {}
+        ages = [look.basis.of_metric(metric).entry_seconds for metric in self._metrics]
+        # A metric with a window always has a range: the decisions that are old enough.
+        for age in {age for age in ages if age or selection.start or selection.end}:
+            wanted = [
+                {span: name_for(metric, name) for span, name in names.items()}
+                for names in (BREAKDOWNS, BY_CELL)
+                for metric in self._metrics
+                if ages[metric] == age
+            ]
+            if not age:
+                wanted.append(rollups.BY_SPAN)
+            self._in_range |= sums_between(figures, selection.start, selection.end, wanted, age)
+
+    def table(self, metric: int) -> Table:
+        """Of all segments together."""
+        look, count = self._look, len(self._look.experiment.arms)
+        if name_for(metric, BREAKDOWNS[DAY]) not in self._in_range:
+            comparison = (look.metrics[metric - 1] if metric else look).comparison
+            has_lifts = look.experiment.settings.strategy.overlaps if metric else not look.obstacle
+            lifts = dict(enumerate(comparison.lifts)) if has_lifts else {}
+            return Table(self._figures.totals[metric], lifts)
+        [table] = self._tables(metric, None, 1)
+        if metric:
+            return table
+        # The reward's breakdown lacks the plays that have neither a cell nor propensities.
+        played = rollups.by_arm(self._in_range[rollups.BY_SPAN[DAY]], count, rollups.Kind.PLAYED)
+        return Table(played, table.lifts)
+
+    def segments(self, by: str) -> list[Row]:
+        """A `SegmentResult` for each value of that attribute, the largest first."""
+        look, experiment = self._look, self._look.experiment
+        if by not in (attributes := experiment.settings.context):
+            known = ", ".join(map(repr, attributes)) or "it has none"
+            raise InvalidRequest(
+                f"`by` should be an attribute of the experiment's `context`: {known}."
+            )
+        cells = experiments.segments_of(self._figures.reader.snapshot, experiment.record.run)
+        values: dict[str | None, int] = {None: 0}
+        groups = [0, *(values.setdefault(c[attributes.index(by)], len(values)) for c in cells)]
+        tables = [self._tables(metric, np.array(groups), len(values)) for metric in self._metrics]
+        plays = {value: tables[0][group].sums[0].sum() for value, group in values.items()}
+
+        def arms(metric: int, value: str | None) -> list[Row]:
+            rows = tables[metric][values[value]].rows(look, metric)
+            return [row for row in rows if row["n"] or len(experiment.arms) <= MAX_COMPARED_ARMS]
+
+        return [
+            {
+                "value": value,
+                "arms": arms(0, value),
+                "metrics": [
+                    {"key": metric.settings.key, "arms": arms(metric.number, value)}
+                    for metric in look.metrics
+                ],
+            }
+            for value in sorted(values, key=lambda value: -plays[value])
+            if plays[value] > 0.5
+        ]
+
+    def _tables(self, metric: int, groups: Integers | None, count: int) -> list[Table]:
+        """One for each group of cells."""
+        look, experiment, found = self._look, self._look.experiment, self._in_range
+        name, buckets = name_for(metric, BREAKDOWNS[DAY]), name_for(metric, BY_CELL[DAY])
+        if name not in found:
+            found = self._figures.aggregates.read(Periods(name, ALL_TIME, ALL_TIME + 1), buckets)
+        sums, *sides = grouped(found[name], groups, count, len(experiment.arms), found[buckets])
+        tables = [Table(sums[:, group], {}) for group in range(count)]
+        if experiment.settings.strategy.overlaps:
+            basis, alpha = look.basis.of_metric(metric), look.comparison.alpha
+            worth = np.ones(sums.shape[-1]) if metric else experiment.schedule(look.now).values
+            floor = (look.metrics[metric - 1] if metric else look).comparison.lift_floor
+            lifts = lifts_over_control(*sides, worth, alpha, basis.counts_events, bool(basis.per))
+            for (group, arm), lift in lifts.items():
+                tables[group].lifts[arm] = lift.at_least(floor)
+        return tables
 
 
-def audiences(
-    reader: Reader, look: Look, aggregates: Aggregates, favourites: Sequence[Favourite]
-) -> list[Row]:
+def audiences(figures: Figures, favourites: Sequence[Favourite]) -> list[Row]:
     if not favourites:
         return []
+    look, aggregates = figures.look, figures.aggregates
     places = {tuple(best.context.values()): place for place, best in enumerate(favourites)}
-    cells = experiments.segments_of(reader.snapshot, aggregates.run.id)
+    cells = experiments.segments_of(figures.reader.snapshot, aggregates.run.id)
     groups = np.array([-1, *(places.get(tuple(segment), -1) for segment in cells)])
-    sums = grouped(_in_all_time(aggregates), groups, len(places), len(look.experiment.arms)).sums
+    in_all = aggregates.one(Periods(BREAKDOWNS[DAY], ALL_TIME, ALL_TIME + 1))
+    sums = grouped(in_all, groups, len(places), len(look.experiment.arms)).sums
     return [_audience(look, best, sums[:, place]) for place, best in enumerate(favourites)]
 
 

@@ -18,11 +18,3 @@ def mentioning(reader: Reader, experiment: Experiment, text: str) -> list[Arm]:
     archived = experiments.archived_mentioning(reader.snapshot, experiment.record.id, text)
     arms = {arm.position: arm for arm in (*map(Arm, archived), *experiment.listed)}
     return [arms[position] for position in sorted(arms) if position < len(experiment.arms)]
-
-
-def narrow(results: dict[str, Any], experiment: Experiment, tag: str) -> None:
-    keys = {arm.key for arm in experiment.listed if tag in arm.terms.tags}
-    for part in (results, *results["segments"]):
-        for table in (part, *part["metrics"]):
-            table["arms"] = [arm for arm in table["arms"] if arm["key"] in keys]
-    results["audiences"] = [row for row in results["audiences"] if row["arm"] in keys]

@@ -18,6 +18,7 @@ from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.models.stats.propensities import CONTROL, MAX_COMPARED_ARMS
 from manyarms.models.strategies.delays import delay_bucket
 from manyarms.operations.look import Look
+from manyarms.reports.figures import Figures
 from manyarms.reports.shortfalls import shortfalls
 from manyarms.reports.wording import Notice, amount, duration, local_time
 from manyarms.store import scans
@@ -41,25 +42,8 @@ _OUTLYING_CLIPS, _SHARE_OF_SQUARES = 2, 0.1
 _CANDIDATES = 100
 
 
-class Figures:
-    """The sums that the results, their warnings and their notes all rest on."""
-
-    def __init__(self, reader: Reader, look: Look) -> None:
-        self.aggregates = reader.aggregates(look.experiment.record.run)
-        sums = self.aggregates.read(rollups.TOTALS, delays.DELAYS, discounts.DISCOUNTS)
-        count = len(look.beaten)
-        self.totals = rollups.by_arm(sums[rollups.TOTALS], count)
-        self.played = rollups.by_arm(sums[rollups.TOTALS], count, Kind.PLAYED)
-        """The totals without the observations."""
-        self.plays = round(self.totals[0].sum())
-        self.discounts = discounts.by_arm(sums[discounts.DISCOUNTS], count)
-        self.delays = sums[delays.DELAYS]
-
-
-def warnings(
-    reader: Reader, look: Look, figures: Figures, tag: str | None = None, *, why_no_arm: str | None
-) -> Iterator[Notice]:
-    aggregates = figures.aggregates
+def warnings(figures: Figures, why_no_arm: str | None, tag: str | None = None) -> Iterator[Notice]:
+    look, aggregates = figures.look, figures.aggregates
     if why_no_arm:
         yield Notice("no_eligible_arm", why_no_arm)
     if cause := _why_guardrails_are_idle(look):
@@ -74,7 +58,7 @@ def warnings(
             f"Since yesterday, {degraded:,} choices were answered without the database, "
             "which was slow or away. They and their rewards were not counted.",
         )
-    if message := _no_rewards(look, aggregates):
+    if message := _no_rewards(look, figures):
         yield Notice("no_rewards", message)
 
     late, unknown = counts[diagnostics.LATE], counts[diagnostics.UNKNOWN]
@@ -120,9 +104,9 @@ def warnings(
             "An arm that was beaten has since done better than the arm that beat it: "
             "the rates have changed, so reset the experiment for a fresh verdict.",
         )
-    yield from shortfalls(reader, look.experiment, aggregates, tag)
+    yield from shortfalls(figures.reader, look.experiment, aggregates, tag)
     yield from _slow_rewards(look, figures)
-    yield from _outlying_reward(reader, look, figures)
+    yield from _outlying_reward(figures.reader, look, figures)
     yield from _keen_visitors(look, figures)
 
 
@@ -236,12 +220,12 @@ def _numbers_as_text(senders: str, feature: str) -> Notice:
     )
 
 
-def _no_rewards(look: Look, aggregates: Aggregates) -> str | None:
-    last, now = aggregates.last_reward_at, look.now
+def _no_rewards(look: Look, figures: Figures) -> str | None:
+    aggregates, last, now = figures.aggregates, figures.aggregates.last_reward_at, look.now
     if look.experiment.record.status != "running" or (last is not None and now - last < HOUR):
         return None
     # Rewards may be uploaded nightly, so a gap counts only once it exceeds the longest delay.
-    (buckets,) = delays.until_arrival(aggregates.one(delays.DELAYS)).nonzero()
+    (buckets,) = figures.until_arrival.nonzero()
     if last is not None and now - last < 2.0 ** buckets.max(initial=0):
         return None
     # With "missing": "ignore", plays stop when rewards do, so count decisions instead.
@@ -253,10 +237,9 @@ def _no_rewards(look: Look, aggregates: Aggregates) -> str | None:
             f"No reward has arrived in at least {_MANY_DECISIONS:,} decisions: "
             "unless yours take a while, check that your site calls /reward."
         )
-    (plays, *_, successes), (unrewarded, *_) = (
-        rollups.rows_of(aggregates.one(periods), Kind.PLAYED)[2].sum(axis=0).round()
-        for periods in (rollups.TOTALS, Periods(BY_SPAN[HOUR], last + 1))
-    )
+    plays, *_, successes = figures.played.sum(axis=1).round()
+    later = aggregates.one(Periods(BY_SPAN[HOUR], last + 1))
+    unrewarded = round(rollups.rows_of(later, Kind.PLAYED)[2][:, 0].sum())
     # That count includes the other metrics' rewards, which may be far more frequent.
     rewards = successes if look.metrics else aggregates.signals[diagnostics.APPLIED]
     if not unrewarded or unrewarded * rewards < _REWARDS_OVERDUE * (plays - unrewarded):
@@ -376,7 +359,7 @@ def _most_clipped_minute(aggregates: Aggregates) -> range:
 
 
 def _slow_rewards(look: Look, figures: Figures) -> Iterator[Notice]:
-    wait, happened = look.basis.wait_seconds, delays.until_happening(figures.delays)
+    wait, happened = look.basis.wait_seconds, figures.until_happening
     slow, count = round(happened[delay_bucket(wait) + 1 :].sum()), round(happened.sum())
     if wait and not look.obstacle and count >= FEWEST_DELAYS and slow > count / 2:
         yield Notice(

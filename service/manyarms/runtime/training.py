@@ -153,4 +153,4 @@ class Trainer:
         if features:
             self.learner.record_features(features, now=now)
         if histograms:
-            self.learner.record_delays(delays.until_arrival(histograms))
+            self.learner.record_delays(delays.histograms(histograms)[0])
