@@ -38,6 +38,13 @@ def test_a_search_finds_a_long_number(sqlite_site, digits):
     assert keys(listed(sqlite_site, search="7" * 22)["experiments"]) == ["ad"]
 
 
+def test_a_search_finds_what_json_escapes(sqlite_site):
+    sqlite_site.create([{"key": "a", "payload": 'Say "no"\nto C:\\users'}])
+    sqlite_site.create([{"key": "a", "payload": '"Yes",\nnow'}], key="other")
+    for search, found in [('"no" c:\\users', ["ad"]), ('"yes", now', ["other"]), ("nnow", [])]:
+        assert keys(listed(sqlite_site, search=search)["experiments"]) == found, search
+
+
 def test_running_and_recent_experiments_can_come_first_in_pages(site):
     for key in ("m", "z", "ad", "é" * 128):
         site.create(key=key)

@@ -7,14 +7,14 @@ from typing import Literal
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from prometheus_client.registry import Collector
+from prometheus_client.core import GaugeMetricFamily, Metric
 
 from manyarms.api.routing import Call, OpenEngine, allow, anyone, new_router
 from manyarms.auth.access import READERS
 from manyarms.client.answers import View
 from manyarms.errors import DatabaseAway, Overloaded
-from manyarms.reports.arm_metrics import ArmMetrics
-from manyarms.webhooks.status import OutboxMetrics
+from manyarms.reports.arm_metrics import arm_metrics
+from manyarms.webhooks.status import outbox_metrics
 from manyarms.writer.queue import WATCH_SECONDS
 from manyarms.writer.reader import Reader
 
@@ -56,16 +56,21 @@ async def read_metrics(call: Call) -> PlainTextResponse:
     """
     engine, within = call.engine, call.caller.experiments
 
-    def from_database(reader: Reader) -> list[Collector]:
-        arms = ArmMetrics(reader, within)
-        return [arms] if within else [arms, OutboxMetrics(reader)]
+    def from_database(reader: Reader) -> list[Metric]:
+        return arm_metrics(reader, within) + ([] if within else outbox_metrics(reader))
 
     def as_text() -> bytes:
+        up = GaugeMetricFamily("manyarms_database_up", "Whether the database answers.", bool(found))
         of_process = b"" if within else engine.metrics.exposition()
-        return of_process + b"".join(map(generate_latest, stored))
+        return of_process + generate_latest(_Collected([up, *found]))
 
-    stored: list[Collector] = [ArmMetrics(None)]
+    found: list[Metric] = []
     if engine.database_is_up:
         with suppress(DatabaseAway, Overloaded):
-            stored = await engine.read(from_database)
+            found = await engine.read(from_database)
     return PlainTextResponse(await run_in_threadpool(as_text), media_type=CONTENT_TYPE_LATEST)
+
+
+class _Collected(list[Metric]):
+    def collect(self) -> list[Metric]:
+        return self

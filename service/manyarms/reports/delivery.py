@@ -15,8 +15,8 @@ from manyarms.domain.arm import Arm
 from manyarms.durations import DAY
 from manyarms.errors import InvalidRequest
 from manyarms.reports.formats import Page
+from manyarms.reports.search import mentioning, tagged
 from manyarms.reports.shortfalls import outlooks
-from manyarms.reports.tags import mentioning, tagged
 from manyarms.reports.timeseries import MAX_POINTS, local_edges, rollup_between
 from manyarms.runtime.limits.bookings import Booking, Bookings
 from manyarms.store.sums import Periods

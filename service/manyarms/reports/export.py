@@ -18,7 +18,7 @@ from manyarms.domain.tallies import Tally
 from manyarms.durations import DAY
 from manyarms.operations.engine import Engine
 from manyarms.reports.formats import Page, times
-from manyarms.reports.tags import tagged
+from manyarms.reports.search import tagged
 from manyarms.store import runs, scans
 from manyarms.store.database import Snapshot
 from manyarms.store.records import ALL_NUMBERS, MICROSECONDS, DecisionRecord, History, OutcomeRecord

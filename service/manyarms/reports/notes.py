@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from manyarms.aggregates import delays
 from manyarms.arrays import Floats
 from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.operations.look import Look

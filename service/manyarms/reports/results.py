@@ -1,21 +1,18 @@
 """The verdict, the arms' lifts, and what the experiment has earned."""
 
-import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from itertools import zip_longest
 
 import numpy as np
 
-from manyarms.aggregates import comparisons, rollups, volume
+from manyarms.aggregates import comparisons, volume
 from manyarms.aggregates.reading import Aggregates
-from manyarms.aggregates.registry import name_for
 from manyarms.arrays import Flags, Floats
-from manyarms.client.answers import BestView, TopArm, Uncounted, VerdictView
+from manyarms.client.answers import Uncounted
 from manyarms.domain import diagnostics, enrolment, fallback
 from manyarms.domain.arm import Arm
 from manyarms.errors import DatabaseAway, Overloaded
@@ -23,7 +20,6 @@ from manyarms.models.contextual.context_model import Favourite
 from manyarms.models.learning.requests import ANY_ARM
 from manyarms.models.regression.importance import Importance
 from manyarms.models.stats.earnings import Earnings, design_effect, earnings_by_weights
-from manyarms.models.stats.lifts import Lift
 from manyarms.models.stats.propensities import CONTROL
 from manyarms.models.stats.sequential import CONFIDENCE
 from manyarms.models.strategies.best import Best
@@ -31,11 +27,9 @@ from manyarms.operations.best import best_arm
 from manyarms.operations.engine import Engine
 from manyarms.operations.look import Look, MetricLook, first_play_at
 from manyarms.reports.figures import Figures
-from manyarms.reports.tags import tagged
-from itertools import zip_longest
-from collections.abc import Container, Iterator
 from manyarms.reports.notes import notes, suggested_wait
 from manyarms.reports.people import link_counts
+from manyarms.reports.search import tagged
 from manyarms.reports.segments import Row, Selection, Slices, Table, audiences, counts
 from manyarms.reports.summary import best_sentences, breach_sentences, next_step, summarise
 from manyarms.reports.warnings import warnings
@@ -71,9 +65,7 @@ class _Serving:
     features: Callable[[], list[Importance]]
 
 
-async def results(
-    engine: Engine, key: str, selection: Selection, tag: str | None = None
-) -> Row:
+async def results(engine: Engine, key: str, selection: Selection, tag: str | None = None) -> Row:
     """A `Results`. With thousands of arms, making a model of each would take far longer."""
     # The latest diagnostics are welcome, but a database that cannot write can still be read.
     with suppress(DatabaseAway, Overloaded):

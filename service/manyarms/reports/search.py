@@ -1,51 +1,79 @@
-"""Finds experiments and arms by their words, whatever the case or accents.
+"""Finds arms by a tag, and experiments and arms by their words, whatever the case or accents.
 
-It is done here, since neither database ignores those in every alphabet.
+Words are matched here, since neither database ignores those in every alphabet.
 """
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic_core import from_json
 
+from manyarms.domain.arm import Arm
+from manyarms.domain.experiment import Experiment
 from manyarms.store import experiments as store
 from manyarms.store.database import Snapshot
+from manyarms.writer.reader import Reader
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Unicode does not take these apart into a plain letter and an accent. Quotes lose their curls too.
-_PLAIN = str.maketrans("øłđ\u0131\u2018\u2019“”", "oldi''\"\"")
+_PLAIN = list(zip("øłđ\u0131\u2018\u2019“”", "oldi''\"\"", strict=True))
+
+
+def tagged(reader: Reader, experiment: Experiment, tag: str) -> list[Arm]:
+    """In order, and archived ones too: an advertiser is billed for those as well."""
+    return [arm for arm in mentioning(reader, experiment, tag) if tag in arm.terms.tags]
+
+
+def mentioning(reader: Reader, experiment: Experiment, text: str) -> list[Arm]:
+    """In order, all listed arms, and the other archived ones whose settings have that text."""
+    archived = store.archived_mentioning(reader.snapshot, experiment.record.id, text)
+    arms = {arm.position: arm for arm in (*map(Arm, archived), *experiment.listed)}
+    return [arms[position] for position in sorted(arms) if position < len(experiment.arms)]
 
 
 def arms_with(snapshot: Snapshot, experiment_id: int, search: str) -> set[int]:
     """The positions of those whose key, payload and tags hold all the words."""
     words, rows = _folded(search).split(), store.arm_texts(snapshot, [experiment_id])
-    return {arm.position for arm in rows if not _missing(words, _texts_of(arm))}
+    return {position for _, position, *texts in rows if not _missing(words, _decoded(*texts))}
 
 
 def experiments_with(snapshot: Snapshot, rows: list[Any], search: str) -> list[Any]:
     """Those that hold all the words, in their key, description and tags or in any of their arms."""
-    if not (words := _folded(search).split()):
+    search = _folded(search)
+    # Decoding JSON is slow, so most are ruled out by their letters and digits, which it leaves be.
+    likely = _holding(snapshot, rows, re.findall(r"\w+", search), _as_stored)
+    return _holding(snapshot, likely, search.split(), _decoded)
+
+
+def _holding(
+    snapshot: Snapshot, rows: list[Any], words: list[str], text_of: Callable[[str, str, str], str]
+) -> list[Any]:
+    if not (words and rows):
         return rows
-    missing = {}
-    for row in rows:
-        settings = from_json(row.settings)
-        missing[row.id] = _missing(words, [row.key, *map(settings.get, ("description", "tags"))])
-    for arm in store.arm_texts(snapshot, [id_ for id_, left in missing.items() if left]):
-        if left := missing[arm.experiment_id]:
-            missing[arm.experiment_id] = _missing(left, _texts_of(arm))
-    return [row for row in rows if not missing[row.id]]
+    missing = {id_: _missing(words, text_of(key, "null", text)) for *_, key, id_, text in rows}
+    unsettled = [id_ for id_, left in missing.items() if left]
+    for id_, _, key, payload, terms in store.arm_texts(snapshot, unsettled):
+        if missing[id_]:
+            missing[id_] = _missing(missing[id_], text_of(key, payload, terms))
+    return [row for row, left in zip(rows, missing.values(), strict=True) if not left]
 
 
-def _texts_of(arm: Any) -> list[Any]:
-    """A payload may hold an integer beyond 64 bits, which orjson rounds or refuses."""
-    return [arm.key, from_json(arm.payload), from_json(arm.terms).get("tags")]
-
-
-def _missing(words: list[str], values: list[Any]) -> list[str]:
-    text = _folded("\n".join(_flattened(values)))
+def _missing(words: list[str], text: str) -> list[str]:
+    text = _folded(text)
     return [word for word in words if word not in text]
+
+
+def _as_stored(key: str, payload: str, settings: str) -> str:
+    text = f"{key} {payload} {settings}"
+    return _decoded(key, payload, settings) if "\\u" in text else text
+
+
+def _decoded(key: str, payload: str, settings: str) -> str:
+    """A payload may hold an integer beyond 64 bits, which orjson rounds or refuses."""
+    described = map(from_json(settings).get, ("description", "tags"))
+    return "\n".join(_flattened([key, from_json(payload), *described]))
 
 
 def _flattened(value: Any) -> Iterator[str]:
@@ -58,4 +86,9 @@ def _flattened(value: Any) -> Iterator[str]:
 
 
 def _folded(text: str) -> str:
-    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_PLAIN)
+    if text.isascii():
+        return text.lower()
+    text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    for letter, plain in _PLAIN:
+        text = text.replace(letter, plain)
+    return text

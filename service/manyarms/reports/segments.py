@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyarms.aggregates import clusters, rollups
-from manyarms.aggregates.breakdowns import BREAKDOWNS, Breakdown, grouped
-from manyarms.aggregates.reading import Aggregates
+from manyarms.aggregates import rollups
+from manyarms.aggregates.breakdowns import BREAKDOWNS, grouped
+from manyarms.aggregates.clusters import BY_CELL
 from manyarms.aggregates.registry import name_for
 from manyarms.arrays import Floats, Integers
-from manyarms.domain.basis import Basis
-from manyarms.domain.experiment import Experiment
 from manyarms.durations import DAY
 from manyarms.errors import InvalidRequest
 from manyarms.models.contextual.context_model import Favourite
@@ -20,13 +18,11 @@ from manyarms.models.stats.lifts import Lift, lifts_over_control, mean_interval
 from manyarms.models.stats.moments import NEGLIGIBLE
 from manyarms.models.stats.propensities import MAX_COMPARED_ARMS
 from manyarms.operations.look import Look
-from manyarms.aggregates.clusters import BY_CELL
 from manyarms.reports.figures import Figures
 from manyarms.reports.ranges import sums_between
 from manyarms.store import experiments
 from manyarms.store.sums import Periods
 from manyarms.sums import ALL_TIME, Sums
-from manyarms.writer.reader import Reader
 
 Row = dict[str, Any]
 _ARMS_LISTED = 5
@@ -137,13 +133,14 @@ class Slices:
         name, buckets = name_for(metric, BREAKDOWNS[DAY]), name_for(metric, BY_CELL[DAY])
         if name not in found:
             found = self._figures.aggregates.read(Periods(name, ALL_TIME, ALL_TIME + 1), buckets)
-        sums, *sides = grouped(found[name], groups, count, len(experiment.arms), found[buckets])
+        arm_count = len(experiment.arms)
+        sums, own, rival = grouped(found[name], groups, count, arm_count, found[buckets])
         tables = [Table(sums[:, group], {}) for group in range(count)]
         if experiment.settings.strategy.overlaps:
             basis, alpha = look.basis.of_metric(metric), look.comparison.alpha
-            worth = np.ones(sums.shape[-1]) if metric else experiment.schedule(look.now).values
+            worth = np.ones(arm_count) if metric else experiment.schedule(look.now).values
             floor = (look.metrics[metric - 1] if metric else look).comparison.lift_floor
-            lifts = lifts_over_control(*sides, worth, alpha, basis.counts_events, bool(basis.per))
+            lifts = lifts_over_control(own, rival, worth, alpha, basis.counts_events, bool(basis.per))
             for (group, arm), lift in lifts.items():
                 tables[group].lifts[arm] = lift.at_least(floor)
         return tables

@@ -17,7 +17,7 @@ from manyarms.domain.experiment import Experiment
 from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.errors import InvalidRequest
 from manyarms.reports.ranges import batches_in, periods_in
-from manyarms.reports.tags import tagged
+from manyarms.reports.search import tagged
 from manyarms.schemas.fields import moment
 from manyarms.store.records import MICROSECONDS
 from manyarms.store.sums import Periods

@@ -15,8 +15,7 @@ from manyarms.domain.experiment import Experiment, read_settings
 from manyarms.errors import InvalidRequest
 from manyarms.links import link_warning
 from manyarms.patterns import Patterns
-from manyarms.reports.search import arms_with, experiments_with
-from manyarms.reports.tags import tagged
+from manyarms.reports.search import arms_with, experiments_with, tagged
 from manyarms.schemas.fields import Key, moment
 from manyarms.store import experiments as store
 from manyarms.store.records import ExperimentRecord

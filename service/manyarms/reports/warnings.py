@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from manyarms.aggregates import delays, discounts, rollups, volume
+from manyarms.aggregates import rollups, volume
 from manyarms.aggregates.reading import Aggregates
 from manyarms.aggregates.rollups import BY_SPAN, Kind
 from manyarms.domain import diagnostics

@@ -381,14 +381,19 @@ def _in_order(
         # The text may stand in another setting, so this only narrows the search.
         text = orjson.dumps(tag).decode()
         in_order = in_order.where(experiments.c.settings.contains(text, autoescape=True))
-    later = in_order.where(tuple_(*place) > tuple(after)) if after else in_order
-    while rows := snapshot.execute(later).all():
+    while True:
+        later = in_order.where(tuple_(*place) > tuple(after)) if after else in_order
+        if after and first:
+            # This follows from the other condition, but the index can go by it.
+            later = later.where(experiments.c.created_at <= -after[1])
+        if not (rows := snapshot.execute(later).all()):
+            return
         yield [
             row
             for row in rows
             if not tags or set(tags).issubset(orjson.loads(row.settings).get("tags", ()))
         ]
-        later = in_order.where(tuple_(*place) > rows[-1][: len(place)])
+        after = rows[-1][: len(place)]
 
 
 def arm_texts(snapshot: Snapshot, experiment_ids: Collection[int]) -> Iterable[Any]:

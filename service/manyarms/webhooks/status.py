@@ -1,10 +1,8 @@
 """How delivery stands, for people and for Prometheus."""
 
 import json
-from collections.abc import Iterator
 
 from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from manyarms.client.answers import PendingWebhook, WebhookStatus
 from manyarms.schemas.fields import moment
@@ -34,16 +32,14 @@ def _view(message: Message) -> PendingWebhook:
     )
 
 
-class OutboxMetrics(Collector):
-    def __init__(self, reader: Reader) -> None:
-        self._pending = outbox.count(reader.snapshot)
-        ages = (reader.now - first.created_at for first in outbox.oldest(reader.snapshot, 1))
-        self._age = next(ages, 0.0)
-
-    def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily(
-            "manyarms_webhooks_pending", "Webhooks that are not yet accepted.", self._pending
-        )
-        yield GaugeMetricFamily(
-            "manyarms_webhook_oldest_seconds", "The age of the oldest of those.", self._age
-        )
+def outbox_metrics(reader: Reader) -> list[Metric]:
+    pending, oldest = outbox.count(reader.snapshot), outbox.oldest(reader.snapshot, 1)
+    age = reader.now - oldest[0].created_at if oldest else 0.0
+    return [
+        GaugeMetricFamily(
+            "manyarms_webhooks_pending", "Webhooks that are not yet accepted.", pending
+        ),
+        GaugeMetricFamily(
+            "manyarms_webhook_oldest_seconds", "The age of the oldest of those.", age
+        ),
+    ]
