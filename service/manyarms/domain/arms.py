@@ -19,25 +19,19 @@ _BLANK_TERMS = b'{"status":"archived"}'
 class Arms:
     """By position. An unlisted arm is unpacked each time that it is asked for, with no payload."""
 
-    def __init__(self, stored: StoredArms) -> None:
-        self._listed = {record.position: Arm(record) for record in stored.listed}
-        self._packed = _Packed(stored.packed)
-        self._count = stored.total
+    def __init__(self, stored: StoredArms, made: Sequence[Arm] = ()) -> None:
+        """`made` are the listed arms, if they are objects already."""
+        self.listed = list(made or map(Arm, stored.listed))
+        self._listed = {arm.position: arm for arm in self.listed}
+        self._packed, self._count = _Packed(stored.packed, self.listed), stored.total
+        is_whole = len(self.listed) == stored.total
+        self.by_key: Mapping[str, Arm] = self._packed.listed if is_whole else self._packed
 
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, position: int) -> Arm:
-        return self._listed.get(position) or self._unpack(position)
-
-    @cached_property
-    def listed(self) -> list[Arm]:
-        return list(self._listed.values())
-
-    @cached_property
-    def by_key(self) -> Mapping[str, Arm]:
-        listed = {arm.key: arm for arm in self.listed}
-        return listed if len(listed) == self._count else _ByKey(listed, self._packed, self[0])
+        return self._listed.get(position) or self._packed.unpack(position)
 
     @cached_property
     def are_listed(self) -> Flags:
@@ -71,18 +65,9 @@ class Arms:
         """With these arms added or replaced. They come in order."""
         count = max(self._count, changed[-1].position + 1)
         arms = self._listed | {record.position: Arm(record) for record in changed}
-        packed = self._packed.lines
-        listed = {position: arms[position] for position in sorted(arms) if arms[position].is_listed}
-        if len(listed) < count:
-            packed = self._packed.extended(count, arms)
-        revised = Arms(StoredArms(count, [], packed))
-        revised._listed = listed
-        return revised
-
-    def _unpack(self, position: int) -> Arm:
-        if not 0 <= position < self._count:
-            raise IndexError(position)
-        return self._packed.arm(self[0].record.experiment_id, position)
+        listed = [arms[position] for position in sorted(arms) if arms[position].is_listed]
+        packed = self._packed.extended(count, arms) if len(listed) < count else self._packed.lines
+        return Arms(StoredArms(count, [], packed), listed)
 
     def _archived_with(self, text: bytes) -> Iterable[tuple[int, bytes]]:
         lines = self._packed.recent() if text in self._packed.lines.recent else {}
@@ -104,38 +89,49 @@ class _Lines:
         return self._text[self._edges[number] + 1 : self._edges[number + 1]]
 
 
-class _Packed:
-    """Its indexes are built on first use, since a choice needs none of them."""
+class _Packed(Mapping[str, Arm]):
+    """All arms by key. Its indexes are built on first use, since a choice needs none of them."""
 
-    def __init__(self, lines: PackedArms) -> None:
-        self.lines = lines
+    def __init__(self, lines: PackedArms, listed: Iterable[Arm]) -> None:
+        self.lines, self.listed = lines, {arm.key: arm for arm in listed}
 
-    def arm(self, experiment_id: int, position: int) -> Arm:
+    def __getitem__(self, key: str) -> Arm:
+        if arm := self.listed.get(key):
+            return arm
+        (keys, _, _), (hashes, positions), wanted = self._columns, self._by_hash, key.encode()
+        start, stop = hashes.searchsorted([hash(wanted), hash(wanted) + 1])
+        for position in positions[start:stop].tolist():
+            if keys[position] == wanted:
+                return self.unpack(position)
+        raise KeyError(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(bytes.decode, self.lines.keys.splitlines())
+
+    def __len__(self) -> int:
+        return self.lines.keys.count(b"\n")
+
+    def unpack(self, position: int) -> Arm:
         keys, nonces, recent = self._columns
+        if not 0 <= position < len(keys):
+            raise IndexError(position)
         revision, terms = b"0", _BLANK_TERMS
         if (line := position - (len(keys) - len(recent))) >= 0:
             revision, _, terms = recent[line].partition(b" ")
+        owner = next(iter(self.listed.values())).record.experiment_id
         key, nonce = keys[position].decode(), int(nonces[position])
         return Arm(
-            ArmRecord(
-                experiment_id, position, int(revision), key, nonce, terms.decode(), "null", True
-            )
+            ArmRecord(owner, position, int(revision), key, nonce, terms.decode(), "null", True)
         )
-
-    def position_of(self, key: str) -> int | None:
-        (keys, _, _), (hashes, positions) = self._columns, self._by_hash
-        wanted = key.encode()
-        start, stop = hashes.searchsorted([hash(wanted), hash(wanted) + 1])
-        return next((at for at in positions[start:stop].tolist() if keys[at] == wanted), None)
 
     def recent(self) -> dict[int, bytes]:
         """The lines of `PackedArms.recent`, by position."""
         lines = self.lines.recent.splitlines()
-        return dict(enumerate(lines, self.lines.keys.count(b"\n") - len(lines)))
+        return dict(enumerate(lines, len(self) - len(lines)))
 
     def extended(self, count: int, arms: Mapping[int, Arm]) -> PackedArms:
         """To `count` arms. `arms` has every one that is new, has changed or is listed."""
-        new = [arms[position].record for position in range(self.lines.keys.count(b"\n"), count)]
+        new = [arms[position].record for position in range(len(self), count)]
         recent = self.recent()
         for position, arm in arms.items():
             line = "" if arm.is_listed else f"{arm.record.revision} {arm.record.terms}"
@@ -156,22 +152,3 @@ class _Packed:
         hashes = np.fromiter(map(hash, self.lines.keys.splitlines()), np.int64)
         positions = hashes.argsort()
         return hashes[positions], positions
-
-
-class _ByKey(Mapping[str, Arm]):
-    def __init__(self, listed: dict[str, Arm], packed: _Packed, control: Arm) -> None:
-        self._listed, self._packed = listed, packed
-        self._experiment_id = control.record.experiment_id
-
-    def __getitem__(self, key: str) -> Arm:
-        if arm := self._listed.get(key):
-            return arm
-        if (position := self._packed.position_of(key)) is None:
-            raise KeyError(key)
-        return self._packed.arm(self._experiment_id, position)
-
-    def __iter__(self) -> Iterator[str]:
-        return map(bytes.decode, self._packed.lines.keys.splitlines())
-
-    def __len__(self) -> int:
-        return self._packed.lines.keys.count(b"\n")

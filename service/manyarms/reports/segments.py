@@ -140,7 +140,8 @@ class Slices:
             basis, alpha = look.basis.of_metric(metric), look.comparison.alpha
             worth = np.ones(arm_count) if metric else experiment.schedule(look.now).values
             floor = (look.metrics[metric - 1] if metric else look).comparison.lift_floor
-            lifts = lifts_over_control(own, rival, worth, alpha, basis.counts_events, bool(basis.per))
+            binary, ratio = basis.counts_events, bool(basis.per)
+            lifts = lifts_over_control(own, rival, worth, alpha, binary, ratio)
             for (group, arm), lift in lifts.items():
                 tables[group].lifts[arm] = lift.at_least(floor)
         return tables

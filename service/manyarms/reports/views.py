@@ -22,10 +22,6 @@ from manyarms.store.records import ExperimentRecord
 from manyarms.store.sums import Periods
 from manyarms.writer.reader import Reader
 
-_MOST_LOOKS = 100
-_PLACE = TypeAdapter(tuple[Literal[0, 1, 2], FiniteFloat, Key])
-"""What the list is sorted by when recent experiments come first."""
-
 
 def is_due(record: Any, now: float) -> bool:
     """Whether a look at the verdict has to come first, for what is shown to be true."""
@@ -39,7 +35,7 @@ def experiment_json(reader: Reader, record: ExperimentRecord, *, with_users: boo
     archived = len(experiment.arms) - sum(not arm.record.archived for arm in experiment.listed)
     view = {"winner": experiment.winner_key, "arms": arms, "archived_count": archived}
     overrides = experiment.settings.overrides if with_users else None
-    return _json(_settings_of(record) | view | {"overrides": overrides})
+    return as_json(settings_of(record) | view | {"overrides": overrides})
 
 
 def arms_json(
@@ -66,7 +62,7 @@ def arms_json(
     positions = list(islice(matching, limit + 1))
     records = store.arms_at(reader.snapshot, experiment.record.id, positions[:limit])
     views = _arm_views(reader, experiment, list(map(Arm, records)))
-    return _json({"arms": views, "next": str(positions[limit]) if positions[limit:] else None})
+    return as_json({"arms": views, "next": str(positions[limit]) if positions[limit:] else None})
 
 
 def _arm_views(reader: Reader, experiment: Experiment, arms: Sequence[Arm]) -> list[dict[str, Any]]:
@@ -95,60 +91,8 @@ def _arm_views(reader: Reader, experiment: Experiment, arms: Sequence[Arm]) -> l
     ]
 
 
-def _json(view: dict[str, Any]) -> bytes:
-    return orjson.dumps(view, default=vars, option=orjson.OPT_UTC_Z)
-
-
-def list_experiments(
-    reader: Reader,
-    cursor: str,
-    search: str,
-    statuses: Collection[str],
-    tags: Collection[str],
-    limit: int,
-    within: Patterns | None,
-    *,
-    recent_first: bool,
-) -> tuple[ExperimentPage, list[int]]:
-    """Also gives the ids of those on the page that may be due to finish."""
-    try:
-        after = _PLACE.validate_json(cursor) if cursor and recent_first else cursor and [cursor]
-    except ValidationError:
-        raise InvalidRequest("That `cursor` is not the `next` of a page in this `order`.") from None
-    snapshot = reader.snapshot
-    allowed = (
-        [row for row in rows if within is None or row.key in within]
-        for rows in store.listed_after(snapshot, after, statuses, tags, recent_first=recent_first)
-    )
-    matching = (row for rows in allowed for row in experiments_with(snapshot, rows, search))
-    found = list(islice(matching, limit + 1))
-    listed, due = [], []
-    for row in store.overviews(snapshot, [row.key for row in found[:limit]]):
-        fresh = rollups.by_arm(reader.uncompacted_totals(row), row.positions).sum(axis=1)
-        n, total = int(row.n) + round(fresh[0]), row.total + fresh[1]
-        fields = {
-            "winner": row.winner_key,
-            "arm_count": row.arm_count,
-            "n": n,
-            "q": total / n if n else 0.0,
-        }
-        listed.append(ListedExperiment(**_settings_of(row), **fields))
-        if _may_finish(row, reader.now):
-            due.append(row.id)
-    last = found[limit - 1] if found[limit:] else None
-    following = last and (json.dumps(last[:3], ensure_ascii=False) if recent_first else last.key)
-    return ExperimentPage(experiments=listed, next=following), due
-
-
-def due_to_finish(reader: Reader) -> list[int]:
-    """Experiments that a look may finish, which must happen before a filter by status."""
-    due = store.find(reader.snapshot, store.due(reader.snapshot, reader.now, _MOST_LOOKS))
-    return [record.id for record in due if _may_finish(record, reader.now)]
-
-
-def _may_finish(row: Any, now: float) -> bool:
-    settings = read_settings(row.settings)
-    return is_due(row, now) and bool(settings.ends_at or settings.finish_when)
+def as_json(view: dict[str, Any]) -> bytes:
+    return orjson.dumps(view, default=vars, option=orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY)
 
 
 def list_edits(reader: Reader, key: str, before: int, limit: int) -> EditPage:
@@ -190,7 +134,7 @@ def list_exclusions(reader: Reader, key: str) -> list[ExclusionView]:
     return views
 
 
-def _settings_of(row: Any) -> dict[str, Any]:
+def settings_of(row: Any) -> dict[str, Any]:
     settings = read_settings(row.settings)
     shown = settings.model_dump(exclude={"overrides"})
     shown["verdict"]["wait_seconds"] = settings.wait_seconds
