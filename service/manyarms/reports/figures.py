@@ -2,7 +2,7 @@
 
 from manyarms.aggregates import delays, discounts, rollups
 from manyarms.aggregates.registry import name_for
-from manyarms.operations.look import Look
+from manyarms.operations.look import Look, first_play_at
 from manyarms.writer.reader import Reader
 
 
@@ -20,3 +20,5 @@ class Figures:
         self.plays = round(self.totals[0][0].sum())
         self.discounts = discounts.by_arm(sums[discounts.DISCOUNTS], count)
         self.until_arrival, self.until_happening = delays.histograms(sums[delays.DELAYS])
+        self.age = look.now - first_play_at(reader, look.experiment, self.aggregates)
+        """The time since the first play, and so the longest delay that could have shown."""

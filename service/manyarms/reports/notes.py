@@ -20,7 +20,7 @@ _CLICK_WAITS = MINUTE, 10 * MINUTE
 _ROUND_WAITS = *_CLICK_WAITS, HOUR, 6 * HOUR, DAY, 3 * DAY
 
 
-def notes(look: Look, figures: Figures, shorter_wait: float | None, age: float) -> Iterator[Notice]:
+def notes(look: Look, figures: Figures, shorter_wait: float | None) -> Iterator[Notice]:
     played, discounts = figures.played, figures.discounts
     if look.is_rebuilding:
         yield Notice(
@@ -42,8 +42,8 @@ def notes(look: Look, figures: Figures, shorter_wait: float | None, age: float) 
             "shorter_wait",
             f"Nearly all rewards so far came within {duration(shorter_wait)}, but a "
             f"decision is judged only after {duration(look.basis.wait_seconds)}. The experiment "
-            f"is {duration(age)} old, so rewards that take longer cannot have shown yet. Only if "
-            "you know that none do, as with clicks, "
+            f"is {duration(figures.age)} old, so rewards that take longer cannot have shown yet. "
+            "Only if you know that none do, as with clicks, "
             f"set `verdict.wait_seconds` to {shorter_wait:.0f}. For a choice that is meant "
             f"to last, also set `verdict.min_duration_seconds` to {7 * DAY}, a week, so that "
             "every weekday has its say.",
@@ -73,9 +73,8 @@ def _largest_change(look: Look, played: Floats, excess: Floats) -> tuple[str, fl
     return look.experiment.arms[arm].key, plain[arm], clipped[arm]
 
 
-def suggested_wait(look: Look, figures: Figures, age: float) -> float | None:
-    """`age` is the time since the first play, and so the longest delay that could have shown."""
-    counts = figures.until_arrival.round()
+def suggested_wait(look: Look, figures: Figures) -> float | None:
+    counts, age = figures.until_arrival.round(), figures.age
     is_open = look.verdict.state == "collecting" and look.experiment.record.status != "finished"
     if look.obstacle or look.is_rebuilding or not is_open or counts.sum() < FEWEST_DELAYS:
         return None

@@ -169,8 +169,7 @@ def _results(figures: Figures, serving: _Serving, selection: Selection, tag: str
     if experiment.settings.is_tailored and experiment.record.status == "running":
         shares = _latest_shares(reader, aggregates, serving)
     by_value = bool(np.ptp(experiment.schedule(look.now).values))
-    age = look.now - first_play_at(reader, experiment, aggregates)
-    shorter_wait = suggested_wait(look, figures, age)
+    shorter_wait = suggested_wait(look, figures)
     found = list(warnings(figures, serving.why_no_arm, tag))
     when = None if any(warning.code == "slow_rewards" for warning in found) else look.confirmable_at
     summary = look.obstacle or summarise(
@@ -226,7 +225,7 @@ def _results(figures: Figures, serving: _Serving, selection: Selection, tag: str
         "features": [_feature(feature, binary=look.basis.binary) for feature in serving.features()],
         "slot_effects": serving.slot_effects,
         "warnings": _shown(found),
-        "notes": _shown(notes(look, figures, shorter_wait, age)),
+        "notes": _shown(notes(look, figures, shorter_wait)),
     }
     if tag is not None:
         _narrow(report, {arm.key for arm in experiment.listed if tag in arm.terms.tags})

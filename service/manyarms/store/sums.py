@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from manyarms.store import tables
 from manyarms.store.bulk import Bulk, Writes, deleting, finding, matches, replacing
-from manyarms.store.database import Session, Snapshot
+from manyarms.store.database import Session
 from manyarms.store.records import RunRecord
 from manyarms.sums import END_OF_TIME, Sums, first_block, period_of
 
@@ -40,7 +40,13 @@ class Stored:
             doomed = _within(table.alias("old"), given, "block")
             return table.delete().where(sa.tuple_(*table.primary_key).in_(doomed))
 
-        self._table, self._drop = table, Bulk(table, _RANGE, dropping)
+        def lowest(given: sa.TableClause) -> sa.ClauseElement:
+            its_rows = matches(table, given, ["run", "aggregate"])
+            first = sa.select(sa.func.min(table.c.block)).where(its_rows).scalar_subquery()
+            return sa.select(first).select_from(given)
+
+        self._drop = Bulk(table, _RANGE, dropping)
+        self._first = Bulk(table, ["run", "aggregate"], lowest)
         self._in_range = Bulk(table, _RANGE, lambda given: _within(table, given, "data"))
         self._find, self._save, self._delete = finding(table), replacing(table), deleting(table)
 
@@ -92,9 +98,9 @@ class Stored:
     def drop(self, writes: Writes, run: int, doomed: Iterable[Periods]) -> None:
         writes.add_rows(self._drop, _ranges(run, doomed))
 
-    def first_period(self, snapshot: Snapshot, run: int, aggregate: str) -> int | None:
-        first = sa.select(sa.func.min(self._table.c.block)).filter_by(run=run, aggregate=aggregate)
-        return None if (block := snapshot.execute(first).scalar()) is None else period_of(block)
+    def first_period(self, session: Session, run: int, aggregate: str) -> int | None:
+        [(block,)] = session.look_up(self._first, [(run, aggregate)])
+        return None if block is None else period_of(block)
 
 
 CURRENT, OPENING = Stored(tables.sums), Stored(tables.opening_sums)
