@@ -34,7 +34,7 @@ from manyarms.errors import (
 from manyarms.operations import create, edit
 from manyarms.operations.observations import CheckedObservations
 from manyarms.reports import views
-from manyarms.reports.advice import with_advice
+from manyarms.reports.listing import Listing, page_json
 from manyarms.schemas.changes import ArmChange, ArmUpserts, Declaration, ExperimentChange
 from manyarms.schemas.fields import MAX_TAGS, Key, NewName
 from manyarms.schemas.settings import ArmSettings, NewExperiment, Observations
@@ -80,7 +80,7 @@ async def create_experiment(call: Call, body: NewExperiment) -> Response:
     return await _view(call, body.key, created=created)
 
 
-@router.get("/experiments", **allow(READERS, scopes_itself=True))
+@router.get("/experiments", response_model=ExperimentPage, **allow(READERS, scopes_itself=True))
 async def list_experiments(
     call: Call,
     status: Annotated[list[Status], Query(default_factory=list, max_length=3)],
@@ -90,7 +90,7 @@ async def list_experiments(
     order: Literal["key", "recent"] = "key",
     limit: PageSize = 100,
     advice: bool = False,
-) -> ExperimentPage:
+) -> Response:
     """In the order of their keys, or with `recent` the running ones first, and the newest first.
 
     `search` keeps those with all its words, whatever the case and accents, in their key,
@@ -98,28 +98,11 @@ async def list_experiments(
     `status` and `tag` may be repeated, for any of the statuses and all of the tags.
     `advice` adds the results' `best` and `next_step`, and `top_arm`, which may be a minute old.
     """
-    for experiment_id in await call.engine.read(views.due_to_finish) if status else ():
-        await call.engine.look_if_it_exists(experiment_id)
-    listing = partial(
-        views.list_experiments,
-        within=call.caller.experiments,
-        cursor=cursor,
-        search=search,
-        statuses=status,
-        tags=tag,
-        limit=limit,
-        recent_first=order == "recent",
+    listing = Listing(
+        call.caller.experiments, cursor, search, status, tag, order == "recent", limit
     )
-    page, due = await call.engine.read(listing)
-    for experiment_id in due:
-        await call.engine.look_if_it_exists(experiment_id)
-    if due:
-        page, _ = await call.engine.read(listing)
-    if not advice:
-        return page
-    return ExperimentPage(
-        experiments=await with_advice(call.engine, page.experiments), next=page.next
-    )
+    page = await page_json(call.engine, listing, with_advice=advice)
+    return Response(page, media_type="application/json")
 
 
 @router.get("/experiments/{key}", **_viewing(READERS, UnknownExperiment))

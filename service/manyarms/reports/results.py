@@ -25,7 +25,7 @@ from manyarms.models.stats.sequential import CONFIDENCE
 from manyarms.models.strategies.best import Best
 from manyarms.operations.best import best_arm
 from manyarms.operations.engine import Engine
-from manyarms.operations.look import Look, MetricLook, first_play_at
+from manyarms.operations.look import Look, MetricLook
 from manyarms.reports.figures import Figures
 from manyarms.reports.notes import notes, suggested_wait
 from manyarms.reports.people import link_counts

@@ -3,20 +3,17 @@
 import json
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 import orjson
-from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from manyarms.aggregates import rollups, volume
-from manyarms.client.answers import Edit, EditPage, ExclusionView, ExperimentPage, ListedExperiment
+from manyarms.client.answers import Edit, EditPage, ExclusionView
 from manyarms.domain.arm import Arm
 from manyarms.domain.experiment import Experiment, read_settings
-from manyarms.errors import InvalidRequest
 from manyarms.links import link_warning
-from manyarms.patterns import Patterns
-from manyarms.reports.search import arms_with, experiments_with, tagged
-from manyarms.schemas.fields import Key, moment
+from manyarms.reports.search import arms_with, tagged
+from manyarms.schemas.fields import moment
 from manyarms.store import experiments as store
 from manyarms.store.records import ExperimentRecord
 from manyarms.store.sums import Periods
