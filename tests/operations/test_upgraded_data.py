@@ -166,8 +166,8 @@ def test_winners_stay_and_stopping_rules_act_by_time_alone(url, old, serve):
 def test_a_killed_migration_goes_on(url, old, serve):
     points = [
         *(("Copying the experiments", 0), ("Copying the log", 0), ("Indexing the log", 0)),
-        *(("Indexing the log", 1), ("Summing the log", 1), ("Summing the log", 2)),
-        ("Summing the log", 3),
+        *(("Indexing the log", 1), ("Summing the log", 0), ("Summing the log", 1)),
+        ("Summing the log", 2),
     ]
     waiting = []
     for phase, steps in points:
@@ -188,7 +188,7 @@ def test_replicas_that_upgrade_together_count_once(url, old, serve):
     def in_step(title, _):
         """So that all have read the log before any commits."""
         steps = count()
-        yield lambda _: title == "Summing the log" and next(steps) == 1 and together.wait()
+        yield lambda _: title == "Summing the log" and next(steps) == 0 and together.wait()
 
     def start(_):
         with closing(database_at(url)) as database:

@@ -43,15 +43,15 @@ def upgrade(database: Database, progress: Progress = no_progress) -> None:
     with explaining(database):
         while True:
             with database.read() as snapshot:
-                ids, is_outdated = runs.migrating(snapshot), runs.have_outdated_sums(snapshot)
-                if not (ids or is_outdated):
+                waiting = runs.migrating(snapshot)
+                if not (waiting or runs.have_outdated_sums(snapshot)):
                     return
-                total = len(ids) + scans.decision_count(snapshot)
-            # Another replica may finish first and begin to serve, which overtakes this one.
-            with progress("Summing the log", total) as advance, suppress(Overtaken):
-                for start in range(0, len(ids), EXPERIMENTS_IN_A_PASS):
-                    _open_runs(database, ids[start : start + EXPERIMENTS_IN_A_PASS], advance)
-                if not ids:
+                total = len(waiting) + scans.decision_count(snapshot)
+            # Another replica may be doing the same, or have finished and begun to serve.
+            with progress("Summing the log", total) as advance, suppress(Conflict, Overtaken):
+                for start in range(0, len(waiting), EXPERIMENTS_IN_A_PASS):
+                    _open_runs(database, waiting[start : start + EXPERIMENTS_IN_A_PASS], advance)
+                if not waiting:
                     _sum_afresh(database, advance)
 
 
@@ -65,10 +65,9 @@ def _sum_afresh(database: Database, advance: Callable[[int], None]) -> None:
         session.commit(Writes.of(runs.DELETE_MARKS, [runs.OUTDATED_SUMS]))
 
 
-def _open_runs(database: Database, ids: Sequence[int], advance: Callable[[int], None]) -> None:
-    with database.read() as snapshot:
-        records = _waiting(snapshot, experiments.find(snapshot, ids))
-    advance(len(ids) - len(records))
+def _open_runs(
+    database: Database, records: Sequence[ExperimentRecord], advance: Callable[[int], None]
+) -> None:
     bases = {record.run: basis_for(read_settings(record.settings)) for record in records}
     unclipped = _sum_log(database, bases, advance)
     # Clip large rewards now. The service would do it by a rebuild, and forget the wins so far.
@@ -79,17 +78,14 @@ def _open_runs(database: Database, ids: Sequence[int], advance: Callable[[int], 
     }
     logged, bases = unclipped | _sum_log(database, clipping, lambda _: None), bases | clipping
     for start in range(0, len(records), _RUNS_IN_A_COMMIT):
-        some = records[start : start + _RUNS_IN_A_COMMIT]
-        while writes := _writes_for(database, some, bases, unclipped, logged):
-            # Another replica may be doing the same.
-            with suppress(Conflict), database.write() as session:
-                session.commit(writes)
+        writes, some = Writes(), records[start : start + _RUNS_IN_A_COMMIT]
+        with database.read() as snapshot:
+            for record in some:
+                run = record.run
+                _open_run(snapshot, writes, record, bases[run], unclipped[run], logged[run])
+        with database.write() as session:
+            session.commit(writes)
         advance(len(some))
-
-
-def _waiting(snapshot: Snapshot, records: Sequence[ExperimentRecord]) -> list[ExperimentRecord]:
-    found = runs.find(snapshot, (record.run for record in records))
-    return [old for old in records if old.run in found and found[old.run].basis is None]
 
 
 def _sum_log(
@@ -103,44 +99,28 @@ def _sum_log(
     return {run: rebuild.logged(run) for run in bases}
 
 
-def _writes_for(
-    database: Database,
-    records: Sequence[ExperimentRecord],
-    bases: Mapping[int, Basis],
-    unclipped: Mapping[int, AllSums],
-    logged: Mapping[int, AllSums],
-) -> Writes:
-    """Empty once all these runs are open."""
-    writes, now, openings, changes = Writes(), time.time(), {}, {}
-    with database.read() as snapshot:
-        waiting = _waiting(snapshot, records)
-        found = runs.find(snapshot, (record.run for record in waiting))
-        for record in waiting:
-            run, basis = record.run, bases[record.run]
-            stored = CURRENT.read(snapshot, run, [*map(Periods, (*_CARRIED, volume.VOLUME))])
-            openings[run], changes[run] = (
-                without_expired(combined([sums]), basis, now)
-                for sums in _reconciled(stored, unclipped[run], logged[run])
-            )
-            runs.rewrite(writes, found[run], basis=basis.to_json())
-            if _needs_look(record):
-                revise_row(writes, record, due_at=now, standing=_standing(snapshot, record, now))
-        OPENING.add(snapshot, writes, openings)
-        CURRENT.add(snapshot, writes, changes)
-    return writes
-
-
-def _reconciled(stored: AllSums, unclipped: AllSums, logged: AllSums) -> tuple[AllSums, AllSums]:
-    """The opening sums, and what to add to the stored ones so that they are those plus the log."""
+def _open_run(
+    snapshot: Snapshot,
+    writes: Writes,
+    record: ExperimentRecord,
+    basis: Basis,
+    unclipped: AllSums,
+    logged: AllSums,
+) -> None:
+    """Saves what the log lacks as opening sums, and makes the stored sums those plus the log."""
+    run, now = runs.find(snapshot, [record.run]).get(record.run), time.time()
+    if run is None or run.basis is not None:
+        return
+    stored = CURRENT.read(snapshot, run.id, [*map(Periods, (*_CARRIED, volume.VOLUME))])
     opening = {name: difference(stored[name], unclipped[name]) for name in _CARRIED}
-    changes = logged | {
-        name: Sums() if logged is unclipped else difference(logged[name], unclipped[name])
-        for name in _CARRIED
-    }
-    used, counted = stored[volume.VOLUME], logged[volume.VOLUME]
-    opening[volume.VOLUME] = _unlogged(used, counted)
-    changes[volume.VOLUME] = Sums.total([opening[volume.VOLUME], counted, -used])
-    return opening, changes
+    opening[volume.VOLUME] = _unlogged(stored[volume.VOLUME], logged[volume.VOLUME])
+    right = combined([opening, logged])
+    changes = right | {name: difference(right[name], stored[name]) for name in stored}
+    for table, sums in (OPENING, opening), (CURRENT, changes):
+        table.add(snapshot, writes, {run.id: without_expired(sums, basis, now)})
+    runs.rewrite(writes, run, basis=basis.to_json())
+    if _needs_look(record):
+        revise_row(writes, record, due_at=now, standing=_standing(snapshot, record, now))
 
 
 def _unlogged(used: Sums, logged: Sums) -> Sums:

@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, ClauseElement, Column, TableClause, func, sel
 from manyarms.store import tables
 from manyarms.store.bulk import Bulk, Writes, deleting, finding, inserting_new
 from manyarms.store.database import Session, Snapshot
-from manyarms.store.records import RunRecord
+from manyarms.store.records import ExperimentRecord, RunRecord
 from manyarms.store.tables import experiments, progress, runs
 
 _AS_READ = Column("read_version", BigInteger), Column("read_compacted", BigInteger)
@@ -55,10 +55,10 @@ def rewrite(writes: Writes, read: RunRecord, **changes: object) -> None:
     save(writes, read, replace(read, version=read.version + 1, **changes))
 
 
-def migrating(snapshot: Snapshot) -> list[int]:
+def migrating(snapshot: Snapshot) -> list[ExperimentRecord]:
     """The experiments whose run still waits for its opening sums."""
-    waiting = select(experiments.c.id).where(runs.c.id == experiments.c.run, runs.c.basis.is_(None))
-    return list(snapshot.execute(waiting).scalars())
+    waiting = select(experiments).where(runs.c.id == experiments.c.run, runs.c.basis.is_(None))
+    return snapshot.select(ExperimentRecord, waiting)
 
 
 def have_outdated_sums(snapshot: Snapshot) -> bool:
