@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from manyarms.arrays import Flags, Floats, Indices, Integers
+from manyarms.arrays import Flags, Floats, Integers
 
 WIDTH = 4
 ALL_TIME = 0
@@ -52,11 +52,28 @@ class Sums(Struct, frozen=True, eq=False, gc=False):
 
     @classmethod
     def total(cls, parts: Iterable[Self]) -> Self:
-        some = [part for part in parts if part]
+        some = [part for part in parts if len(part.keys)]
         if len(some) < 2:
             return some[0] if some else cls()
-        keys, values = [part.keys for part in some], [part.values for part in some]
-        return cls(*_merged(np.concatenate(keys), np.concatenate(values)))
+        if all(one.keys.item(-1) < following.keys.item(0) for one, following in pairwise(some)):
+            return cls(*_concatenated(some))
+        return cls(*_merged(*_concatenated(some)))
+
+    @classmethod
+    def block_totals(cls, groups: Sequence[Sequence[Self]]) -> list[Self]:
+        """The total of each group of blocks of one number, in far fewer steps than one by one."""
+        if not groups:
+            return []
+        # While they are merged, each group's place stands in for its number.
+        edges = np.arange(len(groups) + 1) << _BLOCK_BITS
+        firsts = np.array([group[0].keys.item(0) for group in groups])
+        shifts = (firsts >> _BLOCK_BITS << _BLOCK_BITS) - edges[:-1]
+        keys, values = _concatenated([block for group in groups for block in group])
+        keys -= shifts.repeat([sum(len(block.keys) for block in group) for group in groups])
+        keys, values = _merged(keys, values)
+        bounds = pairwise(keys.searchsorted(edges).tolist())
+        keys += shifts[keys >> _BLOCK_BITS]
+        return [cls(keys[start:stop], values[start:stop]) for start, stop in bounds]
 
     def __add__(self, other: Self) -> Self:
         return self.total([self, other])
@@ -96,8 +113,17 @@ class Sums(Struct, frozen=True, eq=False, gc=False):
         """The periods from `start` up to, but not including, `end`."""
         if not self:
             return self
-        first, stop = self.keys.searchsorted([_first_key(start), _first_key(end)]).tolist()
+        first, stop = self._bounds(start, end)
         return type(self)(self.keys[first:stop], self.values[first:stop])
+
+    def without(self, start: float, end: float) -> Self:
+        """All that is not `between` those."""
+        first, stop = self._bounds(start, end)
+        return self if first == stop else self.between(ALL_TIME, start) + self.between(end)
+
+    def _bounds(self, start: float, end: float) -> list[int]:
+        bounds: list[int] = self.keys.searchsorted([_first_key(start), _first_key(end)]).tolist()
+        return bounds
 
     @property
     def indices(self) -> Integers:
@@ -120,19 +146,17 @@ class Sums(Struct, frozen=True, eq=False, gc=False):
 
     def blocks(self) -> list[tuple[int, Self]]:
         """Numbered parts of one period and at most 1,024 indices, for storing as rows."""
-        if not self:
-            return []
-        if self._is_one_block():
-            return [(self.keys.item(0) >> _BLOCK_BITS, self)]
-        numbers = self.keys >> _BLOCK_BITS
-        return [
-            (numbers.item(start), type(self)(self.keys[start:stop], self.values[start:stop]))
-            for start, stop in pairwise([*_starts(numbers).tolist(), len(numbers)])
-        ]
+        keys, blocks, start = self.keys, [], 0
+        while start < len(keys):
+            number = keys.item(start) >> _BLOCK_BITS
+            stop = int(keys.searchsorted(number + 1 << _BLOCK_BITS))
+            blocks.append((number, type(self)(keys[start:stop], self.values[start:stop])))
+            start = stop
+        return blocks
 
     def to_bytes(self) -> bytes:
         keys, values = self.keys, self.values
-        if len(keys) >= _FEWEST_PACKED and self._is_one_block():
+        if len(keys) >= _FEWEST_PACKED and keys[0] >> _BLOCK_BITS == keys[-1] >> _BLOCK_BITS:
             return _packed(keys, values)
         return np.asarray(keys, "<i8").tobytes() + np.asarray(values, "<f8").tobytes()
 
@@ -147,11 +171,9 @@ class Sums(Struct, frozen=True, eq=False, gc=False):
         if int.from_bytes(data[:8], "little", signed=True) < 0:
             return cls(*_unpacked(data))
         count = len(data) // (8 + 8 * WIDTH)
-        values = np.frombuffer(data, "<f8", offset=8 * count).reshape(count, WIDTH)
-        return cls(np.frombuffer(data, "<i8", count), values)
-
-    def _is_one_block(self) -> bool:
-        return self.keys.item(0) >> _BLOCK_BITS == self.keys.item(-1) >> _BLOCK_BITS
+        return cls(
+            np.ndarray(count, "<i8", data), np.ndarray((count, WIDTH), "<f8", data, 8 * count)
+        )
 
 
 class Grid:
@@ -168,7 +190,7 @@ class Grid:
         index = np.asarray(coordinates[0], np.int64)
         for size, coordinate in zip(self._sizes, coordinates[1:], strict=True):
             index = index * size + np.asarray(coordinate, np.int64)
-        return index + self._start
+        return index + self._start if self._start else index
 
     def coordinates(self, indices: Integers) -> list[Integers]:
         """The first is negative for an index that comes before the grid."""
@@ -228,17 +250,17 @@ def _split(keys: Integers, values: Floats) -> tuple[Integers, Floats]:
     return np.concatenate([*all_keys, keys]), np.concatenate([*parts, values])
 
 
-def _starts(ordered: Integers) -> Indices:
-    is_first = np.empty(len(ordered), np.bool_)
-    is_first[:1], is_first[1:] = True, ordered[1:] != ordered[:-1]
-    return is_first.nonzero()[0]
+def _concatenated(parts: Sequence[Sums]) -> tuple[Integers, Floats]:
+    return np.concatenate([p.keys for p in parts]), np.concatenate([p.values for p in parts])
 
 
 def _merged(keys: Integers, values: Floats) -> tuple[Integers, Floats]:
     """In order, each key once, and without the rows that hold nothing."""
     order = keys.argsort(kind="stable")
     keys = keys[order]
-    starts = _starts(keys)
+    is_first = np.empty(len(keys), np.bool_)
+    is_first[:1], is_first[1:] = True, keys[1:] != keys[:-1]
+    (starts,) = is_first.nonzero()
     values = np.add.reduceat(values.take(order, axis=0), starts)
     # A row's four flags are read as one number, which is several times quicker than `any`.
     (used,) = (values != 0).view(np.uint32).ravel().nonzero()

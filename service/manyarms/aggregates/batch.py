@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from manyarms.arrays import Floats, Integers
 from manyarms.domain.basis import Basis, Measure
 from manyarms.domain.tallies import Entry
+from manyarms.durations import MINUTE
 from manyarms.models.contextual import draw_records
 from manyarms.models.stats.propensities import Draws, decode_propensities
 from manyarms.sums import WIDTH, Sums
@@ -33,6 +34,7 @@ class Batch:
         self.plays = plays = [tally for tally in self.decisions if tally.is_play(basis)]
         self.earners = [(p, p.rewards) for p in plays if p.rewards and p.rewards.total]
         self.times: Integers = np.array([play.time for play in plays], np.int64)
+        self.minutes = self.times // MINUTE * MINUTE
         self.arms: Integers = np.array([play.arm for play in plays], np.int64)
         self.counts: Floats = np.array([play.count for play in plays], np.float64)
         self.totals: Floats = np.array([p.rewards.total if p.rewards else 0 for p in plays], float)

@@ -103,7 +103,7 @@ def _by_minute(batch: Batch) -> Sums:
     for draws in batch.draws if batch.basis.missing_is_zero else ():
         parts += _moments(batch, draws)
     at, arms, rows, terms = map(np.concatenate, zip(*parts, strict=True))
-    return Sums.of(batch.times[at] // MINUTE * MINUTE, _indices(batch.cells[at], arms, rows), terms)
+    return Sums.of(batch.minutes[at], _indices(batch.cells[at], arms, rows), terms)
 
 
 def _moments(batch: Batch, draws: Draws) -> list[tuple[Integers, Integers, Integers, Floats]]:

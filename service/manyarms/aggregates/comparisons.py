@@ -74,18 +74,18 @@ def compare(batch: Batch, covariates: Floats | None = None) -> Sums:
         rows, oldest = plays.rows, batch.now - lifetime(batch.basis)
         periods = ends[rows] * (ends[rows] + longest_shift(plays.positions) >= oldest)
         keys = np.array([batch.arms[rows], periods, alone[rows] * rows + alone[rows]])
-        starts = np.flatnonzero(np.diff(keys, prepend=-1).any(axis=0))
+        (starts,) = np.concatenate([[True], (keys[:, 1:] != keys[:, :-1]).any(axis=0)]).nonzero()
         arms, periods, _ = keys[:, starts]
 
-        left, right = powers[..., rows], np.array([plays.weights, plays.weights**2] * 3)
-        right[-1] = plays.weights
+        weights, squares = plays.weights, plays.weights**2
+        left, right = powers[..., rows], np.array([weights, squares] * 2 + [weights] * 2)
         groups = pairwise([*starts.tolist(), len(rows)])
         terms = np.array([left[..., a:b] @ right[:, a:b] for a, b in groups]).swapaxes(2, 3)
-        in_all, recent = terms[:, :5].copy(), periods != ALL_TIME
+        in_all, by_period = both = np.array([terms[:, :5], terms[:, [4, 5, 2, 3, 4]]])
         in_all[:, 4] = np.add.reduceat(_traffic(batch, plays), starts) if covariates is None else 0
-        by_period = terms[recent][:, [4, 5, 2, 3]]
-        parts.append(stored(np.full_like(arms, ALL_TIME), arms, plays.positions, in_all))
-        parts.append(stored(periods[recent], arms[recent], plays.positions, by_period))
+        by_period[:, 4] = by_period[periods == ALL_TIME] = 0
+        all_time = np.full_like(periods, ALL_TIME)
+        parts.append(stored(np.array([all_time, periods]), arms, plays.positions, both))
     return Sums.total(parts)
 
 

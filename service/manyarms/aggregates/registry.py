@@ -150,8 +150,8 @@ def finest_span(run: RunRecord, time: float) -> int:
 def without_expired(sums: AllSums, basis: Basis, now: float, *more: Periods) -> AllSums:
     kept = dict(sums)
     for name, start, end in *expired_periods(basis, now), *more:
-        if kept.get(name) and kept[name].between(start, end):
-            kept[name] = kept[name].between(ALL_TIME, start) + kept[name].between(end)
+        if some := kept.get(name):
+            kept[name] = some.without(start, end)
     return kept
 
 

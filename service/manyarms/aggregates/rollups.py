@@ -1,6 +1,7 @@
 """Each arm's four sums, in all and by minute, hour and day."""
 
 from enum import IntEnum
+from functools import reduce
 
 import numpy as np
 
@@ -23,13 +24,16 @@ class Kind(IntEnum):
     """The same plays as `PLAYED`, with their rewards clipped and weighted."""
 
 
+_KINDS_OF_A_PLAY = np.array([[Kind.PLAYED], [Kind.ROBUST]])
+
+
 def roll_up(batch: Batch, span: int = END_OF_TIME) -> Sums:
     return batch.once(_by_minute).coarsened(span)
 
 
 def _by_minute(batch: Batch) -> Sums:
-    indices = _GRID.index(batch.arms, [[Kind.PLAYED], [Kind.ROBUST]])
-    played = Sums.of(batch.times // MINUTE * MINUTE, indices, [batch.sums, batch.robust_sums])
+    indices = _GRID.index(batch.arms, _KINDS_OF_A_PLAY)
+    played = Sums.of(batch.minutes, indices, [batch.sums, batch.robust_sums])
     if not batch.observed:
         return played
     times, arms, sums = batch.observed.rows()
@@ -47,12 +51,11 @@ def rows_of(rollup: Sums, kind: Kind) -> tuple[Integers, Integers, Floats]:
 def by_arm(rollup: Sums, arm_count: int, *kinds: Kind) -> Floats:
     """Shaped (4, arms). By default, the arms' counters: what was played and what was observed."""
     table = _GRID.table(rollup, arm_count)
-    total: Floats = table[..., list(kinds or (Kind.PLAYED, Kind.OBSERVED))].sum(axis=2)
-    return total
+    return reduce(np.add, (table[..., kind] for kind in kinds or (Kind.PLAYED, Kind.OBSERVED)))
 
 
-def arms_in(rollup: Sums) -> Integers:
-    return np.unique(_GRID.coordinates(rollup.rows()[1])[0])
+def arms_in(rollup: Sums) -> list[int]:
+    return sorted({*_GRID.coordinates(rollup.indices)[0].tolist()})
 
 
 def counters(

@@ -5,6 +5,7 @@ reset. The second is of this run alone. The third and fourth are for bookings, a
 too: the decisions that were seen, and those of them that are excluded.
 """
 
+from itertools import chain
 from operator import attrgetter
 
 import numpy as np
@@ -28,15 +29,13 @@ LONGEST_HOLD_SECONDS = 300
 
 
 def count_decisions(batch: Batch) -> Sums:
-    times, arms, counts, seen = (
-        np.fromiter(map(attrgetter(name), batch.decisions), np.int64)
-        for name in ("time", "arm", "count", "seen")
-    )
-    terms = np.zeros((len(counts), WIDTH))
-    terms[:, :2], terms[:, 2] = counts[:, None], counts * seen
+    fields = chain.from_iterable(map(attrgetter("time", "arm", "count", "seen"), batch.decisions))
+    times, arms, counts, seen = np.fromiter(fields, np.int64).reshape(-1, 4).T
+    terms = np.zeros((WIDTH, len(counts)))
+    terms[:2], terms[2] = counts, counts * seen
     if batch.basis.exclusions:
-        terms[:, 3] = terms[:, 2] * [tally.is_excluded(batch.basis) for tally in batch.decisions]
-    by_quarter = Sums.of(times // QUARTER * QUARTER, arms, terms)
+        terms[3] = terms[2] * [tally.is_excluded(batch.basis) for tally in batch.decisions]
+    by_quarter = Sums.of(times // QUARTER * QUARTER, arms, terms.T)
     return by_quarter.coarsened(END_OF_TIME) + by_quarter
 
 

@@ -14,7 +14,13 @@ from msgspec.structs import replace
 
 from manyarms.aggregates import rollups
 from manyarms.aggregates.reading import Aggregates
-from manyarms.aggregates.registry import AllSums, aggregates_of, expired_periods, without_expired
+from manyarms.aggregates.registry import (
+    AllSums,
+    aggregates_of,
+    expired_periods,
+    sums_of,
+    without_expired,
+)
 from manyarms.domain import diagnostics
 from manyarms.domain.experiment import read_settings
 from manyarms.domain.tallies import Entry
@@ -167,8 +173,7 @@ class Compactor:
             writes.add_rows(experiments.MAKE_DUE, [(record.id, reader.now)])
         if reader.has_webhooks:
             outbox.make_due(writes, record, reader.now)
-        fresh = {name: aggregates.fresh(name) for name in aggregates_of(aggregates.basis)}
-        return without_expired(fresh, aggregates.basis, now)
+        return without_expired(sums_of(aggregates.batch), aggregates.basis, now)
 
 
 def add_to_sums(
@@ -179,7 +184,7 @@ def add_to_sums(
         session, writes, {record.run: change for record, change in changes.items()}
     )
     for record, change in changes.items():
-        if arms := rollups.arms_in(change[rollups.TOTALS]).tolist():
+        if arms := rollups.arms_in(change[rollups.TOTALS]):
             save_counters(writes, record, Sums.total(blocks[record.run][rollups.TOTALS]), arms)
 
 

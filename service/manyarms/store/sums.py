@@ -73,14 +73,15 @@ class Stored:
 
         The commit must make sure, through the runs' rows, that nothing has changed them since.
         """
-        blocks = {
-            (run, name, number): block
+        parts = {
+            (run, name, number): [block]
             for run, aggregates in changes.items()
             for name, change in aggregates.items()
             for number, block in change.blocks()
         }
-        for run, name, number, data in session.look_up(self._find, blocks):
-            blocks[run, name, number] += Sums.from_bytes(data)
+        for run, name, number, data in session.look_up(self._find, parts):
+            parts[run, name, number].append(Sums.from_bytes(data))
+        blocks = dict(zip(parts, Sums.block_totals(list(parts.values())), strict=True))
         writes.add_rows(
             self._save, [(*key, sums.to_bytes()) for key, sums in blocks.items() if sums]
         )

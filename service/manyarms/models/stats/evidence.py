@@ -46,13 +46,14 @@ def longest_shift(positions: Integers) -> int:
 
 
 def stored(periods: Integers, arms: Integers, rivals: Integers, terms: Floats) -> Sums:
-    """`terms` are shaped (groups, rows, rivals, 4). Each group has a period and an arm."""
-    pages, pairs = np.divmod(_pairs(arms, rivals)[:, None], _PAIRS_IN_A_PAGE)
-    periods, rows = periods[:, None, None], np.arange(terms.shape[1])[:, None]
-    ends = np.where(periods == ALL_TIME, _ALL_TIME_OF_LATER_PAGES, periods)
-    periods = np.where(pages > 0, ends + (pages - ends) % _PAGES, periods)
-    indices = _PAIR_ROWS.index(pairs + _PAIRS_IN_A_PAGE * (pages > 0), rows)
-    return Sums.of(np.broadcast_to(periods, indices.shape).ravel(), indices.ravel(), terms)
+    """`terms` are shaped (..., groups, rows, rivals, 4), and `periods` (..., groups)."""
+    periods, pairs = periods[..., None, None], _pairs(arms, rivals)[:, None]
+    if longest_shift(rivals):
+        pages, pairs = np.divmod(pairs, _PAIRS_IN_A_PAGE)
+        ends = np.where(periods == ALL_TIME, _ALL_TIME_OF_LATER_PAGES, periods)
+        periods = np.where(pages > 0, ends + (pages - ends) % _PAGES, periods)
+        pairs += _PAIRS_IN_A_PAGE * (pages > 0)
+    return Sums.of(periods, _PAIR_ROWS.index(pairs, np.arange(terms.shape[-3])[:, None]), terms)
 
 
 def _pairs(arms: Integers, rivals: Integers) -> Integers:
