@@ -47,6 +47,21 @@ def test_users_keep_their_arms(site, settings):
     assert arms(site, range(300, 400)) == newcomers
 
 
+def test_a_lower_traffic_moves_no_user_and_lets_no_newcomer_in(site):
+    site.create(strategy="split", traffic=0.8)
+    arms(site)
+    ok(site.post("/identify", anonymous_id=0, user_id="ann"))
+    for traffic in (0.4, 0):
+        site.change(traffic=traffic)
+        site.restart()
+        site.choose(force="a")
+        tidy(site)
+        with outage(site):
+            served = arms(site, range(600))
+        assert served == arms(site, range(600))
+        assert served[:300].count("b") == pytest.approx(120, abs=30)
+
+
 @pytest.mark.parametrize("between", ["weight", "strategy"])
 def test_after_other_shares_everyone_gets_the_control(sqlite_site, between):
     site = sqlite_site

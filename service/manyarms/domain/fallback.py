@@ -127,11 +127,14 @@ def degraded(
     request: ChooseRequest,
     person: Person | None,
     now: float,
+    *,
+    is_kept: bool,
 ) -> Slate | Problem:
-    """An answer from memory, for when the database is away."""
+    """An answer from memory, for when the database is away. See `kept_users` for `is_kept`."""
     request = enrolment.as_person(experiment, request, person)
     own = person.arms.get(experiment.record.run) if person else None
-    why = enrolment.why_uncounted(experiment, request, own is not None) or WhyUncounted("degraded")
+    has_arm = is_kept or own is not None
+    why = enrolment.why_uncounted(experiment, request, has_arm) or WhyUncounted("degraded")
     reason, favourite = why.reason, None
     if reason == "degraded" and own is not None:
         # Another replica may have added that arm since this one read the experiment.

@@ -5,6 +5,8 @@ a run remembers the shares that it has drawn from, and which users got some othe
 cap or a request's `arms`. Those are remembered by group, to keep the memory small.
 """
 
+from functools import lru_cache
+
 from manyarms.domain import diagnostics, users
 from manyarms.domain.experiment import Experiment
 
@@ -25,13 +27,13 @@ def diagnostic_for(experiment: Experiment, user: str, arm: int, now: float) -> s
     """What the run must remember of giving this user their first arm, if that is news."""
     if (uniform := uniform_of(experiment, user)) is None:
         name = f"{_SHARES}none"
+    elif (split := experiment.schedule(now).split).arm_at(uniform) == arm:
+        name = f"{_SHARES}{split.digest}/{experiment.settings.traffic}"
     else:
-        split = experiment.schedule(now).split
-        name = _SHARES + split.digest if split.arm_at(uniform) == arm else _group_of(uniform)
-    # More names than groups, by two, means that the shares have changed. The hash is then of no
-    # use for the rest of the run, so there is nothing more to remember.
-    is_settled = len(experiment.assignments) >= _GROUPS + 2
-    return None if is_settled or name in experiment.assignments else name
+        name = _group_of(uniform)
+    # Once the shares have changed, the hash is of no use for the rest of the run.
+    is_news = name not in experiment.assignments and len(_shares_used(experiment.assignments)) < 2
+    return name if is_news else None
 
 
 def known_arm(experiment: Experiment, user: str | None, now: float) -> int | None:
@@ -39,8 +41,28 @@ def known_arm(experiment: Experiment, user: str | None, now: float) -> int | Non
     if user is None or (uniform := uniform_of(experiment, user)) is None:
         return None
     split, known = experiment.schedule(now).split, experiment.assignments
-    other_shares = (name for name in known - {_SHARES + split.digest} if name.startswith(_SHARES))
-    return None if _group_of(uniform) in known or any(other_shares) else split.arm_at(uniform)
+    is_unsure = _group_of(uniform) in known or _shares_used(known).keys() - {split.digest}
+    return None if is_unsure else split.arm_at(uniform)
+
+
+def was_lowered(experiment: Experiment) -> bool:
+    """Whether a running split has drawn users from the hash at a higher `traffic`."""
+    traffic = experiment.settings.traffic
+    if traffic == 1 or experiment.record.status != "running":
+        return False
+    used = _shares_used(experiment.assignments)
+    return any(highest > traffic for digest, highest in used.items() if digest != "none")
+
+
+@lru_cache(maxsize=1024)
+def _shares_used(assignments: frozenset[str]) -> dict[str, float]:
+    """By their digest, the highest `traffic` at which they were used."""
+    used: dict[str, float] = {}
+    for name in assignments:
+        if name.startswith(_SHARES):
+            digest, _, traffic = name.removeprefix(_SHARES).partition("/")
+            used[digest] = max(used.get(digest, 0), float(traffic or 1))
+    return used
 
 
 def _group_of(uniform: float) -> str:

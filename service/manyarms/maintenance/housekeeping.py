@@ -61,6 +61,7 @@ class Housekeeper:
         self._others = [
             Chore(lambda _: retention.step(), self._give_way),
             Chore(engine.linker.repeat, self._give_way),
+            Chore(engine.kept_users.step, self._give_way),
             *more_chores,
         ]
 

@@ -17,6 +17,7 @@ from manyarms.errors import DatabaseAway, Overloaded, Problem, UnknownDecision, 
 from manyarms.operations import conclude
 from manyarms.operations.choose import choose_ahead, choose_all, log_returns
 from manyarms.operations.identify import Linker
+from manyarms.operations.kept_users import KeptUsers
 from manyarms.operations.look import Look, take_look
 from manyarms.operations.rebuild import Rebuilder
 from manyarms.operations.reward import apply_all, track_all
@@ -50,6 +51,7 @@ class Engine(Dispatcher):
         self.state.has_webhooks = has_webhooks
         self.rebuilder = Rebuilder(self)
         self.linker = Linker(self, timeout * REWARD_TIMEOUTS)
+        self.kept_users = KeptUsers(self)
         self.backlog = Backlog(
             {
                 "clicks": self._apply_clicks,
@@ -99,7 +101,8 @@ class Engine(Dispatcher):
                 outcomes[index] = outage
                 continue
             person = self.state.recent_people.get(request.get("user_id") or "")
-            slate = fallback.degraded(self.ids, experiment, request, person, now)
+            is_kept = self.kept_users.has(experiment, person.place if person else user_of(request))
+            slate = fallback.degraded(self.ids, experiment, request, person, now, is_kept=is_kept)
             outcomes[index] = slate
             self.metrics.degraded.inc()
             self._add_diagnostics(experiment, request, slate)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ClauseElement, Column, TableClause, Text, and_, select
+from sqlalchemy import ClauseElement, Column, TableClause, Text, and_, func, select
 
 from manyarms.store import log
 from manyarms.store.bulk import Bulk, deleting, finding, inserting_new, matches
@@ -34,6 +34,15 @@ def arms_shown(snapshot: Snapshot, run: int) -> Iterable[Sequence[Any]]:
     on_top = matches(decisions, links, ["user_id"]), decisions.c.user_order == 0
     joined = select(links.c.ids, *decisions.c["user_id", "number", "arm"]).where(*on_top)
     return snapshot.execute(joined.where(decisions.c.run == run, log.is_seen(decisions)))
+
+
+def places_assigned(snapshot: Snapshot, run: int, numbers: range) -> Sequence[str]:
+    """The id that places each person who got an arm of a sticky run within these numbers."""
+    joined = decisions.outerjoin(links, matches(decisions, links, ["user_id"]))
+    place = func.coalesce(links.c.place, decisions.c.user_id)
+    within = decisions.c.number.between(numbers.start, numbers.stop - 1)
+    chosen = select(place).select_from(joined).where(within, decisions.c.run == run)
+    return snapshot.execute(chosen.where(decisions.c.user_order == 0)).scalars().all()
 
 
 def with_rows(
