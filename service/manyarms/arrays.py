@@ -62,12 +62,6 @@ def add_columns(table: Floats, columns: Indices, changes: Floats) -> None:
         np.add.at(row, columns, change)
 
 
-def regrouped(table: Floats, columns: Indices, size: int) -> Floats:
-    """A table of `size` columns, in which old column i has been added to column `columns[i]`."""
-    rows = [np.bincount(columns, row, size) for row in table.reshape(-1, len(columns))]
-    return np.array(rows, np.float64).reshape(*table.shape[:-1], size)
-
-
-def widened(table: Floats, size: int) -> Floats:
-    """With columns of zeros added, up to `size` in all."""
-    return np.hstack([table, np.zeros((len(table), size - table.shape[1]))])
+def rearranged(table: Floats, columns: Indices) -> Floats:
+    """A table of these `columns`, where -1 stands for a new one of zeros."""
+    return np.concatenate([table, np.zeros((*table.shape[:-1], 1))], axis=-1).take(columns, -1)

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import lognorm
 
 from manyarms.models.strategies.auto import Auto
-from manyarms.models.strategies.daily_cycle import DailyCycle
+from manyarms.models.strategies.daily_cycle import hourly_factors
 from manyarms.models.strategies.decayed_counts import DecayedCounts
 from manyarms.models.strategies.delays import DELAY_BUCKETS, delay_bucket
 from manyarms.models.strategies.thompson import Thompson
@@ -141,9 +141,8 @@ def test_a_deep_daily_cycle_is_no_decline(phase):
 
 
 def test_early_successes_among_plays_that_are_all_pending_make_no_daily_cycle():
-    cycle = DailyCycle(runs=1, arm_count=1)
-    cycle.add(np.array([0.0, HOUR]), np.array([0, 0]), np.array([14.0, 11]), np.array([4.0, 1]))
-    assert cycle.factors(np.zeros((1, 2, 1))) == pytest.approx(1)
+    plays, ripe, successes = np.array([[14.0, 11], [0, 0], [4, 1]]).reshape(3, 1, 2, 1)
+    assert hourly_factors(plays, ripe, successes) == pytest.approx(1)
 
 
 def test_the_remaining_share_follows_the_traffic_and_not_an_early_trial():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manyarms.arrays import Floats, Indices, regrouped
+from manyarms.arrays import Floats, Indices, rearranged
 from manyarms.models.strategies.periods import groups
 
 DELAY_BUCKETS = 32
@@ -26,18 +26,6 @@ _MERGE_EVERY = 8
 def delay_bucket(seconds: ArrayLike) -> Any:
     """The histogram bucket for a first reward that came this long after its decision."""
     return np.searchsorted(_ENDS, np.asarray(seconds), "right")
-
-
-def arrived_share(histogram: Floats, ages: Floats, plays: Floats, at: Floats) -> Floats:
-    """The share of rewards that has come `at` some ages, given groups of `plays` and their `ages`.
-
-    Only old plays can have shown a long delay, so the histogram understates those. Each bucket is
-    therefore divided by the number of plays that have lived through it.
-    """
-    # Adding 2% of the plays (a judgement) keeps one early sighting of a long delay from dominating.
-    rates = histogram / (plays @ _lived(ages) + 0.02 * plays.sum() + 1)
-    share: Floats = _lived(at) @ rates / rates.sum()
-    return share
 
 
 def _lived(ages: Floats) -> Floats:
@@ -64,47 +52,65 @@ class Cohorts:
         self._size, self._window, self._half_life = size, window_seconds, half_life or np.inf
         self._cohorts: list[_Cohort] = []
         self._merge_at = _MERGE_EVERY
+        self.delays = np.zeros(DELAY_BUCKETS)
+        """The histogram of first rewards by `delay_bucket`."""
 
     def add(self, times: Floats, arms: Indices, plays: Floats, now: float) -> None:
+        """The plays of arm -1 count only toward the ages."""
         cohorts = self._cohorts
         for time, rows in groups(times):
-            count, by_arm = (
-                float(plays[rows].sum()),
-                np.bincount(arms[rows], plays[rows], self._size),
-            )
+            count = float(plays[rows].sum())
+            by_arm = np.bincount(arms[rows] + 1, plays[rows], self._size + 1)[1:]
             new = _Cohort(time, time, by_arm.astype(np.float64, copy=False), count, count * time)
             place = bisect_right(cohorts, time, key=attrgetter("start"))
             if place and self._belongs(cohorts[place - 1], time, now):
                 self._absorb(cohorts[place - 1], new)
-            elif by_arm.any():
+            elif count or by_arm.any():
                 cohorts.insert(place, new)
         if len(cohorts) > self._merge_at:
             # The newest cohort alone is no proof of the time: a wrong clock may have dated it.
             self._merge(min(now, cohorts[-2].start))
 
-    def regroup(self, columns: Indices, size: int) -> None:
-        self._size = size
+    def rearrange(self, columns: Indices) -> None:
+        self._size = len(columns)
         for cohort in self._cohorts:
-            cohort.plays = regrouped(cohort.plays, columns, size)
+            cohort.plays = rearranged(cohort.plays, columns)
 
-    def ages(self, now: float) -> tuple[Floats, Floats]:
+    def pending(self, now: float, at: Floats) -> Floats:
+        """The share of rewards that is still to come `at` some ages.
+
+        Only old plays can have shown a long delay, so the histogram understates those. Each bucket
+        is therefore divided by the number of plays that have lived through it.
+        """
+        if not self._has_delays:
+            return np.zeros(len(at))
+        ages, plays = self._ages(now)
+        # Adding 2% of the plays (a judgement) keeps one early long delay from dominating.
+        rates = np.maximum(self.delays, 0) / (plays @ _lived(ages) + 0.02 * plays.sum() + 1)
+        shares: Floats = 1 - _lived(at) @ rates / rates.sum()
+        return shares
+
+    def without_pending(self, sums: Floats, now: float, since: float = -np.inf) -> Floats:
+        """Of the plays made `since`, takes out the part whose rewards are still on their way."""
+        if self._has_delays:
+            first, last = np.array([(c.start, c.latest) for c in self._cohorts]).T
+            # A cohort's plays are taken to be spread evenly over its time.
+            later = (1 - (since - first) / np.maximum(last - first, _FINEST_SECONDS)).clip(0, 1)
+            faded = 2 ** (np.minimum(last - now, 0) / self._half_life) * (last <= now)
+            shares = self.pending(now, self._ages(now)[0]) * later * faded
+            sums[0] -= shares @ np.array([cohort.plays for cohort in self._cohorts])
+        # A play whose reward has come is a whole play, however young.
+        np.maximum(sums[0], np.maximum(sums[3], 0), out=sums[0])
+        return sums
+
+    @property
+    def _has_delays(self) -> bool:
+        return bool(self._cohorts and self.delays[1:].max() > 0)
+
+    def _ages(self, now: float) -> tuple[Floats, Floats]:
         """Each cohort's mean age, and its number of plays."""
-        counts, times = np.array([(c.count, c.times) for c in self._cohorts]).reshape(-1, 2).T
+        counts, times = np.array([(c.count, c.times) for c in self._cohorts]).T
         return now - times / np.maximum(counts, 1), np.maximum(counts, 0)
-
-    def plays(self, shares: Floats, now: float) -> Floats:
-        """Each arm's plays, faded up to `now`, counting the given share of each cohort."""
-        ages = now - np.array([cohort.latest for cohort in self._cohorts])
-        weights = shares * 2 ** (-np.maximum(ages, 0) / self._half_life) * (ages >= 0)
-        by_cohort = np.array([cohort.plays for cohort in self._cohorts]).reshape(-1, self._size)
-        plays: Floats = weights @ by_cohort
-        return plays
-
-    def share_since(self, start: float) -> Floats:
-        """The part of each cohort that was played after `start`, if its plays were even."""
-        first, last = np.array([(c.start, c.latest) for c in self._cohorts]).reshape(-1, 2).T
-        share: Floats = 1 - (start - first) / np.maximum(last - first, _FINEST_SECONDS)
-        return share.clip(0, 1)
 
     def _belongs(self, cohort: _Cohort, time: float, now: float) -> bool:
         width = max(_FINEST_SECONDS, _WIDTH_PER_AGE * (now - time))
