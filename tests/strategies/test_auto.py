@@ -5,6 +5,7 @@ import pytest
 
 from manyarms.models.strategies.auto import Auto
 from manyarms.models.strategies.summary import Summary
+from manyarms.models.strategies.thompson import Thompson
 from tests.strategies.summaries import clicks, rewards
 
 
@@ -74,3 +75,17 @@ def test_rare_costs_are_avoided():
 def test_a_dear_arm_that_earns_half_as_much_loses_its_traffic():
     summary = replace(clicks([2000, 2000], [200, 10]), value=np.array([10.0, 100]))
     assert Auto().probabilities(summary)[1] < 0.1
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_auto_loses_less_than_thompson_where_a_far_dearer_arm_earns_less(binary):
+    value, rates = np.tile([1.0, 100], (100, 1)), np.array([0.2, 0.0005])
+    wasted = []
+    for strategy in Auto(), Thompson():
+        rng, sums = np.random.default_rng(0), np.zeros((4, *value.shape))
+        for _ in range(50):
+            chances = strategy.probabilities(Summary.of(sums, binary=binary, value=value))
+            sums[0] += (plays := rng.multinomial(1000, chances))
+            sums[1:] += rng.binomial(plays, rates)
+        wasted.append(sums[0, :, 1].mean())
+    assert wasted[0] < wasted[1]

@@ -21,7 +21,7 @@ from manyarms.arrays import (
     spread,
 )
 from manyarms.models.strategies.base import LearningStrategy, Rule
-from manyarms.models.strategies.pooled import Pooled, pool, split_revenue
+from manyarms.models.strategies.pooled import HIGHEST_BUYING_RATE, Pooled, pool, split_revenue
 from manyarms.models.strategies.summary import Summary
 
 _LEADER_SHARE = 0.25
@@ -145,11 +145,12 @@ class _Posterior(NamedTuple):
     """How far the data outweigh the prior: all plays, divided by the prior's strength in plays."""
 
 
-def _in_like_plays(summary: Summary) -> Summary:
+def _in_like_plays(summary: Summary) -> tuple[Summary, Floats]:
     """As far as dearer arms sell less often, a cheap arm's play counts as several of the dearest's.
 
     Each arm earns the same as before, but the rates are then alike, as the prior takes them to be.
-    How far is the slope of log rate on log cheapness, by ridge regression.
+    How far is the slope of log rate on log cheapness, by ridge regression. Also returns the
+    relative variance that the slope's error adds to each arm's prior.
     """
     successes, is_priced = np.maximum(summary.successes, 0) + 0.5, summary.value > 0
     # A log rate has the variance 1 / successes, and arms differ by about 30% besides.
@@ -157,30 +158,48 @@ def _in_like_plays(summary: Summary) -> Summary:
     cheapness = -np.log(summary.relative_value()) * is_priced
     centred = cheapness - across(weights * cheapness) / across(weights)
     rates = np.log(successes / (summary.plays + 1))
-    slope = across(weights * centred * rates) / (across(weights * centred**2) + 1)
-    factor = np.exp(slope.clip(0, 1) * cheapness)
-    return replace(summary, plays=summary.plays * factor, value=summary.value * factor)
+    # The slope's prior has the variance 1, and lies halfway between equal rates and equal earnings.
+    precision = across(weights * centred**2) + 1
+    slope = (across(weights * centred * rates) + 0.5) / precision
+    factor = np.exp(slope.clip(0, 2) * cheapness)
+    alike = replace(summary, plays=summary.plays * factor, value=summary.value * factor)
+    return alike, centred**2 / precision
 
 
 def _estimate(summary: Summary) -> _Posterior:
-    if summary.binary and summary.value.min() < summary.value.max():
-        summary = _in_like_plays(summary)
+    doubt: Floats | None = None
+    if summary.value.min() < summary.value.max() and _are_sales(summary):
+        summary, doubt = _in_like_plays(summary)
     value = np.maximum(in_proportion(summary.value), 1e-30)
-    return (_posterior if summary.binary else _posterior_of_orders)(summary, pool(summary), value)
+    posterior = _posterior if summary.binary else _posterior_of_orders
+    return posterior(summary, pool(summary), value, doubt)
 
 
-def _posterior(summary: Summary, pooled: Pooled, value: Floats) -> _Posterior:
+def _are_sales(summary: Summary) -> bool:
+    """Real rewards are, if most plays earn nothing and no arm makes a loss."""
+    are_rare = summary.successes.sum() <= HIGHEST_BUYING_RATE * summary.plays.sum()
+    return summary.binary or bool(are_rare and summary.total.min() >= 0)
+
+
+def _posterior(
+    summary: Summary, pooled: Pooled, value: Floats, doubt: Floats | None = None
+) -> _Posterior:
     prior_mean, prior_plays = _fit_prior(summary.plays, pooled)
+    maturity = pooled.plays / prior_plays
+    if doubt is not None:
+        prior_plays = 1 / (1 / prior_plays + doubt * prior_mean**2 / pooled.variance)
     evidence = summary.plays + prior_plays
     mean = value * (pooled.total + prior_plays * prior_mean) / evidence
     variance = value * value * pooled.variance / evidence
-    return _Posterior(mean, variance, pooled.plays / prior_plays)
+    return _Posterior(mean, variance, maturity)
 
 
-def _posterior_of_orders(summary: Summary, pooled: Pooled, value: Floats) -> _Posterior:
+def _posterior_of_orders(
+    summary: Summary, pooled: Pooled, value: Floats, doubt: Floats | None
+) -> _Posterior:
     """Arms may differ in buying and not in order size, or the reverse: each has its own prior."""
     orders = split_revenue(pooled, summary.successes)
-    buying, size = (_posterior(summary, part, value) for part in orders)
+    buying, size = (_posterior(summary, part, value, doubt) for part in orders)
     size_share = orders.size.variance / pooled.variance
     # Uncertainty about sizes is worth little exploring until the traffic suffices to settle it.
     precision = pooled.plays / value.shape[-1] * orders.buying.mean**2 / orders.size.variance

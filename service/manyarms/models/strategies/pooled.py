@@ -12,7 +12,7 @@ _FEWEST_PLAYS = 1e-9
 _NEGLIGIBLE = 1e-9
 LEAST_VARIANCE = 1e-15
 
-_HIGHEST_BUYING_RATE = 0.5
+HIGHEST_BUYING_RATE = 0.5
 """If more plays than this earn something, the rewards are not taken for orders. A judgement."""
 
 
@@ -64,7 +64,7 @@ def split_revenue(pooled: Pooled, successes: Floats) -> Orders:
     """Both parts keep the mean of the whole, as the scale of how much arms may differ."""
     count = across(successes)
     rate = count / pooled.plays
-    mean = np.maximum(pooled.mean, 0) * (rate < _HIGHEST_BUYING_RATE)
+    mean = np.maximum(pooled.mean, 0) * (rate < HIGHEST_BUYING_RATE)
     order = mean * pooled.plays / np.maximum(count, 1)
     variance = np.clip(order * order * rate * (1 - rate), LEAST_VARIANCE, pooled.variance)
     buying = Pooled(order * successes, pooled.plays, mean, variance, pooled.unit)
