@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manyarms.arrays import Flags, Floats
-from manyarms.durations import DAY, HOUR, QUARTER
+from manyarms.durations import DAY, HOUR, QUARTER, WEEK
 
-HISTORY_SECONDS = 7 * DAY
+HISTORY_SECONDS = WEEK
 NEAR_ZERO = 1e-9
 """Added to a count of decisions, so that dividing by it is safe."""
 
@@ -42,18 +42,16 @@ class Forecast:
         """When the first decision was made, as nearly as is known."""
         self._edges = np.maximum([*starts, now], self.since)
         self._made = np.cumsum([0.0, *(by_quarter.get(start, 0) for start in starts)])
-        usual, self.level = self._fit(first)
-        self._usual = np.concatenate([[0], np.maximum(usual, _QUIETEST * usual.mean()).cumsum()])
+        usual, self.level = self._fit()
+        usual = np.maximum(usual, _QUIETEST * usual.mean())
+        self.usual = _Repeating(now // HOUR * HOUR, usual[None]).between
+        """The decisions that usual days bring between two times."""
 
     def made_since(self, times: Floats) -> Floats:
         # Just before each time, so that the decisions of that very moment are included.
         before = np.interp(np.nextafter(times, 0), self._edges, self._made)
         made: Floats = self._made[-1] - np.where(np.greater(times, self.since), before, 0)
         return made
-
-    def usual(self, starts: ArrayLike, ends: ArrayLike) -> Floats:
-        """The decisions that usual days bring between those times."""
-        return np.maximum(self._usual_until(ends) - self._usual_until(starts), 0)
 
     def rest_of_hour(self, since: Floats, until: Floats) -> Floats:
         """The decisions still to come in this hour, for plans that run between those times.
@@ -66,13 +64,8 @@ class Forecast:
         unmade = self.level * self.usual(hour, hour + HOUR) - self.made_since(np.array(hour))
         return np.where(until - since > _LONG_PLAN, np.clip(unmade, 0, rest), rest)
 
-    def _usual_until(self, times: ArrayLike) -> Floats:
-        days, seconds = np.divmod(times, DAY)
-        total: Floats = days * self._usual[-1] + np.interp(seconds / HOUR, range(25), self._usual)
-        return total
-
-    def _fit(self, first: int) -> tuple[Floats, float]:
-        """The decisions by hour of the day, and the ratio of the last hours to earlier days."""
+    def _fit(self) -> tuple[Floats, float]:
+        """The decisions by hour from this one, and the ratio of the last hours to earlier days."""
         mean = max(self._made[-1], 1) * HOUR / max(self.now - self.since, _SHORTEST_SECONDS)
         # The first hour may be only a part of one, and the current hour is.
         counts = np.diff(self._made[:-1][:: HOUR // QUARTER])[1:]
@@ -80,13 +73,11 @@ class Forecast:
         # The last column is the last whole hour, and the first is the current hour of the day.
         by_day = np.where(whole_days > 0, whole_days, np.nan).reshape(-1, 24)
         usual = np.where(np.arange(24) < 24 - len(counts), mean, np.nan_to_num(_medians(by_day)))
-        lately, earlier = (
-            by_day[-1:, -_RECENT_HOURS:].sum(0),
-            _medians(by_day[:-1])[-_RECENT_HOURS:],
-        )
+        lately = by_day[-1:, -_RECENT_HOURS:].sum(0)
+        earlier = _medians(by_day[:-1])[-_RECENT_HOURS:]
         both = ~np.isnan(lately + earlier)
         level = (lately[both].sum() + mean) / (earlier[both].sum() + mean)
-        return np.roll(usual if usual.any() else usual + mean, int(self.now // HOUR)), level
+        return usual if usual.any() else usual + mean, level
 
 
 def _medians(table: Floats) -> Floats:
@@ -148,7 +139,7 @@ class OpenHours(NamedTuple):
 
     def seconds(self, starts: ArrayLike, ends: ArrayLike) -> Floats:
         """The seconds between those times that fall in each booking's possible hours."""
-        return _Weekly(self.midnight, self.possible * HOUR).between(starts, ends)
+        return _Repeating(self.midnight, self.possible * HOUR).between(starts, ends)
 
 
 class OpenTraffic:
@@ -159,8 +150,8 @@ class OpenTraffic:
         self._hours, self._doubted_from = hours, doubted_from
         starts = hours.midnight + HOUR * np.arange(_WEEK_HOURS)
         usual = traffic.usual(starts, starts + HOUR)
-        self._possible = _Weekly(hours.midnight, hours.possible * usual)
-        self._proven = _Weekly(hours.midnight, hours.proven * usual)
+        self._possible = _Repeating(hours.midnight, hours.possible * usual)
+        self._proven = _Repeating(hours.midnight, hours.proven * usual)
 
     def usual(self, starts: ArrayLike, ends: ArrayLike) -> Floats:
         turn = np.clip(self._doubted_from, starts, ends)
@@ -184,19 +175,19 @@ class OpenTraffic:
         return soon + self.overall.level * self.usual(next_hour, np.maximum(until, next_hour))
 
 
-class _Weekly:
-    """For each booking, an amount by the hour that repeats every week."""
+class _Repeating:
+    """Rows of amounts by the hour from `start`, which repeat for ever."""
 
-    def __init__(self, midnight: int, by_hour: Floats) -> None:
-        self._midnight, self._by_hour, self._totals = midnight, by_hour, by_hour.cumsum(axis=1)
+    def __init__(self, start: float, by_hour: Floats) -> None:
+        self._start, self._by_hour, self._totals = start, by_hour, by_hour.cumsum(axis=1)
         self._rows = np.arange(len(by_hour))
 
     def between(self, starts: ArrayLike, ends: ArrayLike) -> Floats:
         return np.maximum(self._until(ends) - self._until(starts), 0)
 
     def _until(self, times: ArrayLike) -> Floats:
-        hours, seconds = np.divmod(np.subtract(times, self._midnight), HOUR)
-        weeks, hour = np.divmod(hours.astype(np.intp), _WEEK_HOURS)
+        hours, seconds = np.divmod(np.subtract(times, self._start), HOUR)
+        turns, hour = np.divmod(hours.astype(np.intp), self._by_hour.shape[1])
         rest_of_hour = self._by_hour[self._rows, hour] * (1 - seconds / HOUR)
-        total: Floats = weeks * self._totals[:, -1] + self._totals[self._rows, hour] - rest_of_hour
+        total: Floats = turns * self._totals[:, -1] + self._totals[self._rows, hour] - rest_of_hour
         return total

@@ -26,7 +26,8 @@ class DecayedSums:
         """`sums` is shaped (4, len(columns))."""
         by_period = self._by_period
         if self._half_life == np.inf:
-            return add_columns(by_period[0], columns, sums)
+            add_columns(by_period[0], columns, sums)
+            return
         # Weighing from the period's start spares fading all earlier plays at every call.
         sums = sums * 2 ** (times % self._seconds / self._half_life)
         for period, rows in groups(times // self._seconds):

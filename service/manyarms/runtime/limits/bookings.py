@@ -65,12 +65,12 @@ class Booking:
     """One booked arm's counts. A play counts in the quarter of an hour of its decision."""
 
     def __init__(
-        self, arm: Arm, starts: float, edited_at: float, today: range, *, targeted: bool
+        self, experiment: Experiment, arm: Arm, starts: float, edited_at: float, today: range
     ) -> None:
         self.arm = arm
-        self.targeted = targeted
+        self.targeted = bool(arm.terms.targeting or experiment.settings.targeting)
         self.sold = arm.terms.deliver or 0
-        self.starts = starts
+        self.starts, self.ends = starts, arm.ends
         self.counts_from = _quarter_of(starts) if arm.terms.starts_at else ALL_TIME
         self.unchanged_since = max(starts, _quarter_of(edited_at))
         self.lately = max(self.unchanged_since, today.start - len(today))
@@ -101,11 +101,15 @@ class Booking:
             self.before_replanned += plays * (time < replanned)
 
     @property
+    def held(self) -> int:
+        return max(self.reservations.count, 0)
+
+    @property
     def seen_rate(self) -> float:
         return self.seen_rate_given(prior=1)
 
     def seen_rate_given(self, prior: float) -> float:
-        settled = max(self.decisions_lately - self.reservations.count, self.seen_lately)
+        settled = max(self.decisions_lately - self.held, self.seen_lately)
         return (self.seen_lately + prior * _PRIOR_DECISIONS) / (settled + _PRIOR_DECISIONS)
 
     @property
@@ -120,13 +124,12 @@ class Booking:
     @property
     def most_decisions(self) -> int:
         """The cap on the arm's decisions. It rises by one for each lapsed reservation."""
-        return self.decisions + self.left - max(self.reservations.count, 0)
+        return self.decisions + self.left - self.held
 
     def can_be_seen(self, decided_at: float, *, ahead: bool) -> bool:
         """A decision whose reservation has lapsed needs a place that no other has reserved."""
         is_held = self.reservations.holds(decided_at, ahead=ahead)
-        taken = 0 if is_held else max(self.reservations.count, 0)
-        return decided_at < self.counts_from or self.left > taken
+        return decided_at < self.counts_from or self.left > (0 if is_held else self.held)
 
 
 class Bookings:
@@ -155,10 +158,7 @@ class Bookings:
                 periods[arms == arm.position].min(initial=int(edited_at)), record.created_at
             )
             starts = arm.starts if arm.terms.starts_at else float(first)
-            targeted = bool(arm.terms.targeting or experiment.settings.targeting)
-            self.by_arm[arm.position] = Booking(
-                arm, starts, edited_at, self.today, targeted=targeted
-            )
+            self.by_arm[arm.position] = Booking(experiment, arm, starts, edited_at, self.today)
         self._created_at = record.created_at
         self._basis = aggregates.basis
         self._paced_at = now
@@ -185,18 +185,7 @@ class Bookings:
         return Forecast(self._by_quarter, self._created_at, now)
 
     def progress(self) -> BookingState:
-        read = attrgetter(
-            *("sold", "starts", "arm.ends", "delivered"),
-            *(
-                "before_today",
-                "replanned",
-                "before_replanned",
-                "reservations.count",
-                "seen_rate",
-                "targeted",
-            ),
-        )
-        rows = list(map(read, self.by_arm.values()))
+        rows = list(map(attrgetter(*BookingState._fields[1:]), self.by_arm.values()))
         return BookingState(np.array(list(self.by_arm)), *np.array(rows, np.float64).T)
 
     def is_due(self, now: float) -> bool:
