@@ -141,8 +141,8 @@ def test_a_deep_daily_cycle_is_no_decline(phase):
 
 
 def test_early_successes_among_plays_that_are_all_pending_make_no_daily_cycle():
-    plays, ripe, successes = np.array([[14.0, 11], [0, 0], [4, 1]]).reshape(3, 1, 2, 1)
-    assert hourly_factors(plays, ripe, successes) == pytest.approx(1)
+    ripe, successes = np.array([[0.0, 0], [4, 1]]).reshape(2, 1, 2, 1)
+    assert hourly_factors(ripe, successes) == pytest.approx(1)
 
 
 def test_the_remaining_share_follows_the_traffic_and_not_an_early_trial():

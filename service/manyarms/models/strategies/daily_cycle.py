@@ -52,21 +52,20 @@ class DailyCycle:
         # Leave out pending plays, or recent hours would look poor only because rewards are late.
         waiting = lately * pending(np.maximum(ages - HOUR / 2, ages / 2))[:, None]
         ripe = np.maximum(plays - waiting, 0)
-        extra = hourly_factors(plays, ripe, successes) - 1
+        extra = hourly_factors(ripe, successes) - 1
         recent[0] += np.vecmat(extra, lately - waiting).ravel()
         return np.vecmat(extra, ripe).ravel(), recent
 
 
-def hourly_factors(plays: Floats, ripe: Floats, successes: Floats) -> Floats:
-    """From tables shaped (runs, hours, arms). The factors are 1 for the mean `ripe` play.
+def hourly_factors(plays: Floats, successes: Floats) -> Floats:
+    """From tables shaped (runs, hours, arms). The factors are 1 for the mean play.
 
     Iterative proportional fitting, with the factors shrunk to 1 by a Gamma prior whose variance
     is estimated too (empirical Bayes). So where there is no cycle they fade away.
     """
-    by_hour, by_arm = np.maximum(successes.sum(axis=2), 0), np.maximum(successes.sum(axis=1), 0)
     # A play that has succeeded is not pending. With successes but no plays, the fit diverges.
-    lacking = np.maximum(by_hour - ripe.sum(axis=2), 0)
-    plays = ripe + plays * (lacking / np.maximum(plays.sum(axis=2), 1))[..., None]
+    plays, successes = np.maximum(plays, successes), np.maximum(successes, 0)
+    by_hour, by_arm = successes.sum(axis=2), successes.sum(axis=1)
     factors, variance = np.ones(by_hour.shape), np.full((len(plays), 1), _FIRST_GUESS)
     for _ in range(_MAX_SWEEPS):
         rates = by_arm / (np.vecmat(factors, plays) + 1e-9)

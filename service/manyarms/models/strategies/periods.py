@@ -45,13 +45,14 @@ class DecayedSums:
 
     def at(self, now: float) -> Floats:
         if self._half_life == np.inf:
-            return self._by_period[0].copy()
-        sums = np.zeros((4, self._size))
-        for period, part in self._by_period.items():
-            if 0 <= now // self._seconds - period < _PERIODS:
-                sums += part * 2 ** ((period * self._seconds - now) / self._half_life)
-        # Rounding can leave a trace of what has faded or been taken back.
-        sums[:, sums[0] < 1e-9] = 0
+            sums = self._by_period[0].copy()
+        else:
+            sums = np.zeros((4, self._size))
+            for period, part in self._by_period.items():
+                if 0 <= now // self._seconds - period < _PERIODS:
+                    sums += part * 2 ** ((period * self._seconds - now) / self._half_life)
+            # Rounding can leave a trace of what has faded or been taken back.
+            sums[:, sums[0] < 1e-9] = 0
         np.maximum(sums[2:], 0, out=sums[2:])
         return sums
 
