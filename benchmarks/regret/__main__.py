@@ -55,6 +55,10 @@ def cases(folder: Path) -> dict[str, Case]:
         "revenue-close": revenue(0.15 / 2**0.5, 0.15 / 2**0.5),
         "revenue-rates": revenue(0.15, 0),
         "revenue-sizes": revenue(0, 0.15),
+        "dearer-earns-alike": Case(partial(workloads.priced, 100, 1), 400),
+        "dearer-earns-less": Case(partial(workloads.priced, 100, 1.3), 400),
+        "dearer-sells-alike": Case(partial(workloads.priced, 100, 0), 400),
+        "dearer-orders": Case(partial(workloads.priced, 100, 1.3, orders=True), 400),
         "delay": Case(
             partial(workloads.headlines, workloads.better_arm_joins, late),
             120,

@@ -99,6 +99,16 @@ def ads(arm_count: int, runs: int, rng: Rng) -> Workload:
     return Workload([Population.alike(arms) for arms in rates], Traffic(200_000))
 
 
+def priced(dearest: float, fall: float, runs: int, rng: Rng, *, orders: bool = False) -> Workload:
+    """Five arms worth 1 to `dearest`. Rates spread by 30% about 10% / value to the power `fall`."""
+    values = np.geomspace(1, dearest, 5)
+    rates = 0.1 / values**fall * rng.lognormal(0, 0.3, (runs, 5))
+    if orders:
+        shops = np.stack([rates, np.ones(rates.shape)], axis=-1)
+        return Orders([Population.alike(arms) for arms in shops], Traffic(), values)
+    return Workload([Population.alike(arms) for arms in rates], Traffic(), values)
+
+
 def revenue(
     rate_spread: float, size_spread: float, traffic: Traffic, runs: int, rng: Rng
 ) -> Workload:
