@@ -1,7 +1,7 @@
 """What the service measures about itself, for Prometheus."""
 
 import os
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
@@ -11,53 +11,35 @@ WORKERS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """The variable that makes workers keep their numbers in files, so that any one can sum them."""
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+_SIZES = (1, 4, 16, 64, 256, 1024)
 
 
 class Metrics:
     def __init__(self) -> None:
-        self._registry = registry = CollectorRegistry()
-        self.request_seconds = Histogram(
-            "manyarms_request_seconds",
-            "Time to answer a request.",
-            ["route"],
-            buckets=_SECONDS,
-            registry=registry,
+        self._registry = CollectorRegistry()
+        counter = partial(Counter, namespace="manyarms", registry=self._registry)
+        gauge = partial(Gauge, namespace="manyarms", registry=self._registry)
+        histogram = partial(Histogram, namespace="manyarms", registry=self._registry)
+        self.request_seconds = histogram(
+            "request_seconds", "Time to answer a request.", ["route"], buckets=_SECONDS
         )
-        self.errors = Counter(
-            "manyarms_errors", "Requests that were refused or failed.", ["code"], registry=registry
+        self.errors = counter("errors", "Requests that were refused or failed.", ["code"])
+        self.commit_seconds = histogram(
+            "commit_seconds", "Time that a commit of choices or rewards took.", buckets=_SECONDS
         )
-        self.commit_seconds = Histogram(
-            "manyarms_commit_seconds",
-            "Time that a commit of choices or rewards took.",
-            buckets=_SECONDS,
-            registry=registry,
+        self.batch_size = histogram(
+            "batch_size", "Choices and rewards that shared a commit.", buckets=_SIZES
         )
-        self.batch_size = Histogram(
-            "manyarms_batch_size",
-            "Choices and rewards that shared a commit.",
-            buckets=(1, 4, 16, 64, 256, 1024),
-            registry=registry,
+        self.queue_depth = gauge(
+            "queue_depth", "Requests that are waiting for the writer.", multiprocess_mode="livesum"
         )
-        self.queue_depth = Gauge(
-            "manyarms_queue_depth",
-            "Requests that are waiting for the writer.",
-            multiprocess_mode="livesum",
-            registry=registry,
+        self.degraded = counter(
+            "degraded_choices", "Choices answered from memory while the database was away."
         )
-        self.degraded = Counter(
-            "manyarms_degraded_choices",
-            "Choices answered from memory while the database was away.",
-            registry=registry,
+        self.webhook_attempts = counter(
+            "webhook_attempts", "Attempts to deliver a webhook.", ["outcome"]
         )
-        self.webhook_attempts = Counter(
-            "manyarms_webhook_attempts",
-            "Attempts to deliver a webhook.",
-            ["outcome"],
-            registry=registry,
-        )
-        rewards = Counter(
-            "manyarms_rewards", "Rewards, by what became of them.", ["outcome"], registry=registry
-        )
+        rewards = counter("rewards", "Rewards, by what became of them.", ["outcome"])
         self.rewards = cache(rewards.labels)
 
     def exposition(self) -> bytes:

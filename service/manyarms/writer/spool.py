@@ -44,7 +44,8 @@ class Spool:
 
     def append(self, entry: Entry) -> None:
         self._unsaved.append(entry)
-        self._thread.submit(self._save_unsaved)
+        if len(self._unsaved) == 1:
+            self._thread.submit(self._save_unsaved)
 
     async def replace(self, entries: list[Entry]) -> Path | None:
         """Keeps only these. Returns their file, or None if the older files must do."""
@@ -58,7 +59,7 @@ class Spool:
         self._thread.shutdown()
 
     def _save_unsaved(self) -> None:
-        if entries := [self._unsaved.popleft() for _ in range(len(self._unsaved))]:
+        while entries := [self._unsaved.popleft() for _ in range(len(self._unsaved))]:
             self._save(entries, sync=False)
 
     def _replace(self, entries: list[Entry]) -> Path | None:
