@@ -83,11 +83,9 @@ class Gate:
             raise Forbidden(
                 f"The origin {origin[:256]!r} is not among this browser key's `origins`."
             )
-        address = self._rate_limit.visitor(scope)
-        self._rate_limit.charge(address, 1)
-        return Admitted(
-            self.engine, caller, Visitor(address, user_agent_in(headers), self._rate_limit)
-        )
+        visitor = Visitor(self._rate_limit.visitor(scope), user_agent_in(headers), self._rate_limit)
+        self._rate_limit.charge(visitor.address, 1)
+        return Admitted(self.engine, caller, visitor)
 
     def _identify(self, scope: Scope, headers: dict[bytes, bytes]) -> Caller:
         callers = self.keyring.callers

@@ -3,7 +3,6 @@
 import logging
 import os
 import secrets
-from pathlib import Path
 
 from manyarms.config import Config
 from manyarms.errors import StartupError
@@ -22,18 +21,13 @@ def admin_key(config: Config, database: Database) -> str:
         )
     path = database.path.with_name("manyarms.key")
     try:
-        key = path.read_text().strip() if path.exists() else ""
-        key = key or _write_new_key(path)
+        if not (key := path.read_text().strip() if path.exists() else ""):
+            key = f"ma_admin_{secrets.token_hex(24)}"
+            path.touch(mode=0o600)
+            with path.open("w") as file:
+                print(key, file=file, flush=True)
+                os.fsync(file.fileno())
     except OSError as error:
         raise StartupError(f"Cannot use the admin key in {path}: {error.strerror}.") from None
     logger.info("The admin key is in %s", path)
-    return key
-
-
-def _write_new_key(path: Path) -> str:
-    key = f"ma_admin_{secrets.token_hex(24)}"
-    path.touch(mode=0o600)
-    with path.open("w") as file:
-        print(key, file=file, flush=True)
-        os.fsync(file.fileno())
     return key

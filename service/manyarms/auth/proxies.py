@@ -19,14 +19,9 @@ _IPV4_PREFIX = bytes(10) + b"\xff\xff"
 class Proxies:
     def __init__(self, networks: str) -> None:
         """`networks` are separated by commas, as in "10.0.0.0/8, ::1"."""
-        ranges = sorted(_range_of(network) for network in networks.replace(",", " ").split())
-        self._edges: list[bytes] = []
-        """The starts and ends of the trusted ranges, in order. An odd position lies inside one."""
-        for start, end in ranges:
-            if self._edges and start <= self._edges[-1]:
-                self._edges[-1] = max(self._edges[-1], end)
-            else:
-                self._edges += [start, end]
+        ranges = [_range_of(network) for network in networks.replace(",", " ").split()]
+        self._starts = sorted(start for start, _ in ranges)
+        self._ends = sorted(end for _, end in ranges)
 
     def visitor(self, scope: Scope) -> str:
         """The nearest address that is not one of our proxies'. An IPv6 visitor has a whole /64."""
@@ -35,7 +30,8 @@ class Proxies:
         for name, value in scope["headers"]:
             if name == b"x-forwarded-for":
                 hops += value.decode("latin-1").split(",")
-        while hops and bisect(self._edges, address) % 2:
+        # An address lies in a network if more of them have started before it than have ended.
+        while hops and bisect(self._starts, address) > bisect(self._ends, address):
             address = _packed(hops.pop().strip())
         return (address if address.startswith(_IPV4_PREFIX) else address[:8]).hex()
 

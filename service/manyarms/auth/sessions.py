@@ -33,8 +33,8 @@ class Sessions:
 
     def start(self, key: bytes) -> tuple[str, str]:
         """The cookie and its proof."""
-        proof = secrets.token_hex(16)
-        sealed = self._fernet.encrypt_at_time(b"%s %s" % (proof.encode(), key), self._now())
+        proof, now = secrets.token_hex(16), int(self._clock())
+        sealed = self._fernet.encrypt_at_time(b"%s %s" % (proof.encode(), key), now)
         return sealed.decode(), proof
 
     def key_digest(self, scope: Scope) -> bytes | None:
@@ -46,11 +46,8 @@ class Sessions:
             return None
         cookie = request.cookies.get(self.cookie_name, "")
         with suppress(InvalidToken, ValueError):
-            content = self._fernet.decrypt_at_time(cookie, LIFETIME_SECONDS, self._now())
+            content = self._fernet.decrypt_at_time(cookie, LIFETIME_SECONDS, int(self._clock()))
             proof, _, key = content.partition(b" ")
             if hmac.compare_digest(proof, claimed.encode()):
                 return digest(key)
         raise Unauthorized("This sign-in has ended. Sign in again.")
-
-    def _now(self) -> int:
-        return int(self._clock())

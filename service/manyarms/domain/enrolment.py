@@ -101,7 +101,10 @@ def _outside_share(experiment: Experiment, request: ChooseRequest, has_arm: bool
 def eligibility_of(experiment: Experiment, request: ChooseRequest) -> Eligibility:
     """The arms that the request allows. Dates and caps narrow them further at the draw."""
     allowed, barred = request.get("arms"), request.get("exclude")
-    untargeted = _untargeted(experiment, request) if experiment.targeted_arms else ()
+    untargeted: list[int] = []
+    for conditions, positions in experiment.targeted_arms:
+        if conditions.failed_by(request.get("context")):
+            untargeted += positions
     if allowed is None and not barred and not untargeted:
         return ANY_ARM
     arm, known = experiment.arm, experiment.arms_by_key
@@ -109,16 +112,6 @@ def eligibility_of(experiment: Experiment, request: ChooseRequest) -> Eligibilit
         None if allowed is None else frozenset([arm(key).position for key in allowed]),
         frozenset([known[key].position for key in barred or () if key in known]).union(untargeted),
     )
-
-
-def _untargeted(experiment: Experiment, request: ChooseRequest) -> list[int]:
-    context = request.get("context")
-    return [
-        position
-        for conditions, positions in experiment.targeted_arms
-        if conditions.failed_by(context)
-        for position in positions
-    ]
 
 
 def is_winding_down(experiment: Experiment, now: float) -> bool:

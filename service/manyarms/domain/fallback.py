@@ -1,7 +1,7 @@
 """Uncounted answers: what is served when the strategy has no say."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import cast
 
 from manyarms.domain import enrolment, split_hash, users
@@ -50,20 +50,21 @@ def stand_ins(
 ) -> Iterator[Arm]:
     """The arms to serve without a draw: the favourite or else the winner, then the rest in order.
 
-    Arms with a cap are skipped, since an uncounted answer would not use the cap up. With
-    `may_use_cap`, the caller counts it, and so the first choice may have one. Bookings are always
-    skipped: they promise plays, and a stand-in is not a play.
+    With `may_use_cap`, the caller counts the first choice against its cap.
     """
-    winner, allowed = experiment.record.winner, eligibility.allowed
-    first = winner if favourite is None else favourite
-    positions = (arm.position for arm in experiment.listed) if allowed is None else sorted(allowed)
-    for position in chain(
-        [] if first is None else [first], (at for at in positions if at != first)
-    ):
-        arm = experiment.arms[position]
-        may_stand_in = not arm.capped or (may_use_cap and position == first and not arm.booked)
-        if may_stand_in and eligibility.admits(position) and arm.is_live(now):
+    arms, allowed = experiment.arms, eligibility.allowed
+    first = experiment.record.winner if favourite is None else favourite
+    if first is not None and _can_stand_in(arms[first], eligibility, now, may_use_cap):
+        yield arms[first]
+    for arm in experiment.listed if allowed is None else (arms[at] for at in sorted(allowed)):
+        if arm.position != first and _can_stand_in(arm, eligibility, now, may_use_cap=False):
             yield arm
+
+
+def _can_stand_in(arm: Arm, eligibility: Eligibility, now: float, may_use_cap: bool) -> bool:
+    """An uncounted answer does not use a cap up by itself, and is not a play of a booking."""
+    is_free = not arm.capped or (may_use_cap and not arm.booked)
+    return is_free and eligibility.admits(arm.position) and arm.is_live(now)
 
 
 def arms_for(
@@ -82,27 +83,20 @@ def arms_for(
             raise NoEligibleArm(f"Arm {key!r} is archived. To `force` it, make it paused first.")
         eligibility = eligibility.without(arms[0].position)
     elif why.left_out_by:
-        return [_control(experiment, eligibility, now, may_use_cap)]
+        # Whoever takes no part must never get an arm under test, not even in a lower slot.
+        control = experiment.arms[CONTROL]
+        if not _can_stand_in(control, eligibility, now, may_use_cap):
+            raise NoEligibleArm(
+                f"This request takes no part in experiment {experiment.record.key!r}, so it can "
+                f"get only the control, {control.key!r}. That is ruled out by its settings, or by "
+                "the request's `arms` or `exclude`."
+            )
+        return [control]
     others = stand_ins(experiment, eligibility, now, favourite, may_use_cap=may_use_cap)
     arms += islice(others, slot_count(request) - len(arms))
     if not arms:
         raise none_eligible(request)
     return arms
-
-
-def _control(
-    experiment: Experiment, eligibility: Eligibility, now: float, may_use_cap: bool
-) -> Arm:
-    """Whoever takes no part must never get an arm under test, not even in a lower slot."""
-    control = experiment.arms[CONTROL]
-    is_held_back = control.booked or (control.capped and not may_use_cap)
-    if is_held_back or not (control.is_live(now) and eligibility.admits(CONTROL)):
-        raise NoEligibleArm(
-            f"This request takes no part in experiment {experiment.record.key!r}, so it can get "
-            f"only the control, {control.key!r}. That is ruled out by its settings, or by the "
-            "request's `arms` or `exclude`."
-        )
-    return control
 
 
 def uncounted(

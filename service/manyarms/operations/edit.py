@@ -73,8 +73,7 @@ async def apply(dispatcher: Dispatcher, by: str, key: str, action: str, propose:
     """A small edit is drafted on the writer, where this replica's others cannot overtake it."""
 
     def task(transaction: Transaction) -> Draft:
-        experiment = _editable(transaction, key)
-        draft = _checked(transaction, experiment, propose)
+        draft = _checked(transaction, _editable(transaction, key), propose)
         _save(by, action, draft, _for_the_record(action, draft), transaction)
         return draft
 
@@ -144,9 +143,8 @@ def _save(
         experiment.stale = True
         return False
     if after:
-        transaction.writes.add(
-            experiments.REVISE_LAYER, checks.reserve_layer(transaction.session, draft)
-        )
+        layer = checks.reserve_layer(transaction.session, draft)
+        transaction.writes.add(experiments.REVISE_LAYER, layer)
         arms, columns = draft.arm_records(), draft.columns(transaction.now)
         save_edit(transaction, experiment, by, action, after, arms, before or None, **columns)
     return True
@@ -223,9 +221,8 @@ def _patched(old: Settings, request: Change, *at: str | int, **more: Any) -> Set
     """`at` is where in the body the request stands, for error messages."""
     fields = {name: value for name, value in old if name not in request.clear}
     for name in request.model_fields_set.intersection(request.clear):
-        raise InvalidRequest(
-            f"`{'.'.join(map(str, (*at, name)))}` is both set and listed in `clear`."
-        )
+        place = ".".join(map(str, (*at, name)))
+        raise InvalidRequest(f"`{place}` is both set and listed in `clear`.")
     for name in request.model_fields_set & fields.keys():
         given = getattr(request, name)
         if isinstance(given, VerdictSettings):
@@ -297,8 +294,7 @@ def preview(
     """`within` are the experiments that the caller may know of."""
     request, obstacle = _with_key(request, key), None
     try:
-        experiment = reader.experiment(key)
-        draft = _checked(reader, experiment, partial(_declare, request))
+        draft = _checked(reader, reader.experiment(key), partial(_declare, request))
     except UnknownExperiment:
         draft = first_draft(request, reader)
     try:
@@ -405,21 +401,14 @@ def reset(transaction: Transaction, by: str, key: str) -> None:
     for table in (CURRENT, OPENING):
         table.add(session, writes, {run.id: {volume.VOLUME: volume.carried_over(used)}})
     writes.add_rows(experiments.CLEAR_COUNTERS, [(record.id, *settings.strategy.prior)])
-    first_number = transaction.new_number() + 1
-    save_edit(
-        transaction,
-        experiment,
-        by,
-        "reset",
-        {},
-        run=run.id,
-        first_number=first_number,
-        salt=new_salt(transaction.random),
-        breaches=None,
-        event_starts=None,
-        upgraded_at=None,
-        standing=Standing().to_json(),
-    )
+    columns: dict[str, Any] = {
+        "run": run.id,
+        "first_number": transaction.new_number() + 1,
+        "salt": new_salt(transaction.random),
+        "standing": Standing().to_json(),
+        **dict.fromkeys(["breaches", "event_starts", "upgraded_at"]),
+    }
+    save_edit(transaction, experiment, by, "reset", {}, **columns)
 
 
 def delete(transaction: Transaction, key: str) -> None:

@@ -34,12 +34,9 @@ def add(transaction: Transaction, by: str, key: str, request: NewExclusion) -> i
     _refuse_if_pruned(transaction, record, "Give a later `from`")
     transaction.writes.add(experiments.SAVE_EXCLUSIONS, [record])
     # The record of edits outlasts an erasure, so it gets no user ids.
-    details = {
-        "id": id_,
-        **request.model_dump(by_alias=True, exclude_none=True, exclude={"user_ids"}),
-    }
-    if request.user_ids is not None:
-        details["user_count"] = len(request.user_ids)
+    details = {"id": id_, **request.model_dump(by_alias=True, exclude_none=True)}
+    if "user_ids" in details:
+        details["user_count"] = len(details.pop("user_ids"))
     save_edit(transaction, experiment, by, "add_exclusion", details)
     return id_
 

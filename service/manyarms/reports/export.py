@@ -119,7 +119,6 @@ class Export:
         missing = 0.0 if self._aggregates.basis.missing_is_zero else None
         rewards = [missing if total is None else total for total in map(total_of, counted)]
         excluded = self._excluded(decisions)
-        contexts: list[Any] = [one.context and orjson.loads(one.context) for one in decisions]
         page: Page = {
             "decision_id": self._ids(decisions),
             "time": times([decision.number for decision in decisions]),
@@ -141,10 +140,9 @@ class Export:
             page[name] = [self._total(*pair, basis, measure) for pair in tallied]
             if basis.per:
                 page[f"{name}/per"] = [self._total(*pair, basis, basis.per) for pair in tallied]
+        contexts = [orjson.loads(one.context or "{}") for one in decisions]
         for name in settings.attributes:
-            page[f"context.{name}"] = [
-                context.get(name) if context else None for context in contexts
-            ]
+            page[f"context.{name}"] = [context.get(name) for context in contexts]
         return page
 
     def _total(self, time: float, tally: Tally, basis: Basis, measure: Measure) -> float | None:
@@ -198,10 +196,8 @@ class Export:
         }
 
     def _excluded(self, decisions: Sequence[DecisionRecord]) -> list[bool]:
-        if not (in_force := self._aggregates.basis.exclusions):
-            return [False] * len(decisions)
-        rules = self._experiment.exclusions
-        return [not in_force.isdisjoint(matching(rules, decision)) for decision in decisions]
+        in_force, rules = self._aggregates.basis.exclusions, self._experiment.exclusions
+        return [bool(in_force and in_force.intersection(matching(rules, one))) for one in decisions]
 
 
 def without_excluded(page: Page) -> Page:
