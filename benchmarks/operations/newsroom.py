@@ -46,6 +46,29 @@ def post(http: httpx.Client, path: str, **body: object) -> Any:
     return http.post(path, json=body).raise_for_status().json()
 
 
+def bytes_in_use(path: Path) -> int:
+    with closing(sqlite3.connect(path)) as database:
+        return int(database.execute(BYTES_IN_USE).fetchone()[0])
+
+
+def faults(service: Service) -> int:
+    return sum(
+        len(found.faults) for found in check_all(service.database, lambda _: None, service.now)
+    )
+
+
+def visit(http: httpx.Client, key: str, readers: int, luck: random.Random, named: bool) -> None:
+    users = (luck.randbytes(8).hex() if named else None for _ in range(readers))
+    asked = [{"experiment": key, "user_id": user} for user in users]
+    clicks = [
+        {"decision_id": decision["decision_id"], "reward": 1}
+        for decision in post(http, "/choose/batch", requests=asked)["results"]
+        if luck.random() < RATES[decision["arm"]]
+    ]
+    if clicks:
+        post(http, "/reward/batch", requests=clicks)
+
+
 def play_day(service: Service, day: int, tests: int, readers: int, named: bool) -> None:
     http, luck = service.client(), random.Random(day)
     keys = [f"story-{day}-{number}" for number in range(tests)]
@@ -54,15 +77,7 @@ def play_day(service: Service, day: int, tests: int, readers: int, named: bool) 
         post(http, "/experiments", key=key, **SETTINGS)
     for _ in range(2):
         for key in keys:
-            users = (luck.randbytes(8).hex() if named else None for _ in range(readers // 2))
-            asked = [{"experiment": key, "user_id": user} for user in users]
-            clicks = [
-                {"decision_id": decision["decision_id"], "reward": 1}
-                for decision in post(http, "/choose/batch", requests=asked)["results"]
-                if luck.random() < RATES[decision["arm"]]
-            ]
-            if clicks:
-                post(http, "/reward/batch", requests=clicks)
+            visit(http, key, readers // 2, luck, named)
         service.advance(HOUR)
     for key in keys:
         http.patch(f"/experiments/{key}", json=FINISH).raise_for_status()
@@ -131,14 +146,9 @@ def main(
         path, columns = Path(name) / "newsroom.db", []
         url = f"sqlite:///{path}"
         service = Service(database_url=url, retention_days=RETENTION_DAYS)
-
-        def size() -> int:
-            with closing(sqlite3.connect(path)) as database:
-                return int(database.execute(BYTES_IN_USE).fetchone()[0])
-
         with service:
             pass
-        empty = size()
+        empty = bytes_in_use(path)
         for some_days in range(played), range(days - 1, days):
             if columns:
                 with closing(sqlite3.connect(path)) as database:
@@ -152,9 +162,8 @@ def main(
             with service:
                 service.advance(DAYS_TO_SETTLE * DAY)
                 if not columns:
-                    findings = check_all(service.database, lambda _: None, service.now)
-                    print("Faults that verify finds:", sum(len(each.faults) for each in findings))
-            kilobytes = (size() - empty) / 1e3 / (some_days.stop * tests)
+                    print("Faults that verify finds:", faults(service))
+            kilobytes = (bytes_in_use(path) - empty) / 1e3 / (some_days.stop * tests)
             columns.append(column | {"Stored for each test once pruned, kB": kilobytes})
     print(f"| | Day {played} | Day {days} |\n|---|---|---|")
     for figure in columns[0]:

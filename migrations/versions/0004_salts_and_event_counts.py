@@ -83,7 +83,7 @@ ORDER_JOURNAL = """
 
 
 def upgrade() -> None:
-    for name in ("hourly_to", "daily_to"):
+    for name in ("hourly_to", "daily_to", "emptied_to"):
         op.add_column("runs", sa.Column(name, sa.BigInteger, nullable=False, server_default="0"))
     op.add_column("runs", sa.Column("first_minute", sa.BigInteger))
     op.add_column("runs", sa.Column("fully_pruned", sa.Boolean, nullable=False, server_default="0"))

@@ -151,6 +151,35 @@ def test_many_small_experiments_shrink_at_every_stage(tmp_path, serve):
         assert count(url, "decisions") == count(url, "opening_sums") == 0
 
 
+def test_a_slow_and_steady_experiment_shrinks_too(tmp_path, serve):
+    site = serve(url := f"sqlite:///{tmp_path}/steady.db")
+    site.create(reward={"window_seconds": HOUR})
+    for user in range(40):
+        site.service.advance(3 * HOUR)
+        site.reward(site.choose(user_id=user), int(user % 10 == 0))
+    tidy(site)
+    size, hours = bytes_stored(url), chart(site, HOUR)
+    tidy_fully(site, retention_days=1)
+    assert 0 < count(url, "decisions") < 20
+    assert bytes_stored(url) < size
+    assert chart(site, HOUR) == hours
+    site.verify()
+
+
+def test_a_pruned_experiment_keeps_its_results_in_a_few_rows(database_url, serve):
+    site = serve(database_url, retention_days=1)
+    site.create(strategy="split", sticky=False, reward={"window_seconds": HOUR})
+    for _ in range(2):
+        visits = [{"experiment": "ad", "user_id": user % 30} for user in range(90)]
+        site.reward_many(site.batch("/choose", visits)[::3])
+        site.service.advance(3 * HOUR)
+        before = site.results()["arms"]
+        site.service.advance(12 * DAY)
+        assert site.results()["arms"] == before
+        assert count(database_url, "sums WHERE aggregate != 'volume'") == 2
+        site.verify()
+
+
 def test_a_metric_that_nobody_has_read_gets_its_clip_before_it_is_pruned(tmp_path, serve):
     lifts = []
     for days in (None, 1):

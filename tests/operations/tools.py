@@ -11,8 +11,10 @@ from typer.testing import CliRunner
 
 from benchmarks.rig.processes import wait_until
 from benchmarks.rig.proxies import find_program
+from manyarms.aggregates.registry import final_periods
 from manyarms.cli import app
-from manyarms.store import database_at, experiments
+from manyarms.domain.basis import read_basis
+from manyarms.store import database_at, experiments, runs
 from manyarms.store.bulk import Writes
 from manyarms.store.sums import CURRENT, Periods
 
@@ -95,6 +97,10 @@ def damage(database_url, aggregate, change, key="ad"):
         with database.read() as snapshot:
             [record] = experiments.find(snapshot, [key])
             stored = CURRENT.read(snapshot, record.run, [Periods(aggregate)])[aggregate]
+            run = runs.find(snapshot, [record.run])[record.run]
+            # Neither the log nor the opening sums have anything to check these against.
+            for name, start, end in final_periods(read_basis(run.basis), run):
+                stored = stored.without(start, end) if name == aggregate else stored
             assert stored, aggregate
             CURRENT.add(snapshot, writes, {record.run: {aggregate: change(stored)}})
         with database.write() as session:

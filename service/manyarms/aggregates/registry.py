@@ -130,6 +130,13 @@ def pruned_periods(basis: Basis, run: RunRecord) -> list[Periods]:
     return [Periods(name, ALL_TIME + 1, ends[span]) for name, span in spans if ends.get(span)]
 
 
+def final_periods(basis: Basis, run: RunRecord) -> list[Periods]:
+    """Those that are pruned or have no decisions left. No rebuild needs opening sums for them."""
+    hourly = (name for name, aggregate in aggregates_of(basis).items() if aggregate.span == HOUR)
+    emptied = [Periods(name, ALL_TIME + 1, run.emptied_to) for name in (*hourly, volume.VOLUME)]
+    return pruned_periods(basis, run) + (emptied if run.emptied_to else [])
+
+
 def restarted(old: Basis, new: Basis) -> list[str]:
     """The aggregates that a guardrail's new pause starts afresh, and so without opening sums."""
     return [

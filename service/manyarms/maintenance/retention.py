@@ -13,11 +13,12 @@ from manyarms.aggregates.reading import Aggregates
 from manyarms.aggregates.registry import (
     aggregates_of,
     expired_periods,
+    final_periods,
     pruned_periods,
     sums_of,
     without_expired,
 )
-from manyarms.aggregates.rollups import BY_SPAN
+from manyarms.aggregates.rollups import BY_SPAN, TOTALS
 from manyarms.domain.experiment import read_settings
 from manyarms.domain.history import tallies_of
 from manyarms.domain.tallies import Entry
@@ -30,7 +31,7 @@ from manyarms.operations.rebuild import difference
 from manyarms.store import experiments, limits, links, past, runs, scans
 from manyarms.store.bulk import Writes
 from manyarms.store.records import ALL_NUMBERS, MICROSECONDS, ExperimentRecord, LinkRecord
-from manyarms.store.sums import CURRENT, OPENING, Periods, has_log_or, opening_sums
+from manyarms.store.sums import CURRENT, OPENING, Periods, has_log_or
 from manyarms.writer.reader import Reader
 from manyarms.writer.revising import revise_row
 
@@ -181,13 +182,17 @@ def _delete_decisions(
         snapshot, [run.id], scans.first_range(snapshot, numbers), STEP
     )
     experiment = reader.experiment_of(record)
-    doomed = [old for old in found if not (experiment.settings.sticky and old.decision.user_id)]
+    sticky, end = experiment.settings.sticky, covered.stop // MICROSECONDS // HOUR * HOUR
+    doomed = [old for old in found if not (sticky and old.decision.user_id)]
+    emptied_to = run.emptied_to if sticky else max(run.emptied_to, end)
+    final = final_periods(basis, replace(run, emptied_to=emptied_to))
     sums = sums_of(Batch([Entry(tallies_of(doomed, experiment.exclusions))], basis, reader.now))
-    kept = without_expired(sums, basis, reader.now, *pruned_periods(basis, run))
-    OPENING.add(snapshot, writes, {run.id: kept})
-    OPENING.drop(writes, run.id, expired_periods(basis, min(run.compacted_at, reader.now)))
+    OPENING.add(snapshot, writes, {run.id: without_expired(sums, basis, reader.now, *final)})
+    OPENING.drop(writes, run.id, expired_periods(basis, min(run.compacted_at, reader.now)) + final)
     scans.delete(writes, doomed)
-    runs.rewrite(writes, run, pruned_to=covered.stop, compacted_at=reader.now)
+    runs.rewrite(
+        writes, run, pruned_to=covered.stop, emptied_to=emptied_to, compacted_at=reader.now
+    )
     return writes
 
 
@@ -201,13 +206,14 @@ def _drop_opening_sums(reader: Reader, aggregates: Aggregates) -> Writes | None:
     for wanted in [volume.IN_ALL], everything:
         stored, opening = (table.read(snapshot, run.id, wanted) for table in (CURRENT, OPENING))
         gaps = {name: difference(stored[name], opening[name]) for name in stored}
-        if any(without_expired(gaps, basis, reader.now, *pruned_periods(basis, run)).values()):
+        if any(without_expired(gaps, basis, reader.now, *final_periods(basis, run)).values()):
             return None
     OPENING.drop(writes, run.id, everything)
     # Compaction drops expired sums, but never comes to an idle run.
-    now = min(run.compacted_at, reader.now)
-    CURRENT.drop(writes, run.id, expired_periods(basis, now))
-    CURRENT.compress(writes, run.id, without_expired(stored, basis, now))
+    kept = without_expired(stored, basis, min(run.compacted_at, reader.now))
+    # Later steps drop or coarsen these, and the arms' counters are copied from the totals' rows.
+    fine = {name for name, aggregate in aggregates_of(basis).items() if aggregate.span < DAY}
+    CURRENT.compress(snapshot, writes, run.id, kept, apart={*fine, volume.VOLUME, TOTALS})
     runs.rewrite(writes, run, fully_pruned=True)
     return writes
 
@@ -221,10 +227,15 @@ def _drop_hours(
     if first is None or first >= end or reader.experiment_of(record).arms.booked():
         return None
     end = max(run.daily_to, min(end, (first + STEP * HOUR) // DAY * DAY))
-    writes = _dropping(aggregates, daily_to=end)
-    pruned = Periods(volume.VOLUME, max(run.daily_to, 1), end)
-    quarters = opening_sums(snapshot, run, [pruned])[volume.VOLUME]
-    for table in [CURRENT] if run.fully_pruned else [CURRENT, OPENING]:
+    pruned = [Periods(volume.VOLUME, max(run.daily_to, 1), end)]
+    # The decisions that sticky users keep are still counted by the quarter of an hour.
+    if read_settings(record.settings).sticky and not run.fully_pruned:
+        writes, tables = _dropping(aggregates, daily_to=end), [OPENING, CURRENT]
+    else:
+        writes = _dropping(aggregates, daily_to=end, emptied_to=max(run.emptied_to, end))
+        tables = [CURRENT]
+    quarters = tables[0].read(snapshot, run.id, pruned)[volume.VOLUME]
+    for table in tables:
         table.add(snapshot, writes, {run.id: {volume.VOLUME: quarters.coarsened(DAY) - quarters}})
     return writes
 
@@ -232,7 +243,7 @@ def _drop_hours(
 def _dropping(aggregates: Aggregates, **changes: Any) -> Writes:
     """Makes these changes to the run, and deletes the periods that it then no longer keeps."""
     run, writes = aggregates.run, Writes()
-    for table in (CURRENT, OPENING):
-        table.drop(writes, run.id, pruned_periods(aggregates.basis, replace(run, **changes)))
+    for table, periods in (CURRENT, pruned_periods), (OPENING, final_periods):
+        table.drop(writes, run.id, periods(aggregates.basis, replace(run, **changes)))
     runs.rewrite(writes, run, **changes)
     return writes

@@ -23,7 +23,7 @@ from manyarms.aggregates.registry import (
     AllSums,
     aggregates_of,
     combined,
-    pruned_periods,
+    final_periods,
     restarted,
     sums_of,
     without_expired,
@@ -135,7 +135,7 @@ class Rebuild:
         right = combined([opening, *self._parts[run_id]], [sums_of(Batch(uncompacted, basis, now))])
         changes = {name: difference(right[name], stored[name]) for name in stored}
         position = max(run.compacted, journal.read_progress(snapshot).compacted)
-        changes = without_expired(changes, basis, now, *pruned_periods(basis, run))
+        changes = without_expired(changes, basis, now, *final_periods(basis, run))
         known_rows = frozenset(self._rows)
         return Correction(run, position, basis, stored, changes, self._incarnation, known_rows)
 

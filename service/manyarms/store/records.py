@@ -81,6 +81,8 @@ class RunRecord(Struct, frozen=True, gc=False):
     # Retention has dropped its sums by the minute, and by the hour, before these times.
     hourly_to: Long = 0
     daily_to: Long = 0
+    # It has no decisions left before this whole hour.
+    emptied_to: Long = 0
     # That of its first play, once the sums no longer show it.
     first_minute: Long | None = None
     # Its log is empty, so its sums count as opening sums too, and are not stored twice.

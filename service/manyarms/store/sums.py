@@ -1,10 +1,12 @@
 """The aggregates as they are stored."""
 
+import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from msgspec import msgpack
 
 from manyarms.store import tables
 from manyarms.store.bulk import Bulk, Writes, deleting, finding, matches, replacing
@@ -22,6 +24,10 @@ class Periods(NamedTuple):
 
 
 _RANGE = "run", "aggregate", "block", sa.Column("stop", sa.BigInteger)
+_BUNDLE = ""
+"""In place of an aggregate, for the row that holds several. Their own rows add to what it holds."""
+_MOST_IN_BUNDLE = 256
+"""Every read of the run decodes its bundle, so an aggregate with more sums stays out."""
 
 
 def _ranges(run: int, wanted: Iterable[Periods]) -> list[tuple[int, str, int, int]]:
@@ -48,6 +54,7 @@ class Stored:
         self._drop = Bulk(table, _RANGE, dropping)
         self._first = Bulk(table, ["run", "aggregate"], lowest)
         self._in_range = Bulk(table, _RANGE, lambda given: _within(table, given, "data"))
+        self._keys = Bulk(table, _RANGE, lambda given: _within(table, given, "block"))
         self._find, self._save, self._delete = finding(table), replacing(table), deleting(table)
 
     def read(self, session: Session, run: int, wanted: Sequence[Periods]) -> dict[str, Sums]:
@@ -58,9 +65,15 @@ class Stored:
     ) -> dict[int, dict[str, Sums]]:
         """By run, in one query."""
         ranges = [row for run, periods in wanted.items() for row in _ranges(run, periods)]
+        ranges += [(run, _BUNDLE, 0, 1) for run, periods in wanted.items() if periods]
         found = defaultdict(list)
         for run, name, data in session.look_up(self._in_range, ranges):
-            found[run, name].append(Sums.from_bytes(data))
+            if name != _BUNDLE:
+                found[run, name].append(Sums.from_bytes(data))
+                continue
+            bundle = msgpack.decode(zlib.decompress(data))
+            for part, start, end in wanted[run]:
+                found[run, part].append(Sums.from_bytes(bundle.get(part, b"")).between(start, end))
         return {
             run: {name: Sums.total(found[run, name]) for name, _, _ in periods}
             for run, periods in wanted.items()
@@ -91,10 +104,29 @@ class Stored:
             changed[run][name].append(sums)
         return changed
 
-    def compress(self, writes: Writes, run: int, stored: Mapping[str, Sums]) -> None:
+    def compress(
+        self,
+        session: Session,
+        writes: Writes,
+        run: int,
+        stored: Mapping[str, Sums],
+        apart: Container[str],
+    ) -> None:
+        """Replaces all the run's rows. Small aggregates share one, unless they must stay `apart`.
+
+        Only `read` sees into that row: `drop`, `first_period` and what `add` returns do not.
+        """
+        rows: dict[tuple[int, str, int], bytes] = {}
+        bundle = {}
         for name, sums in stored.items():
-            rows = ((run, name, number, block.compressed()) for number, block in sums.blocks())
-            writes.add_rows(self._save, rows)
+            if name in apart or len(sums.keys) > _MOST_IN_BUNDLE:
+                rows |= {(run, name, at): block.compressed() for at, block in sums.blocks()}
+            elif sums:
+                bundle[name] = sums.to_bytes()
+        rows[run, _BUNDLE, 0] = zlib.compress(msgpack.encode(bundle))
+        old = session.look_up(self._keys, _ranges(run, map(Periods, stored)))
+        writes.add_rows(self._save, [(*key, data) for key, data in rows.items()])
+        writes.add_rows(self._delete, [key for key in map(tuple, old) if key not in rows])
 
     def drop(self, writes: Writes, run: int, doomed: Iterable[Periods]) -> None:
         writes.add_rows(self._drop, _ranges(run, doomed))
