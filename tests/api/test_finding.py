@@ -45,6 +45,13 @@ def test_a_search_finds_what_json_escapes(sqlite_site):
         assert keys(listed(sqlite_site, search=search)["experiments"]) == found, search
 
 
+def test_a_search_finds_a_word_that_is_also_the_name_of_a_field(sqlite_site):
+    sqlite_site.create([{"key": "a", "payload": {"title": "“Title”: a history"}}])
+    sqlite_site.create([{"key": "a", "payload": {"title": "A & B"}}], key="other")
+    for search, found in [("title", ["ad"]), ("&", ["other"])]:
+        assert keys(listed(sqlite_site, search=search)["experiments"]) == found, search
+
+
 def test_running_and_recent_experiments_can_come_first_in_pages(site):
     for key in ("m", "z", "ad", "é" * 128):
         site.create(key=key)

@@ -5,7 +5,7 @@ Words are matched here, since neither database ignores those in every alphabet.
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic_core import from_json
@@ -19,6 +19,9 @@ from manyarms.writer.reader import Reader
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Unicode does not take these apart into a plain letter and an accent. Quotes lose their curls too.
 _PLAIN = list(zip("øłđ\u0131\u2018\u2019“”", "oldi''\"\"", strict=True))
+
+_Words = dict[str, str]
+"""Each word with its longest run of letters and digits, which JSON stores as they are."""
 
 
 def tagged(reader: Reader, experiment: Experiment, tag: str) -> list[Arm]:
@@ -35,39 +38,38 @@ def mentioning(reader: Reader, experiment: Experiment, text: str) -> list[Arm]:
 
 def arms_with(snapshot: Snapshot, experiment_id: int, search: str) -> set[int]:
     """The positions of those whose key, payload and tags hold all the words."""
-    words, rows = _folded(search).split(), store.arm_texts(snapshot, [experiment_id])
-    return {position for _, position, *texts in rows if not _missing(words, _decoded(*texts))}
+    words, rows = _words(search), store.arm_texts(snapshot, [experiment_id])
+    return {position for _, position, *texts in rows if not _missing(words, *texts)}
 
 
 def experiments_with(snapshot: Snapshot, rows: list[Any], search: str) -> list[Any]:
     """Those that hold all the words, in their key, description and tags or in any of their arms."""
-    search = _folded(search)
-    # Decoding JSON is slow, so most are ruled out by their letters and digits, which it leaves be.
-    likely = _holding(snapshot, rows, re.findall(r"\w+", search), _as_stored)
-    return _holding(snapshot, likely, search.split(), _decoded)
-
-
-def _holding(
-    snapshot: Snapshot, rows: list[Any], words: list[str], text_of: Callable[[str, str, str], str]
-) -> list[Any]:
-    if not (words and rows):
+    if not (words := _words(search)):
         return rows
-    missing = {id_: _missing(words, text_of(key, "null", text)) for *_, key, id_, text in rows}
+    missing = {id_: _missing(words, key, "null", settings) for *_, key, id_, settings in rows}
     unsettled = [id_ for id_, left in missing.items() if left]
     for id_, _, key, payload, terms in store.arm_texts(snapshot, unsettled):
-        if missing[id_]:
-            missing[id_] = _missing(missing[id_], text_of(key, payload, terms))
+        if left := missing[id_]:
+            missing[id_] = _missing(left, key, payload, terms)
     return [row for row, left in zip(rows, missing.values(), strict=True) if not left]
 
 
-def _missing(words: list[str], text: str) -> list[str]:
-    text = _folded(text)
-    return [word for word in words if word not in text]
+def _words(search: str) -> _Words:
+    words = _folded(search).split()
+    return {word: max(re.findall(r"\w*", word), key=len) for word in words}
 
 
-def _as_stored(key: str, payload: str, settings: str) -> str:
-    text = f"{key} {payload} {settings}"
-    return _decoded(key, payload, settings) if "\\u" in text else text
+def _missing(words: _Words, key: str, payload: str, settings: str) -> _Words:
+    """Decoding JSON is slow, so most texts are ruled out as they are stored."""
+    stored = f"{payload} {settings}"
+    folded = _folded(f"{key} {stored}")
+    for letters in words.values():
+        # The name of a field does not count: every arm may have a "title".
+        is_there = letters in folded and folded.count(letters) > stored.count(f'"{letters}":')
+        if is_there or "\\u" in stored:
+            text = _folded(_decoded(key, payload, settings))
+            return {word: words[word] for word in words if word not in text}
+    return words
 
 
 def _decoded(key: str, payload: str, settings: str) -> str:
@@ -77,7 +79,7 @@ def _decoded(key: str, payload: str, settings: str) -> str:
 
 
 def _flattened(value: Any) -> Iterator[str]:
-    """Without the names of fields: every arm may have a "title"."""
+    """Without the names of fields."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _flattened(item)
