@@ -261,12 +261,12 @@ def harm(runs: int = 1000, seed: int = SEED) -> None:
             both = guardrails.hours_to_pause([0.03, rate], hours, visitors, runs, random)
             yield " / ".join(map(figure, both))
 
-    for hours in (9, 12), (6, 12), (1, 12), (1, 48), (1 / 6, 12), (1 / 60, 1), (1 / 3600, 12):
+    for hours in (6, 12), (1, 12), (1, 48), (1 / 60, 1), (1 / 6, 12), (1 / 6, 48), (1 / 3600, 12):
         name = f"{hours[1]:.2g} h against {hours[0]:.2g} h"
         row(name, *cells(0.03, hours, lambda paused: percent(np.isfinite(paused))))
     for rate, hours in product((0, 0.0075), (1 / 3600, 1 / 6, 1, 12)):
         name = f"{rate:.2%} against 3%, after {hours:.2g} h"
-        row(name, *cells(rate, (hours, hours), lambda paused: f"{np.median(paused):.2g}"))
+        row(name, *cells(rate, (hours, hours), lambda paused: f"{np.median(paused):.3g}"))
     visitors = np.percentile(guardrails.visitors_to_warn(0.03, runs, random), [50, 90])
     row("Sells nothing, against 3%", *(f"{each:,.0f}" for each in visitors))
 

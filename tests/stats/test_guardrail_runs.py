@@ -36,6 +36,7 @@ def test_slow_buyers_are_waited_for_and_an_arm_that_sells_nothing_is_not():
     naive, paused = guardrails.hours_to_pause([0.03, 0.03], [1, 12], 10**6, 200, random)
     assert (np.isfinite(naive).mean() > 0.9, np.isfinite(paused).mean() <= 0.05) == (True, True)
     assert np.median(guardrails.hours_to_pause([0.03, 0], [1, 1], 10**6, 20, random)[1]) < 6
+    assert np.median(guardrails.hours_to_pause([0.03, 0.0075], [1, 1], 10**6, 20, random)[1]) < 12
 
 
 @pytest.mark.parametrize(

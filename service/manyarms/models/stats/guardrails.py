@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms.arrays import Flags, Floats
-from manyarms.models.stats.moments import means
-from manyarms.models.stats.sequential import CONFIDENCE, exceeds
+from manyarms.models.stats.moments import means, reward_counts
+from manyarms.models.stats.sequential import CONFIDENCE, ENOUGH_REWARDS, exceeds
 
 _GRAVE_FALL, _GRAVE_RISE = 0.5, 1.0
 """Half of the control's mean where higher is better, and twice it where lower is."""
@@ -57,9 +57,12 @@ class Guardrail(NamedTuple):
         if self.wait_seconds:
             return confirmed
         # Slower buyers look like harm. So before the wait is over only a grave one counts, and
-        # only if it would remain with all that may still come.
-        grave = self.grave()._shown(moments, values, arrived).breached & so_far.breached
-        return Shown(confirmed.breached | grave, so_far.safe)
+        # only if a breach would remain with all that may still come. An arm with few rewards may
+        # be slower than it has shown, so there a grave harm must remain.
+        has_pace = reward_counts(moments[..., 1:, 0]) >= ENOUGH_REWARDS
+        is_grave = self.grave()._shown(moments, values, np.where(has_pace, 1, arrived)).breached
+        remains = self._shown(moments, values, arrived).breached
+        return Shown(confirmed.breached | (is_grave & remains), so_far.safe)
 
     def _shown(self, moments: Floats, values: Floats | float, share: Floats | float = 1.0) -> Shown:
         arms, control = moments[..., 1:, 0], moments[..., 0, 1:]

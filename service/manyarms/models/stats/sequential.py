@@ -42,7 +42,9 @@ _FALSE_MISMATCH_RATE = 1e-4
 _STAKES = 2.0 ** -np.arange(-1, 11)[:, None]
 """The values of λ that are mixed. Each is best at finding a relative mismatch of about its size."""
 
-_REWARDS_IN_BOTH, _REWARDS_IN_ONE = 10, 200
+ENOUGH_REWARDS = 10
+"""To tell an arm's size of reward, or its pace. A judgement, checked by `benchmarks.verdict`."""
+_REWARDS_IN_ONE = 200
 """No test can tell an arm without rewards from one whose rewards are rare and large enough.
 
 One that earns fifty times as rarely has none beside 200 with a probability of exp(-4), or 1.8%.
@@ -146,7 +148,7 @@ def _cautious_score(
     else:
         # An arm with rare, large rewards looks surely worse until the first few of them have come.
         fewer, more = np.sort([reward_counts(first), reward_counts(second)], axis=0).round()
-        weight = weight * ((fewer >= _REWARDS_IN_BOTH) | (more >= _REWARDS_IN_ONE))
+        weight = weight * ((fewer >= ENOUGH_REWARDS) | (more >= _REWARDS_IN_ONE))
     return Score(difference, weight, variance + TINY, centre)
 
 
