@@ -66,7 +66,7 @@ def run(
         return np.array([pair_moments(chances, np.reshape(t, (4, -1, 2))) for t in totals])
 
     def moments(both: Floats) -> Floats:
-        return adjusted(*both) if adjusts else both[0]
+        return adjusted(both, both.swapaxes(-1, -2)) if adjusts else both[0]
 
     for step in range(1, LOOKS + 1):
         weights = np.where(standings.trailing, TRAILING_WEIGHT, 1) if race else np.ones((runs, 2))

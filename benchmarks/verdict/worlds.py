@@ -17,7 +17,7 @@ from manyarms.domain.tallies import Entry, Rewards, Tally
 from manyarms.models.stats import clusters
 from manyarms.models.stats.comparison import Comparison, Verdict
 from manyarms.models.stats.evidence import Evidence
-from manyarms.models.stats.lifts import lifts_between
+from manyarms.models.stats.lifts import lifts_of
 from manyarms.models.stats.moments import pair_moments
 from manyarms.models.stats.outliers import keen_visitor_weight, reward_clip
 from manyarms.models.stats.sequential import error_rate
@@ -181,8 +181,8 @@ def fading_novelty(people: int, random: Random) -> tuple[float, float, float]:
         random.integers(2, size=5 * people),
     )
     rewards = np.where(arms, np.repeat([12.0, 7, 7, 7, 7], people), 10)
-    standings = look(by_user(users, arms, rewards, 1)[1][:, :, 0], binary=False)
-    [lift] = lifts_between(standings, np.array([1]), np.array([0]))
+    sides = by_user(users, arms, rewards, 1)[1][..., 0, [[1], [0]], [[0], [1]]]
+    [lift] = lifts_of(sides, np.ones((2, 1)), error_rate(2), binary=False)
     return lift.estimate, *lift.interval
 
 

@@ -66,6 +66,26 @@ def test_regulars_show_a_lift_that_strangers_do_not(site, strategy):
     assert found["strangers"]["variance_reduction"] == 0
 
 
+@on_sqlite
+def test_segments_and_ranges_allow_for_earlier_orders_too(site):
+    random = np.random.default_rng(1)
+    habits = random.gamma(2, 25, 300)
+    spend = {"key": "spend", "event": "revenue", "type": "real"}
+    site.create(**SHOP, context=["country"], metrics=[spend])
+    site.batch("/track", [order(*pair) for pair in enumerate(habits)])
+    visit = {"experiment": "ad", "context": {"country": "DE"}}
+    site.batch("/choose", [visit | {"user_id": str(user)} for user in range(300)])
+    site.batch("/track", [order(*pair) for pair in enumerate(habits + random.normal(9, 2, 300))])
+    site.service.advance(100)
+    whole, ranged = site.results(by="country"), site.results(to=site.time(-1), by="country")
+    low, high = interval = whole["arms"][1]["lift_interval"]
+    assert -0.05 < low < 0 < high < 0.05
+    for part in ranged, *whole["segments"], *ranged["segments"]:
+        assert part["arms"][1]["lift_interval"] == pytest.approx(interval)
+        assert part["metrics"][0]["arms"][1]["lift_interval"] == pytest.approx(interval)
+    site.verify()
+
+
 def test_a_persons_events_fade_add_once_and_are_frozen(site):
     site.create(**SHOP)
     old = order("account", 80, time=site.time(-60 * DAY))

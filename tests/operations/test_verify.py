@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from benchmarks.rig.ledger import Traffic
+from manyarms.aggregates.breakdowns import COVARIATES_BY_CELL
 from manyarms.aggregates.clusters import CLUSTERS_SINCE_PAUSES
 from manyarms.aggregates.comparisons import COVARIATES, SINCE_PAUSES
 from manyarms.aggregates.registry import AGGREGATES
@@ -28,7 +29,8 @@ from tests.site import ok
 GREEDY = {"type": "epsilon_greedy", "epsilon": 0}
 SHOP = {"strategy": "split", "reward": {"type": "real", "metric": "revenue"}}
 # Only a sticky experiment has its users' past, and only another has repeat visitors.
-FILLED_BY = dict.fromkeys(AGGREGATES, "ad") | {COVARIATES: "shop"}
+FILLED_BY = dict.fromkeys(AGGREGATES, "ad")
+FILLED_BY |= dict.fromkeys([COVARIATES, *COVARIATES_BY_CELL.values()], "shop")
 FILLED_BY |= dict.fromkeys([SINCE_PAUSES, CLUSTERS_SINCE_PAUSES], "guarded")
 
 
@@ -121,6 +123,8 @@ def fill_every_aggregate(site):
     # It takes two steps of compaction to drop what has expired.
     for plays in (1, 2):
         site.observe(("a", 1, plays))
+        ok(site.post("/track", user_id=f"late {plays}", metric="revenue", value=30))
+        ok(site.post("/choose", experiment="shop", user_id=f"late {plays}"))
         tidy(site)
 
 

@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from manyarms.arrays import Floats, Integers
+from manyarms.arrays import Flags, Floats, Integers
 from manyarms.domain.basis import Basis, Measure
 from manyarms.domain.tallies import Entry
 from manyarms.durations import MINUTE
 from manyarms.models.contextual import draw_records
-from manyarms.models.stats.propensities import Draws, decode_propensities
+from manyarms.models.stats.moments import overlap_weights
+from manyarms.models.stats.propensities import CONTROL, Draws, decode_propensities
 from manyarms.sums import WIDTH, Sums
 
 
@@ -89,6 +90,23 @@ class Batch:
         """The plays that have propensities."""
         return list(decode_propensities([tally.propensities for tally in self.plays]))
 
+    @cached_property
+    def with_control(self) -> tuple[Integers, Integers, Flags, Floats]:
+        """A play of the control meets every other eligible arm, and any other play the control.
+
+        Each meeting has its play's row, the other arm, whether the control was shown, and w.
+        """
+        found = [(self.arms[:0], self.arms[:0], self.totals[:0])]
+        for rows, positions, propensities in self.draws if self.basis.missing_is_zero else ():
+            chances, shown = np.fmax(propensities, 0, dtype=np.float64), self.arms[rows, None]
+            meets = ((shown == CONTROL) != (positions == CONTROL)) & (shown <= positions[-1])
+            at, rivals = (meets & (chances > 0)).nonzero()
+            own = positions.searchsorted(shown[at, 0])
+            weights = overlap_weights(chances[at, own], chances[at, rivals])
+            found.append((rows[at], positions[np.maximum(own, rivals)], weights))
+        rows, arms, weights = map(np.concatenate, zip(*found, strict=True))
+        return rows, arms, self.arms[rows] == CONTROL, weights
+
     def clipped(self, totals: Floats) -> Floats:
         clip = self.basis.clip
         return totals if clip is None else totals.clip(-clip, clip)
@@ -112,6 +130,10 @@ class Batch:
             counts = np.log1p(counts)
         covariates: Floats = counts if self.basis.counts_events else np.maximum(totals, 0)
         return covariates
+
+    @property
+    def clipped_covariates(self) -> Floats:
+        return self.clipped(self.covariates).clip(0, self.basis.past_clip)
 
     @cached_property
     def buckets(self) -> Integers:

@@ -17,12 +17,14 @@ from manyarms.domain.basis import Basis
 from manyarms.durations import DAY, MINUTE
 from manyarms.models.contextual.segments import MAX_CELLS, cell_limit
 from manyarms.models.stats.clusters import with_products
-from manyarms.models.stats.moments import overlap_weights, powers_of
-from manyarms.models.stats.propensities import CONTROL, Draws
+from manyarms.models.stats.covariates import adjusted, covariate_powers
+from manyarms.models.stats.moments import powers_of
 from manyarms.sums import END_OF_TIME, WIDTH, Grid, Sums
 
 BREAKDOWNS = {span: f"breakdowns_by_{name}" for span, name in BY_SPAN.items()}
 """The daily aggregate also keeps, under `ALL_TIME`, the totals of plays that have a cell."""
+COVARIATES_BY_CELL = {span: f"covariates_by_{name}" for span, name in BY_SPAN.items()}
+"""Laid out as the breakdowns are."""
 MINUTES_LIFETIME = 2 * DAY
 """Few plays share a minute and a cell, so those sums would outgrow the log."""
 
@@ -53,9 +55,9 @@ def lifetime(basis: Basis, span: int) -> float:
     return MINUTES_LIFETIME + basis.entry_seconds if span == MINUTE else math.inf
 
 
-def break_down(batch: Batch, span: int) -> Sums:
-    coarse = batch.once(_by_minute).coarsened(span)
-    if span != DAY or not batch.cells.any():
+def break_down(batch: Batch, span: int, covariates: bool = False) -> Sums:
+    coarse = batch.once(_covariates_by_minute if covariates else _by_minute).coarsened(span)
+    if span != DAY or not (coarse and batch.cells.any()):
         return coarse
     in_all = coarse.coarsened(END_OF_TIME)
     return coarse + in_all.where(_coordinates(in_all.indices)[0] > 0)
@@ -67,10 +69,11 @@ def grouped(
     group_count: int,
     arm_count: int,
     buckets: Sums | None = None,
+    covariates: Sums | None = None,
 ) -> Breakdown:
     """Over all periods. `group_of_cell[0]` is for plays without a cell, and -1 leaves one out.
 
-    With None, all plays are one group. `buckets` are the clusters' sums of the same periods.
+    With None, all plays are one group. The other sums are of the same periods.
     """
     groups = np.zeros(_CELLS, np.int64)
     if group_of_cell is not None:
@@ -82,6 +85,10 @@ def grouped(
     columns = [np.bincount(places, column, size + 1)[:size] for column in sums.values.T]
     table = np.array(columns, np.float64).reshape(WIDTH, _ROWS, group_count, -1).swapaxes(0, 1)
     own, controls = table[_OWN:_CONTROLS], table[_CONTROLS:]
+    if covariates:
+        _, *pasts = grouped(covariates, group_of_cell, group_count, arm_count)
+        first, second = np.stack([(own, controls), pasts], axis=1)
+        own, controls = adjusted(first, second), adjusted(second, first)
     if buckets:
         products = clusters.against_control(buckets, groups, group_count, arm_count)
         own, controls = map(with_products, (own, controls), (controls, own), products)
@@ -99,28 +106,25 @@ def _by_minute(batch: Batch) -> Sums:
     (counted,) = is_counted.nonzero()
     if not len(counted):
         return Sums()
-    parts = [(counted, batch.arms[counted], np.full(len(counted), _SUMS), batch.sums[counted])]
-    for draws in batch.draws if batch.basis.missing_is_zero else ():
-        parts += _moments(batch, draws)
-    at, arms, rows, terms = map(np.concatenate, zip(*parts, strict=True))
-    return Sums.of(batch.minutes[at], _indices(batch.cells[at], arms, rows), terms)
-
-
-def _moments(batch: Batch, draws: Draws) -> list[tuple[Integers, Integers, Integers, Floats]]:
-    """Weighted as for the verdict. Each part is: plays, the arms they count for, rows, terms."""
-    chances = np.fmax(draws.propensities, 0, dtype=np.float64)
-    played = draws.positions.searchsorted(batch.arms[draws.rows])[:, None]
-    columns = np.arange(chances.shape[1])
-    # A play of the control meets every other arm, and any other play meets only the control.
-    meets = ((played == CONTROL) != (columns == CONTROL)) & (played < len(columns))
-    pairs, rivals = (meets & (chances > 0)).nonzero()
-    at, own = draws.rows[pairs], played[pairs, 0]
     other = batch.denominator
-    per = batch.scaled_along(batch.totals[at], other.totals[at]) if other else None
-    weights = overlap_weights(chances[pairs, own], chances[pairs, rivals])
-    once, squared = powers_of(batch.clipped(batch.totals[at]), per) * (batch.counts[at] * weights)
-    arms, rows = draws.positions[np.maximum(own, rivals)], np.where(own == CONTROL, _CONTROLS, _OWN)
-    return [(at, arms, rows, once.T), (at, arms, rows + 1, (squared * weights).T)]
+    per = batch.scaled_along(batch.totals, other.totals) if other else None
+    indices = _indices(batch.cells[counted], batch.arms[counted])
+    sums = Sums.of(batch.minutes[counted], indices, batch.sums[counted])
+    return sums + _moments(batch, powers_of(batch.clipped(batch.totals), per))
+
+
+def _covariates_by_minute(batch: Batch) -> Sums:
+    if not batch.has_covariates:
+        return Sums()
+    return _moments(batch, covariate_powers(batch.clipped(batch.totals), batch.clipped_covariates))
+
+
+def _moments(batch: Batch, powers: Floats) -> Sums:
+    """Weighted as for the verdict."""
+    at, arms, is_control, weights = batch.with_control
+    rows = np.where(is_control, _CONTROLS, _OWN) + np.arange(2)[:, None]
+    terms = powers[..., at] * (batch.counts[at] * np.array([[weights], [weights * weights]]))
+    return Sums.of(batch.minutes[at], _indices(batch.cells[at], arms, rows), terms.swapaxes(1, 2))
 
 
 def _indices(cells: Integers, arms: Integers, rows: ArrayLike = _SUMS) -> Integers:

@@ -1,16 +1,13 @@
 """Repeat visitors' weighted rewards by bucket of users, which the cluster-robust variance needs."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from manyarms.aggregates.batch import Batch
 from manyarms.aggregates.comparisons import drawn
 from manyarms.aggregates.rollups import BY_SPAN
 from manyarms.arrays import Floats, Integers
-from manyarms.durations import MINUTE
 from manyarms.models.stats.clusters import FEWEST_BUCKETS, SQUARES, bucket_count, products
-from manyarms.models.stats.propensities import CONTROL
+from manyarms.models.stats.propensities import MAX_COMPARED_ARMS
 from manyarms.sums import WIDTH, Grid, Sums
 
 CLUSTERS = "clusters"
@@ -35,11 +32,12 @@ _CELLS = Grid(_CELL_ARMS, 2, 1 + _CELL_BUCKETS)
 
 def sum_pairs(batch: Batch, offset: int = 0) -> Sums:
     parts = [sum_pairs(batch.denominator, _DENOMINATORS)] if batch.denominator else []
-    for rows, rivals, eligible, rewards in _weighted_rewards(batch):
-        slots = 1 + batch.buckets[rows] % bucket_count(eligible)
-        for slot, terms in (slots, rewards), (np.array(SQUARES), rewards * rewards):
-            places = _PAIRS.index(slot // _PAGE, rivals, slot % _PAGE)
-            parts.append(_stored(1 + offset + batch.arms[rows], places, batch.counts[rows] * terms))
+    earned = drawn(batch, (batch.buckets >= 0) & (batch.totals != 0)) if _has_users(batch) else ()
+    for rows, positions, propensities, shown, weights in earned:
+        eligible, (at, rivals) = (propensities > 0).sum(axis=1), (weights * ~shown).nonzero()
+        slots, terms = _terms(batch, rows[at], weights[at, rivals], bucket_count(eligible[at]))
+        places = _PAIRS.index(slots // _PAGE, positions[rivals], slots % _PAGE)
+        parts.append(_stored(1 + offset + batch.arms[rows[at]], places, terms))
     return Sums.total(parts)
 
 
@@ -54,20 +52,23 @@ def between_arms(sums: Sums, arms: Integers) -> Floats | None:
 
 
 def have_one_bucket(sums: Sums) -> bool:
-    """Whether the rewards may all be one user's."""
-    pages, _, slots = _PAIRS.coordinates(_values(sums)[1])
+    """Whether the rewards may all be one user's. It reads only the first arms' rows."""
+    some = Sums(sums.keys[: 4 * MAX_COMPARED_ARMS], sums.values[: 4 * MAX_COMPARED_ARMS])
+    pages, _, slots = _PAIRS.coordinates(_values(some)[1])
     slots += pages * _PAGE
     return len(np.unique(slots[slots != SQUARES] % FEWEST_BUCKETS)) == 1
 
 
 def _products(sums: Sums, arms: Integers, offset: int = 0) -> Floats:
     periods, places, values = _values(sums)
-    periods, (pages, rivals, slots) = periods - offset, _PAIRS.coordinates(places)
-    kept = np.isin(periods - 1, arms) & np.isin(rivals, arms)
-    own, rival, size = *arms.searchsorted([periods[kept] - 1, rivals[kept]]), len(arms)
+    pages, rivals, slots = _PAIRS.coordinates(places)
+    size, among = len(arms), np.full(arms[-1] + 2, -1)
+    among[arms] = np.arange(size)
+    own, rival = among.take([periods - 1 - offset, rivals], mode="clip")
+    kept = np.minimum(own, rival) >= 0
     pairs = np.minimum(own, rival) * size + np.maximum(own, rival)
-    slots, sides = (pages * _PAGE + slots)[kept], (own > rival).astype(np.int64)
-    rows = products(pairs, sides, slots, values[kept], size * size, int(bucket_count(size)))
+    slots, sides = (pages * _PAGE + slots)[kept], (own > rival)[kept].astype(np.int64)
+    rows = products(pairs[kept], sides, slots, values[kept], size * size, int(bucket_count(size)))
     earlier, later = rows.reshape(2, WIDTH, size, size)
     both: Floats = earlier + later.swapaxes(1, 2)
     return both
@@ -94,34 +95,35 @@ def against_control(sums: Sums, groups: Integers, group_count: int, arm_count: i
 
 
 def _by_minute(batch: Batch) -> Sums:
-    parts = []
-    for rows, rivals, _, rewards in _weighted_rewards(batch):
-        kept = (batch.arms[rows] == CONTROL) | (rivals == CONTROL)
-        rows, rivals, rewards = rows[kept], rivals[kept], rewards[kept]
-        arms, minutes = np.maximum(batch.arms[rows], rivals), batch.times[rows] // MINUTE * MINUTE
-        slots = 1 + batch.buckets[rows] % _CELL_BUCKETS
-        for slot, terms in (slots, rewards), (np.array(SQUARES), rewards * rewards):
-            places = _CELLS.index(batch.cells[rows], arms % _CELL_ARMS, rivals != CONTROL, slot)
-            parts.append(_stored(minutes, places, batch.counts[rows] * terms))
-    return Sums.total(parts)
+    if not _has_users(batch):
+        return Sums()
+    rows, arms, is_control, weights = batch.with_control
+    (kept,) = ((batch.buckets >= 0) & (batch.totals != 0))[rows].nonzero()
+    slots, terms = _terms(batch, rows[kept], weights[kept], _CELL_BUCKETS)
+    places = _CELLS.index(batch.cells[rows[kept]], arms[kept] % _CELL_ARMS, is_control[kept], slots)
+    return _stored(batch.minutes[rows[kept]], places, terms)
 
 
-def _weighted_rewards(batch: Batch) -> Iterator[tuple[Integers, Integers, Integers, Floats]]:
-    """For each play that earned, and each rival: its row, the rival, its draw's size, and w·r."""
-    if all(play.bucket is None for play, _ in batch.earners):
-        return
-    rewards = batch.clipped(batch.totals) * (batch.buckets >= 0)
-    for rows, positions, propensities, shown, weights in drawn(batch, rewards != 0):
-        eligible, (at, rivals) = (propensities > 0).sum(axis=1), (weights * ~shown).nonzero()
-        yield rows[at], positions[rivals], eligible[at], weights[at, rivals] * rewards[rows[at]]
+def _has_users(batch: Batch) -> bool:
+    return any(play.bucket is not None for play, _ in batch.earners)
+
+
+def _terms(
+    batch: Batch, rows: Integers, weights: Floats, buckets: Integers | int
+) -> tuple[Integers, Floats]:
+    """Two slots for each play, and what it adds there: w·r to its bucket, and the square."""
+    rewards = weights * batch.clipped(batch.totals[rows])
+    slots = np.array([1 + batch.buckets[rows] % buckets, np.full_like(rows, SQUARES)])
+    return slots, batch.counts[rows] * np.array([rewards, rewards * rewards])
 
 
 def _stored(periods: Integers, places: Integers, terms: Floats) -> Sums:
-    return Sums.of(periods, places // WIDTH, np.eye(WIDTH)[places % WIDTH] * terms[:, None])
+    return Sums.of(periods, places // WIDTH, np.eye(WIDTH)[places % WIDTH] * terms[..., None])
 
 
 def _values(sums: Sums) -> tuple[Integers, Integers, Floats]:
     """The period and the place of each value that is not 0, and the value."""
     periods, indices, values = sums.rows()
-    rows, columns = values.nonzero()
-    return periods[rows], indices[rows] * WIDTH + columns, values[rows, columns]
+    used = np.flatnonzero(values != 0)
+    rows = used // WIDTH
+    return periods[rows], used + (indices[rows] - rows) * WIDTH, values.take(used)

@@ -145,9 +145,7 @@ def _traffic(batch: Batch, plays: Drawn) -> Floats:
 
 def sum_covariates(batch: Batch) -> Sums:
     """What users did before their decisions."""
-    if not batch.has_covariates:
-        return Sums()
-    return compare(batch, batch.clipped(batch.covariates).clip(0, batch.basis.past_clip))
+    return compare(batch, batch.clipped_covariates) if batch.has_covariates else Sums()
 
 
 def lifetime(basis: Basis) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -65,6 +65,12 @@ _OF_EACH_METRIC = {
     ),
     comparisons.COVARIATES: Aggregate(
         "the sums of past events", comparisons.sum_covariates, comparisons.lifetime
+    ),
+    **_by_span(
+        breakdowns.COVARIATES_BY_CELL,
+        "the sums of past events",
+        partial(breakdowns.break_down, covariates=True),
+        breakdowns.lifetime,
     ),
     comparisons.SINCE_PAUSES: Aggregate(
         "the guardrail's sums", _since_pauses(comparisons.compare), comparisons.lifetime

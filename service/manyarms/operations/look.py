@@ -131,10 +131,6 @@ class Look:
         return self.measures[1:]
 
     @property
-    def guarded_reward(self) -> MetricLook:
-        return self.measures[0]
-
-    @property
     def failing(self) -> list[int]:
         """Only under `split`, since the other strategies take traffic from such arms themselves."""
         settings, schedule = self.experiment.settings, self.experiment.schedule(self.now)
@@ -207,10 +203,9 @@ def take_look(reader: Reader, reference: Reference) -> Look:
     # With too many arms there is no new verdict, but those that were beaten stay so.
     if look.obstacle not in (None, _TOO_MANY_ARMS):
         return look
-    if not look.may_conclude:
-        return replace(look, leader=comparison.leader)
-    verdict, beaten = comparison.verdict, comparison.beaten
-    return replace(look, leader=comparison.leader, verdict=verdict, beaten=beaten)
+    if look.may_conclude:
+        look = replace(look, verdict=comparison.verdict, beaten=comparison.beaten)
+    return replace(look, leader=comparison.leader)
 
 
 def _why_no_verdict(experiment: Experiment, basis: Basis, comparison: Comparison) -> str | None:

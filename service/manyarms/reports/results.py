@@ -209,7 +209,7 @@ def _results(figures: Figures, serving: _Serving, selection: Selection, tag: str
                 "linked": linked and linked.by_arm[arm.position],
                 "beaten": look.beaten.item(arm.position),
                 "chance_best": best and best.chances.item(arm.position),
-                **_guardrail(look, look.guarded_reward, arm.position),
+                **_guardrail(look, look.measures[0], arm.position),
             }
             for arm, row in zip(experiment.listed, table.rows(look, 0), strict=True)
         ],

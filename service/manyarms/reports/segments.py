@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyarms.aggregates import rollups
-from manyarms.aggregates.breakdowns import BREAKDOWNS, grouped
+from manyarms.aggregates.breakdowns import BREAKDOWNS, COVARIATES_BY_CELL, grouped
 from manyarms.aggregates.clusters import BY_CELL
 from manyarms.aggregates.registry import name_for
 from manyarms.arrays import Floats, Integers
 from manyarms.durations import DAY
 from manyarms.errors import InvalidRequest
 from manyarms.models.contextual.context_model import Favourite
-from manyarms.models.stats.lifts import Lift, lifts_over_control, mean_interval
+from manyarms.models.stats.lifts import Lift, mean_interval
 from manyarms.models.stats.moments import NEGLIGIBLE
 from manyarms.models.stats.propensities import MAX_COMPARED_ARMS
 from manyarms.operations.look import Look
@@ -27,6 +27,7 @@ from manyarms.sums import ALL_TIME, Sums
 Row = dict[str, Any]
 _ARMS_LISTED = 5
 _NO_LIFT = Lift()
+_SLICED = BREAKDOWNS, COVARIATES_BY_CELL, BY_CELL
 
 
 class Selection(NamedTuple):
@@ -73,7 +74,7 @@ class Slices:
         for age in {age for age in ages if age or selection.start or selection.end}:
             wanted = [
                 {span: name_for(metric, name) for span, name in names.items()}
-                for names in (BREAKDOWNS, BY_CELL)
+                for names in _SLICED
                 for metric in self._metrics
                 if ages[metric] == age
             ]
@@ -130,20 +131,17 @@ class Slices:
     def _tables(self, metric: int, groups: Integers | None, count: int) -> list[Table]:
         """One for each group of cells."""
         look, experiment, found = self._look, self._look.experiment, self._in_range
-        name, buckets = name_for(metric, BREAKDOWNS[DAY]), name_for(metric, BY_CELL[DAY])
+        name, pasts, buckets = (name_for(metric, names[DAY]) for names in _SLICED)
         if name not in found:
-            found = self._figures.aggregates.read(Periods(name, ALL_TIME, ALL_TIME + 1), buckets)
-        arm_count = len(experiment.arms)
-        sums, own, rival = grouped(found[name], groups, count, arm_count, found[buckets])
+            in_all = (Periods(daily, ALL_TIME, ALL_TIME + 1) for daily in (name, pasts))
+            found = self._figures.aggregates.read(*in_all, buckets)
+        sums, *sides = grouped(
+            found[name], groups, count, len(experiment.arms), found[buckets], found[pasts]
+        )
         tables = [Table(sums[:, group], {}) for group in range(count)]
         if experiment.settings.strategy.overlaps:
-            basis, alpha = look.basis.of_metric(metric), look.comparison.alpha
-            worth = np.ones(arm_count) if metric else experiment.schedule(look.now).values
-            floor = (look.metrics[metric - 1] if metric else look).comparison.lift_floor
-            binary, ratio = basis.counts_events, bool(basis.per)
-            lifts = lifts_over_control(own, rival, worth, alpha, binary, ratio)
-            for (group, arm), lift in lifts.items():
-                tables[group].lifts[arm] = lift.at_least(floor)
+            for group, arm, lift in look.measures[metric].comparison.lifts_in_groups(*sides):
+                tables[group].lifts[arm] = lift
         return tables
 
 

@@ -9,6 +9,8 @@ spread of the totals gives the products without bias (Chamandy and others, Estim
 for massive data streams, 2012). With B buckets, chance adds about √(2/B) of Σx² either way.
 """
 
+import math
+
 import numpy as np
 
 from manyarms.arrays import Floats, Integers
@@ -31,9 +33,11 @@ def products(
     pairs: Integers, sides: Integers, slots: Integers, sums: Floats, count: int, buckets: int
 ) -> Floats:
     """For each side of `count` pairs, shaped (2, 4, count): at 1 its own, at 2 those across."""
-    used, places = np.unique(pairs, return_inverse=True)
-    table = np.zeros((2, len(used), 1 + buckets))
-    np.add.at(table, (sides, places, np.where(slots == SQUARES, 0, 1 + slots % buckets)), sums)
+    used = np.bincount(pairs, minlength=count) > 0
+    shape = 2, int(used.sum()), 1 + buckets
+    columns = np.where(slots == SQUARES, 0, 1 + (slots & buckets - 1))
+    cells = (sides * shape[1] + (used.cumsum() - 1)[pairs]) * shape[2] + columns
+    table = np.bincount(cells, sums, math.prod(shape)).astype(np.float64).reshape(shape)
     totals = table[..., 1:]
     totals -= totals.mean(axis=-1, keepdims=True)
     covariances = np.einsum("ipb,jpb->ijp", totals, totals) * buckets / (buckets - 1)

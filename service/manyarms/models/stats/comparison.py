@@ -1,7 +1,9 @@
 """What one look's evidence says of the arms: the verdict, the lifts and the earnings."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,8 +17,8 @@ from manyarms.models.stats.earnings import (
 )
 from manyarms.models.stats.evidence import Evidence, period_seconds
 from manyarms.models.stats.guardrails import Guardrail, Shown
-from manyarms.models.stats.lifts import Lift, lifts_between
-from manyarms.models.stats.moments import NEGLIGIBLE, means
+from manyarms.models.stats.lifts import Lift, lifts_of
+from manyarms.models.stats.moments import NEGLIGIBLE, means, ratios_as_means, without_residue
 from manyarms.models.stats.planned_end import PlannedEnd
 from manyarms.models.stats.propensities import CONTROL, MAX_COMPARED_ARMS
 from manyarms.models.stats.sequential import is_mismatched
@@ -177,24 +179,34 @@ class Comparison:
         arm = self.standings.leader if self.covers_contenders else None
         return None if arm is None else self.evidence.arms.item(arm)
 
-    @cached_property
+    @property
     def lead(self) -> Lead | None:
         """Over the contenders that the leader is shown to be directly ahead of, or else any arm."""
-        standings = self.standings
-        if (leader := standings.leader) is None:
-            return None
-        behind = (standings.wins | standings.ahead)[leader]
-        active = behind & standings.contending
-        (rivals,) = (active if active.any() else behind).nonzero()
-        lifts = lifts_between(standings, np.full_like(rivals, leader), rivals)
-        leads = [
-            Lead(rival, self._least_gain(*lift.interval) if lift.interval else None)
-            for rival, lift in zip(self.evidence.arms[rivals].tolist(), lifts, strict=True)
-        ]
-        return min(leads, key=lambda lead: np.inf if lead.least_lift is None else lead.least_lift)
+        leads, lifts = [], self._lifts
+        for leader, rival in np.argwhere(self._led).tolist():
+            least = None
+            if interval := lifts.get((leader, rival), Lift()).interval:
+                least = max(0.0, -(interval[1] or 0.0) if self.lower_is_better else interval[0])
+            leads.append(Lead(self.evidence.arms.item(rival), least))
+        measured = [lead for lead in leads if lead.least_lift is not None]
+        return min(measured, key=attrgetter("least_lift"), default=leads[0] if leads else None)
 
-    def _least_gain(self, low: float, high: float | None) -> float:
-        return max(0.0, -(high or 0.0) if self.lower_is_better else low)
+    @cached_property
+    def _led(self) -> Flags:
+        standings = self.standings
+        is_leader = np.arange(len(standings.values)) == standings.leader
+        behind: Flags = (standings.wins | standings.ahead) & is_leader[:, None]
+        return active if (active := behind & standings.contending).any() else behind
+
+    @cached_property
+    def _lifts(self) -> dict[tuple[int, int], Lift]:
+        """Over the control, and the leader's. One search for all takes about as long as for one."""
+        standings = self.standings
+        ends = np.array((standings.met & (self._led | (self.evidence.arms == CONTROL))).nonzero())
+        wins = (standings.wins.T if self.lower_is_better else standings.wins)[ends, ends[::-1]]
+        sides, values = standings.moments[..., ends, ends[::-1]], standings.values[ends]
+        lifts = lifts_of(sides, values, standings.alpha, self.binary, self.lift_floor, wins)
+        return dict(zip(zip(*ends.tolist(), strict=True), lifts, strict=True))
 
     @cached_property
     def confirmable_at(self) -> float | None:
@@ -210,14 +222,24 @@ class Comparison:
                 enough = end
         return (enough or evidence.now + period_seconds(evidence.wait)) + evidence.wait
 
-    @cached_property
+    @property
     def lifts(self) -> list[Lift]:
         """Each arm's lift over the control, on all rewards so far. The control has none."""
-        places, by_position = np.arange(len(self.evidence.arms)), [Lift()] * len(self.values)
-        lifts = lifts_between(self.standings, places, np.full_like(places, CONTROL))
-        for arm, lift in zip(self.evidence.arms.tolist(), lifts, strict=True):
-            by_position[arm] = lift.at_least(self.lift_floor)
+        by_position = [Lift()] * len(self.values)
+        for (arm, base), lift in self._lifts.items():
+            if base == CONTROL:
+                by_position[self.evidence.arms[arm]] = lift
         return by_position
+
+    def lifts_in_groups(self, own: Floats, controls: Floats) -> Iterator[tuple[int, int, Lift]]:
+        """By group and position, from the sides of a breakdown: (2, 4, groups, positions)."""
+        if self.evidence.ratio:
+            own, controls = ratios_as_means(own, controls), ratios_as_means(controls, own)
+        groups, arms = (np.minimum(own[0, 0], controls[0, 0]) > NEGLIGIBLE).nonzero()
+        sides = without_residue(np.stack([side[..., groups, arms] for side in (own, controls)], 2))
+        values = self.values[[arms, np.full_like(arms, CONTROL)]]
+        lifts = lifts_of(sides, values, self.alpha, self.binary, self.lift_floor)
+        return zip(groups.tolist(), arms.tolist(), lifts, strict=True)
 
     @property
     def variance_reduction(self) -> float:

@@ -24,20 +24,19 @@ def covariate_powers(rewards: Floats, covariates: Floats) -> Floats:
     return np.array([[g != 0, g, g * g, g * rewards]] * 2)
 
 
-def adjusted(moments: Floats, sums: Floats) -> Floats:
-    """The moments of r − θ(g − ḡ). Each pair of arms has its own θ and ḡ."""
-    (n, r, rr, earners), (known, g, gg, gr) = moments.swapaxes(0, 1), sums.swapaxes(0, 1)
-    plays = np.maximum(_pooled(n), NEGLIGIBLE)
-    mean = _pooled(g) / plays
-    spread, covariance = _pooled(gg) - mean * _pooled(g), _pooled(gr) - mean * _pooled(r)
-    enough = np.minimum(earners[0], known[0]) >= _LEAST_WEIGHT
-    enough = enough & enough.swapaxes(-1, -2) & (spread > NEGLIGIBLE * _pooled(gg))
-    slope = covariance / np.where(enough, spread, np.inf)
+def adjusted(own: Floats, rival: Floats) -> Floats:
+    """The moments of r − θ(g − ḡ), from each side's moments and covariate's sums, stacked.
+
+    Each pair of arms has its own θ and ḡ.
+    """
+    (n, r, rr, earners), (_, g, gg, gr) = own.swapaxes(1, 2)
+    # The weight w − w² is the same whichever of the two arms was shown, so it pools them.
+    both = own + rival
+    (plays, all_r, *_), (_, all_g, all_gg, all_gr) = both[:, 0] - both[:, 1]
+    mean = all_g / np.maximum(plays, NEGLIGIBLE)
+    spread, covariance = all_gg - mean * all_g, all_gr - mean * all_r
+    fewer = np.minimum(own[:, 0], rival[:, 0])
+    enough = np.minimum(fewer[0, 3], fewer[1, 0]) >= _LEAST_WEIGHT
+    slope = covariance / np.where(enough & (spread > NEGLIGIBLE * all_gg), spread, np.inf)
     squares = rr - 2 * slope * (gr - mean * r) + slope * slope * (gg - mean * (2 * g - mean * n))
     return np.stack([n, r - slope * (g - mean * n), squares, earners], axis=1)
-
-
-def _pooled(sums: Floats) -> Floats:
-    """Over both arms of a pair. The weight w − w² is the same whichever of them was shown."""
-    own: Floats = sums[0] - sums[1]
-    return own + own.swapaxes(-1, -2)

@@ -81,10 +81,10 @@ def _gain(moments: Floats, moved: Floats, values: Floats) -> Estimate | None:
         return None
     ratios = means(second) / base
     # The variance at a ratio of 1 keeps an arm that has earned nothing from looking certain.
-    at_ratio, at_one = (score(first, second, factor, 1.0) for factor in (ratios, 1.0))
-    if not at_one.weight.all():
+    _, weight, variances, _ = score(first, second, np.array([ratios, np.ones_like(ratios)]), 1.0)
+    if not weight.all():
         return None
-    errors = np.sqrt(np.maximum(at_ratio.variance, at_one.variance)) / (at_one.weight * base)
+    errors = np.sqrt(variances.max(axis=0)) / (weight * base)
 
     amounts = moved[taker, giver]
     gain = float(amounts @ (values[taker] - values[giver] * ratios))

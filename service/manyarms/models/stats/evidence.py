@@ -133,7 +133,7 @@ class Evidence:
 
     def _from(self, tables: Floats) -> Floats:
         """The moments, from two rows of each of `_parts`."""
-        sums = adjusted(*tables) if self.covariates else tables[0]
+        sums = adjusted(tables, tables.swapaxes(-1, -2)) if self.covariates else tables[0]
         sums = np.concatenate([sums, self._repeats])
         return ratios_as_means(sums, sums.swapaxes(-1, -2)) if self.ratio else without_residue(sums)
 

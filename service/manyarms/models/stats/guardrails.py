@@ -51,7 +51,7 @@ class Guardrail(NamedTuple):
         and the least share of their rewards that has `arrived`.
         """
         so_far = self._shown(moments, values)
-        if matured is None:
+        if matured is None or not np.any(so_far):
             return so_far
         confirmed = Shown(*np.logical_and(so_far, self._shown(matured, values)))
         if self.wait_seconds:

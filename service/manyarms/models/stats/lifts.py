@@ -6,16 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from manyarms.arrays import Flags, Floats, Integers
-from manyarms.models.stats.moments import NEGLIGIBLE, means, ratios_as_means, without_residue
+from manyarms.arrays import Flags, Floats
+from manyarms.models.stats.moments import means
 from manyarms.models.stats.sequential import CONFIDENCE, exceeds
-from manyarms.models.stats.standings import Standings
 
 # A ratio is searched for as an angle, which has a finite range. The first grid holds a ratio of 1,
 # so that an interval agrees with the test for a difference.
-_GRID = np.arange(32)[:, None]
-_REFINEMENTS = 5
-"""Gives the angle to π/32⁵, which is about 10⁻⁷."""
+_GRID = np.arange(32)[:, None, None]
+_REFINEMENTS = 4
+"""Gives the angle to π/32⁴, and so a lift near 0 to a thousandth of a percentage point."""
 
 _QUANTILE = (1 + CONFIDENCE) / 2
 
@@ -25,71 +24,42 @@ class Lift:
     estimate: float | None = None
     interval: tuple[float, float | None] | None = None
 
-    def at_least(self, floor: float) -> "Lift":
-        return Lift(
-            self.estimate, self.interval and (max(self.interval[0], floor), self.interval[1])
-        )
 
-
-def lifts_between(standings: Standings, arms: Integers, bases: Integers) -> list[Lift]:
-    """The lift of each of `arms` over the one of `bases` beside it."""
-    moments, values = standings.moments, standings.values
-    # A stored win keeps the interval on its side of 0, even if the evidence has since faded.
-    higher = standings.wins.T if standings.lower_is_better else standings.wins
-    wins = np.concatenate([higher[arms, bases], higher[bases, arms]])
-    sides = [moments[..., arms, bases], moments[..., bases, arms]]
-    lifts = _lifts(sides, [values[arms], values[bases]], standings.alpha, standings.binary, wins)
-    met = standings.met[arms, bases]
-    return [lift if has_met else Lift() for lift, has_met in zip(lifts, met, strict=True)]
-
-
-def lifts_over_control(
-    own: Floats, controls: Floats, values: Floats, alpha: float, binary: bool, ratio: bool = False
-) -> dict[tuple[int, int], Lift]:
-    """By group and arm, where the two have met. The moments are shaped (2, 4, groups, arms)."""
-    if ratio:
-        own, controls = ratios_as_means(own, controls), ratios_as_means(controls, own)
-    groups, arms = (np.minimum(own[0, 0], controls[0, 0]) > NEGLIGIBLE).nonzero()
-    sides = [without_residue(side[..., groups, arms]) for side in (own, controls)]
-    lifts = _lifts(sides, [values[arms], np.full(len(arms), values[0])], alpha, binary)
-    return dict(zip(zip(groups.tolist(), arms.tolist(), strict=True), lifts, strict=True))
-
-
-def _lifts(
-    sides: list[Floats],
-    values: list[Floats],
+def lifts_of(
+    sides: Floats,
+    values: Floats,
     alpha: float,
     binary: bool,
+    floor: float = -math.inf,
     wins: Flags | bool = False,
 ) -> list[Lift]:
-    """`sides` and `values` have the arms' and then their bases'. Each pair is tested both ways."""
-    first, second, a, b = (
-        np.concatenate(halves, axis=-1) for halves in (sides, sides[::-1], values, values[::-1])
-    )
+    """The arrays end in (2, pairs): the arms and then their bases. Each is tested both ways."""
+    # A stored win keeps the interval on its side of 0, even if the evidence has since faded.
     floors = np.where(wins, 1, 0 if binary else -np.inf)
-    least = np.maximum(_least_ratios(first, second, a, b, alpha, binary), floors)
-    return [_lift(*row) for row in np.array([a * means(first), least]).reshape(4, -1).T.tolist()]
+    least = np.maximum(_least_ratios(sides, values, alpha, binary), floors)
+    rows = np.concatenate([values * means(sides), least]).T.tolist()
+    return [_lift(floor, *row) for row in rows]
 
 
-def _lift(worth: float, base: float, least: float, least_inverse: float) -> Lift:
+def _lift(floor: float, worth: float, base: float, least: float, least_inverse: float) -> Lift:
     if base < 0 or base == worth == 0:
         return Lift()
     estimate = worth / base - 1 if base else None
     if least == -math.inf:
         return Lift(estimate)
-    return Lift(estimate, (least - 1, 1 / least_inverse - 1 if least_inverse > 0 else None))
+    upper = 1 / least_inverse - 1 if least_inverse > 0 else None
+    return Lift(estimate, (max(least - 1, floor), upper))
 
 
-def _least_ratios(
-    first: Floats, second: Floats, own: Floats, rival: Floats, alpha: float, binary: bool
-) -> Floats:
-    """For each pair the greatest x for which arm > x·base is shown, or −∞."""
-    angles, step = np.full(len(own), -math.pi / 2), math.pi
+def _least_ratios(sides: Floats, values: Floats, alpha: float, binary: bool) -> Floats:
+    """For each side the greatest x for which it is shown to be over x times the other, or −∞."""
+    angles, step = np.full(values.shape, -math.pi / 2), math.pi
     for _ in range(_REFINEMENTS):
         step /= len(_GRID)
         trials = angles + step * _GRID
-        a, b = own * np.cos(trials), rival * np.sin(trials)
-        angles += step * (_GRID * exceeds(first, second, a, b, alpha, binary)).max(axis=0)
+        a, b = values * np.cos(trials), values[::-1] * np.sin(trials)
+        shown = exceeds(sides, sides[:, :, ::-1], a, b, alpha, binary)
+        angles += step * (_GRID * shown).max(axis=0)
     return np.where(angles > -math.pi / 2, np.tan(angles), -np.inf)
 
 

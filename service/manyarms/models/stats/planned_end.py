@@ -16,6 +16,10 @@ from manyarms.models.stats.moments import NEGLIGIBLE, overlap_weights
 PLANNED_SHARE = 0.9
 """Of the error rate. The open-ended test keeps the rest, for large effects and past the end."""
 
+# Judgements, checked by `benchmarks.verdict planned`. Early on, the chance swings too widely.
+_UNLIKELY = 0.1
+_PROGRESS_BEFORE_ADVICE = 1 / 3
+
 
 def boundary(alpha: float) -> float:
     """c, for an `alpha` that the planned and the open-ended test share."""
@@ -59,8 +63,8 @@ class PlannedEnd:
         passed: Flags = (z * np.sqrt(self.progress(matured)) >= boundary(alpha)) & self.open_pairs
         return passed
 
-    def chances(self, z: Floats, matured: Floats, alpha: float) -> Floats:
-        """That each pair passes at the end, under a flat prior (Spiegelhalter and others, 1986)."""
+    def is_unlikely(self, z: Floats, matured: Floats, alpha: float) -> Flags:
+        """By each pair's chance to pass at the end, under a flat prior (Spiegelhalter, 1986)."""
         f = self.progress(matured)
         chances: Floats = ndtr((z - boundary(alpha) * np.sqrt(f)) / np.sqrt(1 - f + NEGLIGIBLE))
-        return chances
+        return (f >= _PROGRESS_BEFORE_ADVICE) & (chances < _UNLIKELY)

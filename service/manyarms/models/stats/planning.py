@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarms.arrays import Floats
 from manyarms.models.stats.planned_end import boundary
 from manyarms.models.stats.sequential import error_rate, exceeds
 
@@ -42,7 +41,9 @@ def visitors_needed(rate: float, lift: float, arm_count: int) -> Visitors:
     while len(stops) <= 0.8 * runs:
         plays += step
         successes += random.binomial(step, rates, successes.shape)
-        best, others = _moments(plays, successes[:, :1]), _moments(plays, successes[:, 1:])
+        sums = np.stack([np.full_like(successes, plays), successes, successes, successes])
+        # In an even split every play has the overlap weight ½.
+        best, others = np.split(np.stack([sums / 2, sums / 4]), [1], axis=-1)
         leads = exceeds(best, others, sign, sign, error_rate(arm_count), True).all(axis=1)
         stops += [plays * arm_count] * int(leads.sum())
         successes, step = successes[~leads], max(int(plays * (_GROWTH - 1)), 1)
@@ -65,12 +66,6 @@ def _drift_needed(arm_count: int) -> float:
     to_pass = (boundary(error_rate(arm_count)) - walks[..., :1] + walks[..., 1:]) / progress
     # The better arm must pass each rival, at any look.
     return float(np.quantile(to_pass.min(axis=0).max(axis=1), 0.8))
-
-
-def _moments(plays: int, successes: Floats) -> Floats:
-    """In an even split every play has the overlap weight ½."""
-    sums = np.stack([np.full_like(successes, plays), successes, successes, successes])
-    return np.stack([sums / 2, sums / 4])
 
 
 def _rounded(visitors: int) -> int:

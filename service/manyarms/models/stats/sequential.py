@@ -120,26 +120,10 @@ def _missed_squares(moments: Floats, factor: Floats | float, centre: Floats) -> 
     return squares
 
 
-def exceeds(
-    first: Floats, second: Floats, a: Floats | float, b: Floats | float, alpha: float, binary: bool
-) -> Flags:
-    """Whether `a` times the first arm's mean is shown to be above `b` times the second's."""
-    difference, weight, variance, centre = _cautious_score(first, second, a, b, binary)
-    typical = np.minimum((_TYPICAL_LIFT * centre) ** 2 * weight, _EFFECT_SIZES[1] ** 2 * variance)
-    information = weight * np.maximum(typical / variance, _EFFECT_SIZES[0] ** 2)
-    shown: Flags = weight * difference > critical_value(information, alpha) * np.sqrt(variance)
-    return shown
-
-
-def z_score(first: Floats, second: Floats, a: Floats, b: Floats, binary: bool) -> Floats:
-    difference, weight, variance, _ = _cautious_score(first, second, a, b, binary)
-    z: Floats = weight * difference / np.sqrt(variance)
-    return z
-
-
-def _cautious_score(
+def z_score(
     first: Floats, second: Floats, a: Floats | float, b: Floats | float, binary: bool
-) -> Score:
+) -> tuple[Floats, Floats]:
+    """With its information, which is (the unit of the prior / the standard error)²."""
     difference, weight, variance, centre = score(first, second, a, b, sized=not binary)
     if binary:
         # Allows for one play that goes the other way, since a run of successes has no variance.
@@ -149,14 +133,24 @@ def _cautious_score(
         # An arm with rare, large rewards looks surely worse until the first few of them have come.
         fewer, more = np.sort([reward_counts(first), reward_counts(second)], axis=0).round()
         weight = weight * ((fewer >= ENOUGH_REWARDS) | (more >= _REWARDS_IN_ONE))
-    return Score(difference, weight, variance + TINY, centre)
+    variance = variance + TINY
+    typical = np.minimum((_TYPICAL_LIFT * centre) ** 2 * weight, _EFFECT_SIZES[1] ** 2 * variance)
+    information = weight * np.maximum(typical / variance, _EFFECT_SIZES[0] ** 2)
+    return weight * difference / np.sqrt(variance), information
+
+
+def exceeds(
+    first: Floats, second: Floats, a: Floats | float, b: Floats | float, alpha: float, binary: bool
+) -> Flags:
+    """Whether `a` times the first arm's mean is shown to be above `b` times the second's."""
+    z, information = z_score(first, second, a, b, binary)
+    return z > critical_value(information, alpha)
 
 
 def critical_value(information: Floats, alpha: float) -> Floats:
-    """The z-score to pass. `information` is (the unit of the prior / the standard error)²."""
+    """The z-score to pass."""
     logs = np.log(information + TINY)
-    values: Floats = np.interp(logs, _LOG_INFORMATION, _critical_values(alpha), left=1e100)
-    return values
+    return np.interp(logs, _LOG_INFORMATION, _critical_values(alpha), left=1e100)
 
 
 @lru_cache(maxsize=256)

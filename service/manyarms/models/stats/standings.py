@@ -12,10 +12,6 @@ from manyarms.models.stats.planned_end import PLANNED_SHARE, PlannedEnd
 from manyarms.models.stats.propensities import CONTROL
 from manyarms.models.stats.sequential import error_rate, exceeds, z_score
 
-# Judgements, checked by `benchmarks.verdict planned`. Early on, the chance swings too widely.
-_UNLIKELY = 0.1
-_PROGRESS_BEFORE_ADVICE = 1 / 3
-
 
 @dataclass(frozen=True, eq=False)
 class Standings:
@@ -87,14 +83,12 @@ class Standings:
         """The pairs that will hardly pass the planned test any more. This is only advice."""
         if self.plan is None:
             return np.zeros_like(self.met)
-        chances = self.plan.chances(self._matured_z, self.judged, self._whole_alpha)
-        is_under_way = self.met & (self.plan.progress(self.judged) >= _PROGRESS_BEFORE_ADVICE)
-        return is_under_way & (chances < _UNLIKELY)
+        return self.met & self.plan.is_unlikely(self._matured_z, self.judged, self._whole_alpha)
 
     @cached_property
     def _matured_z(self) -> Floats:
         sides, values = (self.judged, self.judged.swapaxes(-1, -2)), self.signed_values
-        return z_score(*sides, values[:, None], values, self.binary)
+        return z_score(*sides, values[:, None], values, self.binary)[0]
 
     def estimated(self, moments: Floats, rival_factors: Floats | float = 1.0) -> Flags:
         """Like `shown`, by the means alone."""
