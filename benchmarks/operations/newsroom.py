@@ -84,7 +84,7 @@ def play_day(service: Service, day: int, tests: int, readers: int, named: bool) 
 
 
 def copy_settled(database: sqlite3.Connection, count: int) -> None:
-    """Each copy gets ids and a key of its own."""
+    """Each copy gets ids, a key and a time of creation of its own."""
     settled = database.execute("SELECT id, run FROM experiments").fetchall()
     taken = {id_ for row in settled for id_ in row}
     ids = (id_ for id_ in random.Random(0).sample(range(1, 2**31), 3 * count) if id_ not in taken)
@@ -92,7 +92,11 @@ def copy_settled(database: sqlite3.Connection, count: int) -> None:
     rows = ((*settled[at % len(settled)], next(ids), next(ids)) for at in range(count))
     database.executemany("INSERT INTO copies VALUES (?, ?, ?, ?)", rows)
     own_columns = {
-        "experiments": {"id": "new_experiment", "key": "'story-' || new_experiment"},
+        "experiments": {
+            "id": "new_experiment",
+            "key": "'story-' || new_experiment",
+            "created_at": "created_at - copies.rowid",
+        },
         "runs": {"id": "new_run"},
     }
     for table in metadata.tables.values():
@@ -119,17 +123,22 @@ def probe(folder: Path, url: str) -> dict[str, float]:
             started = server.cpu_seconds()
             response = http.request(method, path, json=body or None).raise_for_status()
             times[f"{name}, ms of CPU"].append(1e3 * (server.cpu_seconds() - started))
-            return response.json() if response.content else None
+            return response
 
         for number in range(PROBES):
             key = f"probe-{number}"
             timed("Create", "POST", "/experiments", key=key, **SETTINGS)
-            decision = timed("Choose", "POST", "/choose", experiment=key)
+            decision = timed("Choose", "POST", "/choose", experiment=key).json()
             timed("Reward", "POST", "/reward", decision_id=decision["decision_id"], reward=1)
             timed("Old results", "GET", "/experiments/story-0-0/results")
             timed("List", "GET", "/experiments?limit=10")
             timed("List running", "GET", "/experiments?limit=10&status=running")
             timed("List recent", "GET", "/experiments?limit=10&order=recent")
+            timed("Search", "GET", "/experiments?limit=10&search=bridge")
+            timed("Search in vain", "GET", "/experiments?limit=10&search=tunnel")
+            timed("Metrics", "GET", "/metrics")
+            timed("Track", "POST", "/track", user_id="reader", metric="reward")
+            timed("Erase", "DELETE", "/users/reader")
             timed("Delete", "DELETE", f"/experiments/{key}")
         costs = {"Start-up, s of CPU": start_up, "Memory, MB": server.peak_megabytes()}
     return costs | {name: statistics.median(each) for name, each in times.items()}
@@ -161,6 +170,11 @@ def main(
             column = probe(Path(name), url)
             with service:
                 service.advance(DAYS_TO_SETTLE * DAY)
+                started = time.process_time()
+                service.advance(DAY)
+                column["Daily pass with nothing to prune, ms of CPU"] = 1e3 * (
+                    time.process_time() - started
+                )
                 if not columns:
                     print("Faults that verify finds:", faults(service))
             kilobytes = (bytes_in_use(path) - empty) / 1e3 / (some_days.stop * tests)

@@ -106,6 +106,9 @@ def upgrade() -> None:
     op.add_column("decisions", sa.Column("ahead", sa.Boolean()))
     op.create_index("experiments_by_status", "experiments", ["status", "created_at"])
     op.create_index("experiments_by_status_and_key", "experiments", ["status", "key"])
+    where = sa.text("""settings LIKE '%"overrides":{%'""")
+    partial: dict[str, Any] = {"sqlite_where": where, "postgresql_where": where}
+    op.create_index("experiments_with_overrides", "experiments", ["id"], **partial)
     count_events(op.get_bind())
     count_repeats_in_full()
     add_past_events()

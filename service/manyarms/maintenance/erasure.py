@@ -122,7 +122,7 @@ def _blank(
 
 def _remove_overrides(reader: Reader, writes: Writes, user_id: str) -> list[int]:
     revised = []
-    for record in experiments.holding(reader.snapshot, f"{orjson.dumps(user_id).decode()}:"):
+    for record in experiments.with_overrides(reader.snapshot, user_id):
         settings = read_settings(record.settings)
         if (others := dict(settings.overrides or {})).pop(user_id, None):
             text = settings.model_copy(update={"overrides": others or None}).model_dump_json()
@@ -132,7 +132,7 @@ def _remove_overrides(reader: Reader, writes: Writes, user_id: str) -> list[int]
 
 def _exclusion_without(reader: Reader, user_id: str) -> ExclusionRecord | None:
     """One that lists the user, as it should be stored."""
-    for record in experiments.exclusions_holding(reader.snapshot, orjson.dumps(user_id).decode()):
+    for record in experiments.exclusions_holding(reader.snapshot, user_id):
         if user_id in (users := dict(Exclusion(record).users or {})):
             del users[user_id]
             return record._replace(user_ids=write_users(users))

@@ -31,7 +31,7 @@ from manyarms.operations.rebuild import difference
 from manyarms.store import experiments, limits, links, past, runs, scans
 from manyarms.store.bulk import Writes
 from manyarms.store.records import ALL_NUMBERS, MICROSECONDS, ExperimentRecord, LinkRecord
-from manyarms.store.sums import CURRENT, OPENING, Periods, has_log_or
+from manyarms.store.sums import CURRENT, OPENING, Periods
 from manyarms.writer.reader import Reader
 from manyarms.writer.revising import revise_row
 
@@ -42,7 +42,7 @@ _EXPERIMENTS_IN_A_STEP = 50
 
 
 class Retention:
-    """It looks for old decisions once a day, going through the experiments in order of id."""
+    """It looks for old decisions once a day, going through the runs in order of id."""
 
     def __init__(self, engine: Engine, days: int | None) -> None:
         self._engine = engine
@@ -84,16 +84,15 @@ class Retention:
             self._last_link = found[-1].user_id if found else None
             unlinking = _unlink(reader, found, before, self._engine.secret)
             return (unlinking, []) if unlinking else None
-        last, unsettled = self._last_done, has_log_or(BY_SPAN[HOUR])
         # One at a time, or each step would look ahead through the many that are done with.
         for _ in range(_EXPERIMENTS_IN_A_STEP):
-            if not (some := experiments.in_order_of_ids(reader.snapshot, last, 1, unsettled)):
+            if not (some := runs.next_to_prune(reader.snapshot, self._last_done)):
                 self._last_done = None
                 break
             if writes := _prune(reader, some[0], before):
-                self._last_done = some[0].id - 1
+                self._last_done = some[0].run - 1
                 return writes, [some[0].id]
-            self._last_done = last = some[0].id
+            self._last_done = some[0].run
         return None
 
 
@@ -132,7 +131,7 @@ def _unlink(reader: Reader, found: Sequence[LinkRecord], before: float, secret: 
     if users - named:
         for rule in reader.exclusions.of_users(snapshot):
             named.update(users & (rule.users or {}).keys())
-        for record in experiments.holding(snapshot, '"overrides":{'):
+        for record in experiments.with_overrides(snapshot):
             named.update(read_settings(record.settings).overrides or ())
     rows = ((user, text) for text, ids in old.items() if named.isdisjoint(ids) for user in ids)
     return Writes.of(links.DELETE, *sorted(rows))

@@ -1,7 +1,7 @@
 """Experiments, their arms, layers, segments and exclusions, and the record of edits."""
 
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -21,6 +21,7 @@ from sqlalchemy import (
     literal,
     null,
     select,
+    text,
     true,
     tuple_,
 )
@@ -44,10 +45,20 @@ from manyarms.store.records import (
     ExperimentRecord,
     LayerRecord,
 )
-from manyarms.store.tables import arms, edits, exclusions, experiments, layers, runs, segments
+from manyarms.store.tables import (
+    HAS_OVERRIDES,
+    arms,
+    edits,
+    exclusions,
+    experiments,
+    layers,
+    runs,
+    segments,
+)
 
-_KEYS_AT_ONCE = 2_000
-_STATUS_ORDER = {"running": 0, "paused": 1, "finished": 2}
+_KEYS_AT_FIRST, _KEYS_AT_ONCE = 200, 2_000
+_STATUS_ORDER = "running", "paused", "finished"
+_BESIDES_ID, _REVISION = ExperimentRecord.__struct_fields__[1:], experiments.c.revision
 _ARM_FIELDS = ArmRecord.__struct_fields__
 _CHANGEABLE = "revision", "terms", "payload", "archived"
 
@@ -58,6 +69,7 @@ RECENT_ARMS = 20_000
 
 A judgement: twice as many as may be in use, so a catalogue that is replaced whole is remembered.
 """
+_ARMS = select(*arms.c[_ARM_FIELDS]).order_by(*arms.primary_key)
 _IS_UNLISTED = arms.c.archived & (arms.c.position >= ALWAYS_LISTED)
 
 
@@ -82,10 +94,9 @@ def is_listed(arm: ArmRecord) -> bool:
     return not arm.archived or arm.position < ALWAYS_LISTED
 
 
-def _revising(given: TableClause) -> ClauseElement:
-    values = {name: given.c[name] for name in given.c.keys() if name not in ("id", "key")}  # noqa: SIM118
-    follows = experiments.c.id == given.c.id, experiments.c.revision == given.c.revision - 1
-    return experiments.update().where(*follows).values(values)
+def _has_string(column: ColumnElement[str], string: str) -> ColumnElement[bool]:
+    """Whether the JSON in the column holds that string."""
+    return column.contains(to_json(string).decode(), autoescape=True)
 
 
 def _changing_arms(given: TableClause) -> ClauseElement:
@@ -111,8 +122,7 @@ def _having_revision(given: TableClause) -> ClauseElement:
 
 
 def _first_arms(given: TableClause) -> ClauseElement:
-    first = matches(arms, given, ["experiment_id"]), arms.c.position <= ALWAYS_LISTED
-    return select(*arms.c[_ARM_FIELDS]).where(*first).order_by(*arms.primary_key)
+    return _ARMS.where(matches(arms, given, ["experiment_id"]), arms.c.position <= ALWAYS_LISTED)
 
 
 def _of_the_experiment(given: TableClause) -> ColumnElement[bool]:
@@ -124,8 +134,7 @@ def _listed_arms(given: TableClause) -> ClauseElement:
     """Also the last arm, whose position tells how many there are."""
     last = select(func.max(arms.c.position)).where(_of_the_experiment(given)).correlate(None)
     wanted = ~_IS_UNLISTED | (arms.c.position == last.scalar_subquery())
-    found = select(*arms.c[_ARM_FIELDS]).where(_of_the_experiment(given), wanted)
-    return found.order_by(arms.c.position)
+    return _ARMS.where(_of_the_experiment(given), wanted)
 
 
 def _packed_arms(given: TableClause) -> ClauseElement:
@@ -145,13 +154,7 @@ def _packed_arms(given: TableClause) -> ClauseElement:
 
 
 def _arms_since(given: TableClause) -> ClauseElement:
-    newer = arms.c.experiment_id == given.c.experiment_id, arms.c.revision > given.c.revision
-    return select(*arms.c[_ARM_FIELDS]).where(*newer).order_by(*arms.primary_key)
-
-
-def _arms_at(given: TableClause) -> ClauseElement:
-    its_row = matches(arms, given, ["experiment_id", "position"])
-    return select(*arms.c[_ARM_FIELDS]).join_from(given, arms, its_row)
+    return _ARMS.where(matches(arms, given, ["experiment_id"]), arms.c.revision > given.c.revision)
 
 
 def _segments_from(given: TableClause) -> ClauseElement:
@@ -172,7 +175,7 @@ def _exclusions_without_lists(given: TableClause) -> ClauseElement:
 
 REQUIRE_REVISION = Bulk(experiments, ["id", "revision"], _having_revision, guarded=True)
 ADD = inserting_new(experiments)
-REVISE = Bulk(experiments, experiments.c.keys(), _revising, guarded=True)
+REVISE = updating(experiments, *_BESIDES_ID, only_if=lambda new: new.revision - 1 == _REVISION)
 """Saves a record whose revision is one more than the row's."""
 MAKE_DUE = updating(experiments, "due_at")
 RESCHEDULE = Bulk(
@@ -189,8 +192,7 @@ SAVE_COUNTERS = updating(arms, "n", "total", "q", "alpha", "beta")
 SAVE_EXCLUSIONS = replacing(exclusions)
 MARK_EXCLUSIONS = updating(exclusions, "removed")
 
-_ARM_ROW = *_ARM_FIELDS, "n", "total", "q", "alpha", "beta"
-_ADD_ARMS = inserting(arms, _ARM_ROW)
+_ADD_ARMS = inserting(arms)
 _CHANGE_ARMS = Bulk(arms, [*_ARM_FIELDS, "alpha", "beta"], _changing_arms)
 _ADD_SEGMENTS = inserting_new(segments)
 _BY_ID, _BY_KEY = finding(experiments), finding(experiments, "key")
@@ -198,7 +200,7 @@ _FIRST_ARMS = Bulk(arms, ["experiment_id"], _first_arms)
 _LISTED_ARMS = Bulk(arms, ["experiment_id"], _listed_arms)
 _PACKED_ARMS = Bulk(arms, ["experiment_id", "position"], _packed_arms)
 _ARMS_SINCE = Bulk(arms, ["experiment_id", "revision"], _arms_since)
-_ARMS_AT = Bulk(arms, ["experiment_id", "position"], _arms_at)
+_ARMS_AT = finding(arms)
 _SEGMENTS_FROM = Bulk(segments, ["run", "number"], _segments_from)
 _LAYERS = finding(layers)
 _EXCLUSIONS_BY_ID = finding(exclusions)
@@ -227,7 +229,7 @@ def arms_of(session: Session, experiment_id: int) -> StoredArms:
     if len(listed) == count:
         return StoredArms(count, listed)
     [columns] = session.look_up(_PACKED_ARMS, [(experiment_id, count - 1)])
-    return StoredArms(count, listed, PackedArms(*(f"{text}\n".encode() for text in columns)))
+    return StoredArms(count, listed, PackedArms(*(f"{lines}\n".encode() for lines in columns)))
 
 
 def arms_of_all(session: Session, experiment_ids: Iterable[int]) -> dict[int, StoredArms]:
@@ -247,17 +249,14 @@ def arms_since(session: Session, experiment_id: int, revision: int) -> list[ArmR
 
 
 def arms_at(session: Session, experiment_id: int, positions: Iterable[int]) -> list[ArmRecord]:
-    rows = session.records(ArmRecord, _ARMS_AT, [(experiment_id, at) for at in positions])
-    return sorted(rows, key=attrgetter("position"))
+    rows = session.look_up(_ARMS_AT, [(experiment_id, at) for at in positions])
+    return [ArmRecord(*row[: len(_ARM_FIELDS)]) for row in sorted(rows, key=itemgetter(1))]
 
 
-def archived_mentioning(snapshot: Snapshot, experiment_id: int, text: str) -> list[ArmRecord]:
-    """The archived arms whose terms hold that text as a JSON string."""
-    mentions = arms.c.terms.contains(to_json(text).decode(), autoescape=True)
-    found = select(arms.c.position).where(
-        arms.c.experiment_id == experiment_id, arms.c.archived, mentions
-    )
-    return arms_at(snapshot, experiment_id, snapshot.execute(found).scalars().all())
+def archived_mentioning(snapshot: Snapshot, experiment_id: int, string: str) -> list[ArmRecord]:
+    """The archived arms whose terms hold that string."""
+    archived = _ARMS.filter_by(experiment_id=experiment_id).where(arms.c.archived)
+    return snapshot.select(ArmRecord, archived.where(_has_string(arms.c.terms, string)))
 
 
 def add_arms(writes: Writes, records: Iterable[ArmRecord], prior: tuple[float, float]) -> None:
@@ -306,15 +305,16 @@ def excluded_users(session: Session, exclusion: ExclusionRecord) -> str:
     return next((row.user_ids for row in found if row.user_ids), "{}")
 
 
-def exclusions_holding(snapshot: Snapshot, text: str) -> list[ExclusionRecord]:
-    """Those whose list of users has this text in it."""
-    statement = select(exclusions).where(exclusions.c.user_ids.contains(text, autoescape=True))
+def exclusions_holding(snapshot: Snapshot, user_id: str) -> list[ExclusionRecord]:
+    """Those whose list of users may have this one."""
+    statement = select(exclusions).where(_has_string(exclusions.c.user_ids, user_id))
     return snapshot.select(ExclusionRecord, statement)
 
 
-def holding(snapshot: Snapshot, text: str) -> list[ExperimentRecord]:
-    """Those whose settings have this text in them."""
-    statement = select(experiments).where(experiments.c.settings.contains(text, autoescape=True))
+def with_overrides(snapshot: Snapshot, *user_ids: str) -> list[ExperimentRecord]:
+    """Only those whose settings mention all these users."""
+    mentions = (_has_string(experiments.c.settings, user_id) for user_id in user_ids)
+    statement = select(experiments).where(text(HAS_OVERRIDES), *mentions)
     return snapshot.select(ExperimentRecord, statement)
 
 
@@ -335,10 +335,8 @@ def running(snapshot: Snapshot, created_from: float, created_to: float, limit: i
     return list(snapshot.execute(latest).scalars())
 
 
-def in_order_of_ids(
-    snapshot: Snapshot, after: int, limit: int, *only: ColumnElement[bool]
-) -> list[ExperimentRecord]:
-    statement = select(experiments).where(experiments.c.id > after, *only).order_by("id")
+def in_order_of_ids(snapshot: Snapshot, after: int, limit: int) -> list[ExperimentRecord]:
+    statement = select(experiments).where(experiments.c.id > after).order_by(experiments.c.id)
     return snapshot.select(ExperimentRecord, statement.limit(limit))
 
 
@@ -356,44 +354,38 @@ def listed_after(
     """
     if not recent_first:
         wanted = experiments.c.status.in_(statuses) if statuses else true()
-        yield from _in_order(snapshot, wanted, tags, after, ())
+        yield from _in_order(snapshot, wanted, tags, after, None)
         return
     # One status at a time, since an index then gives the order.
-    for status, rank in _STATUS_ORDER.items():
+    for rank, status in enumerate(_STATUS_ORDER):
         if status in (statuses or [status]) and not (after and rank < after[0]):
             start = after if after and rank == after[0] else ()
-            first = literal(rank), -experiments.c.created_at
-            yield from _in_order(snapshot, experiments.c.status == status, tags, start, first)
+            yield from _in_order(snapshot, experiments.c.status == status, tags, start, rank)
 
 
 def _in_order(
-    snapshot: Snapshot,
-    wanted: Any,
-    tags: Collection[str],
-    after: Sequence[Any],
-    first: Sequence[Any],
+    snapshot: Snapshot, wanted: Any, tags: Collection[str], after: Sequence[Any], rank: int | None
 ) -> Iterator[list[Any]]:
-    """By key or, if the rows start with the columns `first`, by age and then key."""
-    place, age = [*first, experiments.c.key], [experiments.c.created_at.desc()] if first else []
-    in_order = select(*place, *experiments.c["id", "settings"]).where(wanted)
-    in_order = in_order.order_by(*age, experiments.c.key).limit(_KEYS_AT_ONCE)
-    for tag in tags:
-        # The text may stand in another setting, so this only narrows the search.
-        text = orjson.dumps(tag).decode()
-        in_order = in_order.where(experiments.c.settings.contains(text, autoescape=True))
+    """By key or, if the rows are to start with their status's `rank`, by age and then key."""
+    created_at, key, size = experiments.c.created_at, experiments.c.key, _KEYS_AT_FIRST
+    place: list[Any] = [key] if rank is None else [literal(rank), -created_at, key]
+    # A tag may stand in another setting, so this only narrows the search.
+    mentions = (_has_string(experiments.c.settings, tag) for tag in tags)
+    in_order = select(*place, *experiments.c["id", "settings"]).where(wanted, *mentions)
+    in_order = in_order.order_by(key) if rank is None else in_order.order_by(created_at.desc(), key)
     while True:
         later = in_order.where(tuple_(*place) > tuple(after)) if after else in_order
-        if after and first:
+        if after and rank is not None:
             # This follows from the other condition, but the index can go by it.
-            later = later.where(experiments.c.created_at <= -after[1])
-        if not (rows := snapshot.execute(later).all()):
+            later = later.where(created_at <= -after[1])
+        if not (rows := snapshot.execute(later.limit(size)).all()):
             return
         yield [
             row
             for row in rows
             if not tags or set(tags).issubset(orjson.loads(row.settings).get("tags", ()))
         ]
-        after = rows[-1][: len(place)]
+        after, size = rows[-1][: len(place)], _KEYS_AT_ONCE
 
 
 def arm_texts(snapshot: Snapshot, experiment_ids: Collection[int]) -> Iterable[Any]:
@@ -435,7 +427,7 @@ def busiest_arms(
         ~arms.c.archived,
     )
     if within is not None:
-        every = snapshot.execute(select(*experiments.c["id", "key"]))
+        every = snapshot.execute(select(*experiments.c["id", "key"]).filter_by(status="running"))
         ids = [id_ for id_, key in every if key in within]
         # Written out, since there may be more than a statement takes as parameters.
         running = running.where(experiments.c.id.in_(bindparam("ids", ids, literal_execute=True)))
@@ -453,10 +445,6 @@ def edit_times(session: Session, experiment_id: int, revisions: Iterable[int]) -
 def edits_before(
     snapshot: Snapshot, experiment_id: int, revision: int, limit: int
 ) -> list[EditRecord]:
-    statement = (
-        select(edits)
-        .where(edits.c.experiment_id == experiment_id, edits.c.revision < revision)
-        .order_by(edits.c.revision.desc())
-        .limit(limit)
-    )
-    return snapshot.select(EditRecord, statement)
+    earlier = edits.c.experiment_id == experiment_id, edits.c.revision < revision
+    latest_first = select(edits).where(*earlier).order_by(edits.c.revision.desc())
+    return snapshot.select(EditRecord, latest_first.limit(limit))

@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, ClauseElement, Column, TableClause, func, sel
 from manyarms.store import tables
 from manyarms.store.bulk import Bulk, Writes, deleting, finding, inserting_new
 from manyarms.store.database import Session, Snapshot
-from manyarms.store.records import ExperimentRecord, RunRecord
+from manyarms.store.records import MICROSECONDS, ExperimentRecord, RunRecord
 from manyarms.store.tables import experiments, progress, runs
 
 _AS_READ = Column("read_version", BigInteger), Column("read_compacted", BigInteger)
@@ -37,6 +37,9 @@ PURGE_AT = Bulk(runs, ["id", "purge_at"], _purging_at, guarded=True)
 _SAVE = Bulk(runs, [*runs.c.keys(), *_AS_READ], _saving, guarded=True)
 _DELETE = deleting(runs)
 _BY_ID = finding(runs)
+_OWNERS = select(experiments).join_from(
+    runs, experiments, (experiments.c.id == runs.c.experiment_id) & (experiments.c.run == runs.c.id)
+)
 OUTDATED_SUMS = "outdated_sums"
 DELETE_MARKS = deleting(progress)
 
@@ -57,8 +60,14 @@ def rewrite(writes: Writes, read: RunRecord, **changes: object) -> None:
 
 def migrating(snapshot: Snapshot) -> list[ExperimentRecord]:
     """The experiments whose run still waits for its opening sums."""
-    waiting = select(experiments).where(runs.c.id == experiments.c.run, runs.c.basis.is_(None))
-    return snapshot.select(ExperimentRecord, waiting)
+    return snapshot.select(ExperimentRecord, _OWNERS.where(runs.c.basis.is_(None)))
+
+
+def next_to_prune(snapshot: Snapshot, after: int) -> list[ExperimentRecord]:
+    """The experiment, if any, of the first run after that one that has a log or hourly sums."""
+    has_either = ~runs.c.fully_pruned | (runs.c.daily_to * MICROSECONDS < runs.c.pruned_to)
+    later = _OWNERS.where(runs.c.id > after, has_either).order_by(runs.c.id)
+    return snapshot.select(ExperimentRecord, later.limit(1))
 
 
 def have_outdated_sums(snapshot: Snapshot) -> bool:

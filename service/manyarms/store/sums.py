@@ -145,10 +145,3 @@ def opening_sums(session: Session, run: RunRecord, wanted: Sequence[Periods]) ->
     for name, sums in CURRENT.read(session, run.id, wanted).items() if run.fully_pruned else ():
         found[name] += sums
     return found
-
-
-def has_log_or(aggregate: str) -> sa.ColumnElement[bool]:
-    """Whether an experiment is not fully pruned, or has sums of that aggregate."""
-    run, runs, sums = tables.experiments.c.run, tables.runs.c, tables.sums.c
-    has_sums = sa.exists().where(sums.run == run, sums.aggregate == aggregate)
-    return sa.exists().where(runs.id == run, ~runs.fully_pruned) | has_sums

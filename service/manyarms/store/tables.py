@@ -113,6 +113,8 @@ experiments.append_constraint(sa.UniqueConstraint("key"))
 _index(experiments, "due_at")
 _index(experiments, "status", "created_at")
 _index(experiments, "status", "key", name="experiments_by_status_and_key")
+HAS_OVERRIDES = """settings LIKE '%"overrides":{%'"""
+_index(experiments, "id", name="experiments_with_overrides", where=HAS_OVERRIDES)
 _index(runs, "purge_at")
 _index(watches, "due_at")
 _index(outbox, "due_at")
