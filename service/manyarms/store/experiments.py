@@ -5,26 +5,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import orjson
+import sqlalchemy as sa
 from msgspec.structs import astuple
 from pydantic_core import to_json
-from sqlalchemy import (
-    ClauseElement,
-    Column,
-    ColumnElement,
-    Double,
-    TableClause,
-    Text,
-    bindparam,
-    case,
-    cast,
-    func,
-    literal,
-    null,
-    select,
-    text,
-    true,
-    tuple_,
-)
 
 from manyarms.store.bulk import (
     Bulk,
@@ -58,9 +41,9 @@ from manyarms.store.tables import (
 
 _KEYS_AT_FIRST, _KEYS_AT_ONCE = 200, 2_000
 _STATUS_ORDER = "running", "paused", "finished"
-_BESIDES_ID, _REVISION = ExperimentRecord.__struct_fields__[1:], experiments.c.revision
+_CHANGING = [name for name in ExperimentRecord.__struct_fields__ if name != "id"]
 _ARM_FIELDS = ArmRecord.__struct_fields__
-_CHANGEABLE = "revision", "terms", "payload", "archived"
+_CHANGING_IN_ARMS = "revision", "terms", "payload", "archived"
 
 ALWAYS_LISTED = 100
 """The first arms stay in answers when archived, so that an A/B test's results keep their rows."""
@@ -69,7 +52,7 @@ RECENT_ARMS = 20_000
 
 A judgement: twice as many as may be in use, so a catalogue that is replaced whole is remembered.
 """
-_ARMS = select(*arms.c[_ARM_FIELDS]).order_by(*arms.primary_key)
+_ARMS = sa.select(*arms.c[_ARM_FIELDS]).order_by(*arms.primary_key)
 _IS_UNLISTED = arms.c.archived & (arms.c.position >= ALWAYS_LISTED)
 
 
@@ -94,92 +77,94 @@ def is_listed(arm: ArmRecord) -> bool:
     return not arm.archived or arm.position < ALWAYS_LISTED
 
 
-def _has_string(column: ColumnElement[str], string: str) -> ColumnElement[bool]:
+def _has_string(column: sa.ColumnElement[str], string: str) -> sa.ColumnElement[bool]:
     """Whether the JSON in the column holds that string."""
     return column.contains(to_json(string).decode(), autoescape=True)
 
 
-def _changing_arms(given: TableClause) -> ClauseElement:
+def _changing_arms(given: sa.TableClause) -> sa.ClauseElement:
     """`alpha` and `beta` are given as the change in the prior."""
     values: dict[str, Any] = {name: arms.c[name] + given.c[name] for name in ("alpha", "beta")}
-    values |= {name: given.c[name] for name in _CHANGEABLE if name in given.c}
+    values |= {name: given.c[name] for name in _CHANGING_IN_ARMS if name in given.c}
     return arms.update().where(matches(arms, given, ["experiment_id", "position"])).values(values)
 
 
-def _clearing_counters(given: TableClause) -> ClauseElement:
+def _clearing_counters(given: sa.TableClause) -> sa.ClauseElement:
     cleared = {"n": 0, "total": 0, "q": 0, "alpha": given.c.alpha, "beta": given.c.beta}
     return arms.update().where(arms.c.experiment_id == given.c.experiment_id).values(cleared)
 
 
-def _rescheduling(given: TableClause) -> ClauseElement:
+def _rescheduling(given: sa.TableClause) -> sa.ClauseElement:
     unchanged = experiments.c.due_at.is_not_distinct_from(given.c.was_due_at)
     its_row = matches(experiments, given, ["id", "revision"])
     return experiments.update().where(its_row, unchanged).values(due_at=given.c.due_at)
 
 
-def _having_revision(given: TableClause) -> ClauseElement:
-    return select(experiments.c.id).where(matches(experiments, given, ["id", "revision"]))
+def _having_revision(given: sa.TableClause) -> sa.ClauseElement:
+    return sa.select(experiments.c.id).where(matches(experiments, given, ["id", "revision"]))
 
 
-def _first_arms(given: TableClause) -> ClauseElement:
+def _first_arms(given: sa.TableClause) -> sa.ClauseElement:
     return _ARMS.where(matches(arms, given, ["experiment_id"]), arms.c.position <= ALWAYS_LISTED)
 
 
-def _of_the_experiment(given: TableClause) -> ColumnElement[bool]:
+def _of_the_experiment(given: sa.TableClause) -> sa.ColumnElement[bool]:
     """As a subquery and not a join, so that the arms come in the order of their index, unsorted."""
-    return arms.c.experiment_id == select(given.c.experiment_id).scalar_subquery()
+    return arms.c.experiment_id == sa.select(given.c.experiment_id).scalar_subquery()
 
 
-def _listed_arms(given: TableClause) -> ClauseElement:
+def _listed_arms(given: sa.TableClause) -> sa.ClauseElement:
     """Also the last arm, whose position tells how many there are."""
-    last = select(func.max(arms.c.position)).where(_of_the_experiment(given)).correlate(None)
+    last = sa.select(sa.func.max(arms.c.position)).where(_of_the_experiment(given)).correlate(None)
     wanted = ~_IS_UNLISTED | (arms.c.position == last.scalar_subquery())
     return _ARMS.where(_of_the_experiment(given), wanted)
 
 
-def _packed_arms(given: TableClause) -> ClauseElement:
+def _packed_arms(given: sa.TableClause) -> sa.ClauseElement:
     """Both databases join the lines in the order of the subquery that yields them."""
-    last = select(given.c.position).scalar_subquery()
-    in_order = select().where(_of_the_experiment(given), arms.c.position <= last)
+    last = sa.select(given.c.position).scalar_subquery()
+    in_order = sa.select().where(_of_the_experiment(given), arms.c.position <= last)
     in_order = in_order.order_by(arms.c.position)
     every = in_order.add_columns(arms.c.key, arms.c.nonce).subquery()
-    line = case((_IS_UNLISTED, cast(arms.c.revision, Text) + " " + arms.c.terms), else_="")
+    line = sa.case((_IS_UNLISTED, sa.cast(arms.c.revision, sa.Text) + " " + arms.c.terms), else_="")
     is_recent = arms.c.position > last - RECENT_ARMS
     recent = in_order.add_columns(line.label("line")).where(is_recent).subquery()
-    return select(
-        func.string_agg(every.c.key, "\n"),
-        func.string_agg(cast(every.c.nonce, Text), "\n"),
-        select(func.string_agg(recent.c.line, "\n")).scalar_subquery(),
+    return sa.select(
+        sa.func.string_agg(every.c.key, "\n"),
+        sa.func.string_agg(sa.cast(every.c.nonce, sa.Text), "\n"),
+        sa.select(sa.func.string_agg(recent.c.line, "\n")).scalar_subquery(),
     )
 
 
-def _arms_since(given: TableClause) -> ClauseElement:
+def _arms_since(given: sa.TableClause) -> sa.ClauseElement:
     return _ARMS.where(matches(arms, given, ["experiment_id"]), arms.c.revision > given.c.revision)
 
 
-def _segments_from(given: TableClause) -> ClauseElement:
+def _segments_from(given: sa.TableClause) -> sa.ClauseElement:
     later = segments.c.run == given.c.run, segments.c.number >= given.c.number
-    return select(segments.c.name).where(*later).order_by(segments.c.number)
+    return sa.select(segments.c.name).where(*later).order_by(segments.c.number)
 
 
-def _excluding_users(given: TableClause) -> ClauseElement:
+def _excluding_users(given: sa.TableClause) -> sa.ClauseElement:
     listing = exclusions.c.user_ids.is_not(None), matches(exclusions, given, ["removed"])
-    return select(exclusions.c.run).distinct().where(*listing)
+    return sa.select(exclusions.c.run).distinct().where(*listing)
 
 
-def _exclusions_without_lists(given: TableClause) -> ClauseElement:
-    columns = [null() if column.name == "user_ids" else column for column in exclusions.c]
-    found = select(*columns, func.length(exclusions.c.user_ids))
+def _exclusions_without_lists(given: sa.TableClause) -> sa.ClauseElement:
+    columns = [sa.null() if column.name == "user_ids" else column for column in exclusions.c]
+    found = sa.select(*columns, sa.func.length(exclusions.c.user_ids))
     return found.join_from(given, exclusions, matches(exclusions, given, ["run"]))
 
 
 REQUIRE_REVISION = Bulk(experiments, ["id", "revision"], _having_revision, guarded=True)
 ADD = inserting_new(experiments)
-REVISE = updating(experiments, *_BESIDES_ID, only_if=lambda new: new.revision - 1 == _REVISION)
+REVISE = updating(
+    experiments, *_CHANGING, only_if=lambda new: experiments.c.revision == new.revision - 1
+)
 """Saves a record whose revision is one more than the row's."""
 MAKE_DUE = updating(experiments, "due_at")
 RESCHEDULE = Bulk(
-    experiments, ["id", "revision", "due_at", Column("was_due_at", Double)], _rescheduling
+    experiments, ["id", "revision", "due_at", sa.Column("was_due_at", sa.Double)], _rescheduling
 )
 DELETE = deleting(experiments, "id", "revision", guarded=True)
 REVISE_LAYER = replacing(layers, lambda new: layers.c.revision == new.revision - 1)
@@ -270,7 +255,7 @@ def change_arms(writes: Writes, records: Iterable[ArmRecord], shift: Sequence[fl
 
 def counters_of(snapshot: Snapshot, experiment_id: int) -> Sequence[Any]:
     """Each arm's key, n, total, q, alpha and beta, as last compacted."""
-    statement = select(*arms.c["key", "n", "total", "q", "alpha", "beta"])
+    statement = sa.select(*arms.c["key", "n", "total", "q", "alpha", "beta"])
     its_arms = statement.where(arms.c.experiment_id == experiment_id)
     return snapshot.execute(its_arms.order_by(arms.c.position)).all()
 
@@ -307,26 +292,26 @@ def excluded_users(session: Session, exclusion: ExclusionRecord) -> str:
 
 def exclusions_holding(snapshot: Snapshot, user_id: str) -> list[ExclusionRecord]:
     """Those whose list of users may have this one."""
-    statement = select(exclusions).where(_has_string(exclusions.c.user_ids, user_id))
+    statement = sa.select(exclusions).where(_has_string(exclusions.c.user_ids, user_id))
     return snapshot.select(ExclusionRecord, statement)
 
 
 def with_overrides(snapshot: Snapshot, *user_ids: str) -> list[ExperimentRecord]:
     """Only those whose settings mention all these users."""
     mentions = (_has_string(experiments.c.settings, user_id) for user_id in user_ids)
-    statement = select(experiments).where(text(HAS_OVERRIDES), *mentions)
+    statement = sa.select(experiments).where(sa.text(HAS_OVERRIDES), *mentions)
     return snapshot.select(ExperimentRecord, statement)
 
 
 def due(snapshot: Snapshot, now: float, limit: int) -> Sequence[int]:
     """The longest overdue first."""
-    statement = select(experiments.c.id).where(experiments.c.due_at <= now)
+    statement = sa.select(experiments.c.id).where(experiments.c.due_at <= now)
     return snapshot.execute(statement.order_by(experiments.c.due_at).limit(limit)).scalars().all()
 
 
 def running(snapshot: Snapshot, created_from: float, created_to: float, limit: int) -> list[int]:
     """The most recently used first."""
-    statement = select(experiments.c.id).where(
+    statement = sa.select(experiments.c.id).where(
         experiments.c.created_at.between(created_from, created_to),
         experiments.c.status == "running",
         experiments.c.run == runs.c.id,
@@ -336,7 +321,7 @@ def running(snapshot: Snapshot, created_from: float, created_to: float, limit: i
 
 
 def in_order_of_ids(snapshot: Snapshot, after: int, limit: int) -> list[ExperimentRecord]:
-    statement = select(experiments).where(experiments.c.id > after).order_by(experiments.c.id)
+    statement = sa.select(experiments).where(experiments.c.id > after).order_by(experiments.c.id)
     return snapshot.select(ExperimentRecord, statement.limit(limit))
 
 
@@ -353,7 +338,7 @@ def listed_after(
     Each row starts with the values that it is sorted by, and `after` has those of the last seen.
     """
     if not recent_first:
-        wanted = experiments.c.status.in_(statuses) if statuses else true()
+        wanted = experiments.c.status.in_(statuses) if statuses else sa.true()
         yield from _in_order(snapshot, wanted, tags, after, None)
         return
     # One status at a time, since an index then gives the order.
@@ -368,13 +353,13 @@ def _in_order(
 ) -> Iterator[list[Any]]:
     """By key or, if the rows are to start with their status's `rank`, by age and then key."""
     created_at, key, size = experiments.c.created_at, experiments.c.key, _KEYS_AT_FIRST
-    place: list[Any] = [key] if rank is None else [literal(rank), -created_at, key]
+    place: list[Any] = [key] if rank is None else [sa.literal(rank), -created_at, key]
     # A tag may stand in another setting, so this only narrows the search.
     mentions = (_has_string(experiments.c.settings, tag) for tag in tags)
-    in_order = select(*place, *experiments.c["id", "settings"]).where(wanted, *mentions)
+    in_order = sa.select(*place, *experiments.c["id", "settings"]).where(wanted, *mentions)
     in_order = in_order.order_by(key) if rank is None else in_order.order_by(created_at.desc(), key)
     while True:
-        later = in_order.where(tuple_(*place) > tuple(after)) if after else in_order
+        later = in_order.where(sa.tuple_(*place) > tuple(after)) if after else in_order
         if after and rank is not None:
             # This follows from the other condition, but the index can go by it.
             later = later.where(created_at <= -after[1])
@@ -390,7 +375,7 @@ def _in_order(
 
 def arm_texts(snapshot: Snapshot, experiment_ids: Collection[int]) -> Iterable[Any]:
     """Of archived arms too, which may be too many to hold at once."""
-    texts = select(*arms.c["experiment_id", "position", "key", "payload", "terms"])
+    texts = sa.select(*arms.c["experiment_id", "position", "key", "payload", "terms"])
     theirs = texts.where(arms.c.experiment_id.in_(experiment_ids))
     return snapshot.execute(theirs.execution_options(yield_per=_KEYS_AT_ONCE))
 
@@ -399,14 +384,14 @@ def overviews(snapshot: Snapshot, keys: Sequence[str]) -> Sequence[Any]:
     """In that order, their rows, each with a little of its run's and the sums over its arms'."""
     its_arms = arms.c.experiment_id == experiments.c.id
     winner = arms.c.position == experiments.c.winner
-    statement = select(
+    statement = sa.select(
         experiments,
         *runs.c["compacted", "basis"],
-        select(arms.c.key).where(its_arms, winner).label("winner_key"),
-        select(func.count()).where(its_arms).label("positions"),
-        select(func.count()).where(its_arms, ~arms.c.archived).label("arm_count"),
-        select(func.sum(arms.c.n)).where(its_arms).label("n"),
-        select(func.sum(arms.c.total)).where(its_arms).label("total"),
+        sa.select(arms.c.key).where(its_arms, winner).label("winner_key"),
+        sa.select(sa.func.count()).where(its_arms).label("positions"),
+        sa.select(sa.func.count()).where(its_arms, ~arms.c.archived).label("arm_count"),
+        sa.select(sa.func.sum(arms.c.n)).where(its_arms).label("n"),
+        sa.select(sa.func.sum(arms.c.total)).where(its_arms).label("total"),
     ).where(experiments.c.key.in_(keys), runs.c.id == experiments.c.run)
     return sorted(snapshot.execute(statement), key=lambda row: keys.index(row.key))
 
@@ -415,7 +400,7 @@ def busiest_arms(
     snapshot: Snapshot, limit: int, within: Container[str] | None = None
 ) -> tuple[Sequence[Any], int]:
     """Those of running experiments, and how many such arms there are."""
-    running = select(
+    running = sa.select(
         experiments.c.key.label("experiment"),
         experiments.c.run,
         *runs.c["compacted", "basis"],
@@ -427,11 +412,13 @@ def busiest_arms(
         ~arms.c.archived,
     )
     if within is not None:
-        every = snapshot.execute(select(*experiments.c["id", "key"]).filter_by(status="running"))
+        every = snapshot.execute(sa.select(*experiments.c["id", "key"]).filter_by(status="running"))
         ids = [id_ for id_, key in every if key in within]
         # Written out, since there may be more than a statement takes as parameters.
-        running = running.where(experiments.c.id.in_(bindparam("ids", ids, literal_execute=True)))
-    count = snapshot.execute(running.with_only_columns(func.count())).scalar_one()
+        running = running.where(
+            experiments.c.id.in_(sa.bindparam("ids", ids, literal_execute=True))
+        )
+    count = snapshot.execute(running.with_only_columns(sa.func.count())).scalar_one()
     ranked = running.order_by(arms.c.n.desc(), *arms.primary_key)
     return snapshot.execute(ranked.limit(limit)).all(), count
 
@@ -446,5 +433,5 @@ def edits_before(
     snapshot: Snapshot, experiment_id: int, revision: int, limit: int
 ) -> list[EditRecord]:
     earlier = edits.c.experiment_id == experiment_id, edits.c.revision < revision
-    latest_first = select(edits).where(*earlier).order_by(edits.c.revision.desc())
+    latest_first = sa.select(edits).where(*earlier).order_by(edits.c.revision.desc())
     return snapshot.select(EditRecord, latest_first.limit(limit))

@@ -3,18 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    ClauseElement,
-    Column,
-    TableClause,
-    case,
-    func,
-    literal_column,
-    select,
-    true,
-    tuple_,
-)
+import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from manyarms.store.bulk import Bulk, Writes, deleting, finding, matches, primary_key, replacing
@@ -29,7 +18,7 @@ SEEN = -1
 _KEYS = primary_key(caps)
 
 
-def _taking(given: TableClause) -> ClauseElement:
+def _taking(given: sa.TableClause) -> sa.ClauseElement:
     """Adds `taken` to the stored count, unless that would pass `most`.
 
     `used` is the replica's own count, `taken` included, and is never too high. The higher of the
@@ -37,27 +26,27 @@ def _taking(given: TableClause) -> ClauseElement:
     """
 
     def of_this_row(name: str) -> Any:
-        return literal_column(f"(SELECT given.{name} FROM given WHERE {same_row})")
+        return sa.literal_column(f"(SELECT given.{name} FROM given WHERE {same_row})")
 
     same_row = " AND ".join(f"given.{key} = excluded.{key}" for key in _KEYS)
-    rows = select(*given.c[(*_KEYS, "used")]).where(true())
+    rows = sa.select(*given.c[(*_KEYS, "used")]).where(sa.true())
     statement = insert(caps).from_select([*_KEYS, "used"], rows)
     added, known = caps.c.used + of_this_row("taken"), statement.excluded.used
     return statement.on_conflict_do_update(
         index_elements=_KEYS,
-        set_={"used": case((added > known, added), else_=known)},
+        set_={"used": sa.case((added > known, added), else_=known)},
         where=added <= of_this_row("most"),
     )
 
 
-def _giving_back(given: TableClause) -> ClauseElement:
+def _giving_back(given: sa.TableClause) -> sa.ClauseElement:
     """Lowers a count by one for each given row that names it."""
-    count = select(func.count()).select_from(given).where(matches(caps, given, _KEYS))
-    its_row = tuple_(*caps.primary_key).in_(select(given).correlate(None))
+    count = sa.select(sa.func.count()).select_from(given).where(matches(caps, given, _KEYS))
+    its_row = sa.tuple_(*caps.primary_key).in_(sa.select(given).correlate(None))
     return caps.update().where(its_row).values(used=caps.c.used - count.scalar_subquery())
 
 
-_AMOUNTS = Column("taken", BigInteger), Column("most", BigInteger)
+_AMOUNTS = sa.Column("taken", sa.BigInteger), sa.Column("most", sa.BigInteger)
 TAKE = Bulk(caps, [*_KEYS, "used", *_AMOUNTS], _taking, guarded=True)
 GIVE_BACK = Bulk(caps, _KEYS, _giving_back)
 _FIND = finding(caps)
