@@ -45,6 +45,12 @@ _OUTAGES = {
     sqlite3.SQLITE_READONLY,
 }
 
+# These change no value. Without one, the driver spends longer on a search for an adapter than on
+# all the rest of binding the value.
+sqlite3.register_adapter(type(None), lambda _: None)
+sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(bool, int)
+
 
 @cache
 def _statement(bulk: Bulk, row_count: int) -> str:
@@ -56,7 +62,9 @@ def _statement(bulk: Bulk, row_count: int) -> str:
 @cache
 def _sql(bulk: Bulk) -> str:
     # SQLite knows PostgreSQL's name for this function only from 3.44 on.
-    return bulk.sql(qualified=False).replace("string_agg(", "group_concat(")
+    sql = bulk.sql(qualified=False).replace("string_agg(", "group_concat(")
+    # A failure rolls the whole commit back, so SQLite need not keep what would undo one statement.
+    return sql.replace("INSERT INTO", "INSERT OR FAIL INTO")
 
 
 def _run(driver: Any, bulk: Bulk, rows: Rows) -> Rows:
