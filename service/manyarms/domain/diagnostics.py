@@ -124,9 +124,9 @@ def near_misses(kind: str, wanted: Collection[str], sent: Collection[str]) -> It
                     break
 
 
-def similar_metrics(settings: ExperimentSettings, sent: str, *, is_lost: bool) -> Iterator[str]:
+def similar_metrics(event_names: list[str], sent: str, *, is_lost: bool) -> Iterator[str]:
     """For an event that this experiment does not measure. It `is_lost` if no other one does."""
-    for key in dict.fromkeys(settings.event_names):
+    for key in dict.fromkeys(event_names):
         if _shares_a_word(sent, key):
             yield f"{IN_TRACK if is_lost and _resembles(sent, key) else SIMILAR_EVENT}/{key}/{sent}"
 

@@ -5,7 +5,7 @@ totals of all the person's ids on its decision, before it knows the arm.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from msgspec import msgpack
 
@@ -23,10 +23,14 @@ _LANDMARK = 1_800_000_000
 """Totals are stored as of this time, so that replicas add to them in any order without reading."""
 
 
-def remember(transaction: Transaction, events: Sequence[RewardEvent]) -> None:
-    """Adds each event once. One that was here before gets the number of its first arrival."""
-    names, now = _names_in_use(transaction), transaction.now
-    kept = []
+def remember(transaction: Transaction, events: Sequence[RewardEvent], names: Set[str]) -> None:
+    """Adds each event once. One that was here before gets the number of its first arrival.
+
+    `names` are events that some unfinished experiment is known to read.
+    """
+    if any(event.metric_key not in names for event in events):
+        names = _names_in_use(transaction)
+    kept, now = [], transaction.now
     for event in events:
         user, is_recent = event.user_id or "", (event.time or now) > now - KEPT_SECONDS
         if event.metric_key in names and is_recent and names_user(user) and not event.within:

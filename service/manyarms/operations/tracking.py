@@ -1,7 +1,7 @@
 """An event whose sender does not know the experiments becomes a reward in each that measures it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -11,9 +11,14 @@ from manyarms.domain import diagnostics
 from manyarms.domain.events import RewardEvent
 from manyarms.domain.experiment import read_settings
 from manyarms.operations import past_events
-from manyarms.schemas.settings import ExperimentSettings
 from manyarms.store import log
 from manyarms.writer.transaction import Transaction
+
+
+class _Found(NamedTuple):
+    key: str
+    event_names: list[str]
+    is_finished: bool
 
 
 class Spread(NamedTuple):
@@ -24,30 +29,31 @@ class Spread(NamedTuple):
 
 def spread(transaction: Transaction, events: Sequence[RewardEvent]) -> list[Spread]:
     """It goes by the users' own decisions, so other experiments cost nothing and stay unloaded."""
-    theirs: defaultdict[str | None, list[tuple[str, ExperimentSettings]]] = defaultdict(list)
-    users = {event.user_id for event in events if event.user_id}
-    (people := transaction.people).look_up(users)
-    past_events.remember(transaction, events)
-    ids = {one for user in users for one in people.ids_of(user)}
-    found = log.experiments_of_users(transaction.session, ids)
-    for user, key, settings, *_ in sorted(found, key=itemgetter(1)):
+    people = transaction.people
+    ids = people.all_ids({event.user_id for event in events if event.user_id})
+    known: dict[str, _Found] = {}
+    theirs: defaultdict[str | None, dict[str, _Found]] = defaultdict(dict)
+    rows = log.experiments_of_users(transaction.session, ids)
+    for user, key, text, status, *_ in sorted(rows, key=itemgetter(1)):
+        if key not in known:
+            known[key] = _Found(key, read_settings(text).event_names, status == "finished")
         for one in people.ids_of(user):
-            theirs[one].append((key, read_settings(settings)))
-    finished = {key for _, key, _, status, *_ in found if status == "finished"}
-    return [_spread_over(theirs[event.user_id], event, finished) for event in events]
+            theirs[one][key] = known[key]
+    in_use = {name for _, names, is_finished in known.values() if not is_finished for name in names}
+    past_events.remember(transaction, events, in_use)
+    return [_spread_over(theirs[event.user_id].values(), event) for event in events]
 
 
-def _spread_over(
-    theirs: Sequence[tuple[str, ExperimentSettings]], event: RewardEvent, finished: set[str]
-) -> Spread:
+def _spread_over(theirs: Collection[_Found], event: RewardEvent) -> Spread:
     metric = event.metric_key or ""
-    in_reach = {key: found for key, found in theirs if not event.within or key in event.within}
-    measuring = [key for key, found in in_reach.items() if metric in found.event_names]
+    in_reach = [found for found in theirs if found.key in event.within] if event.within else theirs
+    rewards = [replace(event, experiment=key) for key, names, _ in in_reach if metric in names]
     near_misses = [
         (key, name)
-        for key in in_reach.keys() - measuring
-        for name in diagnostics.similar_metrics(in_reach[key], metric, is_lost=not measuring)
+        for key, names, is_finished in in_reach
+        if metric not in names
+        for name in diagnostics.similar_metrics(names, metric, is_lost=not rewards)
         # Old experiments pile up, and a loose likeness is not worth loading them for.
-        if key not in finished or name.startswith(diagnostics.IN_TRACK)
+        if not is_finished or name.startswith(diagnostics.IN_TRACK)
     ]
-    return Spread([replace(event, experiment=key) for key in measuring], near_misses)
+    return Spread(rewards, near_misses)
