@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import attrgetter
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -182,17 +181,17 @@ class Comparison:
     @property
     def lead(self) -> Lead | None:
         """Over the contenders that the leader is shown to be directly ahead of, or else any arm."""
-        leads, lifts = [], self._lifts
+        leads = []
         for leader, rival in np.argwhere(self._led).tolist():
             least = None
-            if interval := lifts.get((leader, rival), Lift()).interval:
+            if interval := self._lifts.get((leader, rival), Lift()).interval:
                 least = max(0.0, -(interval[1] or 0.0) if self.lower_is_better else interval[0])
             leads.append(Lead(self.evidence.arms.item(rival), least))
-        measured = [lead for lead in leads if lead.least_lift is not None]
-        return min(measured, key=attrgetter("least_lift"), default=leads[0] if leads else None)
+        return min(leads, key=lambda lead: (lead.least_lift is None, lead.least_lift), default=None)
 
     @cached_property
     def _led(self) -> Flags:
+        """The pairs of the leader and each arm over which its `lead` is measured."""
         standings = self.standings
         is_leader = np.arange(len(standings.values)) == standings.leader
         behind: Flags = (standings.wins | standings.ahead) & is_leader[:, None]
@@ -286,9 +285,11 @@ class Comparison:
         return is_mismatched(*self.evidence.traffic[2:].sum(axis=1))
 
     def _table(self, pairs: Pairs) -> Flags:
-        arms = self.evidence.arms
-        table, ends = np.zeros((len(arms),) * 2, np.bool_), np.reshape(list(pairs), (-1, 2))
-        table[*arms.searchsorted(ends[np.isin(ends, arms).all(axis=1)].T)] = True
+        places = {arm: place for place, arm in enumerate(self.evidence.arms.tolist())}
+        table = np.zeros((len(places),) * 2, np.bool_)
+        for winner, loser in pairs:
+            if winner in places and loser in places:
+                table[places[winner], places[loser]] = True
         return table
 
     def _pairs(self, table: Flags) -> Pairs:
