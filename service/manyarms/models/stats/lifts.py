@@ -13,8 +13,8 @@ from manyarms.models.stats.sequential import CONFIDENCE, exceeds
 # A ratio is searched for as an angle, which has a finite range. The first grid holds a ratio of 1,
 # so that an interval agrees with the test for a difference.
 _GRID = np.arange(32)[:, None, None]
-_REFINEMENTS = 4
-"""Gives the angle to π/32⁴, and so a lift near 0 to a thousandth of a percentage point."""
+_REFINEMENTS = 5
+"""Gives the angle to π/32⁵, or about 10⁻⁷. With fewer, an upgrade would shift the intervals."""
 
 _QUANTILE = (1 + CONFIDENCE) / 2
 
