@@ -43,18 +43,6 @@ def spread(share: float, among: Flags) -> Floats:
     return parts
 
 
-def maillard_weights(mean: Floats, steepness: Floats, eligible: Flags) -> tuple[Floats, Flags]:
-    """Each eligible arm's exp(-steepness · gap²), and whether its gap to the best one is 0."""
-    gaps = highest(np.where(eligible, mean, -np.inf)) - mean
-    is_best = eligible & (gaps == 0)
-    gaps *= gaps
-    gaps *= -steepness
-    # The floor keeps the weights clear of subnormal numbers, on which arithmetic is slow.
-    weights = np.exp(np.maximum(gaps, -400, out=gaps), out=gaps)
-    weights *= eligible
-    return weights, is_best
-
-
 def add_columns(table: Floats, columns: Indices, changes: Floats) -> None:
     """In place. A column may be named more than once."""
     # Row by row, because `add.at` is many times quicker in one dimension.

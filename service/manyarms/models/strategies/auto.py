@@ -9,18 +9,8 @@ from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from manyarms.arrays import (
-    TINY,
-    Flags,
-    Floats,
-    Indices,
-    across,
-    highest,
-    in_proportion,
-    maillard_weights,
-    spread,
-)
-from manyarms.models.strategies.base import LearningStrategy, Rule
+from manyarms.arrays import TINY, Flags, Floats, Indices, across, highest, in_proportion, spread
+from manyarms.models.strategies.base import LearningStrategy, Rule, maillard_weights
 from manyarms.models.strategies.pooled import HIGHEST_BUYING_RATE, Pooled, pool, split_revenue
 from manyarms.models.strategies.summary import Summary
 
@@ -54,7 +44,16 @@ class Auto(LearningStrategy):
         return _rule(_estimate(summary), summary.remaining)
 
 
-def _rule(posterior: "_Posterior", remaining: float | None) -> Rule:
+class _Posterior(NamedTuple):
+    """What each arm is believed to earn."""
+
+    mean: Floats
+    variance: Floats
+    maturity: Floats
+    """How far the data outweigh the prior: all plays, divided by the prior's strength in plays."""
+
+
+def _rule(posterior: _Posterior, remaining: float | None) -> Rule:
     """Traffic goes to arms that are uncertain, and near the leader for their uncertainty."""
     mean, variance, maturity = posterior
     arm_count = mean.shape[-1]
@@ -92,13 +91,12 @@ class Levels:
             # Once all rewards have faded or been refunded, an infinite unit cancels stale effects.
             pooled = pooled._replace(unit=np.where(pooled.unit > TINY, pooled.unit, np.inf))
         self._pooled: Pooled = pooled
-        self._unit, self._remaining = pooled.unit, summary.remaining
-        self._value = np.maximum(in_proportion(summary.value), 1e-30)
+        self._scale, self._remaining = _value_shares(summary) / pooled.unit, summary.remaining
         rest = pooled._replace(
             total=pooled.total - summary.plays * offsets / pooled.unit,
             variance=pooled.variance * noise_share,
         )
-        self._posterior = _posterior(summary, rest, self._value)
+        self._posterior = _posterior(summary, rest)
         self.prior_plays = pooled.plays / self._posterior.maturity
         """The strength, in plays, of the prior that the other arms' levels give to each arm."""
 
@@ -116,10 +114,10 @@ class Levels:
         best: Indices = arms[shares >= _SOME_REQUESTS]
         return best
 
-    def _at(self, arms: Indices | slice, effects: Floats, variances: Floats) -> "_Posterior":
+    def _at(self, arms: Indices | slice, effects: Floats, variances: Floats) -> _Posterior:
         """The posterior of `arms` for each request. `effects` are in units of reward."""
         mean, variance, maturity = self._posterior
-        scale = self._value[..., arms] / self._unit
+        scale = self._scale[..., arms]
         return _Posterior(
             mean[..., arms] + scale * effects,
             variance[..., arms] + scale * scale * variances,
@@ -136,15 +134,6 @@ def best_arms(summary: Summary) -> Indices:
     return best
 
 
-class _Posterior(NamedTuple):
-    """What each arm is believed to earn."""
-
-    mean: Floats
-    variance: Floats
-    maturity: Floats
-    """How far the data outweigh the prior: all plays, divided by the prior's strength in plays."""
-
-
 def _in_like_plays(summary: Summary) -> tuple[Summary, Floats]:
     """As far as dearer arms sell less often, a cheap arm's play counts as several of the dearest's.
 
@@ -158,21 +147,33 @@ def _in_like_plays(summary: Summary) -> tuple[Summary, Floats]:
     cheapness = -np.log(summary.relative_value()) * is_priced
     centred = cheapness - across(weights * cheapness) / across(weights)
     rates = np.log(successes / (summary.plays + 1))
-    # The slope's prior has the variance 1, and lies halfway between equal rates and equal earnings.
+    # The slope's prior is standard normal. A higher mean would keep an unlucky dear arm down.
     precision = across(weights * centred**2) + 1
-    slope = (across(weights * centred * rates) + 0.5) / precision
+    slope = across(weights * centred * rates) / precision
     factor = np.exp(slope.clip(0, 2) * cheapness)
     alike = replace(summary, plays=summary.plays * factor, value=summary.value * factor)
     return alike, centred**2 / precision
 
 
 def _estimate(summary: Summary) -> _Posterior:
-    doubt: Floats | None = None
+    doubt: Floats | float = 0.0
     if summary.value.min() < summary.value.max() and _are_sales(summary):
         summary, doubt = _in_like_plays(summary)
-    value = np.maximum(in_proportion(summary.value), 1e-30)
-    posterior = _posterior if summary.binary else _posterior_of_orders
-    return posterior(summary, pool(summary), value, doubt)
+    pooled = pool(summary)
+    if summary.binary:
+        return _posterior(summary, pooled, doubt)
+    # Arms may differ in buying and not in order size, or the reverse: each has its own prior.
+    of_buying, of_size = split_revenue(pooled, summary.successes)
+    buying, size = _posterior(summary, of_buying, doubt), _posterior(summary, of_size, doubt)
+    size_share = of_size.variance / pooled.variance
+    # Uncertainty about sizes is worth little exploring until the traffic suffices to settle it.
+    precision = pooled.plays / summary.plays.shape[-1] * of_buying.mean**2 / of_size.variance
+    worth_exploring = np.clip(precision / _USEFUL_PRECISION, size_share**3, 1)
+    return _Posterior(
+        buying.mean + size.mean,
+        buying.variance + worth_exploring * size.variance,
+        (1 - size_share**2) * buying.maturity + size_share**2 * size.maturity,
+    )
 
 
 def _are_sales(summary: Summary) -> bool:
@@ -181,34 +182,17 @@ def _are_sales(summary: Summary) -> bool:
     return summary.binary or bool(are_rare and summary.total.min() >= 0)
 
 
-def _posterior(
-    summary: Summary, pooled: Pooled, value: Floats, doubt: Floats | None = None
-) -> _Posterior:
+def _posterior(summary: Summary, pooled: Pooled, doubt: Floats | float = 0.0) -> _Posterior:
     prior_mean, prior_plays = _fit_prior(summary.plays, pooled)
-    maturity = pooled.plays / prior_plays
-    if doubt is not None:
-        prior_plays = 1 / (1 / prior_plays + doubt * prior_mean**2 / pooled.variance)
+    value, maturity = _value_shares(summary), pooled.plays / prior_plays
+    prior_plays = prior_plays / (1 + doubt * (prior_plays * prior_mean**2 / pooled.variance))
     evidence = summary.plays + prior_plays
     mean = value * (pooled.total + prior_plays * prior_mean) / evidence
-    variance = value * value * pooled.variance / evidence
-    return _Posterior(mean, variance, maturity)
+    return _Posterior(mean, value * value * pooled.variance / evidence, maturity)
 
 
-def _posterior_of_orders(
-    summary: Summary, pooled: Pooled, value: Floats, doubt: Floats | None
-) -> _Posterior:
-    """Arms may differ in buying and not in order size, or the reverse: each has its own prior."""
-    orders = split_revenue(pooled, summary.successes)
-    buying, size = (_posterior(summary, part, value, doubt) for part in orders)
-    size_share = orders.size.variance / pooled.variance
-    # Uncertainty about sizes is worth little exploring until the traffic suffices to settle it.
-    precision = pooled.plays / value.shape[-1] * orders.buying.mean**2 / orders.size.variance
-    worth_exploring = np.clip(precision / _USEFUL_PRECISION, size_share**3, 1)
-    return _Posterior(
-        buying.mean + size.mean,
-        buying.variance + worth_exploring * size.variance,
-        (1 - size_share**2) * buying.maturity + size_share**2 * size.maturity,
-    )
+def _value_shares(summary: Summary) -> Floats:
+    return np.maximum(in_proportion(summary.value), 1e-30)
 
 
 def _fit_prior(plays: Floats, pooled: Pooled) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from manyarms.arrays import Flags, Floats
+from manyarms.arrays import Flags, Floats, highest
 from manyarms.model import Model
 from manyarms.models.strategies.summary import Summary
 
@@ -86,6 +86,18 @@ def afresh(strategy: Strategy, summary: Summary) -> Rule:
         return chances
 
     return rule
+
+
+def maillard_weights(mean: Floats, steepness: Floats, eligible: Flags) -> tuple[Floats, Flags]:
+    """Each eligible arm's exp(-steepness · gap²), and whether its gap to the best one is 0."""
+    gaps = highest(np.where(eligible, mean, -np.inf)) - mean
+    is_best = eligible & (gaps == 0)
+    gaps *= gaps
+    gaps *= -steepness
+    # The floor keeps the weights clear of subnormal numbers, on which arithmetic is slow.
+    weights = np.exp(np.maximum(gaps, -400, out=gaps), out=gaps)
+    weights *= eligible
+    return weights, is_best
 
 
 class LearningStrategy(Strategy):

@@ -49,7 +49,7 @@ def find_best(
     chances = np.zeros(len(mean))
     sign = -1 if lower_is_better else 1
     worth = sign * mean
-    chances[candidates] = _chances(worth[candidates], variance[candidates])
+    chances[candidates] = best_of_normals(worth[candidates], np.sqrt(variance[candidates]))
     # A new arm that nobody has seen has a chance, but is not named before one with evidence.
     # The control may be, since it is what visitors would get without the experiment.
     if (seen := candidates & (summary.plays > _NO_PLAYS)).any():
@@ -66,10 +66,7 @@ def find_best(
 
 def chances_best(summary: Summary) -> Floats:
     """`Best.chances` with every arm a candidate, for each row of the summary."""
-    return _chances(*_posterior(summary))
-
-
-def _chances(mean: Floats, variance: Floats) -> Floats:
+    mean, variance = _posterior(summary)
     return best_of_normals(mean, np.sqrt(variance))
 
 

@@ -31,10 +31,8 @@ class DecayedCounts:
     ) -> None:
         size, half_life = runs * arm_count, strategy.half_life
         self._sums = DecayedSums(half_life, size)
-        self._cohorts, self._cycle = (
-            Cohorts(size, window_seconds, half_life),
-            DailyCycle(runs, size),
-        )
+        self._cohorts = Cohorts(size, window_seconds, half_life)
+        self._cycle = DailyCycle(runs, size)
         self._weighs_delays, self._runs = strategy.weighs_delays, runs
         self._hourly = strategy.detects_changes and half_life is None
         self._columns = np.arange(size)

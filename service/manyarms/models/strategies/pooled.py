@@ -51,17 +51,12 @@ def pool(summary: Summary) -> Pooled:
     return Pooled(total, all_plays, mean, np.maximum(variance, LEAST_VARIANCE), unit)
 
 
-class Orders(NamedTuple):
-    """Revenue as how often visitors buy and how much they spend. The two parts add up to it."""
+def split_revenue(pooled: Pooled, successes: Floats) -> tuple[Pooled, Pooled]:
+    """What each arm would have earned had every order been of the mean size, and the rest.
 
-    buying: Pooled
-    """What each arm would have earned, had every order been of the mean size."""
-    size: Pooled
-    """The rest. It is everything unless most plays earn nothing and the mean reward is above 0."""
-
-
-def split_revenue(pooled: Pooled, successes: Floats) -> Orders:
-    """Both parts keep the mean of the whole, as the scale of how much arms may differ."""
+    The rest is everything, unless most plays earn nothing and the mean reward is above 0. Both
+    parts keep the mean of the whole, as the scale of how much arms may differ.
+    """
     count = across(successes)
     rate = count / pooled.plays
     mean = np.maximum(pooled.mean, 0) * (rate < HIGHEST_BUYING_RATE)
@@ -69,4 +64,4 @@ def split_revenue(pooled: Pooled, successes: Floats) -> Orders:
     variance = np.clip(order * order * rate * (1 - rate), LEAST_VARIANCE, pooled.variance)
     buying = Pooled(order * successes, pooled.plays, mean, variance, pooled.unit)
     rest = np.maximum(pooled.variance - variance, LEAST_VARIANCE)
-    return Orders(buying, pooled._replace(total=pooled.total - buying.total, variance=rest))
+    return buying, pooled._replace(total=pooled.total - buying.total, variance=rest)

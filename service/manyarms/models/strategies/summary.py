@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -48,7 +47,7 @@ class Summary:
         trailing: Flags | None = None,
     ) -> Self:
         """From rows of plays, total, squares and successes. What is left out has its default."""
-        ones, nobody = _defaults(sums.shape[1:])
+        ones, nobody = np.ones(sums.shape[1:]), np.zeros(sums.shape[1:], np.bool_)
         return cls(
             *(sums[0], sums[1], sums[2], sums[3]),
             ones if weight is None else weight,
@@ -77,10 +76,3 @@ class Summary:
             self.binary,
             self.remaining,
         )
-
-
-@lru_cache(maxsize=64)
-def _defaults(shape: tuple[int, ...]) -> tuple[Floats, Flags]:
-    ones, nobody = np.ones(shape), np.zeros(shape, np.bool_)
-    ones.flags.writeable = nobody.flags.writeable = False
-    return ones, nobody

@@ -5,13 +5,8 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from manyarms.arrays import (
-    Flags,
-    Floats,
-    across,
-    maillard_weights,
-)
-from manyarms.models.strategies.base import LearningStrategy, Rule
+from manyarms.arrays import Flags, Floats, across
+from manyarms.models.strategies.base import LearningStrategy, Rule, maillard_weights
 from manyarms.models.strategies.pooled import pool
 from manyarms.models.strategies.probability_best import best_of_betas, best_of_normals
 from manyarms.models.strategies.summary import Summary
