@@ -7,6 +7,7 @@ import numpy as np
 
 from manyarms.arrays import Flags, Floats, Indices
 from manyarms.models.strategies.periods import DecayedSums
+from manyarms.sums import Sums
 
 LISTED, RIVALS, TOP_SLOT = -1, -2, -3
 """Cells from 0 up are segments. The lower slots count down from `TOP_SLOT`."""
@@ -26,13 +27,9 @@ class CellSums(NamedTuple):
     def merged(cls, parts: Iterable[Self]) -> Self:
         """One row for each cell and arm, leaving out those that change nothing."""
         cells, arms, sums = map(np.concatenate, zip(*parts, strict=True))
-        keys = _keys(cells, arms)
-        order = keys.argsort(kind="stable")
-        keys, is_first = keys[order], np.ones(len(keys), np.bool_)
-        is_first[1:] = keys[1:] != keys[:-1]
-        sums = np.add.reduceat(sums[order], is_first.nonzero()[0], dtype=np.float64)
-        first = order[is_first]
-        return cls(cells[first], arms[first], sums).where((sums != 0).any(axis=1))
+        # The cells stand in for the periods, which cannot be negative.
+        cells, arms, sums = Sums.of(cells - (lowest := cells.min(initial=0)), arms, sums).rows()
+        return cls(cells + lowest, arms, sums)
 
     def where(self, wanted: Flags) -> Self:
         return type(self)(self.cells[wanted], self.arms[wanted], self.sums[wanted])
@@ -50,27 +47,18 @@ class RunningSums:
         self._room = 0
         self._sums = DecayedSums(half_life, self._room)
 
-    def __len__(self) -> int:
-        return len(self._places)
-
     def record(self, time: float, rows: CellSums, *, now: float) -> None:
-        places = self._places
-        found = [places.setdefault(key, len(places)) for key in _keys(*rows[:2]).tolist()]
+        places, keys = self._places, (rows.cells << _ARM_BITS) + rows.arms
+        found = np.array([places.setdefault(key, len(places)) for key in keys.tolist()], np.intp)
         if len(places) > self._room:
             self._room = 2 * len(places)
             self._sums.grow(self._room)
-        self._sums.add(
-            np.full(len(found), min(time, now)), np.array(found, np.intp), rows.sums.T, now
-        )
+        self._sums.add(np.full(len(found), min(time, now)), found, rows.sums.T, now)
 
     def at(self, now: float) -> CellSums:
         cells, arms = np.divmod(np.fromiter(self._places, np.intp), 1 << _ARM_BITS)
-        return CellSums(cells, arms, self._sums.at(now).T[: len(self)])
+        return CellSums(cells, arms, self._sums.at(now).T[: len(cells)])
 
 
 def sum_by(groups: Indices, values: Floats, group_count: int = 0) -> Floats:
     return np.bincount(groups, values, group_count).astype(np.float64, copy=False)
-
-
-def _keys(cells: Indices, arms: Indices) -> Indices:
-    return (cells << _ARM_BITS) + arms

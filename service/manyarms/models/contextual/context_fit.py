@@ -42,50 +42,49 @@ class ContextFit:
         self.arm_count = arm_count = len(summary.plays)
         plays, successes = summary.plays, summary.successes
         self._worth, self._variance = self.slots.fit(rows.where(rows.cells <= TOP_SLOT), plays)
-        self._mix: Floats = np.ones(arm_count)
+        self.mix: Floats = np.ones(arm_count)
+        """Each arm's factor for the mix of visitors that it has met."""
         self._has_interactions = bool(segments)
         segments = segments[: cell_limit(arm_count)]
         named = rows.where((rows.cells >= 0) & (rows.cells < len(segments)))
         self.floor = ExplorationFloor(named, len(segments), arm_count)
         if segments:
-            self._mix = self._interactions.fit(named, segments, arm_count)
+            self.mix = self._interactions.fit(named, segments, arm_count)
         if lists and (rows.cells == LISTED).any():
-            bias, variance = selection_bias(rows, plays, successes, self._worth * self._mix)
+            bias, variance = selection_bias(rows, plays, successes, self._worth * self.mix)
             self._worth, self._variance = self._worth * bias, self._variance + variance
-        self.reference = ReferenceRates.of(plays * self._worth * self._mix, successes)
-
-    def factors(self, segments: Sequence[Segment], arms: Indices) -> tuple[Floats, Floats]:
-        """Each segment's factor on the mean reward of its `arms`, and its relative variance.
-
-        Without `segments`, it is the factor for the mix of visitors that each arm has met.
-        """
-        if not (segments and self._has_interactions):
-            return self._mix[arms], self._variance[arms]
-        factors, variances = self._interactions.predict(segments, arms)
-        return factors, variances + self._variance[arms]
+        self.reference = ReferenceRates.of(plays * self._worth * self.mix, successes)
 
     def restate(
-        self, summary: Summary, arms: Indices, factors: Floats, variances: Floats
-    ) -> Summary:
-        """Sums with each arm's mean for the segment, and fewer plays the less sure that mean is."""
+        self, summary: Summary, segments: Sequence[Segment], arms: Indices
+    ) -> tuple[Summary, Floats]:
+        """Sums with each arm's mean for each segment, and fewer plays the less sure that mean is.
+
+        Without `segments`, it is for the visitors that the arm has met. Also returns the factors.
+        """
+        arms = np.broadcast_to(arms, (len(segments), arms.shape[-1])) if segments else arms
+        factors, variances = self.mix[arms], self._variance[arms]
+        if segments and self._has_interactions:
+            factors, of_factors = self._interactions.predict(segments, arms)
+            variances = variances + of_factors
         shift, all_plays = self._interactions.shift, max(summary.plays.sum(), _FEWEST)
         usual = summary.total.sum() / all_plays
         noise = max(summary.squares.sum() / all_plays - usual**2, 1e-200)
         some = summary.select(arms)
-        lift = factors / self._mix[arms]
+        lift = factors / self.mix[arms]
         plays = some.plays * self._worth[arms]
         mean = some.total / np.maximum(plays, _FEWEST)
         mean, plays = mean * lift + shift * (lift - 1), plays / lift
         kept = 1 / (1 + variances * plays * ((usual + shift) ** 2 / noise))
         plays = plays * kept
         if summary.binary:
-            total = plays * np.minimum(mean, 1)
-            return replace(some, plays=plays, total=total, squares=total, successes=total)
-        scatter = np.maximum(some.squares - some.total**2 / np.maximum(some.plays, _FEWEST), 0)
-        total = plays * mean
-        squares = total * mean + scatter * kept
-        successes = np.minimum(some.successes * kept, plays)
-        return replace(some, plays=plays, total=total, squares=squares, successes=successes)
+            total = squares = successes = plays * np.minimum(mean, 1)
+        else:
+            scatter = np.maximum(some.squares - some.total**2 / np.maximum(some.plays, _FEWEST), 0)
+            total, successes = plays * mean, np.minimum(some.successes * kept, plays)
+            squares = total * mean + scatter * kept
+        some = replace(some, plays=plays, total=total, squares=squares, successes=successes)
+        return some, factors
 
 
 class ExplorationFloor:

@@ -45,7 +45,7 @@ class Candidates(NamedTuple):
 class ContextModel:
     """Its lasting state is `segments` and the sum of the recorded rows.
 
-    Its parts are made when they are first needed, which for most experiments is never.
+    Its sums and its fit are made when they are first needed, which for most experiments is never.
     """
 
     def __init__(
@@ -56,21 +56,20 @@ class ContextModel:
         self.attributes = tuple(attributes)
         self.needs_rivals = False
         """Whether every draw must sample rivals, because eligibility lists are corrected for."""
-        self._strategy = strategy
+        self._strategy, self._index = strategy, SegmentIndex(attributes)
         self._corrects = False
         self._plays_left = self._successes_left = self._fitted_at = 0.0
 
     @property
     def segments(self) -> Sequence[Segment]:
         """By cell. `new_records` may append some."""
-        return self._index.segments if self.attributes else ()
+        return self._index.segments
 
     def add_segments(self, segments: Iterable[Sequence[str | None]]) -> None:
-        if self.attributes:
-            self._index.extend(segments)
+        self._index.extend(segments)
 
     def take_back_segments(self, kept: int) -> list[Segment]:
-        return self._index.take_back(kept) if self.attributes else []
+        return self._index.take_back(kept)
 
     def expect_lists(self) -> None:
         self.needs_rivals = self._lists
@@ -91,8 +90,7 @@ class ContextModel:
         """The summary of all arms, with the effects of slots and lists taken out."""
         if not self._corrects:
             return summary
-        model, arms = self._fitted(summary, now), np.arange(len(summary.plays))
-        return model.restate(summary, arms, *model.factors([], arms))
+        return self._fitted(summary, now).restate(summary, [], np.arange(len(summary.plays)))[0]
 
     def view(
         self,
@@ -105,16 +103,15 @@ class ContextModel:
         """`arms` is shaped (k,), or (requests, k). The summaries are of all arms."""
         model = self._fitted(summary, now)
         segments = list(map(self._index.segment_of, contexts)) if self.attributes else []
-        if not (segments and self._strategy.uses_context):
-            return Candidates(arms, corrected.select(arms), model.factors([], arms)[0], segments)
-        arms = np.broadcast_to(arms, (len(contexts), arms.shape[-1]))
-        factors, variances = model.factors(segments, arms)
-        return Candidates(arms, model.restate(summary, arms, factors, variances), factors, segments)
+        if segments and self._strategy.uses_context:
+            arms = np.broadcast_to(arms, (len(segments), arms.shape[-1]))
+            return Candidates(arms, *model.restate(summary, segments, arms), segments)
+        return Candidates(arms, corrected.select(arms), model.mix[arms], segments)
 
     def new_records(self, view: Candidates, count: int, slots: int) -> DrawRecords:
         records = blank((count, slots))
         if view.segments:
-            cells = self._index.cells_of(view.segments, self._model.arm_count)
+            cells = [self._index.cell_of(own, self._model.arm_count) for own in view.segments]
             records["cell"] = np.add(cells, 1)[:, None]
         if slots > 1:
             places = np.minimum(np.arange(slots), MAX_SLOTS - 1)
@@ -151,7 +148,7 @@ class ContextModel:
         if not (len(cells) and len(eligible)):
             return []
         segments = [self.segments[cell] for cell in cells]
-        seen = self._seen_by(segments, summary, now, eligible)
+        seen, _ = self._fitted(summary, now).restate(summary, segments, eligible)
         shares, means = plays[cells] / plays.sum(), seen.total / np.maximum(seen.plays, 1e-9)
         return [
             Favourite(
@@ -175,13 +172,13 @@ class ContextModel:
         marks = (np.arange(limit) + 0.5) / limit * edges[-1]
         cells, counts = np.unique(edges.searchsorted(marks), return_counts=True)
         segments = [self.segments[cell] for cell in cells]
-        return counts / limit, self._seen_by(segments, summary, now, eligible)
+        return counts / limit, self._fitted(summary, now).restate(summary, segments, eligible)[0]
 
     def wins_somewhere(self, summary: Summary, now: float, eligible: Indices) -> Flags:
         """For every arm, whether it is the best of the `eligible` ones for some segment."""
         found = np.zeros(len(summary.plays), np.bool_)
         if self.segments and len(eligible):
-            seen = self._seen_by(self.segments, summary, now, eligible)
+            seen, _ = self._fitted(summary, now).restate(summary, self.segments, eligible)
             found[eligible[best_arms(seen)]] = True
         return found
 
@@ -192,10 +189,6 @@ class ContextModel:
         in_use = max(TOP_SLOT + 1 - self._sums.at(now).cells.min(initial=0), 0)
         effects: list[float] = self._fitted(summary, now).slots.effects[:in_use].tolist()
         return effects
-
-    @cached_property
-    def _index(self) -> SegmentIndex:
-        return SegmentIndex(self.attributes)
 
     @cached_property
     def _sums(self) -> RunningSums:
@@ -209,13 +202,6 @@ class ContextModel:
         rows = self._sums.at(now)
         rows = rows.where((rows.cells >= 0) & (rows.cells < len(self.segments)))
         return sum_by(rows.cells, rows.sums[:, 0])
-
-    def _seen_by(
-        self, segments: Sequence[Segment], summary: Summary, now: float, eligible: Indices
-    ) -> Summary:
-        model = self._fitted(summary, now)
-        arms = np.broadcast_to(eligible, (len(segments), len(eligible)))
-        return model.restate(summary, arms, *model.factors(segments, arms))
 
     def _fitted(self, summary: Summary, now: float) -> ContextFit:
         is_stale = min(self._plays_left, self._successes_left) < 0

@@ -152,16 +152,12 @@ class Term:
         interaction = (target - weight * base) * variance
         part_in_base = known / base_precision
         self._base_variance = self._base_prior.revised(base, part_in_base)
-        earlier_variance = self.interaction_variance
-        self.interaction_variance = self._interaction_prior.revised(
-            interaction, known * (1 - part_in_base)
-        )
+        earlier, prior = self.interaction_variance, self._interaction_prior
+        self.interaction_variance = prior.revised(interaction, known * (1 - part_in_base))
         step = base + interaction - self._effects
         self._effects += step
         expected *= np.exp(step).take(self._places)
-        drift = abs(self.interaction_variance - earlier_variance) / (
-            earlier_variance + _SLIGHT_VARIANCE
-        )
+        drift = abs(self.interaction_variance - earlier) / (earlier + _SLIGHT_VARIANCE)
         return bool((weight * step * step).max() < _SETTLED_STEP and drift < _SETTLED_DRIFT)
 
     def conclude(self, shrinkage: float, usual_counts: Floats) -> Floats:

@@ -81,7 +81,7 @@ def list_rows(arms: Indices, records: DrawRecords, sums: Floats) -> list[CellSum
     plays, successes, contested = sums[:, 0], sums[:, 3], records["contested"]
     wins = successes * contested
     own = np.stack([plays, plays * contested, wins, successes], axis=1)
-    won = wins != 0
+    won, squared_wins = wins != 0, np.outer(wins * contested, [0, 0, 1, 0])
     rivals, credits = rivals_in(records[won]), records["credits"][won]
     exposure = successes[won, None] * credits
     repeats = (rivals[:, :, None] == rivals[:, None, :]).sum(axis=2)
@@ -89,9 +89,7 @@ def list_rows(arms: Indices, records: DrawRecords, sums: Floats) -> list[CellSum
     theirs[:, 0], theirs[:, 1] = exposure.ravel(), (exposure * credits * repeats).ravel()
     return [
         CellSums(np.full(len(arms), LISTED), arms, own).where(records["listed"]),
-        CellSums(np.full(len(arms), RIVALS), arms, np.outer(wins * contested, [0, 0, 1, 0])).where(
-            won
-        ),
+        CellSums(np.full(len(arms), RIVALS), arms, squared_wins).where(won),
         CellSums(np.full(rivals.size, RIVALS), rivals.ravel(), theirs),
     ]
 

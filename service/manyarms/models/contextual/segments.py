@@ -53,17 +53,11 @@ class SegmentIndex:
     def segment_of(self, context: Context | None) -> Segment:
         return tuple(map((context or {}).get, self.attributes))
 
-    def cells_of(self, segments: Iterable[Segment], arm_count: int) -> list[int]:
-        """Like `cell_of` for each, with a shortcut for segments that already have a cell."""
-        limit, known = cell_limit(arm_count), self._cells.get
-        return [
-            cell if (cell := known(segment, limit)) < limit else self.cell_of(segment, arm_count)
-            for segment in segments
-        ]
-
     def cell_of(self, segment: Segment, arm_count: int) -> int:
         """Counts a visitor, and finds the narrowest cell that holds them."""
         limit = cell_limit(arm_count)
+        if (cell := self._cells.get(segment, limit)) < limit:
+            return cell
         if not self.segments:
             self.extend([(None,) * len(segment)])
         kept = [self._kept(attribute, value) for attribute, value in enumerate(segment)]

@@ -49,9 +49,8 @@ def expected_delivery(
     for start, stop in pairwise(times):
         coming, open_share = traffic.overall.usual(start, stop), traffic.open_share(start, stop)
         is_on = open_share * ((starts <= start) & (start < ends))
-        needed = (
-            is_on * left / bookings.seen_rate / np.maximum(traffic.usual(start, ends), NEAR_ZERO)
-        )
+        decisions = is_on * left / bookings.seen_rate
+        needed = decisions / np.maximum(traffic.usual(start, ends), NEAR_ZERO)
         most = np.where(open_share > 0, reach, 0) * open_share
         shares = np.minimum(needed, most)
         if shares.sum() > capacity:

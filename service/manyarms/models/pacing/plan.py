@@ -77,10 +77,8 @@ def pace(
     morning, night = np.maximum(starts, today.start), np.minimum(ends, today.stop)
     margin = _MARGIN * bookings.sold * DAY / np.maximum(ends - starts, DAY)
     left = np.maximum(bookings.sold + margin - bookings.before_today, NEAR_ZERO)
-    quota = (
-        left * traffic.usual(morning, night) / (traffic.usual(morning, ends) + NEAR_ZERO)
-        + NEAR_ZERO
-    )
+    open_today, open_in_all = traffic.usual(morning, night), traffic.usual(morning, ends)
+    quota = left * open_today / (open_in_all + NEAR_ZERO) + NEAR_ZERO
     rest = np.maximum(quota - (bookings.before_replanned - bookings.before_today), NEAR_ZERO)
 
     made = traffic.made_since(bookings.replanned)
@@ -89,9 +87,8 @@ def pace(
     if by_clock:
         # The last open hour may be open for only its first minutes.
         ahead = np.minimum(now + HOUR * hours.some_closed, night)
-        past = hours.seconds(bookings.replanned, ahead) / (
-            hours.seconds(bookings.replanned, night) + NEAR_ZERO
-        )
+        in_the_day = hours.seconds(bookings.replanned, night) + NEAR_ZERO
+        past = hours.seconds(bookings.replanned, ahead) / in_the_day
     done = bookings.delivered - bookings.before_replanned + bookings.held * bookings.seen_rate
     # After whole days without a request that it can have, a booking takes those that come.
     backlog = rest * np.where(never_served, 1, past) - done

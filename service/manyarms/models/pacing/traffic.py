@@ -108,10 +108,8 @@ class OpenHours(NamedTuple):
         is_open_hour = (own.sum(axis=1) > 0) | ~(on_record & was_served[..., None]).any(axis=1)
         # A day without any traffic may have been an outage, and so shows nothing.
         was_tried = on_record.all(axis=2) & overall.reshape(RECORD_DAYS, 24).any(axis=1)
-        days_so_far = (was_served | on_record.all(axis=2)).sum(axis=1, keepdims=True)
-        served_share = (was_served.sum(axis=1, keepdims=True) + NEAR_ZERO) / (
-            days_so_far + NEAR_ZERO
-        )
+        days_so_far = (was_served | on_record.all(axis=2)).sum(axis=1, keepdims=True) + NEAR_ZERO
+        served_share = (was_served.sum(axis=1, keepdims=True) + NEAR_ZERO) / days_so_far
         # Today counts in full, since a request that the booking can have shows that it is open.
         untried = np.where(np.arange(RECORD_DAYS) == 0, 1, served_share) * ~was_tried
         was_served[:, 0] |= was_served[:, -1]

@@ -3,19 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from manyarms.arrays import Floats, Indices
-from manyarms.models.regression.encoding import (
-    MAX_ATTRIBUTES,
-    MAX_DEGREE,
-    Attributes,
-    categories_of,
-    degree_for,
-    polynomials,
-)
+from manyarms.models.regression import encoding
+from manyarms.models.regression.encoding import MAX_ATTRIBUTES, MAX_DEGREE, Attributes
 from manyarms.models.regression.priors import Columns, FittedRidge, Priors
 from manyarms.models.regression.ridge import SharedCovarianceRidge
 from manyarms.models.strategies.auto import Levels
@@ -40,15 +35,15 @@ class ArmFeatures:
                 if type(value) is float or type(value) is int:
                     numbers[name][arm] = value
                 else:
-                    for category in categories_of(value):
+                    for category in encoding.categories_of(value):
                         holders[name, category].append(arm)
         columns: list[tuple[str, int, Indices, Floats]] = []
         numeric = sorted(numbers, key=lambda name: -len(numbers[name]))[:MAX_ATTRIBUTES]
         for name in numeric:
             arms, values = np.array(list(numbers[name])), np.array(list(numbers[name].values()))
             _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-            ranked = polynomials((counts.cumsum() - counts / 2) / len(arms))[which]
-            for degree in range(min(degree_for(len(numeric)), len(counts) - 1)):
+            ranked = encoding.polynomials((counts.cumsum() - counts / 2) / len(arms))[which]
+            for degree in range(min(encoding.degree_for(len(numeric)), len(counts) - 1)):
                 columns.append((name, degree, arms, ranked[:, degree]))
         shared = [key for key, arms in holders.items() if 1 < len(arms) < len(features)]
         for key in sorted(shared, key=lambda key: -len(holders[key]))[:MAX_CATEGORIES]:
@@ -82,11 +77,9 @@ class ArmLevels:
         """`offsets` are what their visitors' features have added to the arms' means."""
         self.by_arm = self.variances = np.zeros(len(offsets))
         self.by_column = np.zeros(items.rows.shape[1])
-        self.fitted: FittedRidge[SharedCovarianceRidge] | None = None
-        if items.rows.shape[1] and summary.plays.sum() > 0:
-            self._fit(items, summary, offsets, priors)
-
-    def _fit(self, items: ArmFeatures, summary: Summary, offsets: Floats, priors: Priors) -> None:
+        self.fitted: FittedRidge | None = None
+        if not (items.rows.shape[1] and summary.plays.sum() > 0):
+            return
         plays = summary.plays
         rewards, squares = np.array([summary.total, summary.squares]) / np.maximum(plays, 1e-9)
         for _ in range(_ROUNDS):
@@ -102,7 +95,7 @@ class ArmLevels:
             products = totals @ items.rows - mean * totals.sum()
             solve = partial(SharedCovarianceRidge, scatter, np.ones(1), products[None])
             self.fitted = priors.levels.fit(solve, items.columns, _EFFECT * usual / unit)
-            posterior, trust = self.fitted.posterior, self.fitted.trust
+            posterior, trust = cast(SharedCovarianceRidge, self.fitted.posterior), self.fitted.trust
             self.by_column = trust * unit * posterior.weights[0]
             self.by_arm = items.rows @ self.by_column - mean @ self.by_column
         # Arms without features, such as all the old archived ones, have one variance in common.

@@ -7,7 +7,7 @@ and enters as Legendre polynomials of that rank. A category has the column that 
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -107,7 +107,7 @@ class Encoded(NamedTuple):
         count, attributes = self.ranks.shape
         rows = np.zeros((count, len(columns)))
         degrees, numeric = np.divmod(columns[columns < NUMERIC_COLUMNS], attributes)
-        rows[:, : len(numeric)] = _polynomials()[self.ranks[:, numeric], degrees]
+        rows[:, : len(numeric)] = _BY_RANK[self.ranks[:, numeric], degrees]
         if len(numeric) < len(columns):
             requests, places = (self.categories >= KNOWN).nonzero()
             wanted = self.categories[requests, places] % COLUMNS
@@ -127,12 +127,6 @@ def degree_for(attribute_count: int) -> int:
     return min(_MOST_POLYNOMIALS // attribute_count, MAX_DEGREE)
 
 
-def rank_codes(shares: Floats) -> NDArray[np.uint8]:
-    """From the share of all numbers that lie below each, or NaN."""
-    codes = np.minimum(shares * _RANKS + 1, _RANKS)
-    return np.where(np.isnan(codes), 0, codes).astype(np.uint8)
-
-
 def polynomials(shares: Floats) -> Floats:
     """Along a new last axis. For even shares, they are uncorrelated and have a variance of 1."""
     degrees = np.arange(1, MAX_DEGREE + 1)
@@ -140,10 +134,7 @@ def polynomials(shares: Floats) -> Floats:
     return np.asarray(values, np.float64)
 
 
-@cache
-def _polynomials() -> Floats:
-    """By the code of a rank."""
-    return np.vstack([np.zeros(MAX_DEGREE), polynomials((np.arange(_RANKS) + 0.5) / _RANKS)])
+_BY_RANK = np.vstack([np.zeros(MAX_DEGREE), polynomials((np.arange(_RANKS) + 0.5) / _RANKS)])
 
 
 @lru_cache(maxsize=4096)
@@ -206,8 +197,8 @@ class Distributions:
         codes = encoded.categories
         if codes.size:
             codes = codes + self._are_known(codes) * np.uint32(KNOWN)
-        ranks = rank_codes(self._below[at] + self._shares[at] * within)
-        return Encoded(encoded.numbers, ranks, codes)
+        ranks = np.minimum((self._below[at] + self._shares[at] * within) * _RANKS + 1, _RANKS)
+        return Encoded(encoded.numbers, np.where(np.isnan(ranks), 0, ranks).astype(np.uint8), codes)
 
     def _are_known(self, codes: NDArray[np.uint32]) -> Flags:
         known = np.append(self._known, KNOWN)

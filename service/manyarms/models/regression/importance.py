@@ -8,7 +8,6 @@ import numpy as np
 from manyarms.arrays import Flags, Floats, Indices
 from manyarms.models.regression.feature_model import Fit
 from manyarms.models.regression.priors import FittedRidge
-from manyarms.models.regression.ridge import Posterior
 from manyarms.models.strategies.auto import Levels
 
 Affects = Literal["choice", "reward", "nothing"]
@@ -56,7 +55,7 @@ def _of_arms(fit: Fit, levels: Levels, arms: Indices) -> Iterator[Importance]:
         yield _rated(name, "arm", choice, reward, np.vdot(squares, covariance[own][:, own]))
 
 
-def _needs(fitted: FittedRidge[Posterior] | None, columns: Flags) -> bool:
+def _needs(fitted: FittedRidge | None, columns: Flags) -> bool:
     return fitted is not None and fitted.needs(columns)
 
 

@@ -14,16 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manyarms.arrays import Floats, Indices
-from manyarms.models.regression.encoding import (
-    COLUMNS,
-    MAX_ATTRIBUTES,
-    MAX_DEGREE,
-    NUMERIC_COLUMNS,
-    PLACES,
-    Distributions,
-    Encoded,
-    value_sums,
-)
+from manyarms.models.regression import encoding
+from manyarms.models.regression.encoding import COLUMNS, NUMERIC_COLUMNS, Distributions, Encoded
 from manyarms.models.regression.priors import Columns
 from manyarms.models.strategies.periods import groups
 from manyarms.sums import END_OF_TIME, WIDTH, Grid, Sums
@@ -36,7 +28,7 @@ _ONE, _REWARD = NUMERIC_COLUMNS - 2, NUMERIC_COLUMNS - 1
 """Columns that no attribute has. They give each arm's plays, total reward and squared rewards."""
 _PAIRS = COLUMNS * (COLUMNS + 1) // 2
 # Where each part of the table begins, counted in single sums.
-_OF_ARMS = WIDTH * MAX_ATTRIBUTES * PLACES
+_OF_ARMS = WIDTH * encoding.MAX_ATTRIBUTES * encoding.PLACES
 _OF_PAIRS = _OF_ARMS + 2 * COLUMNS * _PAGE
 _BY_ARM = Grid(_PAGE, 2, start=_OF_ARMS)
 """By column, arm, and whether it is Σx or Σxy."""
@@ -71,7 +63,7 @@ def moment_sums(period: int, arms: ArrayLike, inputs: Sequence[bytes], sums: Flo
         values.append(((rows[own].T * plays[own]) @ rows[own])[high, low])
     indices, lanes = np.divmod(np.concatenate(places), WIDTH)
     spread = np.concatenate(values)[:, None] * np.eye(WIDTH)[lanes]
-    of_values, counts = value_sums(encoded, sums[:, 0])
+    of_values, counts = encoding.value_sums(encoded, sums[:, 0])
     periods = np.full(len(indices) + len(of_values), period)
     periods[: len(places[0])] += pages.repeat(2 * len(stored))
     return Sums.of(periods, np.concatenate([indices, of_values]), np.concatenate([spread, counts]))
@@ -126,17 +118,9 @@ def read(names: Sequence[str], arm_count: int, by_page: Sums) -> Moments:
         own = slice(group, None if group == OWN_COVARIANCES else group + 1)
         square -= (means[own].T * plays[own]) @ means[own]
     residual = float((by_rewards[:, -1] - totals**2 * share) @ (plays > 0))
-    kinds = np.where(columns < _ONE, columns // max(len(names), 1), MAX_DEGREE)
-    return Moments(
-        distributions,
-        Columns(columns, owners[columns], kinds),
-        plays,
-        totals * share,
-        means,
-        products,
-        scatter,
-        residual,
-    )
+    kinds = np.where(columns < _ONE, columns // max(len(names), 1), encoding.MAX_DEGREE)
+    used = Columns(columns, owners[columns], kinds)
+    return Moments(distributions, used, plays, totals * share, means, products, scatter, residual)
 
 
 def _squares(columns: Indices, count: int, indices: Indices, sums: Floats) -> Floats:

@@ -1,15 +1,17 @@
 """How large the effects of features are taken to be, and how far each fit is trusted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from manyarms.arrays import Flags, Floats, Indices
 from manyarms.models.regression.encoding import MAX_DEGREE
-from manyarms.models.regression.ridge import Posterior, Solved
+from manyarms.models.regression.ridge import Posterior
+
+Solver = Callable[[Floats], Posterior]
+"""Solves one regression under the prior variances that it is given."""
 
 _CLEAR_EVIDENCE = 5.0
 """The log Bayes factor from which an effect is reported: odds of about 150 to 1."""
@@ -40,20 +42,11 @@ class Columns(NamedTuple):
         return shares
 
 
-@dataclass(frozen=True)
-class FittedRidge(Generic[Solved]):
-    solve: Callable[[Floats], Solved]
-    """Solves the same regression under other prior variances."""
-    posterior: Solved
-    least_evidence: float
-
-    @property
-    def trust(self) -> float:
-        """How far it counts, from 0 to 1."""
-        evidence = self.posterior.evidence
-        return (
-            float(expit(evidence - _EVIDENCE_FOR_HALF)) if evidence > self.least_evidence else 0.0
-        )
+class FittedRidge(NamedTuple):
+    solve: Solver
+    posterior: Posterior
+    trust: float
+    """How far it counts, from 0 to 1."""
 
     @property
     def is_clear(self) -> bool:
@@ -92,9 +85,7 @@ class Prior:
         variances: Floats = ratios * _guess(columns, effect)
         return variances
 
-    def fit(
-        self, solve: Callable[[Floats], Solved], columns: Columns, effect: float
-    ) -> FittedRidge[Solved]:
+    def fit(self, solve: Solver, columns: Columns, effect: float) -> FittedRidge:
         guess = _guess(columns, effect)
         groups = columns.attributes * (MAX_DEGREE + 1) + columns.kinds
         for _ in range(_FIRST_STEPS if self.is_new else _LATER_STEPS):
@@ -107,7 +98,9 @@ class Prior:
                 ratios = (shown + pull * ratios) / (count + pull)
             ratios = np.minimum(ratios, _LARGEST_VARIANCE / guess)
             self._ratios = dict(zip(columns.ids.tolist(), ratios.tolist(), strict=True))
-        return FittedRidge(solve, posterior, self._least_evidence)
+        counts = posterior.evidence > self._least_evidence
+        trust = float(expit(posterior.evidence - _EVIDENCE_FOR_HALF)) if counts else 0.0
+        return FittedRidge(solve, posterior, trust)
 
 
 class Priors:

@@ -1,7 +1,6 @@
 """Bayesian ridge regressions with a variance for each column, in units of the noise."""
 
 from abc import ABC, abstractmethod
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,9 +23,6 @@ class Posterior(ABC):
 
         `origins` has a row for every regression, and must be the same in every call.
         """
-
-
-Solved = TypeVar("Solved", bound=Posterior, covariant=True)
 
 
 class SeparateRidge(Posterior):

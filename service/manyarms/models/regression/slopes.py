@@ -14,13 +14,7 @@ from manyarms.arrays import Flags, Floats, Indices
 from manyarms.models.regression import ridge
 from manyarms.models.regression.arm_features import ArmFeatures
 from manyarms.models.regression.moments import OWN_COVARIANCES, Moments
-from manyarms.models.regression.priors import FittedRidge, Priors
-from manyarms.models.regression.ridge import (
-    PooledInterceptRidge,
-    Posterior,
-    SeparateRidge,
-    SharedCovarianceRidge,
-)
+from manyarms.models.regression.priors import FittedRidge, Priors, Solver
 
 _LEVELS_APART = 0.25
 """Arms' levels are taken to differ by this share of the mean reward."""
@@ -43,10 +37,11 @@ class Slopes:
         """Of all visitors' features. Using it for one arm's visitors errs toward small slopes."""
         self.by_arm = np.zeros(moments.means.shape)
         """In units of reward."""
+        self._has_own_covariances = len(plays) <= OWN_COVARIANCES
         self.by_item_column = np.zeros((items.rows.shape[1], len(self.centre)))
-        self.shared: FittedRidge[Posterior] | None = None
-        self.similar: FittedRidge[Posterior] | None = None
-        self.own: FittedRidge[Posterior] | None = None
+        self.shared: FittedRidge | None = None
+        self.similar: FittedRidge | None = None
+        self.own: FittedRidge | None = None
         if len(self.centre) and moments.residual > 1e-12 * (plays @ moments.rewards**2):
             self._fit()
 
@@ -84,9 +79,9 @@ class Slopes:
         # Features are first guessed to move a reward by about its mean.
         self._effect = plays @ moments.rewards / plays.sum() / self._unit
         prior_plays = 1 / ((_LEVELS_APART * self._effect) ** 2 + 1 / _MOST_PRIOR_PLAYS)
-        self._prior_plays = max(prior_plays, _LEAST_PRIOR_PLAYS)
-        self._own_share = plays / (plays + self._prior_plays)
-        self._origins = self._apart * self._own_share[:, None]
+        prior_plays = max(prior_plays, _LEAST_PRIOR_PLAYS)
+        own_share = plays / (plays + prior_plays)
+        self._origins, self._mean_counts = self._apart * own_share[:, None], prior_plays * own_share
         for _ in range(_FIRST_ROUNDS if priors.own.is_new else 1):
             self.by_arm[:] = 0
             self._fit_shared()
@@ -105,7 +100,7 @@ class Slopes:
             scatter, products = own.in_common()
         else:
             scatter, products = moments.scatter.sum(axis=0), self._unexplained().sum(axis=0)
-        solve = partial(SeparateRidge, scatter[None], products[None])
+        solve = partial(ridge.SeparateRidge, scatter[None], products[None])
         self.shared = priors.shared.fit(solve, moments.columns, self._effect)
         self.by_arm += self._weights(self.shared)
 
@@ -118,36 +113,29 @@ class Slopes:
         self.by_item_column = axes @ self._weights(self.similar)
         self.by_arm += rows @ self.by_item_column - mean @ self.by_item_column
 
-    def _along_axes(self, columns: Flags) -> tuple[Floats, Callable[[Floats], Posterior]]:
+    def _along_axes(self, columns: Flags) -> tuple[Floats, Solver]:
         """Along each principal axis of the arms' features, there is a regression like an arm's."""
         scale = np.sqrt(self._items.columns.shares()) * columns
         counts, axes = np.linalg.eigh(self._item_scatter * np.outer(scale, scale))
         axes *= scale[:, None]
-        products = axes.T @ self._item_products
-        return axes, partial(
-            SharedCovarianceRidge, self.covariance, np.maximum(counts, 0), products
-        )
+        return axes, self._alike(np.maximum(counts, 0), axes.T @ self._item_products)
+
+    def _alike(self, counts: Floats, products: Floats) -> Solver:
+        return partial(ridge.SharedCovarianceRidge, self.covariance, counts, products)
 
     def _fit_own(self) -> None:
-        solve: Callable[[Floats], Posterior] = (
-            self._anchored()
-            if self._has_own_covariances
-            else partial(SharedCovarianceRidge, self.covariance, self._counts, self._unexplained())
-        )
+        has_own = self._has_own_covariances
+        solve = self._anchored() if has_own else self._alike(self._counts, self._unexplained())
         self.own = self._priors.own.fit(solve, self._moments.columns, self._effect)
         self.by_arm += self._weights(self.own)
 
-    def _weights(self, fitted: FittedRidge[Posterior]) -> Floats:
+    def _weights(self, fitted: FittedRidge) -> Floats:
         return fitted.trust * self._unit * fitted.posterior.weights
 
-    @property
-    def _has_own_covariances(self) -> bool:
-        return len(self.by_arm) <= OWN_COVARIANCES
-
-    def _anchored(self) -> Callable[[Floats], PooledInterceptRidge]:
+    def _anchored(self) -> Callable[[Floats], ridge.PooledInterceptRidge]:
         rewards = (self._moments.rewards - self.so_far()) / self._unit
-        means = self._apart, rewards, self._prior_plays * self._own_share
-        return partial(PooledInterceptRidge, self._moments.scatter, self._unexplained(), *means)
+        sums = self._moments.scatter, self._unexplained()
+        return partial(ridge.PooledInterceptRidge, *sums, self._apart, rewards, self._mean_counts)
 
     def _unexplained(self) -> Floats:
         """The products, less the part that the slopes so far account for, in units of the noise."""

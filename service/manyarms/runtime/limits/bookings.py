@@ -154,10 +154,8 @@ class Bookings:
         self.by_arm: dict[int, Booking] = {}
         for arm in booked:
             edited_at = edits.get(arm.record.revision, record.created_at)
-            first = max(
-                periods[arms == arm.position].min(initial=int(edited_at)), record.created_at
-            )
-            starts = arm.starts if arm.terms.starts_at else float(first)
+            first = periods[arms == arm.position].min(initial=int(edited_at))
+            starts = arm.starts if arm.terms.starts_at else float(max(first, record.created_at))
             self.by_arm[arm.position] = Booking(experiment, arm, starts, edited_at, self.today)
         self._created_at = record.created_at
         self._basis = aggregates.basis
@@ -265,12 +263,11 @@ class Bookings:
         edges = self.today.start + HOUR * np.arange(-7 * 24, 25)
         periods, arms, sums = counts.between(edges[0], min(edges[-1], until)).rows()
         hours, made = (periods - edges[0]) // HOUR, sums[:, 0]
-        since = np.array(
-            [b.unchanged_since if b.targeted else np.inf for b in self.by_arm.values()]
-        )
+        booked = list(self.by_arm.values())
+        since = np.array([b.unchanged_since if b.targeted else np.inf for b in booked])
         own = np.zeros((len(since), len(edges) - 1))
         for row in np.flatnonzero(np.isfinite(since)):
-            is_own = (arms == list(self.by_arm)[row]) & (periods + QUARTER > since[row])
+            is_own = (arms == booked[row].arm.position) & (periods + QUARTER > since[row])
             np.add.at(own[row], hours[is_own], made[is_own])
         on_record = (since[:, None] <= edges[:-1]) & (edges[1:] <= until)
         overall = np.bincount(hours, made, len(edges) - 1).astype(np.float64)

@@ -93,9 +93,7 @@ class Frequencies:
     def take(self, experiment: Experiment, user: str, arm: int, number: int, *, seen: bool) -> None:
         """Adds a showing. If the decision was deferred, that replaces its reservation."""
         row = self._row(experiment, user)
-        row.showings = [
-            showing for showing in row.showings if showing.seen or showing.number != number
-        ]
+        row.showings = [other for other in row.showings if other.seen or other.number != number]
         row.showings.append(_Showing(arm, number, self._now, seen))
         row.changed = True
 
@@ -116,18 +114,11 @@ class Frequencies:
         return self._rows[key]
 
     def _record(self, row: _Row) -> FrequencyRecord:
-        arms = row.experiment.arms
-        return FrequencyRecord(
-            row.digest,
-            row.experiment.record.id,
-            # Versions follow the clock, so that a row that is deleted and made again repeats none.
-            max(row.version + 1, int(self._now * MICROSECONDS)),
-            row.version,
-            max(
-                (_end_of(showing, arms[showing.arm]) for showing in row.showings), default=self._now
-            ),
-            _encode(row.showings),
-        )
+        arms, key = row.experiment.arms, (row.digest, row.experiment.record.id)
+        # Versions follow the clock, so that a row that is deleted and made again repeats none.
+        version = max(row.version + 1, int(self._now * MICROSECONDS))
+        ends = [_end_of(showing, arms[showing.arm]) for showing in row.showings] or [self._now]
+        return FrequencyRecord(*key, version, row.version, max(ends), _encode(row.showings))
 
 
 def _end_of(showing: _Showing, arm: Arm) -> float:
