@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from manyarms.arrays import Floats
+from manyarms.durations import DAY
 from manyarms.simulation.past_results import read_populations
-from manyarms.simulation.workloads import DAY, Population, RealWorkload, Traffic, Workload, deal
+from manyarms.simulation.workloads import Population, RealWorkload, Traffic, Workload, deal
 
 UPWORTHY_CREDIT = (
     "Upworthy: the Upworthy Research Archive, Cornell University "

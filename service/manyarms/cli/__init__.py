@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from manyarms.cli.apply import apply
 from manyarms.cli.plan import plan
 from manyarms.cli.replay import replay
-from manyarms.cli.service import backup, demo, migrate, serve, verify
+from manyarms.cli.service import apply, backup, demo, migrate, serve, verify
 from manyarms.cli.simulate import simulate
 
 app = typer.Typer(

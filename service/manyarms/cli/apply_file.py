@@ -1,45 +1,35 @@
-"""The command that makes a running service match a file."""
+"""Makes a running service match a file. A `StartupError` says why it could not."""
 
 import json
 import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import Any
 
 import typer
+from httpx import InvalidURL
 
-if TYPE_CHECKING:
-    from manyarms.client import Client
-    from manyarms.client.answers import Preview
+from manyarms.cli.apply_order import in_order
+from manyarms.cli.experiment_file import read_experiments
+from manyarms.client import Client, ManyarmsError, Refused
+from manyarms.client.answers import Preview
+from manyarms.errors import StartupError
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
 
 
-def apply(
-    file: Annotated[
-        Path, typer.Argument(exists=True, dir_okay=False, help="Experiments, in YAML or JSON.")
-    ],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the changes.")] = False,
-) -> None:
-    """Make the experiments at MANYARMS_URL match a file, with the admin key in MANYARMS_KEY.
-
-    Experiments that the file does not name are left alone.
-    """
-    from manyarms.cli.apply_order import in_order
-    from manyarms.cli.experiment_file import read_experiments
-    from manyarms.client import ManyarmsError
-
+def apply_file(file: Path, *, dry_run: bool) -> None:
     try:
         experiments = read_experiments(file)
     except ValueError as error:
-        _fail(f"{file}: {error}")
+        raise StartupError(f"{file}: {error}") from None
     with _connect() as client:
-        previews = _preview(client, experiments)
         try:
+            previews = _preview(client, experiments)
             steps = in_order(client, experiments, previews)
         except (ValueError, ManyarmsError) as error:
-            _fail(f"Nothing was changed.\n{error}")
+            raise StartupError(f"Nothing was changed.\n{error}") from None
         puts = Counter(key for key, _ in steps)
         for key, preview in previews.items():
             typer.echo("\n".join(_describe(key, preview, experiments[key])))
@@ -52,23 +42,17 @@ def apply(
     typer.echo(f"Dry run. It would be {summary}." if dry_run else f"Applied: {summary}.")
 
 
-def _connect() -> "Client":
-    from httpx import InvalidURL
-
-    from manyarms.client import Client
-
+def _connect() -> Client:
     if not (key := os.environ.get("MANYARMS_KEY")) or not key.isascii():
-        _fail("Set MANYARMS_KEY to an admin key.")
+        raise StartupError("Set MANYARMS_KEY to an admin key.")
     try:
         return Client(os.environ.get("MANYARMS_URL") or _DEFAULT_URL, key)
     except (ValueError, InvalidURL) as error:
-        _fail(f"MANYARMS_URL: {error}")
+        raise StartupError(f"MANYARMS_URL: {error}") from None
 
 
-def _preview(client: "Client", experiments: dict[str, Any]) -> dict[str, "Preview"]:
+def _preview(client: Client, experiments: dict[str, Any]) -> dict[str, Preview]:
     """Names every experiment that would be refused, before any is changed."""
-    from manyarms.client import ManyarmsError, Refused
-
     previews, faults = {}, []
     for key, experiment in experiments.items():
         try:
@@ -78,22 +62,20 @@ def _preview(client: "Client", experiments: dict[str, Any]) -> dict[str, "Previe
             if not isinstance(error, Refused) or error.code == "unauthorized":
                 break
     if faults:
-        _fail("\n".join(["Nothing was changed.", *faults]))
+        raise ValueError("\n".join(faults))
     return previews
 
 
-def _put(client: "Client", steps: list[tuple[str, dict[str, Any]]]) -> None:
-    from manyarms.client import ManyarmsError
-
+def _put(client: Client, steps: list[tuple[str, dict[str, Any]]]) -> None:
     for done, (key, body) in enumerate(steps):
         try:
             client.put_experiment(key, body)
         except ManyarmsError as error:
             waiting = ", ".join(sorted(dict(steps[done:])))
-            _fail(f"{key}: {error.detail}\nStill to be applied: {waiting}.")
+            raise StartupError(f"{key}: {error.detail}\nStill to be applied: {waiting}.") from None
 
 
-def _describe(key: str, preview: "Preview", experiment: dict[str, Any]) -> Iterator[str]:
+def _describe(key: str, preview: Preview, experiment: dict[str, Any]) -> Iterator[str]:
     if preview.action == "create":
         yield f"{key}: create, with the arms {_some([arm.key for arm in preview.arms])}"
     else:
@@ -102,9 +84,8 @@ def _describe(key: str, preview: "Preview", experiment: dict[str, Any]) -> Itera
         for arm in preview.arms:
             yield f"  {arm.action} arm {arm.key}"
             yield from (f"    {line}" for line in _differences(arm.before, arm.after))
-    for metric in (experiment if preview.action == "create" else preview.after).get(
-        "metrics"
-    ) or ():
+    changed = experiment if preview.action == "create" else preview.after
+    for metric in changed.get("metrics") or ():
         if (share := metric.get("guardrail")) is not None:
             yield f"  guardrail on {metric['key']}: pauses an arm over {share * 100:,g}% worse"
 
@@ -126,8 +107,3 @@ def _text(value: Any) -> str:
 
 def _some(keys: list[str], most: int = 10) -> str:
     return ", ".join(keys[:most]) + (f" and {len(keys) - most:,} more" if keys[most:] else "")
-
-
-def _fail(message: str) -> NoReturn:
-    typer.echo(f"Error: {message}", err=True)
-    raise typer.Exit(1)

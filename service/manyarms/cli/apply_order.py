@@ -36,12 +36,9 @@ def in_order(
 
     steps = []
     while True:
-        waits_for = {
-            key: [other for other in held if other != key and held[other].overlaps(wanted[key])]
-            if key in wanted
-            else []
-            for key in experiments
-        }
+        waits_for: dict[str, list[str]] = {key: [] for key in experiments}
+        for key, layer in wanted.items():
+            waits_for[key] = [one for one in held if one != key and held[one].overlaps(layer)]
         try:
             order = list(TopologicalSorter(waits_for).static_order())
         except CycleError as cycle:

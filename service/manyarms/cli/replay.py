@@ -1,7 +1,5 @@
 """`manyarms replay`. Heavy imports wait until it runs, so that `--help` answers at once."""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,17 +9,11 @@ from typer import Argument, Option
 from manyarms.progress import progress_bar
 
 DEFAULT_STRATEGIES = ["auto", "thompson", "epsilon_greedy"]
+_LOG_HELP = "An export, or a CSV of arm, probability, reward and context."
 
 
 def replay(
-    log: Annotated[
-        Path,
-        Argument(
-            help="An export, or a CSV of arm, probability, reward and context.",
-            exists=True,
-            dir_okay=False,
-        ),
-    ],
+    log: Annotated[Path, Argument(help=_LOG_HELP, exists=True, dir_okay=False)],
     strategy: Annotated[
         list[str], Option(help="A name, or settings in JSON as the API takes them. Repeatable.")
     ] = DEFAULT_STRATEGIES,
@@ -45,10 +37,8 @@ def replay(
     from manyarms.cli import scenario
     from manyarms.models.contextual.segments import MAX_ATTRIBUTES
     from manyarms.schemas.fields import MAX_CONTEXT
-    from manyarms.simulation.replay import learning
-    from manyarms.simulation.replay.estimates import Estimator
+    from manyarms.simulation.replay import learning, report
     from manyarms.simulation.replay.log import COLUMNS, read_log
-    from manyarms.simulation.replay.report import print_findings
     from manyarms.telemetry.logs import set_up_logs
 
     set_up_logs()
@@ -67,25 +57,7 @@ def replay(
         runs = {
             name: learning.replay(strategies[name], taught, seed, advance) for name in strategies
         }
-    estimator = Estimator(read)
-    findings = {name: estimator.policy(run.chances) for name, run in runs.items()}
-    learned_from = {name: run.learned_from for name, run in runs.items()}
-    even_split, arms = estimator.even_split(), estimator.fixed_arms()
-    if not as_json:
-        print_findings(read, findings, learned_from, even_split, arms, better)
-        return
-    figures = {
-        "decisions": len(read),
-        "logged": float(read.rewards.mean()),
-        "better": better,
-        "context": list(read.context),
-        "features": list(read.features),
-        "strategies": {
-            name: {**asdict(finding), "learned_from": learned_from[name]}
-            for name, finding in findings.items()
-        },
-        "even_split": asdict(even_split),
-        "arms": {key: asdict(arms[key]) for key in sorted(arms)},
-        "seed": seed,
-    }
-    typer.echo(json.dumps(figures, indent=2))
+    if as_json:
+        typer.echo(report.json_of(read, runs, better, seed))
+    else:
+        report.print_findings(read, runs, better)

@@ -1,4 +1,4 @@
-"""The commands that run the service, or a demo of it, and look after its database."""
+"""The commands that run the service or a demo, and look after its experiments and database."""
 
 import signal
 import time
@@ -13,7 +13,7 @@ from manyarms.errors import Problem, StartupError
 from manyarms.progress import progress_bar
 
 if TYPE_CHECKING:
-    from manyarms.config import Config
+    from manyarms.store.database import Database
 
 
 @contextmanager
@@ -27,11 +27,12 @@ def explained() -> Iterator[None]:
 
 
 @contextmanager
-def configured() -> Iterator["Config"]:
+def _configured_database() -> Iterator["Database"]:
     from manyarms.config import read_config
+    from manyarms.store import database_at
 
-    with explained():
-        yield read_config()
+    with explained(), closing(database_at(read_config().database_url)) as database:
+        yield database
 
 
 def serve(
@@ -41,22 +42,39 @@ def serve(
     seed: Annotated[int | None, typer.Option(min=0, help="Makes choices repeatable.")] = None,
 ) -> None:
     """Run the service on MANYARMS_DATABASE_URL, or on manyarms.db in this folder."""
+    from manyarms.config import read_config
     from manyarms.server import running
 
-    with configured() as config:
+    with explained():
+        config = read_config()
         if seed is not None:
             config.seed = seed
         running.serve(config, host, port, workers)
 
 
+def apply(
+    file: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="Experiments, in YAML or JSON.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the changes.")] = False,
+) -> None:
+    """Make the experiments at MANYARMS_URL match a file, with the admin key in MANYARMS_KEY.
+
+    Experiments that the file does not name are left alone.
+    """
+    from manyarms.cli.apply_file import apply_file
+
+    with explained():
+        apply_file(file, dry_run=dry_run)
+
+
 def migrate() -> None:
     """Bring the database's schema up to date. `serve` does so too."""
     from manyarms.maintenance.upgrading import upgrade
-    from manyarms.store import database_at
     from manyarms.telemetry.logs import set_up_logs
 
     set_up_logs()
-    with configured() as config, closing(database_at(config.database_url)) as database:
+    with _configured_database() as database:
         upgrade(database, progress_bar)
         typer.echo(f"The schema of {database} is up to date.")
 
@@ -88,11 +106,11 @@ def verify(
 ) -> None:
     """Rebuild every aggregate from the log and compare. Exits with 1 if any stay wrong."""
     from manyarms.maintenance import verifying
-    from manyarms.store import database_at, scans
+    from manyarms.store import scans
     from manyarms.store.migrate import require_schema
 
     checked = wrong = repaired = 0
-    with configured() as config, closing(database_at(config.database_url)) as database:
+    with _configured_database() as database:
         require_schema(database)
         if repair:
             database.claim()
@@ -115,9 +133,8 @@ def backup(
     file: Annotated[Path, typer.Argument(help="Where to write it. It must not exist.")],
 ) -> None:
     """Copy the SQLite database, consistently, while the service runs."""
-    from manyarms.store import database_at
     from manyarms.store.backup import back_up
 
-    with configured() as config, closing(database_at(config.database_url)) as database:
+    with _configured_database() as database:
         back_up(database, file)
     typer.echo(f"Backed up to {file}.")

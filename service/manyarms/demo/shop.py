@@ -29,9 +29,7 @@ class Shop:
         self._random = Random(seed)
         self._users = count()
         for scene in SCENES:
-            arms: list[Any] = [
-                {"key": arm, **scene.arm_settings.get(arm, {})} for arm in scene.rates
-            ]
+            arms: Any = [{"key": arm, **scene.arm_settings.get(arm, {})} for arm in scene.rates]
             client.create_experiment(scene.key, arms, **scene.settings)
 
     def play_history(self, hours: int) -> None:

@@ -22,14 +22,12 @@ def play_audiences(strategy: Strategy, workload: Workload, seed: np.random.SeedS
     (population,), traffic, rng = workload.runs, workload.traffic, np.random.default_rng(seed)
     values = np.ones(population.rates.shape[1]) if workload.values is None else workload.values
     run = ContextualRun(strategy, values, rng, workload.attributes, ends_at=traffic.ends_at)
-    regret, checkpoints = 0.0, []
-    for start, end, is_checkpoint in traffic.batches():
+
+    def serve(start: int, end: int) -> tuple[float, float]:
         run.now = traffic.time_of(start)
-        lost, best_share = visit(run, population, end - start, rng)
-        regret += lost
-        if is_checkpoint:
-            checkpoints.append((end, [regret], [best_share]))
-    return Outcome.at(checkpoints)
+        return visit(run, population, end - start, rng)
+
+    return Outcome.of(traffic, serve)
 
 
 def visit(

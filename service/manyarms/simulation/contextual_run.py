@@ -1,6 +1,7 @@
 """Drives the server's learner with context and features, and stores nothing."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -27,29 +28,16 @@ class ContextualRun:
         values: Floats,
         rng: np.random.Generator,
         attributes: Sequence[str] = (),
-        *,
-        features: Sequence[str] = (),
-        binary: bool = True,
-        ends_at: float | None = None,
+        **settings: Any,
     ) -> None:
-        """`values` has each arm's worth for one unit of reward."""
-        self.learner = Learner(
-            strategy,
-            arm_count=len(values),
-            attributes=attributes,
-            features=features,
-            binary=binary,
-            ends_at=ends_at,
-        )
+        """`values` has each arm's worth for one unit of reward. `settings` are the learner's."""
+        self.learner = Learner(strategy, arm_count=len(values), attributes=attributes, **settings)
         self.values, self._rng, self.now = values, rng, 0.0
         self.verdicts: Verdicts | None = None
         """For `race`, the caller sets this and passes each batch to its `record`."""
 
     def allocation(self) -> Allocation:
-        if self.verdicts is None:
-            return self.learner.allocate(self.now, values=self.values)
-        self.verdicts.look(self.now)
-        [beaten], [trailing] = self.verdicts.beaten, self.verdicts.trailing
+        [beaten], [trailing] = self.verdicts.look(self.now) if self.verdicts else ([None], [None])
         return self.learner.allocate(self.now, values=self.values, beaten=beaten, trailing=trailing)
 
     def draw(self, contexts: Sequence[Context | None]) -> Slates:

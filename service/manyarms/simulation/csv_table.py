@@ -136,9 +136,8 @@ class CsvTable:
             others = ", ".join(map(str, lines[1:_MOST_LINES_IN_A_NOTE]))
             if len(lines) > _MOST_LINES_IN_A_NOTE:
                 others += f" and {len(lines) - _MOST_LINES_IN_A_NOTE:,} more"
-            self.note(
-                f"Line {lines[0]} {what}" + (f" Other such lines: {others}." if others else "")
-            )
+            also = f" Other such lines: {others}." if others else ""
+            self.note(f"Line {lines[0]} {what}{also}")
 
     def refuse(self, name: str, rows: Flags, what: str) -> None:
         """Raises an error that quotes the cell of the first of these rows, if there are any."""

@@ -1,16 +1,15 @@
 """What a strategy achieved over a number of runs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from manyarms.arrays import Floats, Indices
+from manyarms.simulation.workloads import Traffic
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """Arrays have a row for each run and a column for each checkpoint."""
 
     visitors: Indices
@@ -21,18 +20,21 @@ class Outcome:
     """The probability given to the best arm in the checkpoint's last batch."""
 
     @classmethod
-    def at(cls, checkpoints: Sequence[tuple[int, ArrayLike, ArrayLike]]) -> "Outcome":
-        """From the visitors, and each run's regret and best share, at each checkpoint."""
-        visitors, regrets, shares = (np.array(column) for column in zip(*checkpoints, strict=True))
+    def of(cls, traffic: Traffic, serve: Callable[[int, int], Sequence[Floats | float]]) -> Self:
+        """`serve` plays a batch, and gives each run's loss and its best arm's share."""
+        regret, checkpoints = np.zeros(1), []
+        for start, end, is_checkpoint in traffic.batches():
+            lost, best_share = serve(start, end)
+            regret = regret + lost
+            if is_checkpoint:
+                checkpoints.append((end, regret, np.atleast_1d(best_share)))
+        visitors, regrets, shares = map(np.array, zip(*checkpoints, strict=True))
         return cls(visitors, regrets.T, shares.T)
 
     @classmethod
-    def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
-        return cls(
-            parts[0].visitors,
-            np.concatenate([part.regret for part in parts]),
-            np.concatenate([part.best_share for part in parts]),
-        )
+    def join(cls, parts: Sequence[Self]) -> Self:
+        visitors, regrets, shares = zip(*parts, strict=True)
+        return cls(visitors[0], np.concatenate(regrets), np.concatenate(shares))
 
     @property
     def final_regret(self) -> Floats:

@@ -2,18 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from manyarms.arrays import Floats, Indices, highest
+from manyarms.arrays import Floats, highest
 from manyarms.models.learning.learner import Learner
 from manyarms.models.strategies.base import Strategy
 from manyarms.models.strategies.delays import DELAY_BUCKETS, delay_bucket
 from manyarms.simulation.outcome import Outcome
 from manyarms.simulation.verdicts import Verdicts
-from manyarms.simulation.workloads import Traffic, Workload
+from manyarms.simulation.workloads import Workload
 
 # A choice, not a measurement: one click in twenty comes twelve times as late as the median.
 _DELAY_SIGMA = 1.5
@@ -23,54 +22,17 @@ _STEP_SHARE = 0.005
 
 def play(strategy: Strategy, workload: Workload, seed: np.random.SeedSequence) -> Outcome:
     """Plays runs that have the same number of arms, all at once."""
-    rng, traffic = np.random.default_rng(seed), workload.traffic
-    runs = _Runs(strategy, workload)
-    due: defaultdict[int, list[_Feedback]] = defaultdict(list)
-    regret, checkpoints = np.zeros(len(workload.runs)), []
-
-    for batch, (start, end, is_checkpoint) in enumerate(traffic.batches()):
-        now, time = traffic.time_of(start), traffic.time_of((start + end) / 2)
-        means = workload.means(start, end)
-        plays, probabilities = runs.serve(end - start, now, time, means.shape[1], rng)
-        feedback = _Feedback(time, probabilities, workload.earn(means, plays, rng))
-        for batches_later, part in _delayed(feedback, traffic, rng):
-            due[batch + batches_later].append(part)
-        for arrived in due.pop(batch, []):
-            runs.learn(arrived, time)
-
-        worth = means if workload.values is None else means * workload.values
-        gaps = highest(worth) - worth
-        regret = regret + (plays * gaps).sum(axis=1)
-        if is_checkpoint:
-            checkpoints.append((end, regret, (probabilities * (gaps == 0)).sum(axis=1)))
-
-    return Outcome.at(checkpoints)
+    return Outcome.of(workload.traffic, _Runs(strategy, workload, seed).play_batch)
 
 
 class _Feedback(NamedTuple):
-    """Rewards for decisions that were drawn at `time` from `probabilities`."""
+    """A change to the sums of decisions that were drawn at `time` from `probabilities`."""
 
     time: float
     probabilities: Floats
-    earned: Floats
-    """Total, squares and successes, shaped (3, runs, arms)."""
+    sums: Floats
+    """Plays, total, squares and successes, shaped (4, runs, arms so far)."""
     delay: float | None = None
-
-
-def _delayed(
-    feedback: _Feedback, traffic: Traffic, rng: np.random.Generator
-) -> Iterator[tuple[int, _Feedback]]:
-    """The rewards, in parts, with the number of batches that each takes to arrive."""
-    if not traffic.median_delay:
-        yield 0, feedback
-        return
-    for run, arm in zip(*feedback.earned[0].nonzero(), strict=True):
-        click = np.zeros(feedback.earned.shape)
-        click[:, run, arm] = 1
-        count = int(feedback.earned[0, run, arm])
-        for delay in traffic.median_delay * rng.lognormal(sigma=_DELAY_SIGMA, size=count):
-            batches = int(delay / traffic.time_of(traffic.batch) + 0.5)
-            yield batches, feedback._replace(earned=click, delay=delay)
 
 
 class _Runs:
@@ -79,8 +41,9 @@ class _Runs:
     The runs share its estimate of delays, so a run with late rewards needs a learner of its own.
     """
 
-    def __init__(self, strategy: Strategy, workload: Workload) -> None:
+    def __init__(self, strategy: Strategy, workload: Workload, seed: np.random.SeedSequence):
         (runs, arm_count), traffic = workload.rates.shape[:2], workload.traffic
+        self._workload, self._traffic, self._rng = workload, traffic, np.random.default_rng(seed)
         self._learner = Learner(
             strategy,
             arm_count=arm_count,
@@ -98,59 +61,59 @@ class _Runs:
             self._verdicts = Verdicts(runs, self._values, delayed=bool(traffic.median_delay))
         self._stepwise = strategy.exact and workload.missing_is_zero
         self._shares = np.zeros((runs, 0))
-        self._played = 0
+        self._due: defaultdict[int, list[_Feedback]] = defaultdict(list)
+        """The rewards on their way, by the start of the batch in which they arrive."""
 
-    def serve(
-        self, visitors: int, start: float, time: float, arm_count: int, rng: np.random.Generator
-    ) -> tuple[Indices, Floats]:
-        """Draws among each run's first `arm_count` arms, as things stand at `start`.
-
-        Returns the plays, which are recorded at `time`, and the mean of their probabilities.
-        A strategy that counts every play, such as `ucb1`, is served in small steps.
-        """
-        step = 1 + int(_STEP_SHARE * self._played) if self._stepwise else visitors
-        sizes = [min(step, visitors - served) for served in range(0, visitors, step)]
-        plays, chances, now = [], [], start
-        for size in sizes:
-            chances.append(self._probabilities(now, arm_count))
-            plays.append(rng.multinomial(size, chances[-1]))
-            self._played += size
-            self._record(time, chances[-1], slice(0, 1), plays[-1][None], now := time)
-        if len(sizes) == 1:
-            return plays[0], chances[0]
-        return np.sum(plays, axis=0), np.average(chances, axis=0, weights=sizes)
-
-    def learn(self, feedback: _Feedback, now: float) -> None:
-        self._record(feedback.time, feedback.probabilities, slice(1, 4), feedback.earned, now)
-        if feedback.delay is not None:
-            self._learner.record_delays(np.arange(DELAY_BUCKETS) == delay_bucket(feedback.delay))
+    def play_batch(self, start: int, end: int) -> tuple[Floats, Floats]:
+        """A strategy that counts every play, such as `ucb1`, is served in small steps."""
+        now, time = self._traffic.time_of(start), self._traffic.time_of((start + end) / 2)
+        means = self._workload.means(start, end)
+        step = 1 + int(_STEP_SHARE * start) if self._stepwise else end - start
+        plays, probabilities = np.zeros(means.shape, np.intp), np.zeros(means.shape)
+        for served in range(start, end, step):
+            size, chances = min(step, end - served), self._probabilities(now, means.shape[1])
+            sums = np.zeros((4, *means.shape))
+            sums[0] = drawn = self._rng.multinomial(size, chances)
+            self._learn(_Feedback(time, chances, sums), now := time)
+            plays += drawn
+            probabilities += size / (end - start) * chances
+        sums = np.array([0 * means, *self._workload.earn(means, plays, self._rng)])
+        self._send(_Feedback(time, probabilities, sums), start)
+        for arrived in self._due.pop(start, []):
+            self._learn(arrived, time)
+        worth = means * self._values[: means.shape[1]]
+        gaps = highest(worth) - worth
+        return np.vecdot(plays, gaps), np.vecdot(probabilities, gaps == 0)
 
     def _probabilities(self, now: float, arm_count: int) -> Floats:
+        """Among each run's first `arm_count` arms."""
         if self._shares.shape[1] != arm_count or not self._learner.current(now):
-            if self._verdicts:
-                self._verdicts.look(now)
+            beaten, trailing = self._verdicts.look(now) if self._verdicts else (None, None)
+            is_open = np.arange(len(self._values)) < arm_count
+            values = np.broadcast_to(self._values, self._arms.shape)
             allocation = self._learner.allocate(
-                now,
-                open=np.arange(len(self._values)) < arm_count,
-                values=np.broadcast_to(self._values, self._arms.shape),
-                beaten=self._verdicts.beaten if self._verdicts else None,
-                trailing=self._verdicts.trailing if self._verdicts else None,
+                now, open=is_open, values=values, beaten=beaten, trailing=trailing
             )
             self._shares = allocation.policy.shares()[:, :arm_count]
         return self._shares
 
-    def _record(
-        self,
-        time: float,
-        probabilities: Floats,
-        fields: slice,
-        changes: Floats | Indices,
-        now: float,
-    ) -> None:
-        """`fields` picks which of plays, total, squares and successes the `changes` are."""
-        arms = self._arms[:, : changes.shape[-1]].ravel()
-        sums = np.zeros((4, len(arms)))
-        sums[fields] = changes.reshape(len(changes), -1)
-        self._learner.record(np.full(len(arms), time), arms, sums.T, now=now)
+    def _send(self, rewards: _Feedback, start: int) -> None:
+        traffic = self._traffic
+        if not traffic.median_delay:
+            self._due[start].append(rewards)
+            return
+        for run, arm in zip(*rewards.sums[1].nonzero(), strict=True):
+            click, count = np.zeros(rewards.sums.shape), int(rewards.sums[1, run, arm])
+            click[1:, run, arm] = 1
+            for delay in traffic.median_delay * self._rng.lognormal(0, _DELAY_SIGMA, count):
+                later = traffic.batch * int(delay / traffic.time_of(traffic.batch) + 0.5)
+                self._due[start + later].append(rewards._replace(sums=click, delay=delay))
+
+    def _learn(self, feedback: _Feedback, now: float) -> None:
+        time, probabilities, sums, delay = feedback
+        arms = self._arms[:, : sums.shape[-1]].ravel()
+        self._learner.record(np.full(len(arms), time), arms, sums.reshape(4, -1).T, now=now)
+        if delay is not None:
+            self._learner.record_delays(np.arange(DELAY_BUCKETS) == delay_bucket(delay))
         if self._verdicts:
-            self._verdicts.record(time, probabilities, sums.reshape(4, *probabilities.shape), now)
+            self._verdicts.record(time, probabilities, sums, now)

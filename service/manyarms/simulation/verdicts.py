@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
 
-from manyarms.arrays import Floats
+from manyarms.arrays import Flags, Floats
 from manyarms.durations import DAY
 from manyarms.models.stats.moments import pair_moments
 from manyarms.models.stats.standings import Standings
@@ -25,9 +26,7 @@ class Verdicts:
         self._values, self._delayed, self._binary = values, delayed, binary
         self._wins = np.zeros((runs, len(values), len(values)), np.bool_)
         self._moments, self._matured = np.zeros((2, 2, 4, *self._wins.shape))
-        self._immature: defaultdict[float, Floats] = defaultdict(
-            lambda: np.zeros_like(self._matured)
-        )
+        self._immature = defaultdict[float, Floats](partial(np.zeros, self._matured.shape))
         """The moments of decisions whose rewards may still come, by the time of the decisions."""
         self._plays = self._plays_at_look = 0.0
 
@@ -40,19 +39,20 @@ class Verdicts:
         if self._delayed and now - time < _WAIT_SECONDS:
             self._immature[time][..., :count, :count] += moments
 
-    def look(self, now: float) -> None:
+    def look(self, now: float) -> tuple[Flags, Flags]:
+        """The arms that are `beaten` and `trailing`."""
         if self._plays < self._plays_at_look * (1 + _GROWTH_BETWEEN_LOOKS):
-            return
+            return self.beaten, self.trailing
         self._plays_at_look = self._plays
         for time in [time for time in self._immature if now - time >= _WAIT_SECONDS]:
             self._matured += self._immature.pop(time)
         matured = (lambda: self._matured) if self._delayed else None
         everyone = np.ones(len(self._values), np.bool_)
-        standings = Standings(
+        found = Standings(
             self._moments, matured, self._wins, self._values, everyone, self._binary, self._maturing
         )
-        self._wins = standings.wins
-        self.beaten, self.trailing = standings.beaten, standings.trailing
+        self._wins, self.beaten, self.trailing = found.wins, found.beaten, found.trailing
+        return self.beaten, self.trailing
 
     def _maturing(self) -> Iterator[Floats]:
         younger = (self._immature[time] for time in sorted(self._immature))

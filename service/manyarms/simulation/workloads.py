@@ -9,9 +9,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from manyarms.arrays import Floats, Indices
+from manyarms.durations import DAY
 from manyarms.models.contextual.segments import Context
 
-DAY = 86_400
 # Enough points for a chart's curves to look smooth.
 _CHECKPOINTS = 200
 

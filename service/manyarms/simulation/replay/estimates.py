@@ -21,10 +21,10 @@ _Z = float(ndtri((1 + CONFIDENCE) / 2))
 
 _EXPLANATIONS: dict[Obstacle, str] = {
     "too_little_data": "The log has too few decisions like its own: they are worth "
-    "{effective:,.0f} plays, which would bring too few rewards.",
-    "not_covered": "The log has decisions like its own for only {weight:.0%} of the visitors. An "
+    "{plays:,.0f} plays, which would bring too few rewards.",
+    "not_covered": "The log has decisions like its own for only {mean:.0%} of the visitors. An "
     "arm had no chance with the others, rows were removed, or the probabilities are too high.",
-    "wrong_probabilities": "Its arms were shown {weight:.2f} times as often as their probabilities "
+    "wrong_probabilities": "Its arms were shown {mean:.2f} times as often as their probabilities "
     "say. Those are too low, or rows were removed.",
 }
 
@@ -51,8 +51,8 @@ class Estimator:
         self._powers = reward_powers(log.rewards)
         self._sums = self._powers.sum(axis=0)
         self._is_signed = bool(log.rewards.min() < 0)
-        self._deviations = log.rewards - log.rewards.mean()
-        self._by_user = None if log.users is None else np.bincount(log.users, self._deviations)
+        deviations = log.rewards - log.rewards.mean()
+        self._by_user = None if log.users is None else np.bincount(log.users, deviations)
 
     def policy(self, chances: Floats) -> Finding:
         """`chances` has the policy's probability of each row's arm."""
@@ -77,14 +77,10 @@ class Estimator:
         found = counterfactual(moments)
         effective = round(found.effective_plays)
         if found.obstacle:
-            message = _EXPLANATIONS[found.obstacle].format(
-                effective=effective, weight=found.mean_weight
-            )
+            message = _EXPLANATIONS[found.obstacle].format(plays=effective, mean=found.mean_weight)
             return Finding(effective_plays=effective, reason=found.obstacle, message=message)
-        errors = np.maximum(
-            [found.error, found.gain_error], self._user_errors(rows, weights, found)
-        )
-        margin, gain_margin = (_Z * errors).tolist()
+        by_user = self._user_errors(rows, weights, found)
+        margin, gain_margin = (_Z * np.maximum([found.error, found.gain_error], by_user)).tolist()
         return Finding(
             estimate=found.mean,
             interval=self._interval(found, margin),

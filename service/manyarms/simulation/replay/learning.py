@@ -48,12 +48,7 @@ def replay(
     context = log.context if strategy.uses_context else {}
     features = log.features if strategy.uses_features else {}
     run = ContextualRun(
-        strategy,
-        np.ones(arm_count),
-        rng,
-        list(context),
-        features=list(features),
-        binary=log.is_binary,
+        strategy, np.ones(arm_count), rng, [*context], features=[*features], binary=log.is_binary
     )
     if strategy.needs_verdict:
         if arm_count > MAX_COMPARED_ARMS:

@@ -1,6 +1,7 @@
 """Logged decisions, read from the service's export or any CSV of arms, chances and rewards."""
 
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -280,10 +281,7 @@ def _numbers(column: Column, mark: str) -> list[float | None] | None:
     gaps = np.isnan(numbers).nonzero()[0].tolist()
     if any(column.values[at].lower() not in _MISSING for at in gaps):
         return None
-    values: list[float | None] = numbers.tolist()
-    for at in gaps:
-        values[at] = None
-    return values
+    return [None if math.isnan(number) else number for number in numbers.tolist()]
 
 
 def _categories(text: str) -> str | list[str] | None:
