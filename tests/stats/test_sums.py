@@ -27,6 +27,13 @@ def test_a_block_of_plays_that_mostly_earn_nothing_is_stored_in_less_than_half_t
     assert len(sums.to_bytes()) < (sums.keys.nbytes + sums.values.nbytes) / 2
 
 
+def test_blocks_that_are_added_up_together_stay_apart():
+    few, many, late = sparse(3, [60]), sparse(65, [60]), sparse(9, [2**32 - 60])
+    groups = [[late], [few, many], [many, -many], [few, few], [late, late]]
+    for found, group in zip(Sums.block_totals(groups), groups, strict=True):
+        assert found.to_bytes() == Sums.total(group).to_bytes()
+
+
 @pytest.mark.parametrize("periods", [[3_660], [3_660, 3_720, 7_260]])
 def test_coarsened_sums_are_those_of_the_longer_periods(periods):
     sums = sparse(100, periods)

@@ -61,7 +61,9 @@ async def click(engine: OpenEngine, request: Request, decision_id: str) -> Redir
         await engine.refresh(decision.experiment_id)
         link = _link_of(engine, decision) or await _archived_link(engine, decision)
     if link is None:
-        raise _no_link() if _arm_of(engine, decision) else unknown_decision()
+        if _arm_of(engine, decision):
+            raise NoLink("Give this arm a payload whose `url` starts with https:// or http://.")
+        raise unknown_decision()
 
     experiment = engine.last_known(decision.experiment_id)
     # Whatever becomes of the reward, the visitor goes on to the link.
@@ -115,7 +117,3 @@ async def _archived_link(engine: Engine, decision: DecisionReference) -> str | N
         lambda reader: arms_at(reader.snapshot, decision.experiment_id, [arm.position]), fresh=False
     )
     return link_in(found[0].payload) if found else None
-
-
-def _no_link() -> NoLink:
-    return NoLink("Give this arm a payload whose `url` starts with https:// or http://.")

@@ -9,7 +9,7 @@ from fastapi import Path, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from manyarms.api.routing import Call, ExperimentKey, allow, new_router
+from manyarms.api.routing import Call, ExperimentKey, allow, json_answer, new_router
 from manyarms.auth.access import ADMINS, READERS, Admitted
 from manyarms.client.answers import (
     ArmCounts,
@@ -33,8 +33,7 @@ from manyarms.errors import (
 )
 from manyarms.operations import create, edit
 from manyarms.operations.observations import CheckedObservations
-from manyarms.reports import views
-from manyarms.reports.listing import Listing, page_json
+from manyarms.reports import Row, listing, views
 from manyarms.schemas.changes import ArmChange, ArmUpserts, Declaration, ExperimentChange
 from manyarms.schemas.fields import MAX_TAGS, Key, NewName
 from manyarms.schemas.settings import ArmSettings, NewExperiment, Observations
@@ -60,16 +59,16 @@ def _creating(*problems: type[Problem], scopes_itself: bool = False) -> dict[str
 
 
 async def _view(call: Admitted, key: str, *, created: bool = False) -> Response:
-    as_json = partial(views.experiment_json, with_users=call.caller.role in ADMINS)
-
-    def unless_due(reader: Reader) -> bytes | None:
+    def view(reader: Reader, *, has_looked: bool = False) -> Row:
         record = reader.record(key)
-        return None if views.is_due(record, reader.now) else as_json(reader, record)
+        if views.is_due(record, reader.now) and not has_looked:
+            return {}
+        return views.experiment_view(reader, record, with_users=call.caller.role in ADMINS)
 
-    if (view := await call.engine.read(unless_due)) is None:
+    if not (found := await call.engine.read(view)):
         await call.engine.look(key)
-        view = await call.engine.read(lambda reader: as_json(reader, reader.record(key)))
-    return Response(view, 201 if created else 200, media_type="application/json")
+        found = await call.engine.read(partial(view, has_looked=True))
+    return json_answer(found, 201 if created else 200)
 
 
 @router.post("/experiments", **_creating(ExperimentExists, LayerOverlap, scopes_itself=True))
@@ -98,11 +97,9 @@ async def list_experiments(
     `status` and `tag` may be repeated, for any of the statuses and all of the tags.
     `advice` adds the results' `best` and `next_step`, and `top_arm`, which may be a minute old.
     """
-    listing = Listing(
-        call.caller.experiments, cursor, search, status, tag, order == "recent", limit
-    )
-    page = await page_json(call.engine, listing, with_advice=advice)
-    return Response(page, media_type="application/json")
+    within = call.caller.experiments
+    asked = listing.Listing(within, cursor, search, status, tag, order == "recent", limit)
+    return json_answer(await listing.list_experiments(call.engine, asked, with_advice=advice))
 
 
 @router.get("/experiments/{key}", **_viewing(READERS, UnknownExperiment))
@@ -167,10 +164,8 @@ async def list_arms(
     limit: PageSize = 100,
 ) -> Response:
     """All arms, archived ones too, in the order in which they were added."""
-    page = await call.engine.read(
-        lambda r: views.arms_json(r, key, status, tag, search, cursor, limit)
-    )
-    return Response(page, media_type="application/json")
+    page = call.engine.read(lambda r: views.list_arms(r, key, status, tag, search, cursor, limit))
+    return json_answer(await page)
 
 
 @router.put("/experiments/{key}/arms", **allow(ADMINS, UnknownExperiment, StateConflict))
@@ -220,10 +215,7 @@ async def add_observations(call: Call, key: ExperimentKey, body: Observations) -
 
 @router.get("/experiments/{key}/changes", **allow(READERS, UnknownExperiment))
 async def list_changes(
-    call: Call,
-    key: ExperimentKey,
-    cursor: Cursor = 2**53,
-    limit: PageSize = 100,
+    call: Call, key: ExperimentKey, cursor: Cursor = 2**53, limit: PageSize = 100
 ) -> EditPage:
     """Every change of settings, newest first, with the name of the key that made it."""
     return await call.engine.read(lambda reader: views.list_edits(reader, key, cursor, limit))

@@ -5,7 +5,6 @@ is. So all arms must give values of one type, or some would count plays that nob
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -25,15 +24,8 @@ _NAMES = {
 }
 
 
-@dataclass(frozen=True)
 class FlagType:
-    is_string: bool
-    is_float: bool
-    mismatch: str | None
-    """Why no SDK could read all the active arms."""
-
-    @classmethod
-    def of(cls, arms: Sequence[Arm]) -> "FlagType":
+    def __init__(self, arms: Sequence[Arm]) -> None:
         types: set[type] = set()
         active: dict[str, str] = {}
         for arm in arms:
@@ -43,14 +35,16 @@ class FlagType:
                     active.setdefault(_NAMES[type(payload)], arm.key)
         found = ", ".join(f"arm {key!r} has {name}" for name, key in active.items())
         mismatch = f"A flag's payloads must be of one type, but {found}."
-        return cls(types <= {str}, float in types, mismatch if len(active) > 1 else None)
+        self.mismatch = mismatch if len(active) > 1 else None
+        """Why no SDK could read all the active arms."""
+        self._is_string, self._is_float = types <= {str}, float in types
 
     def value(self, arm: str, payload: Any) -> Any:
         """None stands for the default in the application's code."""
         value = _parsed(payload)
         if value is None:
-            return arm if self.is_string else None
-        return float(value) if self.is_float and type(value) is int else payload
+            return arm if self._is_string else None
+        return float(value) if self._is_float and type(value) is int else payload
 
 
 _known: WeakKeyDictionary[Experiment, FlagType] = WeakKeyDictionary()
@@ -59,7 +53,7 @@ _known: WeakKeyDictionary[Experiment, FlagType] = WeakKeyDictionary()
 def flag_type(experiment: Experiment) -> FlagType:
     """Worked out once for each revision."""
     if experiment not in _known:
-        _known[experiment] = FlagType.of(experiment.listed)
+        _known[experiment] = FlagType(experiment.listed)
     return _known[experiment]
 
 

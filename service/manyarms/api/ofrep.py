@@ -94,7 +94,7 @@ async def evaluate_flag(call: Call, body: EvaluationRequest, key: ExperimentKey)
         },
     }
     experiment = call.engine.last_known(key)
-    flag = flag_type(experiment) if experiment else FlagType.of([])
+    flag = flag_type(experiment) if experiment else FlagType([])
     if (value := flag.value(decision["arm"], decision["payload"])) is not None:
         evaluation["value"] = value
     return evaluation

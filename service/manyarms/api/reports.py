@@ -4,15 +4,14 @@ import math
 from collections.abc import Iterator
 from datetime import date, datetime
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from urllib.parse import quote
 
-import orjson
 from fastapi import Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from manyarms.api.routing import Call, ExperimentKey, allow, new_router
+from manyarms.api.routing import Call, ExperimentKey, allow, json_answer, new_router
 from manyarms.auth.access import ANALYSTS, READERS
 from manyarms.client.answers import Delivery, Plan, Results, Timeseries
 from manyarms.errors import InvalidRequest, UnknownArm, UnknownExperiment
@@ -61,7 +60,7 @@ async def read_results(
     `segments`. The verdict is always of the whole experiment.
     """
     _check_range(start, to)
-    return _json(await results.results(call.engine, key, Selection(start, to, by), tag))
+    return json_answer(await results.results(call.engine, key, Selection(start, to, by), tag))
 
 
 @router.get("/plan", **allow(READERS, scopes_itself=True))
@@ -93,7 +92,7 @@ async def read_timeseries(
     Without a `step`, one is picked that gives a few hundred periods at most.
     """
     _check_range(start, to)
-    return _json(
+    return json_answer(
         await call.engine.read(
             lambda r: timeseries.timeseries(r, key, start, to, step, arm or (), time_zone, tag)
         )
@@ -110,7 +109,7 @@ async def read_delivery(
 
     Without a `tag` it has the booked arms. By default it reaches a year back and a year ahead.
     """
-    return _json(await call.engine.read(lambda reader: delivery(reader, key, tag, start, to)))
+    return json_answer(await call.engine.read(lambda reader: delivery(reader, key, tag, start, to)))
 
 
 @router.get("/experiments/{key}/export", response_class=StreamingResponse, **_EXPORTING)
@@ -167,8 +166,3 @@ def _as_moment(limit: date | None) -> datetime | None:
 def _check_range(start: datetime | None, end: datetime | None) -> None:
     if start and end and start > end:
         raise InvalidRequest("`from` is after `to`.")
-
-
-def _json(report: dict[str, Any]) -> Response:
-    options = orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY
-    return Response(orjson.dumps(report, option=options), media_type="application/json")

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
+import orjson
 from fastapi import APIRouter, Depends, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
@@ -154,6 +155,13 @@ class GuardedRoute(APIRoute):
             return response
 
         return guarded
+
+
+def json_answer(answer: dict[str, Any], status: int = 200) -> Response:
+    """For an answer that has been made without its route's model."""
+    options = orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY
+    body = orjson.dumps(answer, default=vars, option=options)
+    return Response(body, status, media_type="application/json")
 
 
 def new_router(tag: str) -> APIRouter:

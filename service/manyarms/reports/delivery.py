@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -14,6 +13,7 @@ from manyarms.arrays import Floats
 from manyarms.domain.arm import Arm
 from manyarms.durations import DAY
 from manyarms.errors import InvalidRequest
+from manyarms.reports import Row
 from manyarms.reports.formats import Page
 from manyarms.reports.search import mentioning, tagged
 from manyarms.reports.shortfalls import outlooks
@@ -25,8 +25,6 @@ from manyarms.writer.reader import Reader
 
 _YEAR = 366 * DAY
 _MOST_DAYS = 4_000
-
-Row = dict[str, Any]
 
 
 def delivery(

@@ -14,10 +14,10 @@ from manyarms.domain.experiment import read_settings
 from manyarms.errors import InvalidRequest, UnknownExperiment
 from manyarms.operations.engine import Engine
 from manyarms.patterns import Patterns
+from manyarms.reports import Row
 from manyarms.reports.results import advice
 from manyarms.reports.search import experiments_with
-from manyarms.reports.segments import Row
-from manyarms.reports.views import as_json, is_due, settings_of
+from manyarms.reports.views import is_due, settings_of
 from manyarms.schemas.fields import Key
 from manyarms.store import experiments as store
 from manyarms.writer.reader import Reader
@@ -39,7 +39,7 @@ class Listing(NamedTuple):
     limit: int
 
 
-async def page_json(engine: Engine, listing: Listing, *, with_advice: bool) -> bytes:
+async def list_experiments(engine: Engine, listing: Listing, *, with_advice: bool) -> Row:
     """An `ExperimentPage`."""
     # A look may finish an experiment, which must happen before a filter by status.
     if listing.statuses:
@@ -49,7 +49,7 @@ async def page_json(engine: Engine, listing: Listing, *, with_advice: bool) -> b
         rows, views, following = await engine.read(lambda reader: _page(reader, listing))
     if with_advice:
         views = await _advised(engine, rows, views)
-    return as_json({"experiments": views, "next": following})
+    return {"experiments": views, "next": following}
 
 
 def _due(reader: Reader) -> Sequence[Any]:

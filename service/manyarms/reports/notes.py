@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from manyarms.arrays import Floats
 from manyarms.durations import DAY, HOUR, MINUTE
-from manyarms.operations.look import Look
 from manyarms.reports.figures import Figures
 from manyarms.reports.warnings import FEWEST_DELAYS
 from manyarms.reports.wording import Notice, amount, duration
@@ -20,8 +18,8 @@ _CLICK_WAITS = MINUTE, 10 * MINUTE
 _ROUND_WAITS = *_CLICK_WAITS, HOUR, 6 * HOUR, DAY, 3 * DAY
 
 
-def notes(look: Look, figures: Figures, shorter_wait: float | None) -> Iterator[Notice]:
-    played, discounts = figures.played, figures.discounts
+def notes(figures: Figures, shorter_wait: float | None) -> Iterator[Notice]:
+    look = figures.look
     if look.is_rebuilding:
         yield Notice(
             "rebuilding",
@@ -50,7 +48,7 @@ def notes(look: Look, figures: Figures, shorter_wait: float | None) -> Iterator[
         )
     if look.obstacle:
         return
-    if look.basis.clip and (change := _largest_change(look, played, discounts.clipped)):
+    if look.basis.clip and (change := _largest_change(figures)):
         arm, plain, clipped = change
         yield Notice(
             "clipped_rewards",
@@ -60,8 +58,9 @@ def notes(look: Look, figures: Figures, shorter_wait: float | None) -> Iterator[
         )
 
 
-def _largest_change(look: Look, played: Floats, excess: Floats) -> tuple[str, float, float] | None:
+def _largest_change(figures: Figures) -> tuple[str, float, float] | None:
     """The arm whose lift the clip changes most, with that lift before and after clipping."""
+    look, played, excess = figures.look, figures.played, figures.discounts.clipped
     worth = look.experiment.schedule(look.now).values / np.maximum(played[0], 1)
     means = np.array([played[1], played[1] - excess]) * worth
     if (means[:, 0] <= 0).any():
@@ -73,8 +72,8 @@ def _largest_change(look: Look, played: Floats, excess: Floats) -> tuple[str, fl
     return look.experiment.arms[arm].key, plain[arm], clipped[arm]
 
 
-def suggested_wait(look: Look, figures: Figures) -> float | None:
-    counts, age = figures.until_arrival.round(), figures.age
+def suggested_wait(figures: Figures) -> float | None:
+    look, counts, age = figures.look, figures.until_arrival.round(), figures.age
     is_open = look.verdict.state == "collecting" and look.experiment.record.status != "finished"
     if look.obstacle or look.is_rebuilding or not is_open or counts.sum() < FEWEST_DELAYS:
         return None

@@ -26,11 +26,12 @@ from manyarms.models.strategies.best import Best
 from manyarms.operations.best import best_arm
 from manyarms.operations.engine import Engine
 from manyarms.operations.look import Look, MetricLook
+from manyarms.reports import Row
 from manyarms.reports.figures import Figures
 from manyarms.reports.notes import notes, suggested_wait
 from manyarms.reports.people import link_counts
 from manyarms.reports.search import tagged
-from manyarms.reports.segments import Row, Selection, Slices, Table, audiences, counts
+from manyarms.reports.segments import Selection, Slices, Table, audiences, counts
 from manyarms.reports.summary import best_sentences, breach_sentences, next_step, summarise
 from manyarms.reports.warnings import warnings
 from manyarms.reports.wording import Notice, duration
@@ -66,7 +67,7 @@ class _Serving:
 
 
 async def results(engine: Engine, key: str, selection: Selection, tag: str | None = None) -> Row:
-    """A `Results`. With thousands of arms, making a model of each would take far longer."""
+    """A `Results`."""
     # The latest diagnostics are welcome, but a database that cannot write can still be read.
     with suppress(DatabaseAway, Overloaded):
         await engine.backlog.write("diagnostics")
@@ -169,7 +170,7 @@ def _results(figures: Figures, serving: _Serving, selection: Selection, tag: str
     if experiment.settings.is_tailored and experiment.record.status == "running":
         shares = _latest_shares(reader, aggregates, serving)
     by_value = bool(np.ptp(experiment.schedule(look.now).values))
-    shorter_wait = suggested_wait(look, figures)
+    shorter_wait = suggested_wait(figures)
     found = list(warnings(figures, serving.why_no_arm, tag))
     when = None if any(warning.code == "slow_rewards" for warning in found) else look.confirmable_at
     summary = look.obstacle or summarise(
@@ -225,7 +226,7 @@ def _results(figures: Figures, serving: _Serving, selection: Selection, tag: str
         "features": [_feature(feature, binary=look.basis.binary) for feature in serving.features()],
         "slot_effects": serving.slot_effects,
         "warnings": _shown(found),
-        "notes": _shown(notes(look, figures, shorter_wait)),
+        "notes": _shown(notes(figures, shorter_wait)),
     }
     if tag is not None:
         _narrow(report, {arm.key for arm in experiment.listed if tag in arm.terms.tags})

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,13 @@ from manyarms.models.stats.lifts import Lift, mean_interval
 from manyarms.models.stats.moments import NEGLIGIBLE
 from manyarms.models.stats.propensities import MAX_COMPARED_ARMS
 from manyarms.operations.look import Look
+from manyarms.reports import Row
 from manyarms.reports.figures import Figures
 from manyarms.reports.ranges import sums_between
 from manyarms.store import experiments
 from manyarms.store.sums import Periods
 from manyarms.sums import ALL_TIME, Sums
 
-Row = dict[str, Any]
 _ARMS_LISTED = 5
 _NO_LIFT = Lift()
 _SLICED = BREAKDOWNS, COVARIATES_BY_CELL, BY_CELL

@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,6 +15,7 @@ from manyarms.aggregates.rollups import BY_SPAN, Kind
 from manyarms.domain.experiment import Experiment
 from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.errors import InvalidRequest
+from manyarms.reports import Row
 from manyarms.reports.ranges import batches_in, periods_in
 from manyarms.reports.search import tagged
 from manyarms.schemas.fields import moment
@@ -39,7 +39,7 @@ def timeseries(
     only: Collection[str],
     time_zone: str | None = None,
     tag: str | None = None,
-) -> dict[str, Any]:
+) -> Row:
     """A `Timeseries`. Without a `time_zone`, a period that the range cuts is given whole."""
     experiment = reader.experiment(key)
     aggregates = reader.aggregates(experiment.record.run)
@@ -150,7 +150,7 @@ def _default_step(first: int, last: int, arm_count: int) -> int:
     return next((step for step in _STEPS if len(_periods(first, last, step)) <= most), _STEPS[-1])
 
 
-def _points(rollup: Sums, experiment: Experiment, wanted: Sequence[int]) -> list[dict[str, Any]]:
+def _points(rollup: Sums, experiment: Experiment, wanted: Sequence[int]) -> list[Row]:
     times, arms, sums = rollups.rows_of(rollup, Kind.PLAYED)
     distinct, places = np.unique(times, return_inverse=True)
     plays, moments = np.bincount(places, sums[:, 0]).tolist(), list(map(moment, distinct.tolist()))

@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-import orjson
-
 from manyarms.aggregates import rollups, volume
 from manyarms.client.answers import Edit, EditPage, ExclusionView
 from manyarms.domain.arm import Arm
 from manyarms.domain.experiment import Experiment, read_settings
 from manyarms.links import link_warning
+from manyarms.reports import Row
 from manyarms.reports.search import arms_with, tagged
 from manyarms.schemas.fields import moment
 from manyarms.store import experiments as store
@@ -25,17 +24,17 @@ def is_due(record: Any, now: float) -> bool:
     return record.due_at is not None and record.due_at <= now
 
 
-def experiment_json(reader: Reader, record: ExperimentRecord, *, with_users: bool) -> bytes:
-    """An `ExperimentView`. With thousands of arms, making a model of each would take far longer."""
+def experiment_view(reader: Reader, record: ExperimentRecord, *, with_users: bool) -> Row:
+    """An `ExperimentView`."""
     experiment = reader.experiment_of(record)
     arms = _arm_views(reader, experiment, experiment.listed)
     archived = len(experiment.arms) - sum(not arm.record.archived for arm in experiment.listed)
     view = {"winner": experiment.winner_key, "arms": arms, "archived_count": archived}
     overrides = experiment.settings.overrides if with_users else None
-    return as_json(settings_of(record) | view | {"overrides": overrides})
+    return settings_of(record) | view | {"overrides": overrides}
 
 
-def arms_json(
+def list_arms(
     reader: Reader,
     key: str,
     statuses: Collection[str],
@@ -43,7 +42,7 @@ def arms_json(
     search: str,
     start: int,
     limit: int,
-) -> bytes:
+) -> Row:
     """An `ArmPage`, from the position `start` on."""
     experiment = reader.experiment(key)
     among: Iterable[Arm]
@@ -59,10 +58,10 @@ def arms_json(
     positions = list(islice(matching, limit + 1))
     records = store.arms_at(reader.snapshot, experiment.record.id, positions[:limit])
     views = _arm_views(reader, experiment, list(map(Arm, records)))
-    return as_json({"arms": views, "next": str(positions[limit]) if positions[limit:] else None})
+    return {"arms": views, "next": str(positions[limit]) if positions[limit:] else None}
 
 
-def _arm_views(reader: Reader, experiment: Experiment, arms: Sequence[Arm]) -> list[dict[str, Any]]:
+def _arm_views(reader: Reader, experiment: Experiment, arms: Sequence[Arm]) -> list[Row]:
     record, today = experiment.record, experiment.schedule(reader.now).today
     count, positions = len(experiment.arms), [arm.position for arm in arms]
     sums = reader.aggregates(record.run).read(
@@ -86,10 +85,6 @@ def _arm_views(reader: Reader, experiment: Experiment, arms: Sequence[Arm]) -> l
         }
         for arm, (n, _, q, alpha, beta) in zip(arms, counters, strict=True)
     ]
-
-
-def as_json(view: dict[str, Any]) -> bytes:
-    return orjson.dumps(view, default=vars, option=orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY)
 
 
 def list_edits(reader: Reader, key: str, before: int, limit: int) -> EditPage:
@@ -131,7 +126,7 @@ def list_exclusions(reader: Reader, key: str) -> list[ExclusionView]:
     return views
 
 
-def settings_of(row: Any) -> dict[str, Any]:
+def settings_of(row: Any) -> Row:
     settings = read_settings(row.settings)
     shown = settings.model_dump(exclude={"overrides"})
     shown["verdict"]["wait_seconds"] = settings.wait_seconds

@@ -25,7 +25,6 @@ from manyarms.store import scans
 from manyarms.store.records import MICROSECONDS
 from manyarms.store.sums import Periods
 from manyarms.sums import END_OF_TIME
-from manyarms.writer.reader import Reader
 
 _MANY_DECISIONS = 1_000
 """An event that follows 0.5% of decisions is missing from so many by chance once in 150 times."""
@@ -106,7 +105,7 @@ def warnings(figures: Figures, why_no_arm: str | None, tag: str | None = None) -
         )
     yield from shortfalls(figures.reader, look.experiment, aggregates, tag)
     yield from _slow_rewards(look, figures)
-    yield from _outlying_reward(figures.reader, look, figures)
+    yield from _outlying_reward(look, figures)
     yield from _keen_visitors(look, figures)
 
 
@@ -301,13 +300,13 @@ def _silent_metrics(look: Look, aggregates: Aggregates, similar: SimilarNames) -
         )
 
 
-def _outlying_reward(reader: Reader, look: Look, figures: Figures) -> Iterator[Notice]:
+def _outlying_reward(look: Look, figures: Figures) -> Iterator[Notice]:
     """The largest total, if it is far above the clip and holds much of its arm's variance."""
     experiment, clip, aggregates = look.experiment, look.basis.clip, figures.aggregates
     if clip is None or not figures.discounts.clipped.any():
         return
-    numbers = _most_clipped_minute(aggregates)
-    largest = scans.with_largest_totals(reader.snapshot, aggregates.run.id, numbers, _CANDIDATES)
+    snapshot, numbers = figures.reader.snapshot, _most_clipped_minute(aggregates)
+    largest = scans.with_largest_totals(snapshot, aggregates.run.id, numbers, _CANDIDATES)
     candidates = [
         logged for logged in largest if tally_of(logged, experiment.exclusions).is_play(look.basis)
     ]
