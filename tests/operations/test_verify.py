@@ -10,6 +10,7 @@ from manyarms.aggregates.clusters import CLUSTERS_SINCE_PAUSES
 from manyarms.aggregates.comparisons import COVARIATES, SINCE_PAUSES
 from manyarms.aggregates.registry import AGGREGATES
 from manyarms.aggregates.rollups import BY_SPAN, TOTALS
+from manyarms.aggregates.volume import VOLUME
 from manyarms.durations import DAY
 from manyarms.maintenance import verifying
 from manyarms.store import database_at
@@ -168,6 +169,20 @@ def test_damage_to_every_aggregate_is_named_and_repaired(database_url, serve, pa
         assert stored_sums(database_url) == pytest.approx(right)
     site.__enter__()
     assert charts() == right_charts
+
+
+def test_a_booking_is_still_paced_on_counts_below_zero(database_url, serve):
+    site = serve(database_url)
+    booking = {"key": "paid", "deliver": 900, "ends_at": site.time(5 * DAY)}
+    site.create(["house", booking], context=["country"])
+    for _ in range(8):
+        site.service.advance(DAY / 6)
+        site.reward_many(site.choose_many(100, context={"country": "DE"})[::5])
+    tidy(site)
+    site.__exit__()
+    damage(database_url, VOLUME, lambda sums: -sums - sums)
+    site.__enter__()
+    assert 0 < site.choose(context={"country": "DE"})["probability"] <= 1
 
 
 def test_a_huge_reward_and_its_refund_leave_every_aggregate_as_it_was(database_url, serve):

@@ -41,7 +41,7 @@ class Forecast:
         self.since = min(max(min(busy, default=now), created_at), now)
         """When the first decision was made, as nearly as is known."""
         self._edges = np.maximum([*starts, now], self.since)
-        self._made = np.cumsum([0.0, *(by_quarter.get(start, 0) for start in starts)])
+        self._made = np.cumsum([0.0, *(max(by_quarter.get(start, 0), 0) for start in starts)])
         usual, self.level = self._fit()
         usual = np.maximum(usual, _QUIETEST * usual.mean())
         self.usual = _Repeating(now // HOUR * HOUR, usual[None]).between

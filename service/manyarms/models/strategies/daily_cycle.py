@@ -46,7 +46,7 @@ class DailyCycle:
         tables = np.array([*self._tables.values()])
         ages = now - np.array([*self._starts.values()])
         is_recent = (ages >= 0) & (ages < DAY)
-        recent = np.tensordot(is_recent, tables[:, :4], 1)
+        recent = np.tensordot(is_recent, tables, 1)[:4]
         by_run = tables.reshape(len(tables), 6, self._runs, -1).transpose(1, 2, 0, 3)
         lately, plays, successes = by_run[0] * is_recent[:, None], by_run[4], by_run[5]
         # Leave out pending plays, or recent hours would look poor only because rewards are late.

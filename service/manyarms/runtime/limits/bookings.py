@@ -109,8 +109,9 @@ class Booking:
         return self.seen_rate_given(prior=1)
 
     def seen_rate_given(self, prior: float) -> float:
-        settled = max(self.decisions_lately - self.held, self.seen_lately)
-        return (self.seen_lately + prior * _PRIOR_DECISIONS) / (settled + _PRIOR_DECISIONS)
+        seen = max(self.seen_lately, 0)
+        settled = max(self.decisions_lately - self.held, seen)
+        return (seen + prior * _PRIOR_DECISIONS) / (settled + _PRIOR_DECISIONS)
 
     @property
     def most_seen(self) -> int:
