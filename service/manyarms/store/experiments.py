@@ -376,8 +376,10 @@ def _in_order(
 def arm_texts(snapshot: Snapshot, experiment_ids: Collection[int]) -> Iterable[Any]:
     """Of archived arms too, which may be too many to hold at once."""
     texts = sa.select(*arms.c["experiment_id", "position", "key", "payload", "terms"])
-    theirs = texts.where(arms.c.experiment_id.in_(experiment_ids))
-    return snapshot.execute(theirs.execution_options(yield_per=_KEYS_AT_ONCE))
+    # A statement is cyclic garbage, so ids written into it would wait for a collection.
+    theirs = texts.where(arms.c.experiment_id.in_(sa.bindparam("ids")))
+    streamed = theirs.execution_options(yield_per=_KEYS_AT_ONCE)
+    return snapshot.connection.execute(streamed, {"ids": list(experiment_ids)})
 
 
 def overviews(snapshot: Snapshot, keys: Sequence[str]) -> Sequence[Any]:
