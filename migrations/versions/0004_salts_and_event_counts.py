@@ -24,21 +24,15 @@ STILL_HOLDS = """
     RETURNS boolean LANGUAGE plpgsql VOLATILE AS $$
     DECLARE
         lock_class constant integer := hashtext('manyarms.still_holds');
-        stripe integer;
-        alone boolean;
     BEGIN
-        FOR stripe, alone IN
+        PERFORM CASE WHEN alone THEN pg_advisory_xact_lock(lock_class, stripe)
+            ELSE pg_advisory_xact_lock_shared(lock_class, stripe) END
+        FROM (
             SELECT mod((fields->>0)::integer, 32), bool_or(is_revised)
             FROM (VALUES (relied_on, false), (revised, true)) AS given (list, is_revised),
                 jsonb_array_elements(list) AS fields
             GROUP BY 1 ORDER BY 1
-        LOOP
-            IF alone THEN
-                PERFORM pg_advisory_xact_lock(lock_class, stripe);
-            ELSE
-                PERFORM pg_advisory_xact_lock_shared(lock_class, stripe);
-            END IF;
-        END LOOP;
+        ) AS in_order (stripe, alone);
         RETURN NOT EXISTS (
             SELECT FROM jsonb_array_elements(relied_on) AS fields
             WHERE (fields->>1)::bigint IS DISTINCT FROM

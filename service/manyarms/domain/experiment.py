@@ -107,6 +107,7 @@ class Experiment:
         """The arms that answers show, in order. Unlike `arms`, it does not grow for ever."""
         self.targeting = Conditions(given) if (given := self.settings.targeting) else None
         self.is_for_everyone = self.settings.is_for_everyone
+        self.attributes = self.settings.attributes
         self.frequency_capped = [arm.position for arm in self.listed if arm.terms.max_per_user]
         by_user = {
             "sticky": self.settings.sticky,

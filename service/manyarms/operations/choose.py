@@ -190,7 +190,7 @@ class _Chooser:
         if experiment.frequency_capped:
             withheld = self._transaction.frequencies.withheld(experiment, user)
             eligibility = eligibility.without(*withheld) if withheld else eligibility
-        context = _learned_from(settings, request) if settings.attributes else None
+        context = _learned_from(settings, request) if experiment.attributes else None
         # Most that are chosen ahead get seen, so an exact strategy must not give all one arm.
         played = (not request.get("defer") or self._ahead) and settings.reward.missing == "zero"
         place = request["user_id"] if user and not assigned else None
@@ -305,7 +305,7 @@ class _Chooser:
         transaction, settings = self._transaction, experiment.settings
         run, user, seen = experiment.record.run, user_of(request), not request.get("defer")
         needs_user = bool(settings.sticky or experiment.frequency_capped)
-        attributes = settings.attributes
+        attributes = experiment.attributes
         if draws and (attributes or (user is None and (needs_user or "user_id" in request))):
             for name in diagnostics.in_choice(settings, request, needs_user=needs_user):
                 transaction.add_diagnostic(experiment, name)

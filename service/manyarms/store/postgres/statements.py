@@ -12,6 +12,8 @@ from manyarms.store import experiments, log
 from manyarms.store.bulk import DIALECT, Bulk, Rows
 from manyarms.store.tables import SCHEMA
 
+_REVISING = experiments.REVISE, experiments.DELETE
+
 
 def parameters(statements: Sequence[tuple[Bulk, Rows]]) -> list[bytes]:
     """For each statement, its rows and their number."""
@@ -34,9 +36,13 @@ def query(bulk: Bulk, place: int = 0) -> str:
 def transaction(bulks: tuple[Bulk, ...]) -> str:
     """One statement, so that the server takes no lock until it has all that it needs to commit."""
     steps, checks = [], []
+    revises = any(bulk in bulks for bulk in _REVISING)
     for place, bulk in enumerate(bulks):
         returning = "" if bulk.sql(qualified=True).startswith("SELECT") else " RETURNING 1"
         steps.append(f"step{place} AS ({query(bulk, place)}{returning})")
+        # The last check repeats this one, except for experiments that the commit itself revises.
+        if bulk is experiments.REQUIRE_REVISION and not revises:
+            continue
         # Counting a step's rows also makes it run now, and so in order.
         met = f"(SELECT count(*) FROM step{place})"
         checks.append(f"{SCHEMA}.require({met} = ${2 * place + 2})" if bulk.guarded else met)
@@ -56,7 +62,7 @@ def _last_check(bulks: tuple[Bulk, ...]) -> list[str]:
 
     arguments = [
         rows_of(experiments.REQUIRE_REVISION),
-        rows_of(experiments.REVISE, experiments.DELETE),
+        rows_of(*_REVISING),
         rows_of(log.REQUIRE_NO_OUTCOME),
         rows_of(log.DELETE_EVENTS),
     ]
