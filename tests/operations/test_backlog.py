@@ -48,6 +48,21 @@ def test_a_released_file_of_clicks_is_read_and_then_removed(tmp_path):
     assert (written, list(tmp_path.iterdir())) == (["one", "two"], [])
 
 
+def test_one_process_takes_over_more_clicks_than_it_would_keep_itself(tmp_path, monkeypatch):
+    written = set()
+
+    async def write(items):
+        written.update(item.key for item in items)
+
+    monkeypatch.setattr("manyarms.writer.backlog._MOST_OF_A_KIND", 1)
+    for click in ("one", "two"):
+        saved(Spool(tmp_path, b"secret"), ("clicks", click, 0.0))
+    backlog = Backlog({"clicks": write}, tmp_path, b"secret")
+    asyncio.run(backlog.take_over())
+    asyncio.run(backlog.flush())
+    assert (written, list(tmp_path.iterdir())) == ({"one", "two"}, [])
+
+
 def saved(spool, entry):
     spool.append(entry)
     spool._thread.submit(lambda: None).result()

@@ -82,9 +82,10 @@ class Backlog:
                         waiting[key] = since, added_meanwhile
 
     async def take_over(self) -> None:
-        """Adds what other processes, dead or alive, have waiting in this folder."""
-        for entry in await self._spool.take_over():
-            self.add(*entry)
+        """Adds all that other processes have waiting in this folder, even past the limit."""
+        for kind, key, since in await self._spool.take_over():
+            self._waiting[kind].setdefault(key, (since, 1))
+            self._is_spooled = True
 
     async def close(self) -> None:
         self._report_dropped()
