@@ -111,6 +111,20 @@ def test_an_order_that_both_ids_were_sent_counts_once(site, decided):
     site.verify()
 
 
+@on_sqlite
+@pytest.mark.parametrize("naming", [{"refunds": "order"}, {"event_id": "refund"}])
+def test_a_copy_of_an_order_goes_even_if_it_is_partly_refunded(site, naming):
+    site.create(strategy="split", reward=MONEY)
+    for user, arm in (("phone", "a"), ("ann", "b")):
+        site.choose(user_id=user, arms=[arm])
+        track(site, user, 100, event_id="order")
+        track(site, user, -30, **naming)
+    for _ in range(2):
+        identify(site, "phone")
+        assert plays(site) == {"a": (1, 0), "b": (1, 70)}
+    site.verify()
+
+
 def test_links_that_would_merge_accounts_are_ignored(site):
     expected = [
         ("phone", "ann", "linked"),

@@ -8,7 +8,7 @@ from manyarms.domain.events import RewardEvent
 from manyarms.domain.metrics import Readers
 from manyarms.errors import Forbidden, InvalidReward, RewardConflict
 from manyarms.schemas.settings import RewardSettings
-from manyarms.store.records import EventRecord, OutcomeRecord
+from manyarms.store.records import OutcomeRecord
 
 _MOST_EVENTS_OF_A_BROWSER = 1_000
 """For one decision, since each of its events costs more than the one before."""
@@ -113,17 +113,17 @@ def can_be_negative(settings: RewardSettings) -> bool:
     return settings.min is not None and settings.min < 0
 
 
-def check_refund(
-    settings: RewardSettings,
-    event: RewardEvent,
-    order: EventRecord,
-    earlier: Sequence[OutcomeRecord],
-) -> None:
-    refund = -(event.reward or 0)
-    left = exact_sum([order.reward, *(old.sent for old in earlier if old.refunds == event.refunds)])
-    if not can_be_negative(settings):
-        # A refund that named no order may have been for any of the decision's.
-        left = min(left, exact_sum(old.sent for old in earlier if old.event_id is not None))
+def left_of_order(
+    settings: RewardSettings, event_id: str, value: float, earlier: Sequence[OutcomeRecord]
+) -> float:
+    left = exact_sum([value, *(old.sent for old in earlier if old.refunds == event_id)])
+    if can_be_negative(settings):
+        return left
+    # A refund that named no order may have been for any of the decision's.
+    return min(left, exact_sum(old.sent for old in earlier if old.event_id is not None))
+
+
+def check_refund(refund: float, left: float) -> None:
     if refund and refund > left and not math.isclose(refund, left):
         raise InvalidReward(
             f"A refund of {refund:g} is more than the {max(left, 0):g} that is left of its order."

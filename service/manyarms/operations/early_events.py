@@ -11,9 +11,10 @@ from typing import NamedTuple
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from manyarms.domain import events
+from manyarms.domain import amounts, events
 from manyarms.domain.events import CLOCK_SKEW_SECONDS, RewardEvent
 from manyarms.domain.experiment import Experiment, read_settings
+from manyarms.domain.history import outcomes_of
 from manyarms.domain.ids import DecisionIds
 from manyarms.domain.people import Person
 from manyarms.domain.users import past_key
@@ -26,13 +27,15 @@ from manyarms.writer.transaction import Transaction
 
 
 class Unsettled(NamedTuple):
+    """A person's ids, the keys of the experiments to check, and their events from /track."""
+
     ids: list[str]
     experiments: list[str]
     tracked: list[RewardEvent]
 
 
 def unsettled(transaction: Transaction, found: Rows) -> dict[str, Unsettled]:
-    """By account, where to look. `found` has the experiments of each of the people's ids."""
+    """By account, those linked in the last day. `found` is from `log.experiments_of_users`."""
     theirs, names = defaultdict[Person, Counter[str]](Counter), {}
     for user, key, settings, *_ in found:
         person = transaction.people.linked.get(user)
@@ -67,7 +70,7 @@ def _tracked_before_link(
 
 
 def settling(reader: Reader, people: Sequence[Unsettled], secret: bytes) -> list[RewardEvent]:
-    """It runs beside the writer, since a person may have very many decisions."""
+    """The rewards to apply. It runs beside the writer, as a person may have many decisions."""
     snapshot, decision_ids, rewards = reader.snapshot, DecisionIds(secret), list[RewardEvent]()
     records = experiments.find(snapshot, {key for person in people for key in person.experiments})
     known = {record.key: reader.experiment_of(record) for record in records}
@@ -90,7 +93,7 @@ def _missed(
             continue
         metric, time = names.index(event.metric_key), event.time or 0.0
         last = min(event.first_number or 0, (time + CLOCK_SKEW_SECONDS) * MICROSECONDS)
-        # An event from before its metric was added would make that seem to cover more than it does.
+        # An event from before its metric was added would move that metric's start back.
         if (
             (metric, event.event_id) not in logged
             and time >= experiment.event_starts.get(metric, 0)
@@ -102,18 +105,22 @@ def _missed(
 def _refunds_of_copies(
     experiment: Experiment, theirs: Sequence[History], decision_ids: DecisionIds
 ) -> Iterator[RewardEvent]:
-    """The copy under the person's earliest id stays, since a real refund goes to that one."""
-    originals: dict[tuple[int, str], tuple[str | None, str]] = {}
+    """Of an order that several ids were sent, the first id's stays: later refunds go to that."""
+    settings, originals = experiment.settings, dict[tuple[int, str], tuple[str | None, str]]()
     for history in theirs:
         decision, arm = history.decision, experiment.arms[history.decision.arm].record
         for order in history.outcomes:
-            if order.event_id and order.sent > 0:
-                own = decision.user_id, order.attribution
-                user, attribution = originals.setdefault((order.metric, order.event_id), own)
-                # An event id that comes only with decision ids holds for each decision on its own.
-                if user != decision.user_id and "user" in (attribution, order.attribution):
-                    decision_id = decision_ids.issue(arm, decision.number)
-                    refund = events.by_id(decision_ids, decision_id, -order.sent, public=False)
-                    refund.metric_key = experiment.settings.event_names[order.metric]
-                    refund.refunds, refund.event_id = order.event_id, events.of_copy(order.event_id)
-                    yield refund
+            if not (order.event_id and order.sent > 0):
+                continue
+            own = decision.user_id, order.attribution
+            user, attribution = originals.setdefault((order.metric, order.event_id), own)
+            # An event id that comes only with decision ids holds for each decision on its own.
+            if user == decision.user_id or "user" not in (attribution, order.attribution):
+                continue
+            terms, logged = settings.rewards_of(order.metric), outcomes_of(history, order.metric)
+            if (left := amounts.left_of_order(terms, order.event_id, order.sent, logged)) > 0:
+                decision_id = decision_ids.issue(arm, decision.number)
+                refund = events.by_id(decision_ids, decision_id, -left, public=False)
+                refund.metric_key = settings.event_names[order.metric]
+                refund.refunds, refund.event_id = order.event_id, events.of_copy(order.event_id)
+                yield refund

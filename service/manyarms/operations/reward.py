@@ -172,7 +172,9 @@ class _RewardBatch:
                 return self._no_decision(experiment, diagnostics.NO_DECISION)
             if history := self._attribution.by_number(order.number, order.run):
                 settings = experiment.settings.rewards_of(event.metric)
-                amounts.check_refund(settings, event, order, outcomes_of(history, event.metric))
+                earlier = outcomes_of(history, event.metric)
+                left = amounts.left_of_order(settings, event.refunds, order.reward, earlier)
+                amounts.check_refund(-(event.reward or 0), left)
         elif event.attribution == "arm":
             history = self._waiting_on(experiment, event)
         if not (target := history.decision if history else named):
