@@ -62,6 +62,20 @@ def test_a_lower_traffic_moves_no_user_and_lets_no_newcomer_in(site):
         assert served[:300].count("b") == pytest.approx(120, abs=30)
 
 
+def test_splits_that_are_lowered_together_each_keep_their_own_users(site):
+    traffics = {"ad": 0.1, "other": 0.5}
+    for key, users in zip(traffics, (USERS[:150], USERS[150:]), strict=True):
+        site.create(key=key, strategy="split")
+        arms(site, users, experiment=key)
+    for key, traffic in traffics.items():
+        ok(site.http.patch(f"/experiments/{key}", json={"traffic": traffic}))
+        site.choose(experiment=key, force="a")
+    tidy(site)
+    with outage(site):
+        served = [arms(site, experiment=key) for key in traffics]
+    assert served == [arms(site, experiment=key) for key in traffics]
+
+
 @pytest.mark.parametrize("between", ["weight", "strategy"])
 def test_after_other_shares_everyone_gets_the_control(sqlite_site, between):
     site = sqlite_site

@@ -4,8 +4,8 @@ In an outage, only memory can tell them from newcomers, who must get no arm unde
 added while the share stays as it is, so each replica reads them once. Each takes 8 bytes.
 """
 
-import asyncio
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class KeptUsers:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self._places: dict[tuple[int, int, float], Floats] = {}
-        """Their places in the traffic, sorted."""
+        """By experiment, run and `traffic`, the users' places in the traffic, sorted."""
 
     def has(self, experiment: Experiment, user: str | None) -> bool:
         if user is None or (places := self._places.get(_share_of(experiment))) is None:
@@ -34,31 +34,36 @@ class KeptUsers:
         return bool(places.searchsorted(place) < places.searchsorted(place, "right"))
 
     async def step(self, _now: float) -> bool:
-        """Follows the experiments that are in memory."""
+        """Reads the users of the experiments in memory, and drops those that are out of date."""
         dispatcher = self._dispatcher
         for share in list(self._places):
             known = dispatcher.last_known(share[0])
             if known is None or _share_of(known) != share:
                 del self._places[share]
-        for experiment in dispatcher.state.cache.by_run.copy().values():
-            if _share_of(experiment) not in self._places and split_hash.was_lowered(experiment):
-                pages = dispatcher.in_background(self._read(experiment), _SHARE_WHEN_BUSY)
-                places = np.concatenate([page async for page in pages])
-                self._places[_share_of(experiment)] = await asyncio.to_thread(np.sort, places)
+        lowered = filter(split_hash.was_lowered, dispatcher.state.cache.by_run.copy().values())
+        if due := {one.record.run: one for one in lowered if _share_of(one) not in self._places}:
+            async for _ in dispatcher.in_background(self._read(due), _SHARE_WHEN_BUSY):
+                pass
         return False
 
-    def _read(self, experiment: Experiment) -> Iterator[Floats]:
-        record = experiment.record
+    def _read(self, due: Mapping[int, Experiment]) -> Iterator[None]:
+        """One pass serves all these runs, since reading any of them passes over the whole log."""
         # A day early, in case the clock that dated the experiment was ahead.
-        first = max(record.first_number, int((record.created_at - DAY) * MICROSECONDS))
-        numbers = range(first, ALL_NUMBERS.stop)
+        first = min(
+            max(one.record.first_number, int((one.record.created_at - DAY) * MICROSECONDS))
+            for one in due.values()
+        )
+        numbers, kept = range(first, ALL_NUMBERS.stop), {run: array("d") for run in due}
         while numbers:
             with self._dispatcher.database.read() as snapshot:
                 some = scans.first_range(snapshot, numbers)
-                users = links.places_assigned(snapshot, record.run, some)
-            places = np.array([place_in_traffic(user, record.key) for user in users])
-            yield places[places >= experiment.settings.traffic]
+                for run, user in links.places_assigned(snapshot, due.keys(), some):
+                    place = place_in_traffic(user, due[run].record.key)
+                    if place >= due[run].settings.traffic:
+                        kept[run].append(place)
             numbers = range(some.stop, numbers.stop)
+            yield
+        self._places |= {_share_of(due[run]): np.sort(kept[run]) for run in due}
 
 
 def _share_of(experiment: Experiment) -> tuple[int, int, float]:

@@ -36,13 +36,13 @@ def arms_shown(snapshot: Snapshot, run: int) -> Iterable[Sequence[Any]]:
     return snapshot.execute(joined.where(decisions.c.run == run, log.is_seen(decisions)))
 
 
-def places_assigned(snapshot: Snapshot, run: int, numbers: range) -> Sequence[str]:
-    """The id that places each person who got an arm of a sticky run within these numbers."""
+def places_assigned(snapshot: Snapshot, runs: Collection[int], numbers: range) -> Sequence[Any]:
+    """For each person who got a sticky arm within these numbers, the run and their `place`."""
     joined = decisions.outerjoin(links, matches(decisions, links, ["user_id"]))
     place = func.coalesce(links.c.place, decisions.c.user_id)
     within = decisions.c.number.between(numbers.start, numbers.stop - 1)
-    chosen = select(place).select_from(joined).where(within, decisions.c.run == run)
-    return snapshot.execute(chosen.where(decisions.c.user_order == 0)).scalars().all()
+    chosen = select(decisions.c.run, place).select_from(joined).where(decisions.c.run.in_(runs))
+    return snapshot.execute(chosen.where(within, decisions.c.user_order == 0)).all()
 
 
 def with_rows(
