@@ -125,6 +125,18 @@ def test_a_copy_of_an_order_goes_even_if_it_is_partly_refunded(site, naming):
     site.verify()
 
 
+@on_sqlite
+def test_signing_in_again_adds_nothing_to_the_warnings(site):
+    site.create(strategy="split", reward=MONEY | {"window_seconds": 60})
+    site.choose(user_id="phone")
+    site.service.advance(120)
+    track(site, "phone", 30, event_id="late")
+    track(site, "phone", -5, refunds="unknown")
+    for _ in range(40):
+        identify(site, "phone")
+    assert site.results()["warnings"] == []
+
+
 def test_links_that_would_merge_accounts_are_ignored(site):
     expected = [
         ("phone", "ann", "linked"),

@@ -145,7 +145,7 @@ class _RewardBatch:
             return self._receipt("ignored", experiment, event, named) | {"reason": "uncounted"}
         # A refund is exempt, since its order may be stored under a placeholder such as "null".
         if event.attribution == "user" and not (names_user(event.user_id) or event.refunds):
-            return self._no_decision(experiment, diagnostics.PLACEHOLDER_USER)
+            return self._no_decision(experiment, event, diagnostics.PLACEHOLDER_USER)
         if event.event_id and (original := self._original_of(experiment, event, history)):
             return self._receipt("duplicate", experiment, event, original)
         # A test account may have a decision from before, but is now shown another arm.
@@ -169,7 +169,7 @@ class _RewardBatch:
                 ]
             )
             if order is None:
-                return self._no_decision(experiment, diagnostics.NO_DECISION)
+                return self._no_decision(experiment, event, diagnostics.NO_DECISION)
             if history := self._attribution.by_number(order.number, order.run):
                 settings = experiment.settings.rewards_of(event.metric)
                 earlier = outcomes_of(history, event.metric)
@@ -178,14 +178,14 @@ class _RewardBatch:
         elif event.attribution == "arm":
             history = self._waiting_on(experiment, event)
         if not (target := history.decision if history else named):
-            is_history = (event.time or math.inf) < experiment.record.created_at - _ZONE_SECONDS
-            return self._no_decision(experiment, None if is_history else diagnostics.NO_DECISION)
+            is_old = (event.time or math.inf) < experiment.record.created_at - _ZONE_SECONDS
+            return self._no_decision(experiment, event, None if is_old else diagnostics.NO_DECISION)
 
         # Leave out what comes too late. Retention may have deleted such a decision by now.
         if history and _came_after_leaving(event, history):
             return self._receipt("ignored", experiment, event, target) | {"reason": "uncounted"}
         is_late = self._is_late(experiment, event, target.number, history)
-        if is_late and event.reward is not None:
+        if is_late and event.reward is not None and not event.first_number:
             self._transaction.add_diagnostic(experiment, diagnostics.LATE)
         if is_late or (history and not self._may_be_shown(experiment, event, history)):
             return self._receipt("ignored", experiment, event, target) | {"reason": "late"}
@@ -402,10 +402,12 @@ class _RewardBatch:
             self._transaction.entry(experiment).rewarded_at = self._now
         return True
 
-    def _no_decision(self, experiment: LiveExperiment, diagnostic: str | None) -> Receipt:
-        # While it is paused or finished no new user gets a decision, so this is no sign of trouble.
-        if diagnostic and experiment.record.status == "running":
-            self._transaction.add_diagnostic(experiment, diagnostic)
+    def _no_decision(
+        self, experiment: LiveExperiment, event: RewardEvent, why: str | None
+    ) -> Receipt:
+        # A repeat is no new sign of trouble. Nor is any event while new users get no decision.
+        if why and not event.first_number and experiment.record.status == "running":
+            self._transaction.add_diagnostic(experiment, why)
         return {"status": "ignored", "decision_id": None, "arm": None, "reason": "no_decision"}
 
     def _unmatched(self, experiment: LiveExperiment, problem: Problem) -> Problem:
