@@ -279,7 +279,8 @@ class _Chooser:
         """Draws again whenever an arm is used up on the way. False if time ran out."""
         transaction, issue = self._transaction, self._decide
         indices, wanted = list(pending), list(pending.values())
-        done, crowd = 0, len(self._requests) - len(indices)
+        # Replicas split a crowd among them. Each would otherwise allocate more often than one does.
+        done, crowd = 0, len(self._requests) - len(indices) + transaction.remote_entries
         while done < len(indices):
             # Every small experiment gets a first draw, so that a costly one cannot starve it.
             if (done or len(experiment.arms) > _FEW_ARMS) and transaction.over_time_budget():

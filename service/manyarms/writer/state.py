@@ -38,6 +38,8 @@ class WriterState:
         self.cache = Cache()
         self.event_names = EventNames()
         self.recent_people = RecentPeople()
+        self.remote_entries = 0
+        """How many other replicas had added when the journal was last read."""
         with database.read() as snapshot:
             self.secret = keys.secret(snapshot, "decision_ids")
             self.journal = Journal(snapshot, shared=self.shared)
@@ -63,7 +65,7 @@ class WriterState:
             self.cache.evict_all()
             self.journal = Journal(session, shared=self.shared)
             news = self.journal.follow(session)
-        by_run = self.cache.by_run
+        by_run, self.remote_entries = self.cache.by_run, len(news)
         for run, raw in news:
             if experiment := by_run.get(run):
                 experiment.apply_remote_entry(decode_entry(raw), self._now)

@@ -34,7 +34,7 @@ class Transaction:
         self._state = state
         self.now = now
         self.ids, self.secret, self.event_names = state.ids, state.secret, state.event_names
-        self.random = state.random
+        self.random, self.remote_entries = state.random, state.remote_entries
         self.has_webhooks = state.has_webhooks
         self.exclusions = state.cache.exclusions
         self.shared = state.shared

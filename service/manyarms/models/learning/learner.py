@@ -27,7 +27,7 @@ _NEGLIGIBLE = 0.005
 _FEW_PLAYS = 20
 """An allocation may always lag by this many plays, unless its strategy is exact."""
 _SMALL_CROWD, _LARGEST_CROWD = 8, 50
-"""In requests of one commit: fewer may be a lone caller, and more allow no further lag."""
+"""In requests served at once: fewer may be a lone caller, and more allow no further lag."""
 _LAGS_WITHOUT_REWARDS = 60
 """While no reward comes and nothing fades, an allocation lasts this many times `max_lag`."""
 _FEW_ROWS, _MOST_BUFFERED = 64, 256
@@ -172,8 +172,8 @@ class Learner:
     def current(self, now: float, crowd: int = 0) -> Allocation | None:
         """The allocation, if it is fresh enough. Record the plays of earlier draws first.
 
-        `crowd` counts the other requests in this commit. Had they all been for this experiment,
-        they would share an allocation, so it may lag by as many plays.
+        `crowd` counts the other requests being served, here or on other replicas. Had they all
+        been for this experiment, they would share an allocation, so it may lag by as many plays.
         """
         self._crowd = crowd
         if self._made <= now <= self._expires:
