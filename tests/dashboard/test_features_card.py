@@ -7,7 +7,7 @@ def test_an_arms_features_are_edited_and_shown_with_the_visitors(site, tab):
     tab.press("Add arm")
     tab.submit("Add arm", {"Key": "c", "Features": '{"kind": "boots", "price": 59.9}'})
     card = tab.card("Which features matter")
-    expect(card).to_contain_text("An arm's “price” has shown no effect")
+    expect(card).to_contain_text("An arm's “price” has no proven effect")
     expect(card).to_contain_text("The visitor's “<b>spend”")
     assert site.read()["arms"][2]["features"] == {"kind": "boots", "price": 59.9}
 

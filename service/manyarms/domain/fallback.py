@@ -35,8 +35,8 @@ def slot_count(request: ChooseRequest) -> int:
 def none_eligible(request: ChooseRequest) -> NoEligibleArm:
     return NoEligibleArm(
         f"Experiment {request['experiment']!r} has no arm for this request: each is paused, "
-        "outside its dates, held back by a cap or a booking's pace, or ruled out by `targeting`, "
-        "`arms` or `exclude`. An arm with `max_per_user` needs a `user_id`."
+        "archived, outside its dates, held back by a cap or a booking's pace, or ruled out by "
+        "`targeting`, `arms` or `exclude`. An arm with `max_per_user` needs a `user_id`."
     )
 
 

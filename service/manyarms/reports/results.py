@@ -341,7 +341,7 @@ def _earnings(look: Look, aggregates: Aggregates) -> Earnings:
 def _feature(feature: Importance, *, binary: bool) -> Row:
     """A `FeatureResult`."""
     subject = f"{_WHOSE[feature.of]} “{feature.name}”"
-    summary = f"{subject} has shown no effect of its own so far."
+    summary = f"{subject} has no proven effect of its own so far."
     if what := _WHAT.get((feature.of, feature.affects)):
         size = float(f"{feature.effect * (100 if binary else 1):.2g}")
         moved = f"the rate by {size:g} percentage points" if binary else f"a reward by {size:,g}"
