@@ -5,8 +5,8 @@ They are settled with ordinary rewards that have an event id, so doing it again 
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from operator import itemgetter
-from typing import NamedTuple
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -19,46 +19,40 @@ from manyarms.domain.ids import DecisionIds
 from manyarms.domain.people import Person
 from manyarms.domain.users import past_key
 from manyarms.durations import DAY
-from manyarms.store import experiments, log, past
-from manyarms.store.bulk import Rows
+from manyarms.store import log, past
+from manyarms.store.database import Snapshot
 from manyarms.store.records import MICROSECONDS, History
 from manyarms.writer.reader import Reader
-from manyarms.writer.transaction import Transaction
 
 
-class Unsettled(NamedTuple):
-    """A person's ids, the keys of the experiments to check, and their events from /track."""
-
-    ids: list[str]
-    experiments: list[str]
-    tracked: list[RewardEvent]
-
-
-def unsettled(transaction: Transaction, found: Rows) -> dict[str, Unsettled]:
-    """By account, those linked in the last day. `found` is from `log.experiments_of_users`."""
-    theirs, names = defaultdict[Person, Counter[str]](Counter), {}
-    for user, key, settings, *_ in found:
-        person = transaction.people.linked.get(user)
-        if person and person.linked_at > transaction.now - DAY:
-            theirs[person][key] += 1
-            names[key] = read_settings(settings).event_names
-    by_account = {}
-    for person, tracked in _tracked_before_link(transaction, theirs).items():
-        sent = {event.metric_key for event in tracked}
-        keys = [key for key, n in theirs[person].items() if n > 1 or sent.intersection(names[key])]
-        if keys:
-            by_account[person.ids[0]] = Unsettled(person.ids, keys, tracked)
-    return by_account
+def settling(reader: Reader, people: Collection[Person], secret: bytes) -> list[RewardEvent]:
+    """The rewards to apply. It runs beside the writer, since a person may have very many events."""
+    snapshot, owners = reader.snapshot, {one: person for person in people for one in person.ids}
+    ids_in = defaultdict[Person, Counter[str]](Counter)
+    names = {}
+    for user, key, settings, *_ in log.experiments_of_users(snapshot, owners):
+        ids_in[owners[user]][key] += 1
+        names[key] = read_settings(settings).event_names
+    load, decision_ids, rewards = cache(reader.experiment), DecisionIds(secret), list[RewardEvent]()
+    for person, tracked in _tracked_before_link(snapshot, ids_in, secret).items():
+        sent, ids = {event.metric_key for event in tracked}, person.ids
+        for key, id_count in ids_in[person].items():
+            if id_count > 1 or sent.intersection(names[key]):
+                theirs = log.all_of_users(snapshot, [(one, load(key).record.run) for one in ids])
+                theirs.sort(key=lambda history: ids.index(history.decision.user_id or ""))
+                rewards += _missed(load(key), theirs, tracked)
+                rewards += _refunds_of_copies(load(key), theirs, decision_ids)
+    return rewards
 
 
 def _tracked_before_link(
-    transaction: Transaction, people: Collection[Person]
+    snapshot: Snapshot, people: Collection[Person], secret: bytes
 ) -> dict[Person, list[RewardEvent]]:
     """In order, their events with an id that came in the day before their latest link."""
-    owners = {past_key(one, transaction.secret): (one, p) for p in people for one in p.ids}
+    owners = {past_key(one, secret): (one, p) for p in people for one in p.ids}
     wanted = ((key, person.linked_at - DAY) for key, (_, person) in owners.items())
     found: dict[Person, list[RewardEvent]] = {person: [] for person in people}
-    rows = transaction.session.look_up(past.IDS_SINCE, wanted)
+    rows = snapshot.look_up(past.IDS_SINCE, wanted)
     for key, _, number, arrived_at, sent in sorted(rows, key=itemgetter(2)):
         (user, person), (name, value, event_id, time, refunds) = owners[key], msgpack.decode(sent)
         if event_id and arrived_at < person.linked_at + CLOCK_SKEW_SECONDS:
@@ -69,36 +63,19 @@ def _tracked_before_link(
     return found
 
 
-def settling(reader: Reader, people: Sequence[Unsettled], secret: bytes) -> list[RewardEvent]:
-    """The rewards to apply. It runs beside the writer, as a person may have many decisions."""
-    snapshot, decision_ids, rewards = reader.snapshot, DecisionIds(secret), list[RewardEvent]()
-    records = experiments.find(snapshot, {key for person in people for key in person.experiments})
-    known = {record.key: reader.experiment_of(record) for record in records}
-    for ids, keys, tracked in people:
-        for experiment in filter(None, map(known.get, keys)):
-            theirs = log.all_of_users(snapshot, [(one, experiment.record.run) for one in ids])
-            theirs.sort(key=lambda history: ids.index(history.decision.user_id or ""))
-            rewards += _missed(experiment, theirs, tracked)
-            rewards += _refunds_of_copies(experiment, theirs, decision_ids)
-    return rewards
-
-
 def _missed(
     experiment: Experiment, theirs: Sequence[History], tracked: Sequence[RewardEvent]
 ) -> Iterator[RewardEvent]:
     logged = {(old.metric, old.event_id) for history in theirs for old in history.outcomes}
-    names = experiment.settings.event_names
+    names, first = experiment.settings.event_names, min(one.decision.number for one in theirs)
     for event in tracked:
         if event.metric_key not in names:
             continue
         metric, time = names.index(event.metric_key), event.time or 0.0
         last = min(event.first_number or 0, (time + CLOCK_SKEW_SECONDS) * MICROSECONDS)
         # An event from before its metric was added would move that metric's start back.
-        if (
-            (metric, event.event_id) not in logged
-            and time >= experiment.event_starts.get(metric, 0)
-            and any(history.decision.number <= last for history in theirs)
-        ):
+        is_covered = first <= last and time >= experiment.event_starts.get(metric, 0)
+        if is_covered and (metric, event.event_id) not in logged:
             yield replace(event, experiment=experiment.record.key)
 
 

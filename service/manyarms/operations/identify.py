@@ -10,8 +10,8 @@ import orjson
 
 from manyarms.domain.experiment import read_settings
 from manyarms.domain.people import Person
+from manyarms.durations import DAY
 from manyarms.operations import early_events, excluding
-from manyarms.operations.early_events import Unsettled
 from manyarms.operations.reward import apply_all
 from manyarms.schemas.fields import MAX_BATCH, names_user
 from manyarms.schemas.people import MAX_DEVICES, Identified, IdentifyRequest, WhyIgnored
@@ -26,7 +26,7 @@ _RACE_SECONDS = 5.0
 class _Due(NamedTuple):
     excluding_runs: set[int]
     """Those with an exclusion that lists some of the person's ids, but not all."""
-    unsettled: Unsettled | None
+    newly_linked: Person | None
 
 
 class Linker:
@@ -65,7 +65,7 @@ class Linker:
                 by_run[run].add(account)
         for run, users in by_run.items():
             await dispatcher.run(partial(excluding.follow_links, run_id=run, users=users))
-        if people := [due.unsettled for due in found if due.unsettled]:
+        if people := [due.newly_linked for due in found if due.newly_linked]:
             settling = partial(early_events.settling, people=people, secret=dispatcher.secret)
             if rewards := await dispatcher.read(settling, fresh=False):
                 await dispatcher.serve(apply_all, rewards, self._timeout)
@@ -122,12 +122,13 @@ def _find_due(transaction: Transaction, accounts: Sequence[str]) -> list[_Due]:
     running = ((user, run, text) for user, _, text, status, run, *_ in found if status == "running")
     # This puts the person's arms in memory, in case an outage begins right after the link.
     people.assignments({(user, run) for user, run, text in running if read_settings(text).sticky})
-    unsettled = early_events.unsettled(transaction, found)
+    linked = {people.linked[user] for user, *_ in found if user in people.linked}
+    new = {person.ids[0]: person for person in linked if person.linked_at > transaction.now - DAY}
     rules = transaction.exclusions.of_users(session)
     return [
         _Due(
             {rule.record.run for rule in rules if rule.splits(people.ids_of(account))},
-            unsettled.get(account),
+            new.get(account),
         )
         for account in accounts
     ]
