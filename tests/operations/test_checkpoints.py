@@ -1,5 +1,10 @@
 import sqlite3
+from contextlib import closing
 
+import pytest
+
+from manyarms.store import database_at, links
+from manyarms.store.bulk import Conflict, Writes
 from tests.operations.tools import assert_verified, manyarms
 from tests.site import ok
 
@@ -35,3 +40,18 @@ def test_only_the_connection_that_commits_takes_checkpoints(
     assert len(checkpointers) == 1
     # A command that had checkpointed as it closed would have removed the WAL.
     assert (tmp_path / "manyarms.db-wal").stat().st_size > 0
+
+
+@pytest.mark.parametrize(
+    "row", [("0", "[]", "0", 1), ("null", None, "0", 1), ("big", "", "", 2**70)]
+)
+def test_a_statement_that_fails_midway_leaves_none_of_its_rows(sqlite_url, row):
+    """`INSERT OR FAIL` keeps the rows before the fault, until the commit is rolled back."""
+    rows = [(str(user), "[]", "0", 1) for user in range(520)]
+    with closing(database_at(sqlite_url)) as database:
+        with pytest.raises((Conflict, sqlite3.Error, OverflowError)), database.write() as session:
+            session.commit(Writes.of(links.ADD, *rows, row))
+        with database.write() as session:
+            session.commit(Writes.of(links.ADD, rows[-1]))
+        with database.read() as snapshot:
+            assert [link.user_id for link in links.after(snapshot, "", 10)] == ["519"]
