@@ -2,6 +2,8 @@
 
 import pytest
 
+from manyarms.maintenance import erasure
+from manyarms.store import experiments
 from benchmarks.rig.processes import Manyarms
 from tests.api.test_people import choose_as, identify, link_many
 from tests.operations.test_races import held
@@ -96,6 +98,25 @@ def test_erasing_one_id_erases_the_person(site, database_url, named):
     assert not site.service.app.engine.state.recent_people
     assert site.counters() == {"a": (3, 1)}
     site.verify()
+
+
+def test_a_sign_in_during_an_erasure_leaves_no_id_in_an_exclusion(sqlite_site, monkeypatch):
+    site, erase_id = sqlite_site, erasure._erase_id
+    site.create()
+    ok(site.post("/experiments/ad/exclusions", user_ids=["ann"]), 201)
+    for device in ("phone", "laptop"):
+        identify(site, device)
+    sign_ins = {"phone": {"anonymous_id": "phone", "user_id": "ann"}}
+
+    async def erase_and_sign_in(engine, user):
+        await erase_id(engine, user)
+        if sign_in := sign_ins.pop(user, None):
+            await engine.linker.link([sign_in])
+
+    monkeypatch.setattr(erasure, "_erase_id", erase_and_sign_in)
+    ok(site.http.delete("/users/ann"), 204)
+    with site.service.database.read() as snapshot:
+        assert experiments.exclusions_holding(snapshot, "phone") == []
 
 
 def test_retention_keeps_a_link_while_an_erasure_needs_it(database_url, serve):

@@ -44,9 +44,9 @@ async def erase(engine: Engine, user_id: str) -> None:
         # The links go last, so that an erasure which is cut short still finds every id next time.
         if await engine.commit(_deleting_rows_of(person, engine.secret)):
             break
-    # A device's choice may have been logged under the account just before the links went.
-    if person.stored:
-        await _erase_id(engine, person.ids[0])
+    # Until the links went, a choice or an exclusion could still follow them to an erased id.
+    for one in person.ids if person.stored else ():
+        await _erase_id(engine, one)
     # Looking them up takes them out of this replica's memory too.
     await engine.run(lambda transaction: transaction.people.look_up(person.ids))
     clearing = Writes()
