@@ -112,12 +112,20 @@ def test_an_order_that_both_ids_were_sent_counts_once(site, decided):
 
 
 @on_sqlite
-@pytest.mark.parametrize("naming", [{"refunds": "order"}, {"event_id": "refund"}])
-def test_a_copy_of_an_order_goes_even_if_it_is_partly_refunded(site, naming):
+@pytest.mark.parametrize(
+    ("naming", "refunded"),
+    [
+        ({"refunds": "order"}, ["phone", "ann"]),
+        ({"event_id": "refund"}, ["phone", "ann"]),
+        ({"refunds": "order"}, ["phone"]),
+    ],
+)
+def test_a_copy_of_an_order_goes_even_if_it_is_partly_refunded(site, naming, refunded):
     site.create(strategy="split", reward=MONEY)
     for user, arm in (("phone", "a"), ("ann", "b")):
         site.choose(user_id=user, arms=[arm])
         track(site, user, 100, event_id="order")
+    for user in refunded:
         track(site, user, -30, **naming)
     for _ in range(2):
         identify(site, "phone")

@@ -2,9 +2,9 @@
 
 import pytest
 
+from benchmarks.rig.processes import Manyarms
 from manyarms.maintenance import erasure
 from manyarms.store import experiments
-from benchmarks.rig.processes import Manyarms
 from tests.api.test_people import choose_as, identify, link_many
 from tests.operations.test_races import held
 from tests.operations.test_sticky_outage import outage

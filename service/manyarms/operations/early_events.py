@@ -21,7 +21,7 @@ from manyarms.domain.users import past_key
 from manyarms.durations import DAY
 from manyarms.store import log, past
 from manyarms.store.database import Snapshot
-from manyarms.store.records import MICROSECONDS, History
+from manyarms.store.records import MICROSECONDS, History, OutcomeRecord
 from manyarms.writer.reader import Reader
 
 
@@ -80,24 +80,26 @@ def _missed(
 
 
 def _refunds_of_copies(
-    experiment: Experiment, theirs: Sequence[History], decision_ids: DecisionIds
+    experiment: Experiment, theirs: Sequence[History], ids: DecisionIds
 ) -> Iterator[RewardEvent]:
-    """Of an order that several ids were sent, the first id's stays: later refunds go to that."""
-    settings, originals = experiment.settings, dict[tuple[int, str], tuple[str | None, str]]()
-    for history in theirs:
-        decision, arm = history.decision, experiment.arms[history.decision.arm].record
-        for order in history.outcomes:
-            if not (order.event_id and order.sent > 0):
-                continue
-            own = decision.user_id, order.attribution
-            user, attribution = originals.setdefault((order.metric, order.event_id), own)
-            # An event id that comes only with decision ids holds for each decision on its own.
-            if user == decision.user_id or "user" not in (attribution, order.attribution):
-                continue
+    """Of an order that several ids were sent, the first id's stays, and takes all the refunds."""
+    settings, originals = experiment.settings, dict[object, tuple[History, OutcomeRecord]]()
+
+    def refund(history: History, order: OutcomeRecord, value: float, name: str) -> RewardEvent:
+        arm = experiment.arms[history.decision.arm].record
+        event = events.by_id(ids, ids.issue(arm, history.decision.number), value, public=False)
+        event.metric_key, event.refunds = settings.event_names[order.metric], order.event_id
+        return replace(event, event_id=events.of_copy(name))
+
+    for history, order in ((one, old) for one in theirs for old in one.outcomes if old.sent > 0):
+        original, first = originals.setdefault((order.metric, order.event_id), (history, order))
+        is_copy = original.decision.user_id != history.decision.user_id
+        # An event id that comes only with decision ids holds for each decision on its own.
+        if order.event_id and is_copy and "user" in (first.attribution, order.attribution):
             terms, logged = settings.rewards_of(order.metric), outcomes_of(history, order.metric)
             if (left := amounts.left_of_order(terms, order.event_id, order.sent, logged)) > 0:
-                decision_id = decision_ids.issue(arm, decision.number)
-                refund = events.by_id(decision_ids, decision_id, -left, public=False)
-                refund.metric_key = settings.event_names[order.metric]
-                refund.refunds, refund.event_id = order.event_id, events.of_copy(order.event_id)
-                yield refund
+                yield refund(history, order, -left, order.event_id)
+            known = {events.of_copy(order.event_id), *(old.event_id for old in original.outcomes)}
+            for old in logged:
+                if old.refunds == order.event_id and old.event_id and old.event_id not in known:
+                    yield refund(original, order, old.sent, old.event_id)
