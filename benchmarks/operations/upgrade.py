@@ -1,4 +1,4 @@
-"""Times `manyarms migrate` on a large database of the last release."""
+"""Times `manyarms migrate` on a large database of an earlier release."""
 
 import argparse
 import os
@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.rig.postgres import Cluster
 from benchmarks.rig.processes import Manyarms
-from benchmarks.rig.release import unpack_release
+from benchmarks.rig.release import RELEASES, unpack_release
 from manyarms.store import database_at
 
 _SECONDS = 20 * 86_400
@@ -75,6 +75,14 @@ def fill(url: str, experiments: int, decisions: int) -> None:
             connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
 
 
+def migrate_to(data_format: str, folder: Path, url: str) -> None:
+    """That format's own release does it."""
+    (home := folder / data_format).mkdir()
+    source = str(unpack_release(home, data_format))
+    env = {**os.environ, "PYTHONPATH": source, "MANYARMS_DATABASE_URL": url}
+    subprocess.run([sys.executable, "-m", "manyarms", "migrate"], env=env, check=True)
+
+
 def megabytes_in(folder: Path) -> float:
     sizes = subprocess.run(["du", "-sk", folder], capture_output=True).stdout
     return int(sizes.split()[0]) / 1024
@@ -111,6 +119,7 @@ def main() -> None:
     parser.add_argument("database", choices=["sqlite", "postgres"])
     parser.add_argument("--experiments", type=int, default=1)
     parser.add_argument("--decisions", type=int, default=10_000_000, help="In all.")
+    parser.add_argument("--format", choices=RELEASES, default="0001", help="To upgrade from.")
     given = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="manyarms-upgrade-")))
@@ -118,6 +127,8 @@ def main() -> None:
         url = cluster.new_database() if cluster else f"sqlite:///{folder}/manyarms.db"
         create_one(folder, url)
         fill(url, given.experiments, given.decisions)
+        if given.format != "0001":
+            migrate_to(given.format, folder, url)
         print(measure(url, cluster.folder if cluster else folder, cluster))
 
 
