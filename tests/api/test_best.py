@@ -115,6 +115,18 @@ def test_a_split_that_shows_nothing_ends_on_its_control(site, strategy, winner):
     assert site.read()["winner"] == winner
 
 
+def test_a_split_does_not_end_on_a_leader_whose_buyers_are_merely_quicker(site):
+    site.create(strategy="split", sticky=False, ends_at=site.time(7 * 3600))
+    decisions = site.choose_many(1000)
+    slow, quick = ([d for d in decisions if d["arm"] == arm] for arm in "ab")
+    site.reward_many(quick[:200])
+    site.service.advance(6 * 3600)
+    site.reward_many(slow[:100])
+    assert site.results()["verdict"]["leader"] == "b"
+    site.service.advance(3601)
+    assert site.read()["winner"] == "a"
+
+
 @pytest.mark.parametrize("strategy", ["auto", "thompson"])
 def test_finish_when_keeps_traffic_on_an_unbeaten_arm_until_there_is_a_verdict(site, strategy):
     site.create(strategy=strategy, verdict=AT_ONCE)

@@ -165,3 +165,14 @@ def test_arms_past_the_hundredth_are_paused_and_win(sqlite_site):
     assert in_range["arms"][-1]["lift"] == pytest.approx(results["arms"][-1]["lift"])
     assert results["arms"][-1]["lift_interval"][0] > 0
     assert_verified(site)
+
+
+@pytest.mark.parametrize(("per", "state"), [("event", "breached"), ("play", "open")])
+def test_orders_still_to_come_excuse_a_low_total_but_not_a_low_average(sqlite_site, per, state):
+    site, orders = sqlite_site, {"key": "order", "type": "real", "per": per, "guardrail": 0.1}
+    site.create(strategy="split", metrics=[orders])
+    buyers = site.choose_many(600)[::2]
+    site.service.advance(DAY / 4)
+    for arm, size in ("a", 50), ("b", 10):
+        send(site, [buyer for buyer in buyers if buyer["arm"] == arm], "order", size)
+    assert states(site, "order") == [None, state]

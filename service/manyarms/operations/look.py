@@ -37,7 +37,7 @@ _TOO_MANY_ARMS = (
 
 
 class MetricLook:
-    """The reward itself is metric 0."""
+    """One metric's comparison, and what its guardrail finds. The reward itself is metric 0."""
 
     def __init__(
         self, experiment: Experiment, number: int, basis: Basis, sums: dict[str, Sums], now: float
@@ -68,9 +68,8 @@ class MetricLook:
         self.breached, self.safe = self._judge(experiment, self.comparison)
         self.newly_breached = self.breached.copy()
         """Breached on evidence that has not caused a pause already."""
-        if self.settings.guardrail is None:
-            return
-        if pauses := [breach for breach in experiment.breaches if breach.metric == number]:
+        pauses = [breach for breach in experiment.breaches if breach.metric == number]
+        if pauses and self.settings.guardrail is not None:
             products = clusters.between_arms(sums[CLUSTERS_SINCE_PAUSES], arms)
             newer = replace(evidence, sums=sums[SINCE_PAUSES], products=products, covariates=Sums())
             self.since_pauses = replace(self.comparison, evidence=newer)
@@ -82,11 +81,11 @@ class MetricLook:
         if metric.guardrail is None or experiment.settings.why_not_judged(metric):
             return Shown(*np.zeros((2, len(experiment.arms)), np.bool_))
         count, binary = experiment.settings.guardrail_count, metric.type != "real"
-        lower, wait = metric.better == "lower", metric.wait_seconds
-        return comparison.judge(Guardrail(metric.guardrail, lower, binary, count, wait))
+        lower, wait, average = metric.better == "lower", metric.wait_seconds, metric.per == "event"
+        return comparison.judge(Guardrail(metric.guardrail, lower, binary, count, wait, average))
 
     def _judge_again(self, experiment: Experiment, arm: int, since: int) -> None:
-        """An arm that this guardrail has paused, by its plays from that second on."""
+        """Judges an arm that this guardrail has paused by its plays from that second on."""
         # Until the run is rebuilt, `since_pauses` still has the plays that caused the pause.
         is_current = (arm, since) in self.basis.pauses
         later = self._judge(experiment, self.since_pauses)

@@ -118,11 +118,8 @@ class Rebuild:
     def correction(self, snapshot: Snapshot, run_id: int) -> Correction:
         """What must be added to the stored sums. Call it once the scan is over."""
         self._follow(snapshot)
-        run, basis, now = (
-            _unchanged(snapshot, self._runs.get(run_id)),
-            self._bases[run_id],
-            self._clock(),
-        )
+        run = _unchanged(snapshot, self._runs.get(run_id))
+        basis, now = self._bases[run_id], self._clock()
         uncompacted = [
             entries[run_id]
             for position, entries in self._rows.values()

@@ -109,9 +109,10 @@ class Comparison:
 
     def judge(self, guardrail: Guardrail) -> Shown:
         standings, arrived = self.standings, np.ones(1)
-        values, matured = standings.values[1:] / standings.values[CONTROL], None
-        if guardrail.waits and standings.matured:
-            matured, shares = standings.judged, self.evidence.pace.least_arrived()
+        values = standings.values[1:] / standings.values[CONTROL]
+        matured = standings.judged if guardrail.waits and standings.matured else None
+        if matured is not None and not guardrail.per_event:
+            shares = self.evidence.pace.least_arrived()
             # An arm with few rewards or none is taken to be at least as slow as the control.
             arrived = np.minimum(shares[1:, CONTROL], shares[CONTROL, 1:])
         shown = guardrail.judge(standings.moments, matured, values, arrived)
@@ -199,7 +200,7 @@ class Comparison:
 
     @cached_property
     def _lifts(self) -> dict[tuple[int, int], Lift]:
-        """Over the control, and the leader's. One search for all takes about as long as for one."""
+        """Each arm's over the control, and the leader's over its rivals, found in one search."""
         standings = self.standings
         ends = np.array((standings.met & (self._led | (self.evidence.arms == CONTROL))).nonzero())
         wins = (standings.wins.T if self.lower_is_better else standings.wins)[ends, ends[::-1]]
@@ -266,7 +267,7 @@ class Comparison:
         usual = then[base] = then[rivals[base]]
         if usual > 0:
             sums[0] *= np.where(then > 0, then / usual, 1)
-        # What a slower arm may still gain raises its rate, and takes as much from its precision.
+        # A slower arm is credited with what it may still gain, and is that much less certain.
         gains = self.evidence.pace.expected_gain()[:, base]
         gains -= gains.min()
         sums[0] = np.maximum(sums[0] * np.exp(-gains), sums[3])

@@ -30,6 +30,8 @@ class Guardrail(NamedTuple):
     """The experiment's guardrails and arms share one chance of a false alarm."""
     wait_seconds: float | None = None
     """As in the metric's settings."""
+    per_event: bool = False
+    """Whether the metric is an average, which is no lower for the events that have yet to come."""
 
     @property
     def waits(self) -> bool:
@@ -47,8 +49,8 @@ class Guardrail(NamedTuple):
         values: Floats | float = 1.0,
         arrived: Floats | float = 1.0,
     ) -> Shown:
-        """The last two are of the arms after the control: their `values` relative to its value,
-        and the least share of their rewards that has `arrived`.
+        """`values` and `arrived` are of the arms after the control: each one's value relative to
+        the control's, and the least share of its rewards that has come.
         """
         so_far = self._shown(moments, values)
         if matured is None or not np.any(so_far):
@@ -56,9 +58,9 @@ class Guardrail(NamedTuple):
         confirmed = Shown(*np.logical_and(so_far, self._shown(matured, values)))
         if self.wait_seconds:
             return confirmed
-        # Slower buyers look like harm. So before the wait is over only a grave one counts, and
-        # only if a breach would remain with all that may still come. An arm with few rewards may
-        # be slower than it has shown, so there a grave harm must remain.
+        # Slower buyers look like harm. So before the wait is over only a grave harm counts, and
+        # only if the arm would still breach with all the rewards that may yet come. A few rewards
+        # say little of an arm's pace, so with few the harm must even stay grave.
         has_pace = reward_counts(moments[..., 1:, 0]) >= ENOUGH_REWARDS
         is_grave = self.grave()._shown(moments, values, np.where(has_pace, 1, arrived)).breached
         remains = self._shown(moments, values, arrived).breached

@@ -5,8 +5,8 @@ gamma, log-normal and log-logistic delays, log F is concave in log t: no doublin
 multiplies its rewards by more than the last one did. So the last doubling, repeated up to the end
 of the wait, bounds what can still come. The plays' mean age stands in for each one's own.
 
-Times are in units of the wait. The pace is shaped as moments are. Its first entry sums w times the
-time to the end of the play's period, and each later one w for the first rewards after a cutoff.
+Times are in units of the wait, and w is a play's overlap weight. The pace is eight sums: first w
+times the time to the end of the play's period, then w of the first rewards later than each cutoff.
 """
 
 from typing import NamedTuple
@@ -31,11 +31,11 @@ class Pace(NamedTuple):
     """Tables of each arm against each rival."""
 
     ages: Floats
-    """The mean of the plays that have not matured."""
+    """The mean age of the pair's plays that have not matured."""
     immature: Floats
     """Their share of all plays."""
     late: Floats
-    """Their pace, as shares of their rewards."""
+    """Their pace over their rewards: for each cutoff, the share that came later."""
     rewards: Floats
     """How many the arm has had."""
 
