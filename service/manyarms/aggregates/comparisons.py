@@ -81,6 +81,7 @@ def compare(batch: Batch, covariates: Floats | None = None) -> Sums:
         left, right = powers[..., rows], np.array([weights, squares] * 2 + [weights] * 2)
         groups = pairwise([*starts.tolist(), len(rows)])
         terms = np.array([left[..., a:b] @ right[:, a:b] for a, b in groups]).swapaxes(2, 3)
+        # For all time the fifth row is the traffic. By period, the pace takes the first two rows.
         in_all, by_period = both = np.array([terms[:, :5], terms[:, [4, 5, 2, 3, 4]]])
         in_all[:, 4] = np.add.reduceat(_traffic(batch, plays), starts) if covariates is None else 0
         by_period[:, 4] = by_period[periods == ALL_TIME] = 0
