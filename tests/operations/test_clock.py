@@ -13,6 +13,7 @@ from manyarms.maintenance import housekeeping
 from manyarms.maintenance.retention import Retention
 from manyarms.server.app import create_app
 from manyarms.testing import Service
+from tests.operations.test_retention import chart, tidy_fully
 from tests.operations.tools import assert_verified, count, on_the_loop, tidy
 from tests.site import Site, ok
 
@@ -154,3 +155,19 @@ def test_one_look_at_the_wrong_clock_prunes_nothing(site, database_url):
     engine.clock = lambda: site.service.now() + next(errors, 0)
     on_the_loop(site, Retention(engine, days=1).step())
     assert count(database_url, "decisions") == 1
+
+
+def test_pruning_by_the_wrong_clock_leaves_the_coming_days_their_hours(site):
+    site.create("a")
+    site.choose()
+    with a_year_ahead(site):
+        tidy_fully(site, retention_days=1)
+    site.service.advance(2 * DAY)
+    since = site.time(-HOUR)
+    for user in "bot", "person":
+        site.choose(user_id=user)
+    ok(site.post("/experiments/ad/exclusions", user_ids=["bot"], **{"from": since}), 201)
+    tidy(site)
+    hourly = chart(site, HOUR, **{"from": since})
+    assert (hourly["step"], sum(point["n"] for point in hourly["points"])) == (HOUR, 1)
+    site.verify()

@@ -166,6 +166,37 @@ def test_a_slow_and_steady_experiment_shrinks_too(tmp_path, serve):
     site.verify()
 
 
+def test_an_exclusion_reaches_the_rest_of_an_hour_that_is_half_pruned(database_url, serve):
+    site = serve(database_url)
+    site.service.advance(2 * DAY - 50 * MINUTE - site.service.now() % DAY)
+    site.create("a", reward={"window_seconds": 30 * MINUTE})
+    site.choose_many(3)
+    site.service.advance(30 * MINUTE)
+    rest = {"from": site.time(-MINUTE), "to": site.time(MINUTE)}
+    site.choose_many(2)
+    site.service.advance(DAY + HOUR)
+    tidy_fully(site, retention_days=1)
+    assert count(database_url, "decisions") == 2
+    ok(site.post("/experiments/ad/exclusions", **rest), 201)
+    tidy(site)
+    assert [point["n"] for point in chart(site, HOUR)["points"]] == [3]
+    site.verify()
+
+
+def test_the_hours_of_sticky_users_are_still_verified(database_url, serve):
+    site = serve(database_url, retention_days=1)
+    site.create("a", strategy="split", reward=WINDOW)
+    for user in "regular", None:
+        site.choose(user_id=user)
+        site.service.advance(2 * HOUR)
+    site.service.advance(3 * DAY)
+    assert count(database_url, "decisions") == 1
+    site.verify()
+    sql(database_url, "UPDATE decisions SET number = number + 3600000000")
+    with pytest.raises(AssertionError, match="the time series by hours: 4 wrong"):
+        site.verify()
+
+
 def test_a_pruned_experiment_keeps_its_results_in_a_few_rows(database_url, serve):
     site = serve(database_url, retention_days=1)
     site.create(strategy="split", sticky=False, reward={"window_seconds": HOUR})

@@ -11,12 +11,15 @@ from typer.testing import CliRunner
 
 from benchmarks.rig.processes import wait_until
 from benchmarks.rig.proxies import find_program
-from manyarms.aggregates.registry import final_periods
+from manyarms.aggregates.registry import AGGREGATES
+from manyarms.aggregates.volume import VOLUME
 from manyarms.cli import app
-from manyarms.domain.basis import read_basis
+from manyarms.durations import HOUR
 from manyarms.store import database_at, experiments, runs
 from manyarms.store.bulk import Writes
+from manyarms.store.records import MICROSECONDS
 from manyarms.store.sums import CURRENT, Periods
+from manyarms.sums import ALL_TIME
 
 PATIENT = {"patience_seconds": 60}
 """For a real process, so that a busy test machine does not pass for a hung database."""
@@ -97,10 +100,10 @@ def damage(database_url, aggregate, change, key="ad"):
         with database.read() as snapshot:
             [record] = experiments.find(snapshot, [key])
             stored = CURRENT.read(snapshot, record.run, [Periods(aggregate)])[aggregate]
-            run = runs.find(snapshot, [record.run])[record.run]
-            # Neither the log nor the opening sums have anything to check these against.
-            for name, start, end in final_periods(read_basis(run.basis), run):
-                stored = stored.without(start, end) if name == aggregate else stored
+            pruned_to = runs.find(snapshot, [record.run])[record.run].pruned_to // MICROSECONDS
+            # Hours that are wholly pruned have no log and no opening sums to be checked against.
+            if pruned_to and (aggregate == VOLUME or AGGREGATES[aggregate].span == HOUR):
+                stored = stored.without(ALL_TIME + 1, pruned_to // HOUR * HOUR)
             assert stored, aggregate
             CURRENT.add(snapshot, writes, {record.run: {aggregate: change(stored)}})
         with database.write() as session:

@@ -137,7 +137,7 @@ def pruned_periods(basis: Basis, run: RunRecord) -> list[Periods]:
 
 
 def final_periods(basis: Basis, run: RunRecord) -> list[Periods]:
-    """Those that are pruned or have no decisions left. No rebuild needs opening sums for them."""
+    """Pruned periods, and hours with no decisions left. Rebuilds leave them as they are."""
     hourly = (name for name, aggregate in aggregates_of(basis).items() if aggregate.span == HOUR)
     emptied = [Periods(name, ALL_TIME + 1, run.emptied_to) for name in (*hourly, volume.VOLUME)]
     return pruned_periods(basis, run) + (emptied if run.emptied_to else [])

@@ -68,7 +68,8 @@ class Retention:
             return False
         if step := await self._engine.read(self._next_step, fresh=False):
             writes, revised = step
-            # A look may find that large rewards need a clip. Its rebuild voids these writes.
+            # Large rewards can be clipped only while they are in the log, so look first. If that
+            # rebuilds the run, these writes conflict and the next step works them out again.
             for experiment_id in set(revised) - self._looked_at:
                 await self._engine.look_if_it_exists(experiment_id, patiently=True)
                 self._looked_at.add(experiment_id)
@@ -84,7 +85,7 @@ class Retention:
             self._last_link = found[-1].user_id if found else None
             unlinking = _unlink(reader, found, before, self._engine.secret)
             return (unlinking, []) if unlinking else None
-        # One at a time, or each step would look ahead through the many that are done with.
+        # Ask for one run at a time: a search for more would pass over many fully pruned ones.
         for _ in range(_EXPERIMENTS_IN_A_STEP):
             if not (some := runs.next_to_prune(reader.snapshot, self._last_done)):
                 self._last_done = None
@@ -154,7 +155,7 @@ def _prune(reader: Reader, record: ExperimentRecord, closed_before: float) -> Wr
     # A rebuild that is waiting needs these decisions.
     if not writes or reader.experiment_of(record).wanted_basis(basis.clips) != basis:
         return None
-    # A new revision stops a replica that has just read one of them from adding a refund to it.
+    # A new revision stops a replica that has just read a doomed decision from adding a refund.
     revise_row(writes, record)
     return writes
 
@@ -196,7 +197,7 @@ def _delete_decisions(
 
 
 def _drop_opening_sums(reader: Reader, aggregates: Aggregates) -> Writes | None:
-    """Once the log is empty, they only repeat the sums."""
+    """Once the log is empty they only repeat the run's sums, which are then compressed."""
     run, basis, snapshot, writes = aggregates.run, aggregates.basis, reader.snapshot, Writes()
     if run.fully_pruned or not run.pruned_to:
         return None
@@ -210,7 +211,7 @@ def _drop_opening_sums(reader: Reader, aggregates: Aggregates) -> Writes | None:
     OPENING.drop(writes, run.id, everything)
     # Compaction drops expired sums, but never comes to an idle run.
     kept = without_expired(stored, basis, min(run.compacted_at, reader.now))
-    # Later steps drop or coarsen these, and the arms' counters are copied from the totals' rows.
+    # These keep rows of their own: later steps drop or coarsen them, and counters copy the totals.
     fine = {name for name, aggregate in aggregates_of(basis).items() if aggregate.span < DAY}
     CURRENT.compress(snapshot, writes, run.id, kept, apart={*fine, volume.VOLUME, TOTALS})
     runs.rewrite(writes, run, fully_pruned=True)
@@ -220,14 +221,16 @@ def _drop_opening_sums(reader: Reader, aggregates: Aggregates) -> Writes | None:
 def _drop_hours(
     reader: Reader, record: ExperimentRecord, aggregates: Aggregates, end: int
 ) -> Writes | None:
-    """Bookings keep them, since their reports go by the days of any time zone."""
+    """A run with a booking keeps its hours, since deliveries go by the days of any time zone."""
     run, snapshot = aggregates.run, reader.snapshot
     first = CURRENT.first_period(snapshot, run.id, BY_SPAN[HOUR])
     if first is None or first >= end or reader.experiment_of(record).arms.booked():
         return None
-    end = max(run.daily_to, min(end, (first + STEP * HOUR) // DAY * DAY))
+    # Stop with the day of the last plays, or a clock that is ahead would cost weeks to come.
+    last = max(first, run.pruned_to // MICROSECONDS)
+    end = max(run.daily_to, min(end, first + STEP * HOUR, last + DAY) // DAY * DAY)
     pruned = [Periods(volume.VOLUME, max(run.daily_to, 1), end)]
-    # The decisions that sticky users keep are still counted by the quarter of an hour.
+    # Sticky users' decisions stay in quarters of an hour, so only the opening sums become days.
     if read_settings(record.settings).sticky and not run.fully_pruned:
         writes, tables = _dropping(aggregates, daily_to=end), [OPENING, CURRENT]
     else:

@@ -25,7 +25,7 @@ class Periods(NamedTuple):
 
 _RANGE = "run", "aggregate", "block", sa.Column("stop", sa.BigInteger)
 _BUNDLE = ""
-"""In place of an aggregate, for the row that holds several. Their own rows add to what it holds."""
+"""The aggregate's name in the row that holds several. Later changes go to their own rows."""
 _MOST_IN_BUNDLE = 256
 """Every read of the run decodes its bundle, so an aggregate with more sums stays out."""
 
