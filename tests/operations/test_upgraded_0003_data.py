@@ -55,9 +55,10 @@ def is_meant_to_change(path):
     # A booking's forecast moves with the clock.
     if name in ("summary", "message", "notes", "expected"):
         return True
-    # The release gave up on a verdict after the hundredth arm, archived or not.
+    # The release gave up on a verdict after the hundredth arm, archived or not. It also fitted the
+    # daily cycle to archived arms, which moves the shares if the plays fall in two hours.
     if key == "catalogue":
-        return name == "verdict"
+        return name == "verdict" or (name == "share" and path[1] == "results")
     return key in WITH_REPEAT_VISITORS and name in ("lift", "lift_interval", "earnings")
 
 
