@@ -181,18 +181,16 @@ def _delete_decisions(
     found, covered = scans.decisions_in(
         snapshot, [run.id], scans.first_range(snapshot, numbers), STEP
     )
-    experiment = reader.experiment_of(record)
+    experiment, now = reader.experiment_of(record), reader.now
     sticky, end = experiment.settings.sticky, covered.stop // MICROSECONDS // HOUR * HOUR
     doomed = [old for old in found if not (sticky and old.decision.user_id)]
     emptied_to = run.emptied_to if sticky else max(run.emptied_to, end)
     final = final_periods(basis, replace(run, emptied_to=emptied_to))
-    sums = sums_of(Batch([Entry(tallies_of(doomed, experiment.exclusions))], basis, reader.now))
-    OPENING.add(snapshot, writes, {run.id: without_expired(sums, basis, reader.now, *final)})
-    OPENING.drop(writes, run.id, expired_periods(basis, min(run.compacted_at, reader.now)) + final)
+    sums = sums_of(Batch([Entry(tallies_of(doomed, experiment.exclusions))], basis, now))
+    OPENING.add(snapshot, writes, {run.id: without_expired(sums, basis, now, *final)})
+    OPENING.drop(writes, run.id, expired_periods(basis, min(run.compacted_at, now)) + final)
     scans.delete(writes, doomed)
-    runs.rewrite(
-        writes, run, pruned_to=covered.stop, emptied_to=emptied_to, compacted_at=reader.now
-    )
+    runs.rewrite(writes, run, pruned_to=covered.stop, emptied_to=emptied_to, compacted_at=now)
     return writes
 
 
@@ -230,12 +228,11 @@ def _drop_hours(
     last = max(first, run.pruned_to // MICROSECONDS)
     end = max(run.daily_to, min(end, first + STEP * HOUR, last + DAY) // DAY * DAY)
     pruned = [Periods(volume.VOLUME, max(run.daily_to, 1), end)]
+    emptied_to, tables = max(run.emptied_to, end), [CURRENT]
     # Sticky users' decisions stay in quarters of an hour, so only the opening sums become days.
     if read_settings(record.settings).sticky and not run.fully_pruned:
-        writes, tables = _dropping(aggregates, daily_to=end), [OPENING, CURRENT]
-    else:
-        writes = _dropping(aggregates, daily_to=end, emptied_to=max(run.emptied_to, end))
-        tables = [CURRENT]
+        emptied_to, tables = run.emptied_to, [OPENING, CURRENT]
+    writes = _dropping(aggregates, daily_to=end, emptied_to=emptied_to)
     quarters = tables[0].read(snapshot, run.id, pruned)[volume.VOLUME]
     for table in tables:
         table.add(snapshot, writes, {run.id: {volume.VOLUME: quarters.coarsened(DAY) - quarters}})
