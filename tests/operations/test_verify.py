@@ -5,15 +5,18 @@ from contextlib import closing
 import pytest
 
 from benchmarks.rig.ledger import Traffic
-from manyarms.aggregates.breakdowns import COVARIATES_BY_CELL
+from manyarms.aggregates.breakdowns import BREAKDOWNS, COVARIATES_BY_CELL
 from manyarms.aggregates.clusters import CLUSTERS_SINCE_PAUSES
 from manyarms.aggregates.comparisons import COVARIATES, SINCE_PAUSES
 from manyarms.aggregates.registry import AGGREGATES
 from manyarms.aggregates.rollups import BY_SPAN, TOTALS
 from manyarms.aggregates.volume import VOLUME
-from manyarms.durations import DAY
+from manyarms.domain.basis import Basis
+from manyarms.domain.exclusion import ExclusionCache
+from manyarms.durations import DAY, HOUR, MINUTE
 from manyarms.maintenance import verifying
-from manyarms.store import database_at
+from manyarms.operations.rebuild import Rebuild
+from manyarms.store import database_at, experiments
 from manyarms.sums import Sums
 from tests.operations.tools import (
     assert_exact,
@@ -284,3 +287,17 @@ def test_large_sums_agree_whatever_batches_they_came_in(sqlite_site):
         sqlite_site.reward_many(sqlite_site.choose_many(20), 99.9)
         sqlite_site.service.advance(1)
     sqlite_site.verify()
+
+
+def test_a_rebuild_holds_no_expired_sums_in_memory(sqlite_site):
+    service = sqlite_site.service
+    sqlite_site.create(strategy="split")
+    sqlite_site.choose_many(20)
+    service.advance(3 * DAY)
+    with service.database.read() as snapshot:
+        [record] = experiments.find(snapshot, ["ad"])
+    rebuild = Rebuild(service.database, {record.run: Basis()}, ExclusionCache(), service.now)
+    assert sum(rebuild.scan()) == 20
+    held = rebuild.logged(record.run)
+    assert held[BREAKDOWNS[HOUR]]
+    assert not held[BREAKDOWNS[MINUTE]]

@@ -137,8 +137,8 @@ class Rebuild:
         return Correction(run, position, basis, stored, changes, self._incarnation, known_rows)
 
     def _add(self, run: int, entries: list[Entry]) -> None:
-        parts = self._parts[run]
-        parts.append(sums_of(Batch(entries, self._bases[run], self._clock())))
+        parts, basis, now = self._parts[run], self._bases[run], self._clock()
+        parts.append(without_expired(sums_of(Batch(entries, basis, now)), basis, now))
         if len(parts) > _PARTS_BETWEEN_MERGES:
             parts[:] = [combined(parts)]
 
