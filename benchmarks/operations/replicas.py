@@ -18,7 +18,7 @@ import typer
 
 from benchmarks.rig.load import wrk
 from benchmarks.rig.postgres import Cluster
-from benchmarks.rig.processes import Manyarms
+from benchmarks.rig.processes import Manyarms, wait_until
 from benchmarks.rig.relay import Relay
 from benchmarks.speed.cases import Case, Traffic, choices
 from benchmarks.speed.throughput import yardstick
@@ -43,9 +43,17 @@ def progress(cluster: Cluster, observer: psycopg.Connection[Any]) -> Any:
     return np.array([nanoseconds / 1e9, *counts], dtype=float)
 
 
+def are_idle(servers: list[Manyarms]) -> bool:
+    before = sum(server.cpu_seconds() for server in servers)
+    time.sleep(1)
+    return sum(server.cpu_seconds() for server in servers) - before < 0.2
+
+
 def measure(
     cluster: Cluster, url: str, servers: list[Manyarms], traffic: Traffic, seconds: int
 ) -> list[float]:
+    # Compaction that goes on from the last round would lower the ceiling.
+    wait_until(lambda: are_idle(servers), "the replicas to rest")
     share, ceiling = len(servers), yardstick("ceiling", 1).rate
     loads = [choices(traffic, int(ceiling * seconds / share)) for _ in servers]
     with psycopg.connect(url, autocommit=True) as observer, ThreadPoolExecutor(share) as pool:
