@@ -68,7 +68,8 @@ def time_pages(service: Service) -> None:
     with service, Client(service.url, service.admin_key) as client:
         populate(service, client)
         with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            browser = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+            page = playwright.chromium.launch(executable_path=browser).new_page()
             page.add_init_script(TIME_TO_DRAW)
             print(
                 f"First visit: {measure(page, f'{service.url}/#key={service.admin_key}')[0]:.0f} ms"

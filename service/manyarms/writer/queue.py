@@ -24,7 +24,7 @@ _TIMEOUT_FOR_AN_ITEM = 0.001
 WATCH_SECONDS = 0.02
 """How often timeouts are checked, and so how late one can fire."""
 # These three affect only throughput. `_hand_over` and `_take_turn` say what each is for.
-_LONGEST_PAUSE = 0.01
+_LONGEST_PAUSE = 0.004
 _FEWEST_JOBS_TO_SPLIT = 16
 _ROUNDS_TO_GATHER = 4
 # Chores give way to traffic for `_BUSY_SECONDS` after more than `_FEW_JOBS` have shared a commit.
