@@ -6,14 +6,16 @@ from manyarms.aggregates.batch import Batch
 from manyarms.aggregates.comparisons import drawn
 from manyarms.aggregates.rollups import BY_SPAN
 from manyarms.arrays import Floats, Integers
+from manyarms.durations import DAY
 from manyarms.models.stats.clusters import FEWEST_BUCKETS, SQUARES, bucket_count, products
 from manyarms.models.stats.propensities import MAX_COMPARED_ARMS
-from manyarms.sums import WIDTH, Grid, Sums
+from manyarms.sums import END_OF_TIME, WIDTH, Grid, Sums
 
 CLUSTERS = "clusters"
 CLUSTERS_SINCE_PAUSES = "clusters_since_pauses"
 BY_CELL = {span: f"clusters_by_{name}" for span, name in BY_SPAN.items()}
-"""For segments and ranges. As in the breakdowns, only pairs with the control are kept."""
+"""For segments and ranges. Like the breakdowns, they have only pairs with the control, and the
+daily one also has totals under `ALL_TIME`."""
 
 # These grids number single values, four of which share an index of the sums.
 # A pair's slots come in pages, so that pairs with few buckets lie close together. The indices have
@@ -75,7 +77,11 @@ def _products(sums: Sums, arms: Integers, offset: int = 0) -> Floats:
 
 
 def sum_cells(batch: Batch, span: int) -> Sums:
-    return batch.once(_by_minute).coarsened(span)
+    coarse = batch.once(_by_minute).coarsened(span)
+    if span != DAY or not coarse:
+        return coarse
+    in_all = coarse.coarsened(END_OF_TIME)
+    return coarse + in_all.where(_CELLS.coordinates(in_all.indices * WIDTH)[0] > 0)
 
 
 def against_control(sums: Sums, groups: Integers, group_count: int, arm_count: int) -> Floats:

@@ -131,10 +131,10 @@ class Slices:
     def _tables(self, metric: int, groups: Integers | None, count: int) -> list[Table]:
         """One for each group of cells."""
         look, experiment, found = self._look, self._look.experiment, self._in_range
-        name, pasts, buckets = (name_for(metric, names[DAY]) for names in _SLICED)
+        name, pasts, buckets = daily = [name_for(metric, names[DAY]) for names in _SLICED]
         if name not in found:
-            in_all = (Periods(daily, ALL_TIME, ALL_TIME + 1) for daily in (name, pasts))
-            found = self._figures.aggregates.read(*in_all, buckets)
+            in_all = (Periods(aggregate, ALL_TIME, ALL_TIME + 1) for aggregate in daily)
+            found = self._figures.aggregates.read(*in_all)
         sums, *sides = grouped(
             found[name], groups, count, len(experiment.arms), found[buckets], found[pasts]
         )
