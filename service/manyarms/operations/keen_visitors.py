@@ -23,11 +23,10 @@ class Weights:
         run, trainer = outcome.run, experiment.trainer
         if user := history.decision.user_id:
             earlier = history.user_gains + self._of_users[user, run]
-            outcome.user_id, outcome.earlier_gains, outcome.learning_weight = user, earlier, 1.0
-            if earlier:
-                gains = trainer.gains + self._gains[run]
-                users = gains - trainer.repeats - self._repeats[run]
-                outcome.learning_weight = keen_visitor_weight(earlier, gains, users)
-                self._repeats[run] += 1
+            gains = trainer.gains + self._gains[run]
+            users = gains - trainer.repeats - self._repeats[run]
+            outcome.user_id, outcome.earlier_gains = user, earlier
+            outcome.learning_weight = keen_visitor_weight(earlier, gains, users)
             self._of_users[user, run] += 1
+            self._repeats[run] += earlier > 0
         self._gains[run] += 1
