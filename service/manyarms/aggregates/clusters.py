@@ -78,7 +78,7 @@ def _products(sums: Sums, arms: Integers, offset: int = 0) -> Floats:
 
 def sum_cells(batch: Batch, span: int) -> Sums:
     coarse = batch.once(_by_minute).coarsened(span)
-    if span != DAY or not coarse:
+    if span != DAY or not (coarse and batch.cells.any()):
         return coarse
     in_all = coarse.coarsened(END_OF_TIME)
     return coarse + in_all.where(_CELLS.coordinates(in_all.indices * WIDTH)[0] > 0)
