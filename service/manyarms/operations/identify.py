@@ -119,7 +119,7 @@ def _why_ignored(linked: dict[str, Person], device: str, account: str) -> WhyIgn
 def _find_due(transaction: Transaction, accounts: Sequence[str]) -> list[_Due]:
     session, people = transaction.session, transaction.people
     found = log.experiments_of_users(session, people.all_ids(accounts))
-    running = ((user, run, text) for user, _, text, status, run, *_ in found if status == "running")
+    running = ((user, run, text) for user, _, text, status, run in found if status == "running")
     # This puts the person's arms in memory, in case an outage begins right after the link.
     people.assignments({(user, run) for user, run, text in running if read_settings(text).sticky})
     linked = {people.linked[user] for user, *_ in found if user in people.linked}

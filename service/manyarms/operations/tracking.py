@@ -34,7 +34,7 @@ def spread(transaction: Transaction, events: Sequence[RewardEvent]) -> list[Spre
     known: dict[str, _Found] = {}
     theirs: defaultdict[str | None, dict[str, _Found]] = defaultdict(dict)
     rows = log.experiments_of_users(transaction.session, ids)
-    for user, key, text, status, *_ in sorted(rows, key=itemgetter(1)):
+    for user, key, text, status, _ in sorted(rows, key=itemgetter(1)):
         if key not in known:
             known[key] = _Found(key, read_settings(text).event_names, status == "finished")
         for one in people.ids_of(user):

@@ -148,7 +148,7 @@ def _experiments_of_users(given: TableClause) -> ClauseElement:
     found = theirs.join_from(given, decisions, matches(decisions, given, ["user_id"])).subquery()
     is_current = and_(experiments.c.id == runs.c.experiment_id, experiments.c.run == runs.c.id)
     joined = found.join(runs, runs.c.id == found.c.run).join(experiments, is_current)
-    columns = experiments.c["key", "settings", "status", "run", "finished_at"]
+    columns = experiments.c["key", "settings", "status", "run"]
     return select(found.c.user_id, *columns).select_from(joined)
 
 
@@ -272,7 +272,7 @@ def search(session: Session, searches: Sequence[UserSearch]) -> dict[UserSearch,
 
 
 def experiments_of_users(session: Session, users: Iterable[str]) -> Rows:
-    """A user with the key, settings, status, run and `finished_at` of each experiment of theirs."""
+    """A user with the key, settings, status and run of each experiment of theirs."""
     return session.look_up(_EXPERIMENTS_OF_USERS, zip(users))
 
 
